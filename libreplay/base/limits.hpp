@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Sizes past which input is refused rather than allowed to exhaust the machine.
+namespace replay::limits {
+
+inline constexpr size_t kibibyte = 1024;
+inline constexpr size_t mebibyte = 1024 * kibibyte;
+
+inline constexpr size_t row_bytes = 64 * mebibyte;
+inline constexpr size_t json_depth = 256;
+inline constexpr uint32_t tokens = 16'000'000;
+inline constexpr size_t rows = 50'000'000;
+inline constexpr size_t event_bytes = 16 * mebibyte;
+inline constexpr size_t reply_bytes = 64 * mebibyte;  // A reply that is not a stream.
+inline constexpr size_t error_bytes = 4 * kibibyte;
+
+}  // namespace replay::limits

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+
+namespace replay {
+
+constexpr int exit_code_of_signal(int number) { return 128 + number; }
+
+/// Makes SIGINT, SIGTERM and SIGHUP end the process at once, and a closed pipe or a file-size limit
+/// an error of the write that meets it.
+void handle_signals();
+
+/// From now on the first of those signals is only noted, so that results can be saved. A second one
+/// still ends the process.
+void defer_first_signal();
+
+std::optional<int> deferred_signal();
+
+}  // namespace replay

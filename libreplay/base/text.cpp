@@ -1,0 +1,193 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdint>
+#include <functional>
+
+#include <fmt/format.h>
+
+#include "base/json_writer.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
+
+/// C0 and C1 controls, and the characters that reorder or break a line without being one.
+bool is_control(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character[0]);
+  return lead < 0x20 || lead == 0x7F || (character >= "\u0080" && character <= "\u009F") ||
+         (character > "\u2027" && character < "\u202F") ||
+         (character > "\u2065" && character < "\u206A");
+}
+
+std::string percent_encoded(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (std::isalnum(byte) != 0 || contains("-._~", {&c, 1})) {
+      encoded += c;
+    } else {
+      encoded += fmt::format("%{:02X}", byte);
+    }
+  }
+  return encoded;
+}
+
+/// Go, Java and .NET write characters such as + and = in JSON as \u002B and \u003d.
+std::string without_needless_escapes(std::string_view text) {
+  std::string plain;
+  for (size_t at = 0;
+       (at = text.find("\\u00")) != std::string_view::npos && at + 6 <= text.size();) {
+    const std::string_view digits = text.substr(at + 4, 2);
+    uint8_t code = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
+    const bool needless = code > '"' && code <= '~' && code != '\\';
+    plain += text.substr(0, needless ? at : at + 6);
+    if (needless) plain += static_cast<char>(code);
+    text.remove_prefix(at + 6);
+  }
+  return plain.append(text);
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+void replace_all(std::string& text, std::string_view from, std::string_view to) {
+  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+}
+
+size_t utf8_length(std::string_view text) {
+  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
+  if (text.empty()) return 0;
+  if (byte(0) < 0x80) return 1;
+  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
+  size_t length = 2;
+  if (byte(0) >= 0xE0) length = byte(0) >= 0xF0 ? 4 : 3;
+  if (text.size() < length) return 0;
+  for (size_t i = 1; i < length; ++i) {
+    if ((byte(i) & 0xC0U) != 0x80) return 0;
+  }
+  const bool overlong = (byte(0) == 0xE0 && byte(1) < 0xA0) || (byte(0) == 0xF0 && byte(1) < 0x90);
+  const bool surrogate = byte(0) == 0xED && byte(1) > 0x9F;
+  const bool past_unicode = byte(0) == 0xF4 && byte(1) > 0x8F;
+  return overlong || surrogate || past_unicode ? 0 : length;
+}
+
+std::string valid_utf8(std::string_view text) {
+  std::string valid;
+  valid.reserve(text.size());
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    valid += length == 0 ? replacement_character : text.substr(0, length);
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return valid;
+}
+
+std::string printable(std::string_view text, size_t max_bytes) {
+  constexpr std::string_view ellipsis = "...";
+  std::string shown;
+  size_t cut = 0;  // The last character boundary that leaves room for the ellipsis.
+  text = trim(text);
+  while (!text.empty()) {
+    const size_t length = utf8_length(text);
+    const auto character = length == 0 ? replacement_character : text.substr(0, length);
+    if (!is_control(character)) {
+      shown += character;
+    } else if (trim(character).empty() && !shown.ends_with(' ')) {
+      shown += ' ';
+    }
+    if (shown.size() > max_bytes) return shown.substr(0, cut).append(ellipsis);
+    if (shown.size() + ellipsis.size() <= max_bytes) cut = shown.size();
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return shown;
+}
+
+std::string in_quotes(std::string_view text) { return fmt::format("'{}'", printable(text, 80)); }
+
+bool names_a_secret(std::string_view name) {
+  constexpr std::array hints{"auth", "key", "token", "secret", "pass", "cookie", "sig", "cred"};
+  const std::string lower = lower_case(name);
+  return std::ranges::any_of(hints, [&](const char* hint) { return contains(lower, hint); });
+}
+
+void Secrets::add(std::string_view secret) {
+  if (secret.empty()) return;
+  std::string json = json_string(secret);
+  json = json.substr(1, json.size() - 2);
+  std::string json_with_slashes = json;
+  replace_all(json_with_slashes, "/", "\\/");
+  std::string html(secret);
+  replace_all(html, "&", "&amp;");
+  replace_all(html, "<", "&lt;");
+  replace_all(html, ">", "&gt;");
+  replace_all(html, "\"", "&quot;");
+  forms_.insert(forms_.end(),
+                {std::string(secret), json, json_with_slashes, html, percent_encoded(secret)});
+  std::ranges::sort(forms_, std::greater(),
+                    [](const std::string& form) { return std::pair(form.size(), form); });
+  forms_.erase(std::ranges::unique(forms_).begin(), forms_.end());
+}
+
+std::string Secrets::redact(std::string text, size_t min_length) const {
+  if (!forms_.empty()) text = without_needless_escapes(text);
+  for (const std::string& form : forms_) {
+    if (form.size() >= min_length) replace_all(text, form, "***");
+  }
+  return text;
+}
+
+std::string shell_word(std::string text) {
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("%+,-./:=@_", {&c, 1});
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return text;
+  replace_all(text, "'", R"('\'')");
+  return '\'' + text + '\'';
+}
+
+}  // namespace replay

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace replay {
+
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+bool contains(std::string_view text, std::string_view part);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+void replace_all(std::string& text, std::string_view from, std::string_view to);
+
+inline std::optional<std::string> unless_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+/// The length of the well-formed UTF-8 character that `text` starts with, or 0.
+size_t utf8_length(std::string_view text);
+
+/// `text` with U+FFFD for each byte that is not part of a well-formed character.
+std::string valid_utf8(std::string_view text);
+
+/// Foreign text made safe to store and show: one line of valid UTF-8 with no control codes, cut
+/// with "..." to at most `max_bytes`.
+std::string printable(std::string_view text, size_t max_bytes = std::string::npos);
+
+/// The start of `text`, printable and in quotes, for a message.
+std::string in_quotes(std::string_view text);
+
+/// `text` as one word of a shell command.
+std::string shell_word(std::string text);
+
+/// Whether the name of a header or a field suggests that its value is a credential.
+bool names_a_secret(std::string_view name);
+
+/// Text that must reach no file and no message, such as an API key.
+class Secrets {
+ public:
+  /// Also hides the forms in which a server would echo `secret` inside JSON, HTML or a URL.
+  void add(std::string_view secret);
+  [[nodiscard]] std::string redact(std::string text, size_t min_length = 0) const;
+
+ private:
+  std::vector<std::string> forms_;  // Longest first, so that no part of a longer one survives.
+};
+
+}  // namespace replay
