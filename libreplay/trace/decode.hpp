@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "base/error.hpp"
+
+namespace replay {
+
+/// Gives the next piece of a stream, valid until the next call; an empty piece is the end.
+using Pieces = std::function<std::string_view()>;
+
+/// The content is at fault, and nothing after this point can be read.
+class Unreadable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The UTF-8 text in a file's bytes, whatever its name: undoes gzip or zstd, then UTF-16 or UTF-32,
+/// and drops a byte-order mark. It holds one piece at a time, however far the content expands.
+/// Formats are told from the first piece. Throws Unreadable for damage and for binary formats.
+Pieces decoded_text(Pieces bytes);
+
+}  // namespace replay

@@ -1,0 +1,88 @@
+#include "trace/formats.hpp"
+
+#include <new>
+#include <utility>
+
+#include "base/limits.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "trace/row_splitter.hpp"
+
+namespace replay {
+namespace {
+
+std::string syntax_fault(std::string_view text, const std::string& problem) {
+  if (contains(problem, "UTF-8")) return "the row is not valid UTF-8; save the file as UTF-8";
+  std::string_view remedy = "write one JSON object a line";
+  if (text.starts_with("{'")) {
+    remedy = "this is Python's repr, so write rows with json.dumps";
+  } else if (text.starts_with('#') || text.starts_with("//") || text.starts_with("```")) {
+    remedy = "JSON has no comments or fences, so remove the line";
+  } else if (text.ends_with("},")) {
+    remedy = "remove the comma after the object";
+  } else if (text.starts_with('{') && !contains(text, "}")) {
+    remedy = "it is cut short, so complete or remove it";
+  }
+  return fmt::format("the row is {}: {}; {}", problem, in_quotes(text), remedy);
+}
+
+/// The first row tells the format of all.
+class JsonRows {
+ public:
+  explicit JsonRows(TraceBuilder& builder)
+      : builder_(builder), mooncake_(builder), bailian_(builder) {}
+
+  void read(std::string_view text, uint32_t line) {
+    Request& row = builder_.begin_row(line);
+    const auto object = parser_.parse(text);
+    if (!object) {
+      builder_.fault("", syntax_fault(text, parser_.problem()));
+    } else if (!object->is_object()) {
+      builder_.fault("", fmt::format("a row is a JSON object, not {}", shown(*object)));
+    } else {
+      if (!is_bailian_) {
+        is_bailian_ = BailianReader::knows(*object);
+        builder_.is_in_format(*is_bailian_ ? "bailian_trace" : "mooncake_trace");
+      }
+      *is_bailian_ ? bailian_.read(*object, row) : mooncake_.read(*object, row);
+    }
+    builder_.end_row();
+  }
+
+  void finish() {
+    if (is_bailian_ == true) bailian_.finish();
+  }
+
+ private:
+  TraceBuilder& builder_;
+  JsonParser parser_;
+  MooncakeReader mooncake_;
+  BailianReader bailian_;
+  std::optional<bool> is_bailian_;
+};
+
+}  // namespace
+
+Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
+  TraceBuilder builder(options, findings);
+  JsonRows rows(builder);
+  RowSplitter splitter([&](std::string_view row, uint32_t line) { rows.read(row, line); });
+  uint32_t csv_line = 0;
+  try {
+    const Pieces decoded = decoded_text(std::move(bytes));
+    std::optional<std::string_view> first = decoded();
+    const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
+    is_csv(*first) ? read_csv(text, builder, csv_line) : splitter.split(text);
+    rows.finish();
+  } catch (const Unreadable& error) {
+    findings.add({std::max(csv_line, splitter.line()), "", error.what()});
+  } catch (const std::bad_alloc&) {
+    findings.add({std::max(csv_line, splitter.line()), "",
+                  fmt::format("the trace is more than memory holds (the limit here is {} MiB); "
+                              "split it, or allow more memory",
+                              format_count(memory_limit() / limits::mebibyte))});
+  }
+  return builder.finish();
+}
+
+}  // namespace replay

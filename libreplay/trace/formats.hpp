@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "trace/builder.hpp"
+#include "trace/decode.hpp"
+
+namespace replay {
+
+/// Reads a trace in any format that we know, from a file's bytes. Its rows are in the file's order,
+/// and the turns of a session are not linked yet.
+Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings);
+
+// A reader for each format. Those of JSON rows are given a row that has been begun.
+
+class MooncakeReader {
+ public:
+  explicit MooncakeReader(TraceBuilder& builder) : builder_(builder) {}
+  void read(Json object, Request& row);
+
+ private:
+  struct Fields;
+
+  Fields find_fields(Json object);
+  Content read_content(const Fields& fields, Request& row);
+  void read_session(const Fields& fields, Content::Mode mode, const Request& row);
+
+  TraceBuilder& builder_;
+  std::vector<Content::Mode> session_modes_{Content::Mode::generated};
+};
+
+/// Qwen's Bailian traces.
+class BailianReader {
+ public:
+  explicit BailianReader(TraceBuilder& builder) : builder_(builder) {}
+  static bool knows(Json first_row) { return static_cast<bool>(first_row["chat_id"]); }
+  void read(Json object, Request& row);
+  /// Follows the parents to make sessions.
+  void finish();
+
+ private:
+  TraceBuilder& builder_;
+  std::vector<int64_t> chat_ids_;  // By the rows' index.
+  std::map<int64_t, int64_t> parents_;
+};
+
+/// BurstGPT's and Azure's tables.
+bool is_csv(std::string_view start);
+/// Throws Unreadable, with `line` at the place.
+void read_csv(const Pieces& text, TraceBuilder& builder, uint32_t& line);
+
+}  // namespace replay

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "trace/findings.hpp"
+#include "trace/lock.hpp"
+#include "trace/shape.hpp"
+#include "trace/trace.hpp"
+
+namespace replay {
+
+/// What decides when a conversation begins.
+enum class Timing : uint8_t { timestamps, closed_loop, by_first_row };
+
+struct TraceOptions {
+  std::string trace;  // A path, "-", or a name in a lock file.
+  std::optional<fs::path> lock;
+  std::optional<std::string> sha256;
+  std::optional<uint32_t> block_size;
+  std::optional<Nanos> time_unit;
+  std::optional<std::string> format;  // As AIPerf names it. A file of another is refused.
+  bool infer_block_size = true;       // Otherwise it is the format's own, or 512.
+  std::optional<bool> append_history;
+  Timing timing = Timing::timestamps;
+  Shaping shaping;
+};
+
+/// What identifies a trace in a run's results.
+struct TraceIdentity {
+  std::string name;  // Its name in the lock file, or else its path.
+  std::string file;
+  std::string sha256;  // Of the file as stored. Empty if it could not be read to its end.
+  bool verified = false;
+};
+
+struct LoadedTrace {
+  TraceIdentity identity;
+  Trace trace;
+  std::string block_size_origin;  // Such as "inferred".
+  Findings findings;
+  uint64_t conversations = 0;  // In the file, before any shaping.
+  Shaped shaped;
+  bool closed_loop = false;
+
+  /// Throws an Error that lists the faults, if there are any.
+  void require_sound() const;
+};
+
+/// Finds a trace, reads it once, and checks the bytes that it parsed against every pin that
+/// applies. A file that is not there throws; what is wrong with its content is in the findings.
+LoadedTrace load_trace(const TraceOptions& options);
+
+/// Checks a file's rows each by itself, and returns how many are sound.
+size_t check_rows(const fs::path& file, Findings& findings);
+
+/// The entry that a name stands for. Throws an Error that lists those there are.
+LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock);
+
+struct Fetched {
+  fs::path file;
+  bool downloaded = false;
+};
+
+/// Makes sure that an entry's file is here and has its hash, downloading it if it is remote.
+Fetched fetch_entry(const LockEntry& entry);
+
+/// The user's own lock files for a trace file, the one that takes precedence first.
+std::vector<fs::path> lock_files_for(const fs::path& trace_file,
+                                     const std::optional<fs::path>& lock);
+
+}  // namespace replay

@@ -1,0 +1,115 @@
+#include "trace/row_splitter.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+/// Names the files that end up in a trace's place when a download goes wrong.
+void refuse_other_text(std::string_view start) {
+  if (start.starts_with("version https://git-lfs")) {
+    throw Unreadable("this is a Git LFS pointer, not the trace itself; run 'git lfs pull'");
+  }
+  if (start.starts_with('<')) {
+    throw Unreadable("this is an HTML or XML page, not a trace; download the raw file");
+  }
+}
+
+/// An object that its first line leaves open is pretty-printed, unless the next line starts
+/// another: then it is a row that was cut.
+bool is_laid_out_in_lines(std::string_view start) {
+  const size_t end = start.find_first_of("\r\n");
+  if (start.starts_with('[')) {
+    const std::string_view inside = trim(start.substr(1));
+    return !inside.empty() && !inside.starts_with('{') && !inside.starts_with(']');
+  }
+  if (!start.starts_with('{') || end == std::string_view::npos) return true;
+  const std::string_view next = trim(start.substr(end));
+  return next.empty() || next.starts_with('{') || trim(start.substr(0, end)).ends_with('}');
+}
+
+}  // namespace
+
+void RowSplitter::split(const Pieces& text) {
+  std::string_view piece = text();
+  refuse_other_text(trim(piece));
+  const bool lines = is_laid_out_in_lines(trim(piece));
+  for (; !piece.empty(); piece = text()) lines ? split_lines(piece) : split_objects(piece);
+  const bool array_is_cut = in_array_ && row_.empty();
+  end_row();
+  if (array_is_cut) {
+    throw Unreadable("the array is never closed, so the file is cut short; copy it again");
+  }
+}
+
+void RowSplitter::split_lines(std::string_view piece) {
+  while (!piece.empty()) {
+    const auto* end = std::ranges::find_if(piece, [](char c) { return c == '\n' || c == '\r'; });
+    const auto length = static_cast<size_t>(end - piece.begin());
+    if (length > 0) {
+      after_cr_ = false;
+      extend_row(piece.substr(0, length));
+    }
+    if (length == piece.size()) return;
+    end_row();
+    count_line_end(*end);
+    piece.remove_prefix(length + 1);
+  }
+}
+
+void RowSplitter::split_objects(std::string_view piece) {
+  for (const char& c : piece) {
+    count_line_end(c);
+    if (depth_ == 0 && c != '{') {
+      between_objects(c);
+      continue;
+    }
+    extend_row({&c, 1});
+    if (in_string_) {
+      in_string_ = escaped_ || c != '"';
+      escaped_ = !escaped_ && c == '\\';
+    } else if (c == '"') {
+      in_string_ = true;
+    } else if (c == '{') {
+      ++depth_;
+    } else if (c == '}' && --depth_ == 0) {
+      end_row();
+    }
+  }
+}
+
+void RowSplitter::between_objects(char c) {
+  if (c == (in_array_ ? ']' : '[')) {
+    in_array_ = !in_array_;
+  } else if (c != ',' && !trim({&c, 1}).empty()) {
+    throw Unreadable(fmt::format("found {} where a row should start; each row is a JSON object",
+                                 in_quotes({&c, 1})));
+  }
+}
+
+void RowSplitter::extend_row(std::string_view more) {
+  if (row_.empty()) row_line_ = line_;
+  row_ += more;
+  if (row_.size() > limits::row_bytes) {
+    throw Unreadable("the row is longer than the limit of 64 MiB; write one request a line");
+  }
+}
+
+void RowSplitter::end_row() {
+  std::string_view row = row_;
+  // Files joined with cat keep their marks.
+  if (row.starts_with(byte_order_mark)) row.remove_prefix(byte_order_mark.size());
+  row = trim(row);
+  if (!row.empty()) visit_(row, row_line_);
+  row_.clear();
+}
+
+void RowSplitter::count_line_end(char c) {
+  if (c == '\r' || (c == '\n' && !after_cr_)) ++line_;
+  after_cr_ = c == '\r';
+}
+
+}  // namespace replay

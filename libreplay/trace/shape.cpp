@@ -1,0 +1,220 @@
+#include "trace/shape.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/limits.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "trace/conversations.hpp"
+
+namespace replay {
+namespace {
+
+class Shaper {
+ public:
+  Shaper(Trace& trace, const Shaping& shaping, bool closed_loop)
+      : trace_(trace), shaping_(shaping), closed_loop_(closed_loop) {}
+
+  Shaped run() {
+    drop_rows();
+    limit_outputs();
+    move_times();
+    if (shaping_.copies != 1) overlay_copies();
+    return shaped_;
+  }
+
+ private:
+  void drop(const std::string& why, const auto& is_dropped) {
+    const size_t count = std::erase_if(trace_.rows, is_dropped);
+    if (trace_.rows.empty())
+      fail("no row is left: all {} are {}; widen that", format_count(count), why);
+    if (count == 0) return;
+    shaped_.dropped_rows += count;
+    shaped_.changes.push_back(fmt::format("dropped {} {}", count_of(count, "row"), why));
+    link_turns(trace_);
+  }
+
+  void drop_outside_offsets() {
+    // A turn with no timestamp goes with the one before it.
+    std::vector<bool> is_outside(trace_.sessions.size());
+    drop("outside the start and end offsets", [&](const Request& row) {
+      const double time = to_ms(row.time) + (shaping_.raw_offsets ? trace_.origin_ms : 0);
+      if (row.timed || row.turn == 0) {
+        is_outside[row.session] =
+            time < shaping_.from_ms.value_or(time) || time > shaping_.to_ms.value_or(time);
+      }
+      return static_cast<bool>(is_outside[row.session]);
+    });
+  }
+
+  void drop_rows() {
+    if (shaping_.from_ms || shaping_.to_ms) drop_outside_offsets();
+    std::vector<std::string> labels(trace_.kinds.size());
+    std::ranges::transform(trace_.kinds, labels.begin(), kind_label);
+    for (const std::string& kind : shaping_.kinds) {
+      if (std::ranges::count(labels, kind) > 0) continue;
+      fail("--kind: no row has the kind {}; the kinds are {}", in_quotes(kind),
+           printable(join(labels, ", "), 400));
+    }
+    if (!shaping_.kinds.empty()) {
+      drop("of kinds other than " + join(shaping_.kinds, ", "), [&](const Request& row) {
+        return std::ranges::count(shaping_.kinds, labels[row.kind]) == 0;
+      });
+    }
+    if (const auto most = shaping_.max_input) {
+      drop(fmt::format("with over {} input tokens", format_count(*most)),
+           [&](const Request& row) { return !trace_.is_literal(row) && row.input_length > *most; });
+    }
+    if (const auto most = shaping_.max_conversations) {
+      drop("after the first " + count_of(*most, "conversation"),
+           [&](const Request& row) { return row.conversation >= *most; });
+    }
+    if (const auto most = shaping_.max_rows) {
+      uint64_t seen = 0;
+      sort_rows(trace_, closed_loop_);
+      drop("after the first " + format_count(*most),
+           [&](const Request& /*row*/) { return ++seen > *most; });
+      order_and_link(trace_);
+    }
+  }
+
+  void limit_outputs() {
+    uint64_t given = 0;
+    uint64_t cut = 0;
+    uint64_t exempt = 0;
+    for (Request& row : trace_.rows) {
+      if (row.output_length == 0 && shaping_.default_output &&
+          trace_.contents[row.content].mode != Content::Mode::payload) {
+        row.output_length = *shaping_.default_output;
+        ++given;
+      }
+      if ((shaping_.max_output && row.output_length == 0) ||
+          (shaping_.max_input && trace_.is_literal(row)))
+        ++exempt;
+      if (row.output_length <= shaping_.max_output.value_or(limits::tokens)) continue;
+      row.output_length = shaping_.max_output.value_or(0);
+      ++cut;
+    }
+    if (exempt > 0)
+      shaped_.changes.push_back(fmt::format(
+          "left {} beyond the length limits' reach, with text of their own or no output_length",
+          count_of(exempt, "row")));
+    if (given > 0)
+      shaped_.changes.push_back(
+          fmt::format("gave {} an output of {}", count_of(given, "row"),
+                      count_of(shaping_.default_output.value_or(0), "token")));
+    if (cut > 0)
+      shaped_.changes.push_back(fmt::format("cut the output of {} to {}", count_of(cut, "row"),
+                                            count_of(shaping_.max_output.value_or(0), "token")));
+  }
+
+  void move_times() {
+    const Nanos longest_gap = shaping_.max_gap.value_or(longest_time);
+    Nanos before = trace_.rows.front().time;
+    Nanos removed = before;
+    if (shaping_.keep_lead) {
+      const double lead = to_ms(before) + trace_.origin_ms - shaping_.from_ms.value_or(0);
+      if (lead > to_ms(24h))
+        fail("the first row is due in {} hours; let the offset be automatic",
+             format_number(lead / to_ms(1h)));
+      removed -= from_ms(std::max(lead, 0.0));
+    }
+    uint64_t gaps = 0;
+    for (Request& row : trace_.rows) {
+      const Nanos excess = row.time - std::exchange(before, row.time) - longest_gap;
+      if (excess > 0ns || row.delay > longest_gap) ++gaps;
+      removed += std::max(excess, 0ns);
+      row.time -= removed;
+      row.delay = scaled(std::min(row.delay, longest_gap), shaping_.delay_factor);
+    }
+    if (gaps > 0)
+      shaped_.changes.push_back(
+          fmt::format("cut {} to {}", count_of(gaps, "idle gap"), format_duration(longest_gap)));
+    if (trace_.sessions.size() > 1) order_and_link(trace_);
+  }
+
+  /// Copy `number` is rotated in time by a multiple of the golden ratio, which spreads any count of
+  /// copies evenly. Turns that it pushes past the end are left out.
+  void add_copy(const Trace& original, uint32_t number, double share) {
+    const Nanos span = original.span();
+    const Nanos shift = scaled(span, std::fmod(number / std::numbers::phi, 1.0));
+    const auto sessions_before = static_cast<uint32_t>(trace_.sessions.size() - 1);
+    for (const Session& session : std::span(original.sessions).subspan(1)) {
+      trace_.sessions.push_back(
+          {number == 0 ? session.name : fmt::format("{}#{}", session.name, number),
+           session.appends});
+    }
+    const uint32_t indexes = std::ranges::max(original.rows, {}, &Request::index).index + 1;
+    std::vector<Nanos> moves(original.sessions.size());
+    for (Request row : original.rows) {
+      // A part of a copy is conversations spread evenly over it, from the first on.
+      if (std::fmod(row.conversation / std::numbers::phi, 1.0) >= share) continue;
+      if (row.turn == 0) moves[row.session] = row.time + shift > span ? shift - span : shift;
+      row.time += moves[row.session];
+      if (row.time > span) continue;
+      const auto ids = original.ids_of(row);
+      row.first_id = trace_.ids.size();
+      for (const uint64_t id : ids)
+        trace_.ids.push_back(number == 0 ? id : hash_numbers({number, id}));
+      if (row.session != 0) row.session += sessions_before;
+      row.index += number * indexes;
+      trace_.rows.push_back(row);
+    }
+  }
+
+  void overlay_copies() {
+    const double copies = shaping_.copies;
+    if (copies > 1 && std::ranges::any_of(trace_.rows, [&](const Request& row) {
+          return trace_.is_literal(row);
+        })) {
+      fail(
+          "--copies: rows that bring their own text would hit the cache of their originals; use "
+          "--speed");
+    }
+    const double indexes =
+        std::ceil(copies) * (std::ranges::max(trace_.rows, {}, &Request::index).index + 1.0);
+    const double bytes = copies * static_cast<double>((trace_.rows.size() * sizeof(Request)) +
+                                                      (trace_.ids.size() * 8));
+    if (indexes > limits::rows || 4 * bytes > static_cast<double>(memory_limit())) {
+      fail(
+          "--copies: {:g} copies are more than 50 M rows, or than memory holds; use fewer, or "
+          "fewer rows",
+          copies);
+    }
+    const Trace original{.rows = std::exchange(trace_.rows, {}),
+                         .ids = std::exchange(trace_.ids, {}),
+                         .sessions = std::exchange(trace_.sessions, {Session()})};
+    for (uint32_t number = 0; number < copies; ++number)
+      add_copy(original, number, copies - number);
+    order_and_link(trace_);
+    shaped_.changes.push_back(
+        fmt::format("overlaid {:g} copies, each with its own prefixes", copies));
+  }
+
+  Trace& trace_;
+  const Shaping& shaping_;
+  bool closed_loop_;
+  Shaped shaped_;
+};
+
+}  // namespace
+
+Shaped shape(Trace& trace, const Shaping& shaping, bool closed_loop) {
+  return Shaper(trace, shaping, closed_loop).run();
+}
+
+void drop_timestamps(Trace& trace) {
+  sort_rows(trace, true);
+  link_turns(trace);
+  for (Request& row : trace.rows) {
+    row.time = 0ns;
+    row.timed = false;
+  }
+}
+
+}  // namespace replay

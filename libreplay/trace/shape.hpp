@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trace/trace.hpp"
+
+namespace replay {
+
+/// Changes to a trace before it is replayed, in the order in which they are made.
+struct Shaping {
+  std::optional<double> from_ms, to_ms;  // Both inclusive, and counted from the trace's first row.
+  bool raw_offsets = false;              // They are the file's own timestamps instead.
+  bool keep_lead = false;                // Time 0 is `from_ms`, not the first row that is left.
+  std::vector<std::string> kinds;
+  std::optional<uint32_t> max_input;
+  std::optional<uint64_t> max_rows;
+  std::optional<uint64_t> max_conversations;
+  bool counts_are_aiperfs = false;  // Those two hold only in a closed loop, and must be reached.
+  std::optional<uint32_t> default_output, max_output;
+  std::optional<Nanos> max_gap;
+  double delay_factor = 1;
+  double copies = 1;
+};
+
+struct Shaped {
+  uint64_t dropped_rows = 0;
+  std::vector<std::string> changes;  // In plain words.
+};
+
+/// Takes and leaves sorted, linked rows. Throws an Error if none is left.
+Shaped shape(Trace& trace, const Shaping& shaping, bool closed_loop);
+
+/// For a closed loop: all rows are due at once, a conversation after another.
+void drop_timestamps(Trace& trace);
+
+}  // namespace replay

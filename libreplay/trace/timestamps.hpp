@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/units.hpp"
+
+namespace replay {
+
+/// A row's time as the file has it.
+struct Timestamp {
+  enum class Form : uint8_t { number, zoned_date, local_date };
+
+  Form form = Form::number;
+  // Apart, because a double would round a Unix time in nanoseconds.
+  int64_t whole = 0;  // A number's are in the file's unit, a date's in Unix seconds.
+  double fraction = 0;
+};
+
+std::optional<Timestamp> timestamp_of(double number);
+
+/// A number, or an ISO 8601 date and time such as "2025-10-09T08:53:20.25Z".
+std::optional<Timestamp> parse_timestamp(std::string_view text);
+
+/// The time between two stamps of one form, or nothing if it is over `longest_time` either way.
+std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Nanos number_unit);
+
+/// Why numbers read as milliseconds, starting at `first`, are probably in another unit, if they
+/// are.
+std::optional<std::string> doubt_about_unit(const Timestamp& first, size_t rows, Nanos span);
+
+}  // namespace replay

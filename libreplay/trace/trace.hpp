@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+
+namespace replay {
+
+/// A field that is added to a request's body. It replaces ours of the same name.
+struct ExtraField {
+  std::string name;
+  std::string json;
+
+  bool operator==(const ExtraField&) const = default;
+};
+
+/// A later field replaces an earlier one of its name.
+inline void set_field(std::vector<ExtraField>& fields, ExtraField field) {
+  std::erase_if(fields, [&](const ExtraField& old) { return old.name == field.name; });
+  fields.push_back(std::move(field));
+}
+
+/// What a row gives beyond lengths and ids.
+struct Content {
+  enum class Mode : uint8_t { generated, text, messages, payload };
+
+  Mode mode = Mode::generated;
+  std::string json;                // The text as a string, or the messages without their brackets.
+  std::vector<ExtraField> fields;  // Its tools and extra fields, or its whole payload.
+
+  bool operator==(const Content&) const = default;
+};
+
+/// The rows with one session_id.
+struct Session {
+  std::string name;
+  std::optional<bool> appends;  // Whether a turn is sent after the earlier ones and their replies.
+};
+
+/// One row of a trace.
+struct Request {
+  static constexpr uint32_t none = std::numeric_limits<uint32_t>::max();
+
+  Nanos time{};           // Since the trace's first row. With no timestamp, the earliest possible.
+  Nanos delay{};          // After the turn before it, if it has no timestamp.
+  uint64_t first_id = 0;  // Where its ids start in Trace::ids.
+  uint32_t id_count = 0;
+  uint32_t input_length = 0;   // A guess for a row that brings its own text.
+  uint32_t output_length = 0;  // 0: no limit.
+  uint32_t kind = 0;           // Into Trace::kinds.
+  uint32_t line = 0;           // From 1.
+  uint32_t index = 0;          // Its place among the file's rows, from 0.
+  uint32_t content = 0;        // Into Trace::contents.
+
+  uint32_t session = 0;       // Into Trace::sessions.
+  uint32_t conversation = 0;  // Numbered as they begin. A row with no session is one.
+  uint32_t turn = 0;
+  uint32_t next_turn = none;    // Into Trace::rows.
+  uint32_t history_length = 0;  // The earlier turns and replies that are sent before it.
+  bool timed = true;
+
+  [[nodiscard]] std::optional<uint32_t> output_limit() const {
+    return output_length > 0 ? std::optional(output_length) : std::nullopt;
+  }
+  [[nodiscard]] uint32_t prompt_length() const { return history_length + input_length; }
+};
+
+struct Trace {
+  std::vector<Request> rows;  // By time; rows with equal times keep the file's order.
+  std::vector<uint64_t> ids;
+  std::vector<std::string> kinds{""};        // "" stands for rows with no kind.
+  std::vector<Content> contents{Content()};  // The first is that of a plain row.
+  std::vector<Session> sessions{Session()};  // The first stands for none.
+  uint32_t block_size = 0;
+  double origin_ms = 0;        // The file's own timestamp for time 0.
+  bool has_timestamps = true;  // On every conversation's first turn.
+
+  [[nodiscard]] std::span<const uint64_t> ids_of(const Request& row) const {
+    return std::span(ids).subspan(row.first_id, row.id_count);
+  }
+  [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
+  /// Whether the row brings its own text, whose length and sharing we can only guess.
+  [[nodiscard]] bool is_literal(const Request& row) const {
+    return contents[row.content].mode != Content::Mode::generated;
+  }
+  [[nodiscard]] bool appends(const Request& row) const {
+    return sessions[row.session].appends == true;
+  }
+};
+
+/// How a kind is named in results.
+inline std::string kind_label(const std::string& kind) { return kind.empty() ? "(none)" : kind; }
+
+}  // namespace replay

@@ -1,0 +1,76 @@
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "support.hpp"
+
+namespace replay::test {
+namespace {
+
+/// "time in ms/input/output" for each row.
+std::string table_rows(std::string_view text) {
+  const LoadedTrace loaded = load_text(text);
+  if (loaded.findings.fault_count > 0) return loaded.findings.list_faults("f");
+  std::vector<std::string> rows;
+  rows.reserve(loaded.trace.rows.size());
+  for (const Request& row : loaded.trace.rows)
+    rows.push_back(fmt::format("{}/{}/{}", to_ms(row.time), row.input_length, row.output_length));
+  return join(rows, " ");
+}
+
+TEST_CASE("a BurstGPT table reads the same however a spreadsheet saved it") {
+  for (const char* text : {"Timestamp,Model,Request tokens,Response tokens,Log "
+                           "Type\n5,GPT,1472,18,API log\n6.5,GPT,7,2,API log\n",
+                           "\xEF\xBB\xBFTimestamp,Request tokens,Response "
+                           "tokens,\r\n5,\"1,472\",18,\r\n6.5,7.0, 2 ,\r\n,,,\r\n",
+                           "sep=;\nTimestamp;Request tokens;Response tokens\n5;1.472;18\n6,5;7;2",
+                           "response_tokens\tNote\ttimestamp\tRequest Tokens\r18\t\"a "
+                           "\"\"b\"\",\nc\"\t5\t1 472\r2\t5\" disk\t6.5\t7\r"}) {
+    CHECK(table_rows(text) == "0/1472/18 1500/7/2");
+  }
+}
+
+TEST_CASE("Azure's stamps keep their seven decimals") {
+  CHECK(table_rows("TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 "
+                   "18:15:46.6805900,374,44\n2023-11-16 18:15:50.9951691,396,109\n") ==
+        "0/374/44 4314.5791/396/109");
+}
+
+TEST_CASE("no row of a table is dropped in silence") {
+  const std::string start = "Timestamp,Request tokens,Response tokens\n1,5,5\n";
+  CHECK(table_rows(start + "2,many,5\n") ==
+        Has{"f:3: Request tokens: \"many\" is not a token count"});
+  CHECK(table_rows(start + "2,1,472,5\n") == Has{"f:3: the row has 4 cells"});
+  CHECK(table_rows(start + "2,5\n") == Has{"f:3: the row has 2 cells"});
+  CHECK(table_rows(start + "2,5,\n") == Has{"f:3: Response tokens: missing"});
+  CHECK(table_rows(start + "11/12/2023 18:15,5,5\n") == Has{"f:3: Timestamp"});
+  CHECK(table_rows(start + "2,\"5,5\n3,5,5\n") == Has{"f:3: a quote is never closed"});
+  CHECK(table_rows("Monday\nTimestamp;Request tokens;Response tokens\n1.250;5;5\n") ==
+        Has{"f:3: Timestamp: the mark in 1.250"});
+  CHECK(table_rows("timestamp,in,out\n1,2,3\n") == Has{"neither BurstGPT's columns"});
+  CHECK(load_text(start + "2,0,0\n").findings.notices.at(0) == Has{"left out: 1 row"});
+}
+
+TEST_CASE("Bailian rows are in seconds and blocks of 16, and join by their parents") {
+  const auto chat = [](int id, int parent, double time, int turn) {
+    return fmt::format(
+        R"({{"chat_id": {}, "parent_chat_id": {}, "timestamp": {}, "turn": {}, "type": "text", "input_length": 9, "output_length": 1, "hash_ids": [1]}})"
+        "\n",
+        id, parent, time, turn);
+  };
+  const Trace trace =
+      load_text(chat(7, 5, 3.5, 3) + chat(1, -1, 1, 1) + chat(2, -1, 2, 1) + chat(5, 1, 3.5, 2))
+          .trace;
+  CHECK(trace.block_size == 16);
+  CHECK(trace.span() == 2500ms);
+  const Request& second = trace.rows.at(trace.rows[0].next_turn);
+  CHECK(second.line == 4);
+  CHECK(trace.rows.at(second.next_turn).line == 1);
+  CHECK(trace.rows[1].next_turn == Request::none);
+  CHECK(second.history_length == 0);
+  CHECK(trace.kinds[second.kind] == "text");
+  CHECK(load_text(chat(1, 2, 0, 1) + chat(2, 1, 1, 2)).conversations == 1);  // A cycle.
+}
+
+}  // namespace
+
+}  // namespace replay::test
