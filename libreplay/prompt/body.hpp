@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/text.hpp"
+#include "prompt/prompt.hpp"
+#include "trace/trace.hpp"
+
+namespace replay {
+
+enum class Endpoint : uint8_t { chat, completions };
+
+inline constexpr auto endpoint_names = std::to_array<std::string_view>({"chat", "completions"});
+
+Endpoint parse_endpoint(std::string_view text);
+std::string_view name_of(Endpoint endpoint);
+/// The path below the API's base, such as "/chat/completions".
+std::string_view route_of(Endpoint endpoint);
+
+/// Adds the fields of a JSON object to `fields`; a later one replaces an earlier.
+void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object);
+
+/// Adds the strings in `fields` that stand under a name such as "api_key", at any depth.
+void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets);
+
+struct BodyOptions {
+  Endpoint endpoint = Endpoint::chat;
+  std::string model;
+  bool stream = true;
+  bool include_usage = true;
+  bool ignore_eos = true;
+  bool legacy_max_tokens = false;  // For chat: max_tokens in place of max_completion_tokens.
+  std::vector<ExtraField> extra;
+  std::optional<std::string> path;  // In place of the endpoint's own.
+};
+
+/// Makes request bodies. All that does not depend on the row is worked out once.
+class BodyMaker {
+ public:
+  explicit BodyMaker(BodyOptions options);
+
+  /// With no `output_limit` the body has no ignore_eos either, since the reply would never end.
+  [[nodiscard]] std::string make(const PromptSpec& prompt,
+                                 std::optional<uint32_t> output_limit) const;
+
+  [[nodiscard]] std::string make(std::string_view words, uint32_t output_limit) const;
+
+  /// For any row. `messages` is what `append_turn` wrote, after those of any earlier turns.
+  [[nodiscard]] std::string make(const Content& content, std::string_view messages,
+                                 std::optional<uint32_t> output_limit) const;
+
+  /// Appends a row's prompt as the endpoint takes it: messages with no brackets, or a string.
+  void append_turn(std::string& out, const Content& content, const PromptSpec& prompt) const;
+
+ private:
+  /// All fields but the prompt, each after a comma, and the closing brace.
+  [[nodiscard]] std::string tail(const std::vector<ExtraField>& row_fields,
+                                 std::optional<uint32_t> output_limit) const;
+
+  BodyOptions options_;
+  bool chat_;
+  std::string before_limit_;  // The tail of a plain row, on either side of its limit.
+  std::string after_limit_;
+};
+
+}  // namespace replay
