@@ -1,0 +1,243 @@
+#include "http/connection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+
+namespace replay {
+namespace {
+
+using Kind = TransportError::Kind;
+
+constexpr size_t piece_bytes = 64 * limits::kibibyte;
+
+[[noreturn]] void fail_with(int error, Kind kind, std::string_view action) {
+  const std::string message = fmt::format("cannot {}: {}", action, errno_text(error));
+  switch (error) {
+    case EMFILE:
+    case ENFILE: throw TransportError(Kind::client, message + " on the client; raise `ulimit -n`");
+    case EADDRNOTAVAIL:
+    case EADDRINUSE:
+      throw TransportError(Kind::client, message +
+                                             "; the client has no free port or no such address "
+                                             "family (see net.ipv4.ip_local_port_range)");
+    case ENOBUFS:
+    case ENOMEM: throw TransportError(Kind::client, message + " on the client");
+    default: throw TransportError(kind, message);
+  }
+}
+
+/// How long ago the kernel stamped the newest data of `message`, or 0 if it did not.
+Nanos age_of(msghdr& message) {
+  const cmsghdr* control = CMSG_FIRSTHDR(&message);
+  if (control == nullptr || control->cmsg_type != SCM_TIMESTAMPNS) return 0ns;
+  timespec stamp{};
+  std::memcpy(&stamp, CMSG_DATA(control), sizeof stamp);
+  // The stamp is on the wall clock, which may have been set back since.
+  return std::max(unix_now() - (std::chrono::seconds(stamp.tv_sec) + Nanos(stamp.tv_nsec)), 0ns);
+}
+
+}  // namespace
+
+Connection::Connection(Socket accepted) : socket_(std::move(accepted)) { configure(); }
+
+void Connection::configure() {
+  const int on = 1;
+  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(socket_.native_handle(), SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+}
+
+Task<> Connection::open(const Target& target) {
+  const asio::ip::tcp::endpoint peer(asio::ip::make_address(target.address),
+                                     target.first_hop().port);
+  boost::system::error_code error;
+  std::ignore = socket_.open(peer.protocol(), error);
+  if (!error) {
+    configure();
+    std::tie(error) = co_await socket_.async_connect(peer, awaited);
+  }
+  if (error) {
+    fail_with(error.value(), Kind::unreachable,
+              fmt::format("connect to {}{}", target.proxy ? "the proxy " : "",
+                          target.first_hop().authority()));
+  }
+  if (!target.url.tls) co_return;
+  if (target.proxy) co_await open_tunnel(target);
+  co_await start_tls(target);
+}
+
+Task<> Connection::open_tunnel(const Target& target) {
+  const std::string request = target.tunnel_request();
+  co_await write_raw(request);
+  MessageParser reply(MessageParser::Kind::response);
+  while (reply.head() == nullptr) {
+    const Received received = co_await receive();
+    if (received.bytes.empty()) throw TransportError(Kind::unreachable, "the proxy hung up");
+    reply.feed(received.bytes, [](std::string_view /*body*/) {});
+  }
+  const int status = reply.head()->status;
+  if (status / 100 == 2) co_return;
+  throw TransportError(status >= 500 ? Kind::unreachable : Kind::refused_setup,
+                       fmt::format("the proxy refused a tunnel to {}: {} {}",
+                                   target.url.authority(), status, status_text(status)));
+}
+
+Task<> Connection::start_tls(const Target& target) {
+  TlsSession& tls = tls_.emplace(target.tls, target.url.host);
+  tls.shake_hands("");
+  for (bool done = false;;) {
+    const std::string output = tls.take_output();
+    co_await write_raw(output);
+    if (done) break;
+    const Received received = co_await receive();
+    if (received.bytes.empty()) {
+      throw TransportError(Kind::unreachable,
+                           "the server hung up during the TLS handshake; if it speaks plain HTTP, "
+                           "use http://");
+    }
+    done = tls.shake_hands(received.bytes);
+  }
+  tls_ready_ = true;
+}
+
+void Connection::close() {
+  boost::system::error_code ignored;
+  std::ignore = socket_.close(ignored);
+}
+
+Task<> Connection::write(std::string_view bytes) {
+  if (!tls_) co_await write_raw(bytes);
+  while (tls_ && !bytes.empty()) {
+    const std::string_view piece = bytes.substr(0, piece_bytes);
+    bytes.remove_prefix(piece.size());
+    tls_->encrypt(piece);
+    const std::string output = tls_->take_output();
+    co_await write_raw(output);
+  }
+}
+
+Task<> Connection::write_raw(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        ::send(socket_.native_handle(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count >= 0) {
+      bytes.remove_prefix(static_cast<size_t>(count));
+    } else if (errno == EAGAIN) {
+      co_await socket_.async_wait(Socket::wait_write, awaited);
+    } else if (errno != EINTR) {
+      fail_with(errno, Kind::broken, "write");
+    }
+  }
+}
+
+void Connection::send(std::shared_ptr<const std::string> bytes) {
+  sending_ = true;
+  spawn(socket_.get_executor(), write_quietly(shared_from_this(), std::move(bytes)));
+}
+
+Task<> Connection::write_quietly(std::shared_ptr<Connection> self,
+                                 std::shared_ptr<const std::string> bytes) {
+  try {
+    co_await write(*bytes);
+    self->sending_ = false;
+  } catch (const TransportError&) {
+    // With half a request sent, no reply may ever come. Wake the reader once it has had the rest.
+    shutdown(socket_.native_handle(), SHUT_RD);
+  }
+}
+
+/// A plain handler, not a coroutine: resuming one for every token cost a tenth of the client's CPU.
+struct Connection::Reading {
+  Connection& connection;
+  Visitor visit;
+  Timer finished;
+  std::exception_ptr failure;
+
+  void wait() {
+    if (connection.tls_closed_) {
+      asio::post(finished.get_executor(), [this] { read(); });
+    } else {
+      connection.socket_.async_wait(
+          Socket::wait_read, [this](boost::system::error_code /*shows on reading*/) { read(); });
+    }
+  }
+
+  void read() {
+    try {
+      const auto received = connection.try_receive();
+      if (!received || (visit(*received) && !received->bytes.empty())) {
+        wait();
+        return;
+      }
+    } catch (const TransportError&) {
+      failure = std::current_exception();
+    }
+    finished.cancel();
+  }
+};
+
+Task<> Connection::receive_while(Visitor visit) {
+  Reading reading{*this, std::move(visit), Timer(socket_.get_executor())};
+  reading.wait();
+  co_await sleep_until(reading.finished, Clock::time_point::max());
+  if (reading.failure) std::rethrow_exception(reading.failure);
+}
+
+Task<Received> Connection::receive() {
+  while (true) {
+    if (!tls_closed_) co_await socket_.async_wait(Socket::wait_read, awaited);
+    if (const auto received = try_receive()) co_return *received;
+  }
+}
+
+std::optional<Received> Connection::try_receive() {
+  if (tls_closed_) return Received{"", Clock::now(), Clock::now()};
+  auto received = try_receive_raw();
+  if (!tls_ || !tls_ready_ || !received || received->bytes.empty()) return received;
+  thread_local std::string plain;
+  plain.clear();
+  tls_closed_ = !tls_->decrypt(received->bytes, plain);
+  if (plain.empty() && !tls_closed_) return std::nullopt;
+  received->bytes = plain;
+  return received;
+}
+
+std::optional<Received> Connection::try_receive_raw() {
+  // One buffer a thread, not one a connection: thousands of streams then cost no memory for it.
+  thread_local std::string buffer(piece_bytes, '\0');
+  iovec space{buffer.data(), buffer.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
+  msghdr message{.msg_iov = &space,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+  const ssize_t count = recvmsg(socket_.native_handle(), &message, MSG_DONTWAIT);
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  if (count < 0) fail_with(errno, Kind::broken, "read");
+  // In this order, a pause between the two clocks makes the arrival seem later, never earlier.
+  const Nanos age = age_of(message);
+  const auto now = Clock::now();
+  return Received{{buffer.data(), static_cast<size_t>(count)}, now - age, now};
+}
+
+bool Connection::is_quiet() {
+  try {
+    return !try_receive();
+  } catch (const TransportError&) {
+    return false;
+  }
+}
+
+bool Connection::has_unacknowledged_bytes() {
+  int count = 0;
+  return ioctl(socket_.native_handle(), SIOCOUTQ, &count) == 0 && count > 0;
+}
+
+}  // namespace replay

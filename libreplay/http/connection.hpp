@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "http/asio.hpp"
+#include "http/target.hpp"
+#include "http/transport_error.hpp"
+
+namespace replay {
+
+/// What one read brought.
+struct Received {
+  std::string_view bytes;     // Valid until this thread's next read. Empty: the peer closed.
+  Clock::time_point arrived;  // When the newest of the bytes reached the kernel.
+  Clock::time_point read;
+};
+
+/// A TCP connection, with TLS if its target has it. Failures throw a TransportError, and so does
+/// whatever is under way when `close` is called. Hold it in a shared_ptr.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  explicit Connection(const Executor& executor) : socket_(executor) {}
+  /// A server's side.
+  explicit Connection(Socket accepted);
+
+  Task<> open(const Target& target);
+  void close();
+
+  Task<> write(std::string_view bytes);
+  /// Writes what fits now and the rest in the background, so that the caller can read meanwhile: a
+  /// server may answer 413 and close before it has read the body. A failure shows on reading.
+  void send(std::shared_ptr<const std::string> bytes);
+  [[nodiscard]] bool is_sending() const { return sending_; }
+
+  Task<Received> receive();
+  /// Visits each read until the visitor returns false, or has been shown that the peer closed.
+  using Visitor = std::function<bool(const Received&)>;
+  Task<> receive_while(Visitor visit);
+
+  /// For a connection with no request: whether the peer has neither closed it nor sent anything.
+  bool is_quiet();
+  /// Whether the peer's kernel has yet to acknowledge some of what was written.
+  bool has_unacknowledged_bytes();
+
+ private:
+  struct Reading;
+
+  void configure();
+  Task<> open_tunnel(const Target& target);
+  Task<> start_tls(const Target& target);
+  Task<> write_raw(std::string_view bytes);
+  Task<> write_quietly(std::shared_ptr<Connection> self, std::shared_ptr<const std::string> bytes);
+  /// Nothing if no data is there.
+  std::optional<Received> try_receive();
+  std::optional<Received> try_receive_raw();
+
+  Socket socket_;
+  std::optional<TlsSession> tls_;
+  bool tls_ready_ = false;
+  bool tls_closed_ = false;
+  bool sending_ = false;
+};
+
+}  // namespace replay

@@ -1,0 +1,160 @@
+#include "http/message.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <variant>
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+#include <fmt/format.h>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "http/transport_error.hpp"
+
+namespace replay {
+namespace {
+
+namespace http = boost::beast::http;
+using boost::beast::error_code;
+using boost::beast::string_view;
+
+constexpr uint32_t longest_head = 256 * limits::kibibyte;
+
+/// Collects the head, and hands on the body without keeping it.
+template <bool IsRequest>
+class Parser final : public http::basic_parser<IsRequest> {
+ public:
+  Parser() {
+    this->header_limit(longest_head);
+    this->body_limit(std::numeric_limits<uint64_t>::max());
+    head.headers.reserve(12);
+  }
+
+  MessageHead head;
+  const MessageParser::BodyVisitor* visit_body = nullptr;
+
+ private:
+  void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int /*version*/,
+                       error_code& /*error*/) override {
+    head.method = method;
+    head.target = target;
+  }
+  void on_response_impl(int status, string_view /*reason*/, int /*version*/,
+                        error_code& /*error*/) override {
+    head.status = status;
+  }
+  void on_field_impl(http::field /*field*/, string_view name, string_view value,
+                     error_code& /*error*/) override {
+    head.headers.push_back({lower_case(name), std::string(value)});
+  }
+  size_t on_body_impl(string_view body, error_code& /*error*/) override {
+    (*visit_body)(body);
+    return body.size();
+  }
+  size_t on_chunk_body_impl(uint64_t /*left*/, string_view body, error_code& error) override {
+    return on_body_impl(body, error);
+  }
+#if BOOST_VERSION >= 109000
+  void on_trailer_field_impl(http::field /*field*/, string_view /*name*/, string_view /*value*/,
+                             error_code& /*error*/) override {}
+#endif
+  void on_header_impl(error_code& /*error*/) override {}
+  void on_body_init_impl(const boost::optional<uint64_t>& /*size*/,
+                         error_code& /*error*/) override {}
+  void on_chunk_header_impl(uint64_t /*size*/, string_view /*extensions*/,
+                            error_code& /*error*/) override {}
+  void on_finish_impl(error_code& /*error*/) override {}
+};
+
+}  // namespace
+
+struct MessageParser::State {
+  std::variant<Parser<false>, Parser<true>> parser;
+  std::string pending;  // Beast takes a head or a chunk's size line only whole.
+
+  /// Parses the start of `bytes` and returns how many it took, 0 if it needs more.
+  size_t step(std::string_view bytes, const BodyVisitor& visit_body) {
+    error_code error;
+    const auto put = [&](auto& active) {
+      active.visit_body = &visit_body;
+      return active.put(boost::asio::buffer(bytes), error);
+    };
+    const size_t used = std::visit(put, parser);
+    if (error == http::error::need_more && bytes.size() > longest_head) {
+      error = http::error::header_limit;
+    }
+    if (error && error != http::error::need_more) {
+      throw TransportError(TransportError::Kind::not_http,
+                           fmt::format("the peer does not speak HTTP/1.1 ({}): {}", error.message(),
+                                       bytes.substr(0, limits::error_bytes)));
+    }
+    const auto* response = std::get_if<0>(&parser);
+    if (response != nullptr && response->is_done() && response->head.status < 200) {
+      parser.emplace<0>();
+    }
+    return used;
+  }
+};
+
+std::string_view MessageHead::operator[](std::string_view name) const {
+  const auto header = std::ranges::find(headers, name, &Header::name);
+  return header == headers.end() ? std::string_view() : header->value;
+}
+
+std::string status_text(int status) {
+  const http::status known = http::int_to_status(static_cast<unsigned>(status));
+  return known == http::status::unknown ? fmt::format("HTTP {}", status)
+                                        : std::string(http::obsolete_reason(known));
+}
+
+MessageParser::MessageParser(Kind kind) : state_(std::make_unique<State>()) {
+  if (kind == Kind::request) state_->parser.emplace<1>();
+}
+
+MessageParser::~MessageParser() = default;
+
+void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) {
+  std::string& pending = state_->pending;
+  const bool joined = !pending.empty();
+  if (joined) bytes = pending.append(bytes);
+  // Beast 1.81 fails an assertion on an empty chunked body that lacks only its last byte.
+  if (joined && bytes == "0\r\n\r") return;
+  while (!bytes.empty() && !is_done()) {
+    const size_t used = state_->step(bytes, visit_body);
+    if (used == 0) break;
+    bytes.remove_prefix(used);
+  }
+  if (joined) {
+    pending.erase(0, pending.size() - bytes.size());
+  } else {
+    pending = bytes;
+  }
+}
+
+void MessageParser::close() {
+  const auto put_eof = [](auto& parser) {
+    error_code incomplete;
+    if (parser.is_header_done() && !parser.is_done()) parser.put_eof(incomplete);
+  };
+  std::visit(put_eof, state_->parser);
+}
+
+const MessageHead* MessageParser::head() const {
+  return std::visit([](auto& parser) { return parser.is_header_done() ? &parser.head : nullptr; },
+                    state_->parser);
+}
+
+bool MessageParser::is_done() const {
+  return std::visit([](const auto& parser) { return parser.is_done(); }, state_->parser);
+}
+
+bool MessageParser::keeps_alive() const {
+  return std::visit([](const auto& parser) { return parser.is_done() && parser.keep_alive(); },
+                    state_->parser);
+}
+
+std::string_view MessageParser::rest() const { return state_->pending; }
+
+}  // namespace replay

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace replay {
+
+struct Header {
+  std::string name;
+  std::string value;
+};
+
+/// The start line and fields of a request or a response.
+struct MessageHead {
+  int status = 0;      // A response's.
+  std::string method;  // A request's.
+  std::string target;
+  std::vector<Header> headers;  // Names are in lower case.
+
+  /// The value of a header, or "".
+  [[nodiscard]] std::string_view operator[](std::string_view name) const;
+};
+
+/// "Service Unavailable" for 503.
+std::string status_text(int status);
+
+/// Reads one HTTP/1 message from bytes cut anywhere, and does no I/O. Interim responses are
+/// skipped. Throws a TransportError for what is not HTTP.
+class MessageParser {
+ public:
+  enum class Kind : uint8_t { request, response };
+  using BodyVisitor = std::function<void(std::string_view)>;
+
+  explicit MessageParser(Kind kind);
+  MessageParser(const MessageParser&) = delete;
+  MessageParser& operator=(const MessageParser&) = delete;
+  ~MessageParser();
+
+  void feed(std::string_view bytes, const BodyVisitor& visit_body);
+  /// The peer closed the connection, which completes a body that has no length and no chunks.
+  void close();
+
+  /// Null until all of the head has come.
+  [[nodiscard]] const MessageHead* head() const;
+  [[nodiscard]] bool is_done() const;
+  /// Whether the message is done and the connection may carry another.
+  [[nodiscard]] bool keeps_alive() const;
+  /// Once it is done, the bytes that came after it.
+  [[nodiscard]] std::string_view rest() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace replay
