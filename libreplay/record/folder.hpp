@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "base/files.hpp"
+#include "record/record.hpp"
+
+namespace replay {
+
+/// The files of a run folder.
+namespace run_file {
+
+// Written by the run.
+inline constexpr std::string_view info = "run.json";
+inline constexpr std::string_view records = "profile_export.jsonl";
+inline constexpr std::string_view scrapes = "server_metrics.jsonl";
+inline constexpr std::string_view end = "end.json";
+// Made from those.
+inline constexpr std::string_view summary = "profile_export_aiperf.json";
+inline constexpr std::string_view summary_csv = "profile_export_aiperf.csv";
+inline constexpr std::string_view slices = "profile_export_aiperf_timeslices.json";
+inline constexpr std::string_view server_metrics = "server_metrics_export.json";
+
+inline constexpr std::array all{info,    records,     scrapes, end,
+                                summary, summary_csv, slices,  server_metrics};
+
+// The report. Other tools use these names too, so a file is replaced only if it is ours.
+inline constexpr std::string_view markdown = "report.md";
+inline constexpr std::string_view html = "report.html";
+inline constexpr std::string_view data = "data.json";
+
+inline constexpr std::array report{markdown, html, data};
+
+/// An endpoint's "first" or "last" scrape, as it came.
+std::string raw_scrape(size_t source, std::string_view which);
+
+}  // namespace run_file
+
+/// Where a run is to be written.
+struct OutputOptions {
+  std::optional<fs::path> folder;  // Otherwise a new one under artifacts/.
+  bool overwrite = false;
+  bool set_aside = false;  // An earlier run moves into a folder of its own inside this one.
+  std::optional<std::string> prefix;  // For a second name of AIPerf's files.
+};
+
+/// Throws unless the folder can be written and holds no earlier run. It leaves no trace.
+void check_output(const OutputOptions& options);
+
+/// Makes the folder, without an earlier run's files if that was asked for. A new one is named after
+/// the time and the trace.
+fs::path make_run_folder(const OutputOptions& options, std::string_view trace_name);
+
+/// Makes the folder that the shards of a run share, and returns the one that this shard is to make
+/// in it.
+fs::path place_shard(const std::optional<fs::path>& out, Nanos start_at, uint32_t index);
+std::vector<fs::path> shard_folders_in(const fs::path& parent);
+
+/// The second names that a prefix gives. What has one of them is set aside when the folder is made.
+std::vector<fs::path> prefixed_paths(const OutputOptions& options);
+/// Gives the records and exports the names that AIPerf would under this prefix, too.
+void link_under_prefix(const fs::path& folder, const std::string& prefix);
+
+/// Makes `out` for a report on `folders`. Throws if it holds the records of another run, or a
+/// report that another tool wrote.
+void prepare_results_folder(const std::vector<fs::path>& folders, const fs::path& out);
+
+/// In the first lines of a report, so that we know our own.
+inline constexpr std::string_view page_signature = "<!-- Written by replay. -->";
+
+/// Whether a file of results is there and is not ours.
+bool is_foreign_file(const fs::path& file);
+
+/// Visits each line of a file that a run appends to, and returns whether it left out a last line
+/// that was cut short. Any other fault, or an Error from `visit`, throws one with the line and
+/// `remedy`.
+bool read_json_lines(const fs::path& file, std::string_view remedy,
+                     const std::function<void(Json)>& visit);
+
+/// The same for the measured records of a folder.
+bool read_records(const fs::path& folder, const std::function<void(Record)>& visit);
+
+}  // namespace replay

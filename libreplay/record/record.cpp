@@ -1,0 +1,210 @@
+#include "record/record.hpp"
+
+#include <algorithm>
+
+#include <fmt/compile.h>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/json_reader.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::array outcome_names{"succeeded", "failed", "cancelled"};
+
+std::string uuid(std::string_view run_id, uint64_t purpose, uint32_t index) {
+  const uint64_t high = hash_numbers({hash_text(run_id), purpose, index});
+  const uint64_t low = hash_numbers({high});
+  return fmt::format(FMT_COMPILE("{:08x}-{:04x}-4{:03x}-8{:03x}-{:012x}"), high >> 32U,
+                     (high >> 16U) & 0xFFFFU, high & 0xFFFU, low >> 52U, low & 0xFFFFFFFFFFFFU);
+}
+
+void write_metadata(JsonWriter& json, const Record& record, std::string_view run_id) {
+  json.field("session_num", record.index);
+  json.field("x_request_id", request_id(run_id, record.index));
+  json.field("x_correlation_id", correlation_id(run_id, record.conversation));
+  json.field("conversation_id",
+             record.session.empty() ? fmt::format("session_{:06}", record.index) : record.session);
+  json.field("turn_index", record.turn);
+  const Nanos lateness = from_ms(record.metrics[Metric::lateness].value_or(0));
+  json.field("credit_issued_ns", record.start - lateness);
+  json.field("request_start_ns", record.start);
+  json.field_if("request_ack_ns", record.headers);
+  json.field("request_end_ns", record.end);
+  json.field("benchmark_phase", record.warmup ? "warmup" : "profiling");
+  json.field("was_cancelled", record.outcome() == Outcome::cancelled);
+
+  json.field("trace_line", record.trace_line);
+  if (!record.kind.empty()) json.field("kind", record.kind);
+  json.field_if("due_ns", record.due);
+  json.field("outcome", outcome_names.at(static_cast<size_t>(record.outcome())));
+  json.field("input_length", record.input_length);
+  if (record.length_guessed) json.field("input_length_guessed", true);
+  if (record.output_length > 0) json.field("output_length", record.output_length);
+  json.field_if("prefix_from", record.prefix_from);
+  if (record.url_index > 0) json.field("url_index", record.url_index);
+  if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
+  if (record.resent) json.field("resent", true);
+  if (record.estimated) json.field("estimated", true);
+  if (record.garbled) json.field("garbled", true);
+  // Not among the metrics, where a script would count them as those of a success.
+  if (record.failure && !record.chunks.empty()) json.field("partial_chunks_ns", record.chunks);
+}
+
+void write_metric(JsonWriter& json, const Naming& name, const auto& write_value) {
+  json.key(name.tag).object([&] {
+    json.key("value");
+    write_value();
+    json.field("unit", name.unit);
+  });
+}
+
+void write_metrics(JsonWriter& json, const Record& record) {
+  for (const Metric metric : all_metrics) {
+    const auto value = record.metrics[metric];
+    if (!value) continue;
+    const Naming& name = naming(metric);
+    write_metric(json, name, [&] {
+      name.unit == "tokens" ? json.value(std::llround(*value)) : json.value(*value);
+    });
+  }
+  const auto& chunks = record.chunks;
+  if (record.failure || chunks.size() < 2) return;
+  write_metric(json, chunk_gaps, [&] {
+    json.array([&] {
+      for (size_t i = 1; i < chunks.size(); ++i) json.value(to_ms(chunks[i] - chunks[i - 1]));
+    });
+  });
+}
+
+/// Up to the year 2116, so that no sum of two overflows.
+std::optional<Nanos> as_time(Json value, std::string_view field) {
+  if (!value) return std::nullopt;
+  const double rough = value.number().value_or(-1);
+  if (rough < 0 || rough > 0x1p62) fail("{}: not a time in nanoseconds", field);
+  return Nanos(value.integer().value_or(static_cast<int64_t>(rough)));
+}
+
+Nanos required_time(Json metadata, std::string_view field) {
+  const auto time = as_time(metadata[field], field);
+  if (!time) fail("{}: missing", field);
+  return *time;
+}
+
+uint32_t as_count(Json value) {
+  return static_cast<uint32_t>(std::clamp(value.number().value_or(0), 0.0, 4e9));
+}
+
+Failure read_failure(Json error, bool was_cancelled) {
+  Failure failure{
+      .message = printable(error.string().value_or(error["message"].text()), limits::error_bytes),
+      .type = printable(error["type"].text(), 200)};
+  if (error["code"].number()) failure.code = static_cast<int>(as_count(error["code"]) % 100'000);
+  const auto* name = std::ranges::find(cause_names, error["cause"].text());
+  if (name != cause_names.end()) {
+    failure.cause = static_cast<Cause>(name - cause_names.begin());
+  } else if (was_cancelled) {
+    failure.cause = Cause::cancelled;
+  } else if (failure.code) {
+    failure.cause = Cause::http_status;
+  }
+  return failure;
+}
+
+void read_metrics(Json metrics, Record& record) {
+  metrics.for_each_field([&](std::string_view tag, Json metric) {
+    const auto* name = std::ranges::find(metric_table, tag, &Naming::tag);
+    if (name == metric_table.end()) return;
+    const auto value = metric["value"].number();
+    if (!value && (metric["value"] || !metric.is_object())) fail("{}: has no numeric value", tag);
+    record.metrics.set(static_cast<Metric>(name - metric_table.begin()), value);
+  });
+  const auto add_chunk = [&](double ms) {
+    const Nanos before = record.chunks.empty() ? 0ns : record.chunks.back();
+    if (ms < 0 || ms > to_ms(longest_time - before)) fail("a token's time is out of range");
+    record.chunks.push_back(before + from_ms(ms));
+  };
+  const auto ttft = record.metrics[Metric::ttft];
+  if (!ttft) return;
+  add_chunk(*ttft);
+  metrics[chunk_gaps.tag]["value"].for_each_item([&](Json gap) {
+    const auto ms = gap.number();
+    if (!ms) fail("{}: holds something other than numbers", chunk_gaps.tag);
+    add_chunk(*ms);
+  });
+}
+
+}  // namespace
+
+std::string request_id(std::string_view run_id, uint32_t index) { return uuid(run_id, 0, index); }
+
+std::string correlation_id(std::string_view run_id, uint32_t conversation) {
+  return uuid(run_id, 1, conversation);
+}
+
+std::string warmup_id(std::string_view run_id) { return fmt::format("{}-warmup", run_id); }
+
+void write_failure(JsonWriter& json, const Failure& failure) {
+  json.object([&] {
+    json.field_if("code", failure.code);
+    json.field("type", failure.type_name());
+    json.field("message", failure.message);
+    json.field("cause", name_of(failure.cause));
+  });
+}
+
+void write_record(std::string& out, const Record& record, std::string_view run_id) {
+  JsonWriter json(out);
+  json.object([&] {
+    json.key("metadata").object([&] {
+      record.warmup ? write_metadata(json, record, warmup_id(run_id))
+                    : write_metadata(json, record, run_id);
+    });
+    json.key("metrics").object([&] { write_metrics(json, record); });
+    if (record.failure) write_failure(json.key("error"), *record.failure);
+  });
+  out += '\n';
+}
+
+std::optional<Record> read_record(Json line) {
+  const Json metadata = line["metadata"];
+  if (!metadata.is_object()) fail("metadata: missing");
+  if (metadata["benchmark_phase"].string().value_or("profiling") != "profiling")
+    return std::nullopt;
+  Record record{
+      .index = as_count(metadata["session_num"]),
+      .trace_line = as_count(metadata["trace_line"]),
+      .input_length = as_count(metadata["input_length"]),
+      .output_length = as_count(metadata["output_length"]),
+      .url_index = as_count(metadata["url_index"]),
+      .turn = as_count(metadata["turn_index"]),
+      .first_read_chunks = as_count(metadata["first_read_chunks"]),
+      .resent = metadata["resent"].boolean() == true,
+      .length_guessed = metadata["input_length_guessed"].boolean() == true,
+      .estimated = metadata["estimated"].boolean() == true,
+      .garbled = metadata["garbled"].boolean() == true,
+      .kind = printable(metadata["kind"].text(), 200),
+      .due = as_time(metadata["due_ns"], "due_ns"),
+      .start = required_time(metadata, "request_start_ns"),
+      .headers = as_time(metadata["request_ack_ns"], "request_ack_ns"),
+      .end = required_time(metadata, "request_end_ns"),
+  };
+  if (const Json source = metadata["prefix_from"]) record.prefix_from = as_count(source);
+  if (record.end < record.start) fail("request_end_ns: before request_start_ns");
+  read_metrics(line["metrics"], record);
+  const bool was_cancelled = metadata["was_cancelled"].boolean() == true;
+  if (line["error"] || was_cancelled) {
+    record.failure = read_failure(line["error"], was_cancelled);
+    record.chunks.clear();
+    metadata["partial_chunks_ns"].for_each_item([&](Json time) {
+      record.chunks.push_back(
+          std::min(as_time(time, "partial_chunks_ns").value_or(0ns), record.end - record.start));
+    });
+  }
+  return record;
+}
+
+}  // namespace replay

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_writer.hpp"
+#include "base/units.hpp"
+#include "record/failure.hpp"
+#include "record/metric.hpp"
+
+namespace replay {
+
+class Json;
+
+enum class Outcome : uint8_t { succeeded, failed, cancelled };
+
+/// What became of one request: a line of profile_export.jsonl. Instants are Unix times.
+struct Record {
+  uint32_t index = 0;       // The row's place in the trace file, from 0.
+  uint32_t trace_line = 0;  // 0 in another tool's records, as are the next two.
+  uint32_t input_length = 0;
+  uint32_t output_length = 0;
+  uint32_t url_index = 0;
+  uint32_t conversation = 0;
+  uint32_t turn = 0;
+  uint32_t first_read_chunks = 0;       // How many chunks came in the same read as the first.
+  std::optional<uint32_t> prefix_from;  // The index of the latest row with its ideal hit.
+  bool resent = false;
+  bool warmup = false;
+  bool length_guessed = false;  // `input_length` is of the row's own text, or has its history.
+  bool estimated = false;       // The server did not count its tokens.
+  bool garbled = false;         // An event of its reply was broken JSON.
+  std::string kind;
+  std::string session;
+
+  std::optional<Nanos> due;
+  Nanos start{};
+  std::optional<Nanos> headers;
+  Nanos end{};
+  std::vector<Nanos> chunks;  // When each chunk of content came, counted from `start`.
+
+  Metrics metrics;
+  std::optional<Failure> failure;
+
+  /// The prompt's tokens by the trace or, where that does not know, by the server.
+  [[nodiscard]] std::optional<double> known_length() const {
+    return input_length > 0 && !length_guessed ? std::optional<double>(input_length)
+                                               : metrics[Metric::input_tokens];
+  }
+  [[nodiscard]] Outcome outcome() const {
+    if (!failure) return Outcome::succeeded;
+    return failure->cause == Cause::cancelled ? Outcome::cancelled : Outcome::failed;
+  }
+};
+
+/// The X-Request-ID of a row: a UUID that differs between runs even if their seeds are the same.
+std::string request_id(std::string_view run_id, uint32_t index);
+/// The X-Correlation-ID of a conversation.
+std::string correlation_id(std::string_view run_id, uint32_t conversation);
+/// What stands for `run_id` in the ids of the warm-up.
+std::string warmup_id(std::string_view run_id);
+
+void write_failure(JsonWriter& json, const Failure& failure);
+/// Appends one line.
+void write_record(std::string& out, const Record& record, std::string_view run_id);
+
+/// Reads one of our lines or AIPerf's; nothing for a request outside the measured phase. Throws an
+/// Error that names the field.
+std::optional<Record> read_record(Json line);
+
+}  // namespace replay

@@ -1,0 +1,73 @@
+#include "record/recorder.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+
+namespace replay {
+
+Recorder::Recorder(File file, std::string run_id)
+    : file_(std::move(file)),
+      run_id_(std::move(run_id)),
+      thread_([this](const std::stop_token& stop) { keep_writing(stop); }) {}
+
+void Recorder::add(Record record) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto ttft = record.metrics[Metric::ttft]) ttfts_.push_back(*ttft);
+  if (ttfts_.size() > 101) ttfts_.pop_front();
+  if (!error_) waiting_.push_back(std::move(record));
+}
+
+void Recorder::finish() {
+  thread_.request_stop();
+  thread_.join();
+}
+
+std::optional<std::string> Recorder::error() const {
+  const std::scoped_lock lock(mutex_);
+  return error_;
+}
+
+std::optional<double> Recorder::recent_ttft() const {
+  std::unique_lock lock(mutex_);
+  std::vector<double> ttfts(ttfts_.begin(), ttfts_.end());
+  lock.unlock();
+  if (ttfts.empty()) return std::nullopt;
+  std::ranges::sort(ttfts);
+  return ttfts[ttfts.size() / 2];
+}
+
+void Recorder::keep_writing(const std::stop_token& stop) {
+  std::condition_variable_any pause;
+  std::vector<Record> batch;
+  try {
+    for (bool last = false; !last; batch.clear()) {
+      {
+        std::unique_lock lock(mutex_);
+        pause.wait_for(lock, stop, 100ms, [] { return false; });
+        last = stop.stop_requested();
+        batch.swap(waiting_);
+      }
+      write(batch);
+    }
+    file_.close();
+  } catch (const std::exception& error) {
+    const std::scoped_lock lock(mutex_);
+    error_ = error.what();
+  }
+}
+
+void Recorder::write(const std::vector<Record>& records) {
+  const auto polite_until = Clock::now() + 20ms;
+  for (const Record& record : records) {
+    write_record(text_, record, run_id_);
+    // A timed thread on this core would otherwise wait for the whole batch. A backlog comes first.
+    if (Clock::now() < polite_until) std::this_thread::yield();
+    if (text_.size() < 256 * limits::kibibyte && &record != &records.back()) continue;
+    file_.write(text_);
+    text_.clear();
+  }
+}
+
+}  // namespace replay

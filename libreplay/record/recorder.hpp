@@ -1,0 +1,47 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/files.hpp"
+#include "record/record.hpp"
+
+namespace replay {
+
+/// Writes records on a thread of its own, a tenth of a second behind. Those who add them never wait
+/// for the disk, and never wake that thread.
+class Recorder {
+ public:
+  Recorder(File file, std::string run_id);
+
+  void add(Record record);
+  /// Writes what is left and closes the file.
+  void finish();
+
+  /// Why records are being lost, if they are.
+  [[nodiscard]] std::optional<std::string> error() const;
+  /// The median TTFT of the latest requests, in ms.
+  [[nodiscard]] std::optional<double> recent_ttft() const;
+
+ private:
+  void keep_writing(const std::stop_token& stop);
+  void write(const std::vector<Record>& records);
+
+  File file_;
+  std::string run_id_;
+  std::string text_;
+
+  mutable std::mutex mutex_;  // Guards the next three.
+  std::vector<Record> waiting_;
+  std::deque<double> ttfts_;
+  std::optional<std::string> error_;
+
+  std::jthread thread_;
+};
+
+}  // namespace replay

@@ -1,0 +1,40 @@
+#include "record/sweep_file.hpp"
+
+#include "record/fields.hpp"
+
+namespace replay {
+namespace {
+
+void list_sweep(auto& io, auto& sweep) {
+  io("identity", sweep.identity);
+  io("trace", sweep.trace);
+  io.choice("axis", sweep.axis, load_axis_names);
+  io.list("points", sweep.points, [](auto& item, auto& point) {
+    item("folder", point.folder);
+    item("load", point.load);
+  });
+}
+
+}  // namespace
+
+void write_sweep_file(const fs::path& folder, const SweepFile& sweep) {
+  replace_file(folder / SweepFile::name, json_document([&](JsonWriter& json) {
+                 json.field("format_version", format_version);
+                 FieldWriter writer{json};
+                 list_sweep(writer, sweep);
+               }));
+}
+
+SweepFile read_sweep_file(const fs::path& folder) {
+  SweepFile sweep;
+  read_fields(folder / SweepFile::name, [&](FieldReader& reader) {
+    list_sweep(reader, sweep);
+    for (const SweepFile::Point& point : sweep.points) {
+      if (point.load < 0 || !point.folder.starts_with("point-") || contains(point.folder, "/"))
+        fail("points: wrong value");
+    }
+  });
+  return sweep;
+}
+
+}  // namespace replay

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+
+namespace replay {
+
+/// What raises the load from one point of a sweep to the next.
+enum class LoadAxis : uint8_t { speed, copies, traces };
+
+inline constexpr auto load_axis_names =
+    std::to_array<std::string_view>({"speed", "copies", "traces"});
+
+/// sweep.json: what a sweep is of, and which run folders are its points.
+struct SweepFile {
+  static constexpr std::string_view name = "sweep.json";
+
+  struct Point {
+    std::string folder;  // Inside the sweep's.
+    double load = 1;     // A factor or, for a list of traces, requests a second.
+  };
+
+  std::string identity;  // A sweep with another cannot go on in this one's folder.
+  std::string trace;
+  LoadAxis axis = LoadAxis::speed;
+  std::vector<Point> points;
+};
+
+void write_sweep_file(const fs::path& folder, const SweepFile& sweep);
+/// Throws an Error that names the file and the field.
+SweepFile read_sweep_file(const fs::path& folder);
+
+}  // namespace replay

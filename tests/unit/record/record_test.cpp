@@ -1,0 +1,102 @@
+#include "record/record.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include "record/folder.hpp"
+#include "record/recorder.hpp"
+#include "record/run_info.hpp"
+#include "support.hpp"
+
+namespace replay::test {
+namespace {
+
+std::string line_of(const Record& record) {
+  std::string line;
+  write_record(line, record, "run");
+  return line;
+}
+
+Record success() {
+  Record record{.index = 7,
+                .trace_line = 9,
+                .input_length = 5,
+                .output_length = 3,
+                .resent = true,
+                .kind = "a \"b\"",
+                .due = 1'800'000'000'000'000'001ns,
+                .start = 1'800'000'000'000'000'003ns,
+                .end = 1'800'000'001'000'000'007ns,
+                .chunks = {50'000'001ns, 170ms, 170ms}};
+  record.metrics.set(Metric::ttft, 50.000001);
+  record.metrics.set(Metric::output_tokens, 3);
+  return record;
+}
+
+std::vector<Record> read_back(std::string_view lines, bool expect_cut = false) {
+  const Scratch scratch;
+  scratch.write(run_file::records, lines);
+  std::vector<Record> records;
+  const bool cut =
+      read_records(scratch.path(), [&](Record record) { records.push_back(std::move(record)); });
+  CHECK(cut == expect_cut);
+  return records;
+}
+
+}  // namespace
+
+TEST_CASE("a record reads back to the nanosecond") {
+  Record failed = success();
+  failed.metrics = {};
+  failed.failure = {Cause::stream_error, "boom", 500};
+  for (const Record& record : {success(), failed}) {
+    const Record read = read_back(line_of(record)).at(0);
+    CHECK(read.chunks == record.chunks);
+    CHECK(line_of(read) == line_of(record));
+  }
+  CHECK(line_of(success()) == Has{R"("output_sequence_length":{"value":3,"unit":"tokens"})"});
+  CHECK(line_of(failed) == Has{R"("metrics":{},"error":{"code":500)"});
+}
+
+TEST_CASE("a cut last line is left out, and any other damage is named") {
+  const std::string line = line_of(success());
+  for (size_t cut = 1; cut < line.size() - 1; cut += 7) {
+    CHECK(read_back(line + line.substr(0, cut), true).size() == 1);
+  }
+  CHECK(error_of([&] { read_back(line + "{\n" + line); }) ==
+        Has{"profile_export.jsonl:2: the line is not"});
+  CHECK(error_of([&] { read_back(R"({"metadata":{"request_start_ns":1}})"); }) ==
+        Has{":1: request_end_ns: missing"});
+}
+
+TEST_CASE("adding records never waits for a disk that hangs, and loses none") {
+  std::array<int, 2> ends{};  // Nobody reads the pipe at first, so the writing thread blocks.
+  REQUIRE(pipe(ends.data()) == 0);
+  File disk(ends[0], "pipe");
+  Recorder recorder(File(ends[1], "pipe"), "run");
+  constexpr size_t count = 1000;
+  for (size_t i = 0; i < count; ++i) recorder.add(success());
+  pollfd written{.fd = ends[0], .events = POLLIN};
+  REQUIRE(poll(&written, 1, 60'000) == 1);
+  for (size_t i = 0; i < count; ++i) recorder.add(success());
+
+  const std::jthread finishing([&] { recorder.finish(); });
+  size_t bytes = 0;
+  for (auto piece = disk.read(); !piece.empty(); piece = disk.read()) bytes += piece.size();
+  CHECK(bytes == 2 * count * line_of(success()).size());
+}
+
+TEST_CASE("run.json reads back, and one from a later release is refused") {
+  const Scratch scratch;
+  const RunInfo info{.seed = UINT64_MAX,
+                     .urls = {"a", "b"},
+                     .body = {.endpoint = Endpoint::completions, .extra = {{"n", "[1]"}}},
+                     .pacing = {.duration = 30s, .concurrency = 4},
+                     .server = {.template_tokens = -1}};
+  CHECK(to_json(read_run_info(scratch.write("run.json", to_json(info)))) == to_json(info));
+  CHECK(error_of([&] { read_run_info(scratch.write("run.json", R"({"format_version": 99})")); }) ==
+        Has{"later release"});
+  CHECK(error_of([&] { read_run_info(scratch.write("run.json", "{}")); }) == Has{"missing"});
+}
+
+}  // namespace replay::test
