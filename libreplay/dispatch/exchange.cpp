@@ -1,0 +1,98 @@
+#include "dispatch/exchange.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace replay {
+namespace {
+
+Failure failure_of(const TransportError& error) {
+  switch (error.kind()) {
+    case TransportError::Kind::unreachable:
+    case TransportError::Kind::refused_setup: return {Cause::connect, error.what()};
+    case TransportError::Kind::client: return {Cause::client_resources, error.what()};
+    case TransportError::Kind::not_http: return {Cause::bad_reply, error.what()};
+    case TransportError::Kind::broken: break;
+  }
+  return {Cause::cut_stream, error.what()};
+}
+
+}  // namespace
+
+Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, Attention& attention) {
+  request_ = std::make_shared<const std::string>(std::move(request));
+  const auto idle = pool.take();
+  if (idle) connection_ = idle->connection;
+  start_ = Clock::now();
+  co_await attempt(pool, attention);
+
+  // The server may have closed an idle connection just as we wrote, and then it has not seen the
+  // request. On one opened ahead and never used, only missing acknowledgements show that.
+  if (idle && request_ && !aborted_ && (idle->used || connection_->has_unacknowledged_bytes())) {
+    result_.resent = true;
+    interruption_.reset();
+    std::exchange(connection_, nullptr)->close();
+    co_await attempt(pool, attention);
+  }
+
+  const bool ended = reader_.is_over();
+  if (!aborted_ && reader_.leaves_connection_reusable() && !connection_->is_sending()) {
+    pool.give_back(std::move(connection_));
+  } else {
+    connection_->close();
+  }
+  result_.reply = reader_.finish(interruption_, ended ? latest_ : Clock::now() - start_);
+  co_return std::move(result_);
+}
+
+Task<> Exchange::attempt(Pool& pool, Attention& attention) {
+  try {
+    if (!connection_) {
+      connection_ = std::make_shared<Connection>(pool.executor());
+      co_await connection_->open(pool.target());
+    }
+    connection_->send(request_);
+    Connection::Visitor visit = [&](const Received& received) {
+      take(received, attention);
+      return !reader_.is_over();
+    };
+    co_await connection_->receive_while(std::move(visit));
+  } catch (const TransportError& error) {
+    if (!aborted_) interruption_ = failure_of(error);
+  }
+}
+
+void Exchange::take(const Received& received, Attention& attention) {
+  // A step of the wall clock, on which the kernel stamps, must not turn time back.
+  latest_ = std::max(latest_, received.arrived - start_);
+  if (received.bytes.empty()) {
+    reader_.close();
+    return;
+  }
+  request_.reset();
+  attention.count_read();
+  reader_.feed(received.bytes, latest_);
+  if (!result_.read_delay && reader_.chunk_count() > 0) {
+    result_.first_read_chunks = static_cast<uint32_t>(reader_.chunk_count());
+    result_.read_delay =
+        std::min(attention.delay(start_ + latest_, received.read), received.read - start_);
+  }
+}
+
+void Exchange::abort(Failure why) {
+  if (std::exchange(aborted_, true)) return;
+  interruption_ = std::move(why);
+  if (connection_) connection_->close();
+}
+
+void Exchange::check_time(Clock::time_point now, Nanos timeout) {
+  const bool lingers = reader_.has_said_all() && now - start_ > latest_ + 1s;
+  if (!lingers && now - start_ <= timeout) return;
+  abort({Cause::timeout,
+         fmt::format("no complete reply within the --timeout of {}, after {}",
+                     format_duration(timeout), count_of(reader_.chunk_count(), "chunk"))});
+}
+
+}  // namespace replay

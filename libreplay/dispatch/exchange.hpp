@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "dispatch/attention.hpp"
+#include "dispatch/reply.hpp"
+#include "http/pool.hpp"
+
+namespace replay {
+
+/// One request and its reply, on a connection from a pool or on a new one.
+class Exchange {
+ public:
+  struct Result {
+    Reply reply;
+    bool resent = false;
+    // About the read that brought the first chunk.
+    uint32_t first_read_chunks = 0;
+    std::optional<Nanos> read_delay;
+  };
+
+  void keep_text() { reader_.keep_text(); }
+  /// It ends in a Result whatever the server does.
+  Task<Result> run(Pool& pool, std::string request, Attention& attention);
+
+  /// Ends it soon, with `why` as its failure unless the reply is complete.
+  void abort(Failure why);
+  /// Aborts it if it is over `timeout`, or if its body does not end within a second of its stream.
+  void check_time(Clock::time_point now, Nanos timeout);
+
+  [[nodiscard]] Clock::time_point start() const { return start_; }
+
+ private:
+  Task<> attempt(Pool& pool, Attention& attention);
+  void take(const Received& received, Attention& attention);
+
+  Clock::time_point start_;
+  Nanos latest_{};  // When the last bytes came.
+  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<const std::string> request_;  // Kept for a resend until a byte comes back.
+  ReplyReader reader_;
+  Result result_;
+  std::optional<Failure> interruption_;
+  bool aborted_ = false;
+};
+
+}  // namespace replay

@@ -1,0 +1,71 @@
+#include "dispatch/measure.hpp"
+
+#include <algorithm>
+
+namespace replay {
+namespace {
+
+void count_tokens(const Reply& reply, Record& record) {
+  Metrics& metrics = record.metrics;
+  const Usage& usage = reply.usage;
+  metrics.set(Metric::usage_prompt, usage.prompt);
+  metrics.set(Metric::usage_completion, usage.completion);
+  metrics.set(Metric::usage_total, usage.total);
+  metrics.set(Metric::usage_reasoning, usage.reasoning);
+  metrics.set(Metric::usage_cached, usage.cached);
+  metrics.set(Metric::reasoning_tokens, usage.reasoning);
+
+  record.estimated = !usage.prompt || !usage.completion;
+  metrics.set(Metric::input_tokens, usage.prompt.value_or(record.input_length));
+  if (!usage.completion && !reply.streamed) return;
+  const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
+  metrics.set(Metric::output_tokens, output);
+  metrics.set(Metric::answer_tokens, std::max(output - usage.reasoning.value_or(0), 0.0));
+}
+
+void time_stream(const Reply& reply, Nanos since_due, Metrics& metrics) {
+  const Nanos first = reply.chunks.front();
+  metrics.set(Metric::ttft, to_ms(first));
+  metrics.set(Metric::ttft_from_due, to_ms(since_due + first));
+  metrics.set(Metric::prefill_rate,
+              ratio(metrics[Metric::input_tokens].value_or(0), to_seconds(first)));
+  if (reply.first_answer) metrics.set(Metric::first_output_token, to_ms(*reply.first_answer));
+  if (reply.chunks.size() > 1) metrics.set(Metric::second_token, to_ms(reply.chunks[1] - first));
+
+  const double later_tokens = metrics[Metric::output_tokens].value_or(0) - 1;
+  const auto set_decode = [&](Nanos last, Metric duration, Metric per_token, Metric rate) {
+    metrics.set(duration, to_ms(last - first));
+    // Tokens that all came in one chunk have no pace that we could see.
+    if (later_tokens < 1 || reply.chunks.size() < 2) return;
+    metrics.set(per_token, to_ms(last - first) / later_tokens);
+    metrics.set(rate, ratio(later_tokens, to_seconds(last - first)));
+  };
+  set_decode(reply.chunks.back(), Metric::decode, Metric::itl, Metric::output_rate);
+  set_decode(reply.end, Metric::full_decode, Metric::full_itl, Metric::full_output_rate);
+}
+
+}  // namespace
+
+void measure(Reply reply, Record& record) {
+  Metrics& metrics = record.metrics;
+  record.end = record.start + reply.end;
+  record.garbled = reply.garbled;
+  if (reply.headers) record.headers = record.start + *reply.headers;
+  if (reply.failure) {
+    metrics.set(Metric::error_input_tokens, record.input_length);
+  } else {
+    count_tokens(reply, record);
+    const Nanos since_due = record.start - record.due.value_or(record.start);
+    const Nanos latency = reply.chunks.empty() ? reply.end : reply.chunks.back();
+    metrics.set(Metric::latency, to_ms(latency));
+    metrics.set(Metric::latency_from_due, to_ms(since_due + latency));
+    if (const auto output = metrics[Metric::output_tokens]) {
+      metrics.set(Metric::e2e_rate, ratio(*output, to_seconds(latency)));
+    }
+    if (!reply.chunks.empty()) time_stream(reply, since_due, metrics);
+  }
+  record.failure = std::move(reply.failure);
+  record.chunks = std::move(reply.chunks);
+}
+
+}  // namespace replay

@@ -1,0 +1,248 @@
+#include "dispatch/reply.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "base/json_reader.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+/// More than a record keeps, so that a secret that straddles the cut is still found whole.
+constexpr size_t kept_error_bytes = 4 * limits::error_bytes;
+
+JsonParser& parser() {
+  thread_local JsonParser instance;
+  return instance;
+}
+
+bool speaks_of_context(std::string_view message) {
+  constexpr std::array phrases{"context length",       "context_length_exceeded",
+                               "maximum model length", "maximum allowed length",
+                               "exceed_context_size",  "exceed max_num_tokens",
+                               "_tokens is too large", "_tokens' is too large"};
+  const std::string lower = lower_case(message);
+  return std::ranges::any_of(phrases, [&](const char* phrase) { return contains(lower, phrase); });
+}
+
+/// An error object, nested or flat, or a bare string.
+Json error_in(Json body) {
+  const Json nested = body["error"];
+  if (nested.is_object() || !nested.text().empty()) return nested;
+  return body["object"].text() == "error" ? body : Json();
+}
+
+Failure error_inside_200(Json error, std::string_view text) {
+  const std::string_view message = error.string().value_or(error["message"].text());
+  Failure failure{speaks_of_context(text) ? Cause::context_overflow : Cause::stream_error,
+                  std::string((message.empty() ? text : message).substr(0, kept_error_bytes))};
+  if (const auto code = error["code"].integer(); code >= 100 && code <= 999) {
+    failure.code = static_cast<int>(code.value_or(0));
+  }
+  if (failure.message.empty()) failure.message = "the server sent an error event with no message";
+  return failure;
+}
+
+Failure failure_of_status(int status, const std::string& body) {
+  const bool overflow = status / 100 == 4 && speaks_of_context(body);
+  return {overflow ? Cause::context_overflow : Cause::http_status,
+          trim(body).empty() ? status_text(status) : body, status, status_text(status)};
+}
+
+/// Usage that repeats is cumulative, so the last value of each count wins.
+void read_usage(Json json, Usage& usage) {
+  const auto take = [](std::optional<double>& count, std::initializer_list<Json> spellings) {
+    for (const Json spelling : spellings) {
+      const auto number = spelling.number();
+      if (!number || *number < 0 || *number > 1e12) continue;
+      count = number;
+      return;
+    }
+  };
+  take(usage.prompt, {json["prompt_tokens"], json["input_tokens"]});
+  take(usage.completion, {json["completion_tokens"], json["output_tokens"]});
+  take(usage.total, {json["total_tokens"]});
+  take(usage.reasoning,
+       {json["completion_tokens_details"]["reasoning_tokens"], json["reasoning_tokens"]});
+  take(usage.cached,
+       {json["prompt_tokens_details"]["cached_tokens"], json["cache_read_input_tokens"],
+        json["prompt_cache_hit_tokens"], json["cached_tokens"]});
+}
+
+bool has_tool_call(Json calls) {
+  bool found = false;
+  calls.for_each_item([&](Json call) {
+    const Json function = call["function"];
+    found |= !function["name"].text().empty() || !function["arguments"].text().empty();
+  });
+  return found;
+}
+
+}  // namespace
+
+void ReplyReader::feed(std::string_view bytes, Nanos time) {
+  now_ = time;
+  http_.feed(bytes, [&](std::string_view piece) { read_body(*http_.head(), piece); });
+  if (reply_.headers || http_.head() == nullptr) return;
+  reply_.headers = time;
+  status_ = http_.head()->status;
+}
+
+void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
+  read_body(head, body);
+  complete_ = true;
+}
+
+void ReplyReader::read_body(const MessageHead& head, std::string_view piece) {
+  status_ = head.status;
+  if (abandoned_ || said_done_) return;
+  if (status_ != 200) {
+    kept_ += piece.substr(0, kept_error_bytes - kept_.size());
+    abandoned_ = kept_.size() == kept_error_bytes;
+    return;
+  }
+  // The body's first character tells its form: servers and proxies get Content-Type wrong.
+  if (!form_known_) {
+    piece.remove_prefix(std::min(piece.find_first_not_of(" \t\r\n"), piece.size()));
+    if (piece.empty()) return;
+    form_known_ = true;
+    reply_.streamed = piece.front() != '{';
+    content_type_ = head["content-type"];
+  }
+  if (!reply_.streamed) {
+    abandoned_ = kept_.size() + piece.size() > limits::reply_bytes;
+    if (abandoned_) fail_with({Cause::bad_reply, "the reply is over the limit of 64 MiB"});
+    if (!abandoned_) kept_ += piece;
+    return;
+  }
+  if (!events_.feed(piece, [this](const SseEvent& event) { read_event(event); })) {
+    abandoned_ = true;
+    fail_with({Cause::bad_reply, "an event is over the limit of 16 MiB"});
+  }
+  if (!had_event_) kept_ += piece.substr(0, kept_error_bytes - kept_.size());
+}
+
+void ReplyReader::read_event(const SseEvent& event) {
+  if (said_done_) return;
+  const std::string_view data = trim(event.data);
+  said_done_ = data == "[DONE]";
+  if (said_done_) {
+    if (event.is_error) fail_with(error_inside_200({}, ""));
+    had_event_ = true;
+    reply_.end = now_;
+    return;
+  }
+  const Json json = parser().parse_generated(data).value_or(Json());
+  had_event_ |= json.is_object();
+  if (!json && data.starts_with('{')) reply_.garbled = true;
+  if (const Json error = error_in(json); error || event.is_error) {
+    fail_with(error_inside_200(error ? error : json, data));
+    return;
+  }
+  if (const Json usage = json["usage"]) read_usage(usage, reply_.usage);
+  read_choice(json["choices"].front());
+  // Each chunk has a token or more, so no allowed reply has more chunks than this.
+  if (reply_.chunks.size() > limits::tokens) {
+    abandoned_ = true;
+    fail_with({Cause::bad_reply, "the reply is over the limit of 16 M tokens"});
+  }
+}
+
+bool ReplyReader::take_text(Json text, std::string& kept) const {
+  if (keeps_text_ && kept.size() < limits::reply_bytes) kept += text.text();
+  return !text.text().empty();
+}
+
+void ReplyReader::read_choice(Json choice) {
+  bool answer = false;
+  bool reasoning = false;
+  const auto read_delta = [&](std::string_view key, Json value) {
+    if (key == "content") {
+      answer |= take_text(value, reply_.answer);
+    } else if (key == "reasoning_content" || key == "reasoning") {
+      reasoning = reasoning || take_text(value, reply_.reasoning);  // Some servers send both.
+    } else if (key == "tool_calls") {
+      answer |= has_tool_call(value);
+    }
+  };
+  choice.for_each_field([&](std::string_view key, Json value) {
+    if (key == "delta") {
+      value.for_each_field(read_delta);
+    } else if (key == "text") {
+      answer |= !value.text().empty();
+    } else if (key == "finish_reason") {
+      read_finish_reason(value.text());
+    }
+  });
+  if (answer || reasoning) reply_.chunks.push_back(now_);
+  if (answer && !reply_.first_answer) reply_.first_answer = now_;
+}
+
+void ReplyReader::read_finish_reason(std::string_view reason) {
+  finished_ |= !reason.empty();
+  if (reason == "abort" || reason == "error") {
+    fail_with(
+        {Cause::stream_error, fmt::format("the server gave up: finish_reason is {}", reason)});
+  }
+}
+
+void ReplyReader::read_whole_reply() {
+  const Json json = parser().parse_generated(kept_).value_or(Json());
+  const Json choice = json["choices"].front();
+  if (const Json error = error_in(json)) {
+    fail_with(error_inside_200(error, kept_));
+  } else if (!choice["message"] && !choice["text"]) {
+    fail_with(
+        {Cause::bad_reply, "the reply is not a completion: " + kept_.substr(0, kept_error_bytes)});
+  }
+  const Json message = choice["message"];
+  take_text(message["content"], reply_.answer);
+  take_text(message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"],
+            reply_.reasoning);
+  read_finish_reason(choice["finish_reason"].text());
+  read_usage(json["usage"], reply_.usage);
+}
+
+void ReplyReader::judge_stream() {
+  if (form_known_ && !had_event_ && !contains(content_type_, "event-stream")) {
+    fail_with({Cause::bad_reply, fmt::format("the reply is not a completion (Content-Type: {}): {}",
+                                             content_type_, kept_)});
+  } else if (!finished_) {
+    fail_with({Cause::cut_stream, fmt::format("the reply ended after {} with no finish_reason{}",
+                                              count_of(reply_.chunks.size(), "chunk"),
+                                              had_event_ || kept_.empty() ? "" : ": " + kept_)});
+  } else if (reply_.chunks.empty() && reply_.usage.completion.value_or(0) == 0) {
+    fail_with({Cause::bad_reply, "the stream finished without a token"});
+  }
+}
+
+void ReplyReader::fail_with(Failure failure) {
+  if (!reply_.failure) reply_.failure = std::move(failure);
+}
+
+Reply ReplyReader::finish(const std::optional<Failure>& interruption, Nanos time) {
+  if (reply_.streamed && !abandoned_) {
+    events_.finish([this](const SseEvent& event) { read_event(event); });
+  }
+  if (status_ != 0 && status_ != 200) fail_with(failure_of_status(status_, kept_));
+  if (!complete_ && !is_over() && !said_done_) {
+    fail_with(interruption.value_or(Failure{
+        Cause::cut_stream, status_ == 0
+                               ? "the server hung up without a reply"
+                               : "the server hung up after " + count_of(chunk_count(), "chunk")}));
+  }
+  if (!reply_.failure) form_known_ && !reply_.streamed ? read_whole_reply() : judge_stream();
+  if (!said_done_) reply_.end = time;
+  // Some gateways fill in zeros for what they do not know.
+  Usage& usage = reply_.usage;
+  if (usage.prompt == 0) usage.prompt = usage.total = usage.cached = std::nullopt;
+  if (usage.completion == 0 && !reply_.chunks.empty())
+    usage.completion = usage.total = std::nullopt;
+  return std::move(reply_);
+}
+
+}  // namespace replay

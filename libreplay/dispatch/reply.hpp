@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.hpp"
+#include "http/message.hpp"
+#include "http/sse.hpp"
+#include "record/failure.hpp"
+
+namespace replay {
+
+class Json;
+
+/// The server's own counts.
+struct Usage {
+  std::optional<double> prompt, completion, total, reasoning, cached;
+};
+
+/// What came back for one request. Times count from its start.
+struct Reply {
+  std::optional<Nanos> headers;
+  std::vector<Nanos> chunks;          // Events with text, reasoning or a tool call.
+  std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
+  Nanos end{};
+  bool streamed = false;
+  bool garbled = false;           // An event was broken JSON, and was skipped.
+  std::string answer, reasoning;  // Only if the text was to be kept.
+  Usage usage;
+  std::optional<Failure> failure;  // Its message is as the server sent it.
+};
+
+/// Reads a response from an OpenAI-style server in any engine's dialect. It takes bytes and the
+/// times at which they came, and does no I/O.
+class ReplyReader {
+ public:
+  void keep_text() { keeps_text_ = true; }
+
+  /// Bytes of the HTTP response. Throws a TransportError if they are not that.
+  void feed(std::string_view bytes, Nanos time);
+  /// The same for a response that someone else has parsed.
+  void feed_whole(const MessageHead& head, std::string_view body);
+
+  /// The response is complete, or nothing more is worth reading.
+  [[nodiscard]] bool is_over() const { return http_.is_done() || abandoned_; }
+  /// The stream has said all that it will; only the end of the HTTP body is still to come.
+  [[nodiscard]] bool has_said_all() const { return said_done_; }
+  [[nodiscard]] bool leaves_connection_reusable() const {
+    return http_.keeps_alive() && http_.rest().empty() && !abandoned_;
+  }
+  [[nodiscard]] size_t chunk_count() const { return reply_.chunks.size(); }
+
+  /// The server closed the connection.
+  void close() { http_.close(); }
+  /// Judges what came. `interruption` is why reading stopped at `time` if it was not over, and is
+  /// the failure unless the server had already given one or had finished.
+  Reply finish(const std::optional<Failure>& interruption, Nanos time);
+
+ private:
+  void read_body(const MessageHead& head, std::string_view piece);
+  void read_event(const SseEvent& event);
+  void read_choice(Json choice);
+  /// Returns whether there is any.
+  bool take_text(Json text, std::string& kept) const;
+  void read_finish_reason(std::string_view reason);
+  void read_whole_reply();
+  void judge_stream();
+  void fail_with(Failure failure);
+
+  MessageParser http_{MessageParser::Kind::response};
+  SseParser events_;
+  Reply reply_;
+  Nanos now_{};
+  int status_ = 0;
+  std::string content_type_;
+  std::string kept_;  // The body of a reply that is not a stream, or else the start of the stream.
+  bool keeps_text_ = false;
+  bool form_known_ = false;
+  bool had_event_ = false;
+  bool finished_ = false;  // A finish_reason has come.
+  bool said_done_ = false;
+  bool abandoned_ = false;
+  bool complete_ = false;
+};
+
+}  // namespace replay
