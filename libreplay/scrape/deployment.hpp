@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scrape/engine.hpp"
+
+namespace replay {
+
+/// Which engine the endpoints run, and which of their series count for what. Prefill and decode
+/// workers both count the prompt, and a frontend counts it again, so most must be left out.
+class Deployment {
+ public:
+  explicit Deployment(std::span<const History> histories);
+
+  /// Null if no endpoint's names are known.
+  [[nodiscard]] const Engine* engine() const { return engine_; }
+
+  // Each is over the whole run; set `from` and `to` for a part.
+  /// Those of every worker. They find nothing if one never answered, since sums would be too low.
+  [[nodiscard]] Counters all() const;
+  /// Those of the unified and prefill workers, and those of the unified and decode workers. They
+  /// find nothing if the roles are not known.
+  [[nodiscard]] Counters prompt_side() const { return side_without(Role::decode); }
+  [[nodiscard]] Counters output_side() const { return side_without(Role::prefill); }
+
+  /// `counters` are those of the prompt side.
+  [[nodiscard]] ServerHits hit_rates(const Counters& counters,
+                                     std::optional<bool> kv_offload) const;
+  [[nodiscard]] std::optional<double> prompt_tokens(const Counters& counters) const;
+
+ private:
+  void choose_engine();
+  void check_roles();
+  [[nodiscard]] bool is_silent_worker(const History& history) const;
+  [[nodiscard]] Role role_of(const History& history, const Series& series) const;
+  [[nodiscard]] Counters side_without(Role role) const;
+
+  Counters all_;
+  const Engine* engine_ = nullptr;
+  bool has_prefill_ = false;
+  bool has_decode_ = false;
+  bool lacks_a_worker_ = false;
+  std::vector<size_t> counted_;  // The endpoints that must have counted prompts.
+  std::string problem_;          // Why prompts cannot be counted once, if so.
+};
+
+}  // namespace replay

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "scrape/hits.hpp"
+
+namespace replay {
+
+/// What one engine calls things. Each list has the newest name first, and is empty if it has none.
+struct Engine {
+  using Names = std::vector<std::string_view>;
+
+  std::string_view name;
+  /// A canonical name of its own.
+  bool (*owns)(std::string_view name) = nullptr;
+  /// It repeats what its workers count, so it is read only if they are not.
+  bool is_frontend = false;
+  /// How long after a request its counters may still move.
+  Nanos settling_time = 100ms;
+  HitCounts (*count_hits)(const Counters&) = nullptr;
+
+  // Counters.
+  Names prompt_tokens;  // If `count_hits` does not have them.
+  Names output_tokens, preemptions, evicted_tokens, loaded_back_tokens;
+  Names eviction_seconds, load_back_seconds, draft_rounds, accepted_tokens;
+  // Gauges.
+  Names kv_usage, host_usage, host_used_tokens, host_total_tokens, running, waiting,
+      acceptance_length;
+  // A histogram.
+  std::string_view queue_seconds;
+};
+
+// One file each, in engines/.
+const Engine& atom_engine();
+const Engine& vllm_engine();
+const Engine& sglang_engine();
+const Engine& trtllm_engine();
+const Engine& llamacpp_engine();
+const Engine& dynamo_engine();
+
+/// By the names that an endpoint exports. Null if none is known.
+const Engine* engine_of(const History& history);
+Nanos settling_time(const Exposition& scrape);
+/// The requests that run or wait, if the engine says.
+std::optional<double> requests_inside(const Exposition& scrape);
+
+}  // namespace replay

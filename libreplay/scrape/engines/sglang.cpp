@@ -1,0 +1,51 @@
+#include "scrape/engine.hpp"
+
+namespace replay {
+namespace {
+
+/// A source's series appears at its first hit, so one that is not there had none. The two counters
+/// have different labels, and are compared by endpoint.
+HitCounts count_sglang_hits(const Counters& counters) {
+  constexpr std::string_view cached = "sglang:cached_tokens";
+  constexpr std::string_view label = "cache_source";
+  const auto hits_where = [&](bool (*wanted)(std::string_view)) {
+    return counters.amounts({cached}, {label, wanted, true});
+  };
+  return {.prompt = counters.amounts({"sglang:prompt_tokens"}, {.by_endpoint = true}),
+          .gpu = counters.part(cached, label, {"device"}, true),
+          .cpu = counters.part(cached, label, {"host"}, true),
+          .disk = counters.part(cached, label, {"storage", "storage_file"}, true),
+          .external = hits_where([](std::string_view source) {
+            return source.starts_with("storage_") && source != "storage_file";
+          }),
+          // "total" is for requests with no split, and is not a sum of the others.
+          .unsplit = hits_where([](std::string_view source) {
+            return source != "device" && source != "host" && !source.starts_with("storage");
+          })};
+}
+
+}  // namespace
+
+const Engine& sglang_engine() {
+  static const Engine engine{
+      .name = "SGLang",
+      .owns = [](std::string_view name) { return name.starts_with("sglang_"); },
+      .count_hits = count_sglang_hits,
+      .output_tokens = {"sglang:generation_tokens"},
+      .preemptions = {"sglang:num_retracted_requests"},
+      .evicted_tokens = {"sglang:evicted_tokens"},
+      .loaded_back_tokens = {"sglang:load_back_tokens"},
+      .eviction_seconds = {"sglang:eviction_duration_seconds_sum"},
+      .load_back_seconds = {"sglang:load_back_duration_seconds_sum"},
+      .kv_usage = {"sglang:token_usage"},
+      .host_used_tokens = {"sglang:hicache_host_used_tokens"},
+      .host_total_tokens = {"sglang:hicache_host_total_tokens"},
+      .running = {"sglang:num_running_reqs"},
+      .waiting = {"sglang:num_queue_reqs"},
+      .acceptance_length = {"sglang:spec_accept_length"},
+      .queue_seconds = "sglang:queue_time_seconds",
+  };
+  return engine;
+}
+
+}  // namespace replay

@@ -1,0 +1,47 @@
+#include "scrape/history.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace replay {
+
+std::string_view Series::label(std::string_view key) const {
+  const auto found = labels.find(key);
+  return found == labels.end() ? std::string_view() : found->second;
+}
+
+std::optional<double> Series::value_at(size_t scrape) const {
+  const auto later = std::ranges::upper_bound(points, scrape, {}, &Point::scrape);
+  if (later == points.begin() || !std::prev(later)->present) return std::nullopt;
+  return std::prev(later)->value;
+}
+
+double Series::increase(size_t from, size_t to) const {
+  const auto is_no_count = [](const Point& point) {
+    return point.present && (std::isnan(point.value) || point.value < 0);
+  };
+  if (std::ranges::any_of(points, is_no_count)) return std::numeric_limits<double>::quiet_NaN();
+  double sum = 0;
+  for_each_step([&](size_t scrape, double step) {
+    if (scrape > from && scrape <= to) sum += step;
+  });
+  return sum;
+}
+
+bool Series::has_fallen() const {
+  double before = 0;
+  for (const Point& point : points) {
+    if (!point.present) continue;
+    if (point.value >= 0 && point.value < before) return true;
+    before = point.value;
+  }
+  return false;
+}
+
+size_t History::scrape_at(Nanos time) const {
+  const auto later = std::ranges::upper_bound(times, time);
+  return later == times.begin() ? 0 : static_cast<size_t>(later - times.begin()) - 1;
+}
+
+}  // namespace replay

@@ -1,0 +1,103 @@
+#include "scrape/scraper.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "record/folder.hpp"
+#include "scrape/engine.hpp"
+
+namespace replay {
+namespace {
+
+/// Returns whether it could.
+bool try_to_write(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const std::exception& error) {
+    log::warning(error.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+struct Scraper::Watch {
+  size_t index;
+  MetricsEndpoint endpoint;
+  ScrapeEncoder encoder{index};
+  std::optional<std::string> latest_text;
+  Nanos settling_time{};
+};
+
+Scraper::Scraper(const std::vector<MetricsEndpoint>& endpoints, Nanos interval,
+                 const Secrets& secrets, fs::path folder)
+    : interval_(interval),
+      secrets_(secrets),
+      folder_(std::move(folder)),
+      baselines_(std::ssize(endpoints)) {
+  if (endpoints.empty()) return;
+  log_.emplace(File::create(folder_ / run_file::scrapes));
+  for (size_t i = 0; i < endpoints.size(); ++i) {
+    threads_.emplace_back([this, i, endpoint = endpoints[i]](const std::stop_token& stop) {
+      watch(stop, i, endpoint);
+    });
+  }
+  baselines_.wait();
+}
+
+void Scraper::finish(bool settle) {
+  settle_ = settle;
+  for (std::jthread& thread : threads_) thread.request_stop();
+  threads_.clear();
+}
+
+void Scraper::watch(const std::stop_token& stop, size_t index, MetricsEndpoint endpoint) {
+  Watch watch{index, std::move(endpoint)};
+  scrape(watch, ScrapePhase::baseline);
+  baselines_.count_down();
+  std::mutex unshared;
+  std::condition_variable_any pause;
+  for (Clock::time_point next = Clock::now(); true;) {
+    next += ((Clock::now() - next) / interval_ + 1) * interval_;  // A slow scrape skips its turns.
+    std::unique_lock lock(unshared);
+    pause.wait_until(lock, stop, next, [] { return false; });
+    if (stop.stop_requested()) break;
+    scrape(watch, ScrapePhase::run);
+  }
+  if (settle_) std::this_thread::sleep_for(watch.settling_time);
+  scrape(watch, ScrapePhase::last);
+  if (!watch.latest_text) return;
+  try_to_write(
+      [&] { replace_file(folder_ / run_file::raw_scrape(index, "last"), *watch.latest_text); });
+}
+
+void Scraper::scrape(Watch& watch, ScrapePhase phase) {
+  const Clock::time_point start = Clock::now();
+  const auto stamp = [&] {
+    return ScrapeStamp{phase, start.time_since_epoch() + clock_offset_, Clock::now() - start};
+  };
+  std::string line;
+  try {
+    MetricsEndpoint::Scrape result = watch.endpoint.scrape(secrets_);
+    line = watch.encoder.encode(result.exposition, stamp());
+    if (!watch.latest_text) {
+      watch.settling_time = settling_time(result.exposition);
+      try_to_write(
+          [&] { replace_file(folder_ / run_file::raw_scrape(watch.index, "first"), result.text); });
+    }
+    watch.latest_text = std::move(result.text);
+  } catch (const std::exception& error) {
+    line = watch.encoder.encode_failure(error.what(), stamp());
+    if (phase == ScrapePhase::baseline) {
+      log::warning(
+          fmt::format("cannot scrape {}: {}", watch.endpoint.target.url.shown(), error.what()));
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  if (log_ && !try_to_write([&] { log_->write(line); })) log_.reset();
+}
+
+}  // namespace replay
