@@ -1,0 +1,151 @@
+#include "stats/analysis.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "cache/curve.hpp"
+#include "stats/slices.hpp"
+
+namespace replay {
+namespace {
+
+void study_reuse(const Trace& trace, const BlockTrace& blocks, Analysis& analysis) {
+  std::vector<uint32_t> uses_left(blocks.block_count);
+  for (const Block block : blocks.uses) ++uses_left[block];
+  std::vector<Nanos> last_use;  // Blocks are numbered in order of first use.
+  last_use.reserve(blocks.block_count);
+  DurationPool waits;
+  WorkingSet& set = analysis.working_set;
+  uint64_t live = 0;
+  for (size_t i = 0; i < blocks.rows.size(); ++i) {
+    const Nanos now = trace.rows[i].time;
+    for (const Block block : blocks.blocks_of(blocks.rows[i])) {
+      const bool comes_again = --uses_left[block] > 0;
+      if (block < last_use.size()) {
+        waits.add(now - std::exchange(last_use[block], now));
+        if (!comes_again) live -= blocks.block_size;
+        continue;
+      }
+      last_use.push_back(now);
+      set.distinct += blocks.block_size;
+      if (!comes_again) continue;
+      set.reused += blocks.block_size;
+      live += blocks.block_size;
+    }
+    set.peak_live = std::max(set.peak_live, live);
+  }
+  analysis.reuse_wait_ms = waits.distribution();
+}
+
+std::vector<TierCounts> increase(std::vector<TierCounts> now,
+                                 const std::vector<TierCounts>& before) {
+  for (size_t i = 0; i < now.size(); ++i) {
+    now[i].hit_tokens -= before[i].hit_tokens;
+    now[i].evicted_tokens -= before[i].evicted_tokens;
+  }
+  return now;
+}
+
+PrefillRounds count_rounds(std::vector<double> rounds) {
+  PrefillRounds result;
+  for (const double count : rounds) {
+    ++result.requests[count == 0 ? 0 : std::bit_ceil(static_cast<uint64_t>(count))];
+  }
+  result.rounds = distribution_of(std::move(rounds)).value_or(Distribution());
+  return result;
+}
+
+/// Sends every row through the modelled cache, a window at a time.
+void play(const Trace& trace, const BlockTrace& blocks, Analysis& analysis) {
+  const AnalysisOptions& options = analysis.options;
+  PrefixCache cache(options.cache, blocks);
+  const bool unlimited = cache.counts().empty();
+  const bool has_kinds = trace.kinds != std::vector<std::string>{""};
+  const Nanos width = window_width(trace.span());
+  std::vector<double> rounds;
+  for (size_t i = 0; i < trace.rows.size();) {
+    TrafficWindow window{.start = std::ssize(analysis.windows) * width};
+    window.length = std::min(width, trace.span() - window.start);
+    const std::vector<TierCounts> before = cache.counts();
+    // A last row right on an edge joins the window before it, rather than one of no length.
+    const bool is_last = window.start + width >= trace.span();
+    for (; i < trace.rows.size() && (is_last || trace.rows[i].time < window.start + width); ++i) {
+      const Request& request = trace.rows[i];
+      const BlockTrace::Row& row = blocks.rows[i];
+      const uint32_t hit = unlimited ? row.ideal : cache.serve(blocks.blocks_of(row), row.ideal);
+      const Traffic traffic{1, request.prompt_length(), request.output_length, row.ideal, hit};
+      window.traffic += traffic;
+      if (has_kinds) analysis.kinds[kind_label(trace.kinds[request.kind])] += traffic;
+      if (const auto size = options.chunk_size) {
+        rounds.push_back(std::ceil(static_cast<double>(request.prompt_length() - hit) / *size));
+      }
+    }
+    window.tiers = increase(cache.counts(), before);
+    analysis.total += window.traffic;
+    analysis.windows.push_back(std::move(window));
+  }
+  analysis.tiers = cache.counts();
+  if (options.chunk_size) analysis.prefill = count_rounds(std::move(rounds));
+}
+
+PolicyResult try_policy(const BlockTrace& blocks, CacheOptions cache, Policy policy) {
+  cache.policy = policy;
+  PolicyResult result{.policy = policy, .tiers = simulate(blocks, cache).tiers};
+  for (const uint64_t capacity : round_capacities(blocks)) {
+    cache.tiers = {{"", capacity}};
+    result.curve.push_back({capacity, simulate(blocks, cache).tiers.back().hit_tokens});
+  }
+  return result;
+}
+
+std::vector<PolicyResult> compare_policies(const BlockTrace& blocks,
+                                           const AnalysisOptions& options) {
+  std::vector<PolicyResult> results;
+  for (const Policy policy : options.policies) {
+    if (policy == Policy::lru) continue;
+    if (results.empty()) results.push_back(try_policy(blocks, options.cache, Policy::lru));
+    PolicyResult result = try_policy(blocks, options.cache, policy);
+    const auto no_better = [](const CurvePoint& ours, const CurvePoint& lru) {
+      return ours.hits <= lru.hits;
+    };
+    const auto first_win =
+        std::ranges::mismatch(result.curve, results.front().curve, no_better).in1;
+    if (first_win != result.curve.end()) result.beats_lru = first_win->capacity;
+    results.push_back(std::move(result));
+  }
+  return results;
+}
+
+}  // namespace
+
+Traffic& Traffic::operator+=(const Traffic& more) {
+  rows += more.rows;
+  input_tokens += more.input_tokens;
+  output_tokens += more.output_tokens;
+  ideal += more.ideal;
+  hits += more.hits;
+  return *this;
+}
+
+std::optional<double> Traffic::share(uint64_t tokens) const {
+  return ratio(static_cast<double>(tokens), static_cast<double>(input_tokens));
+}
+
+Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
+  const BlockTrace blocks = chain_blocks(trace, trace.rows.size());
+  Analysis analysis{.options = options};
+  study_reuse(trace, blocks, analysis);
+  play(trace, blocks, analysis);
+  const LruCurve curve(blocks);
+  analysis.curve = curve.at(round_capacities(blocks));
+  for (const int percent : {50, 90, 99, 100}) {
+    if (analysis.total.ideal > 0)
+      analysis.capacities[percent] = curve.capacity_for(percent / 100.0);
+  }
+  analysis.policies = compare_policies(blocks, options);
+  return analysis;
+}
+
+}  // namespace replay

@@ -1,0 +1,250 @@
+#include "stats/comparison.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/error.hpp"
+#include "stats/bootstrap.hpp"
+#include "stats/differences.hpp"
+#include "trace/trace.hpp"
+
+namespace replay {
+namespace {
+
+using What = Measure::What;
+
+constexpr auto measure_names =
+    std::to_array<std::string_view>({"ttft", "itl", "e2e", "cache_hit", "errors"});
+constexpr auto measure_labels =
+    std::to_array<std::string_view>({"TTFT", "ITL", "Latency", "Cache hits", "Errors"});
+
+struct Pair {
+  const Record* a;
+  const Record* b;
+
+  [[nodiscard]] bool succeeded() const { return !a->failure && !b->failure; }
+};
+
+/// In the order in which `a` sent them. Where both selected the same rows, one that only one of
+/// them has a record of was lost in the other.
+std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
+  static const Record lost{.failure = Failure()};
+  const bool same_rows =
+      !a.tool && !b.tool && !a.info.pacing.closed_loop &&
+      a.info.trace.sha256 == b.info.trace.sha256 && a.info.selected.rows == b.info.selected.rows &&
+      a.info.shard.index == b.info.shard.index && a.info.shaped.changes == b.info.shaped.changes;
+  std::map<uint32_t, const Record*> unpaired;
+  for (const Record* record : b.records) unpaired.emplace(record->index, record);
+  std::vector<Pair> pairs;
+  for (const Record* record : a.records) {
+    const auto twin = unpaired.extract(record->index);
+    if (twin || same_rows) pairs.push_back({record, twin ? twin.mapped() : &lost});
+  }
+  for (const auto& [index, record] : unpaired) {
+    if (same_rows) pairs.push_back({&lost, record});
+  }
+  return pairs;
+}
+
+/// A wait at the cap is the server's doing, and is part of the time. Our own lateness is not.
+std::optional<double> value_of(const RunData& run, const Record& record, What what) {
+  const Metrics& metrics = record.metrics;
+  if (what == What::errors) return record.failure ? 1 : 0;
+  if (record.failure) return std::nullopt;
+  if (what == What::itl) return metrics[Metric::itl];
+  if (what == What::cache_hit) {
+    if (!run.cache_reported || !metrics[Metric::usage_prompt]) return std::nullopt;
+    return metrics[Metric::usage_cached].value_or(0);
+  }
+  const auto time = metrics[what == What::ttft ? Metric::ttft : Metric::latency];
+  return time ? std::optional(*time + metrics[Metric::concurrency_wait].value_or(0)) : std::nullopt;
+}
+
+/// One run's values of one metric, on the rows where both runs have it.
+struct Side {
+  WeightedValues values;
+  WeightedValues prompts;
+
+  void add(size_t row, const Record& record, double value) {
+    values.add(row, value);
+    prompts.add(row, record.metrics[Metric::usage_prompt].value_or(0));
+  }
+  [[nodiscard]] std::optional<double> figure(const Measure& measure, Weights weights) const {
+    if (measure.rank) return values.percentile(weights, *measure.rank);
+    return ratio(values.sum(weights),
+                 measure.what == What::cache_hit ? prompts.sum(weights) : values.count(weights));
+  }
+};
+
+struct Sides {
+  Side a, b;
+
+  [[nodiscard]] Change change(const Measure& measure, Weights weights) const {
+    Change found{measure, a.figure(measure, weights), b.figure(measure, weights)};
+    if (found.a && found.b) {
+      found.change =
+          measure.is_share() ? *found.b - *found.a : ratio(*found.b - *found.a, *found.a);
+    }
+    return found;
+  }
+  /// A percentile says nothing of its own noise unless some rows lie beyond it.
+  [[nodiscard]] bool suffice_for(const Measure& measure) const {
+    const auto rows = static_cast<double>(a.values.size());
+    const double rank = measure.rank.value_or(50);
+    return rows >= 10 && rows * std::min(rank, 100 - rank) >= 199.9;
+  }
+};
+
+Sides sides_of(const RunData& a, const RunData& b, const std::vector<Pair>& pairs, What what) {
+  Sides sides;
+  for (size_t row = 0; row < pairs.size(); ++row) {
+    const auto first = value_of(a, *pairs[row].a, what);
+    const auto second = value_of(b, *pairs[row].b, what);
+    if (!first || !second) continue;
+    sides.a.add(row, *pairs[row].a, *first);
+    sides.b.add(row, *pairs[row].b, *second);
+  }
+  sides.a.values.sort();
+  sides.b.values.sort();
+  return sides;
+}
+
+std::optional<Interval> interval_of(const Sides& sides, const Change& change, size_t rows) {
+  if (!change.change || !sides.suffice_for(change.measure)) return std::nullopt;
+  BlockBootstrap bootstrap(rows);
+  std::vector<double> changes;
+  for (size_t left = std::clamp<size_t>(10'000'000 / rows, 400, 2000); left > 0; --left) {
+    if (const auto found = sides.change(change.measure, bootstrap.resample()).change)
+      changes.push_back(*found);
+  }
+  if (changes.empty()) return std::nullopt;
+  std::ranges::sort(changes);
+  const double middle = *change.change;
+  const auto reach = [&](double rank) {
+    return (percentile_of(changes, rank) - middle) * bootstrap.widening();
+  };
+  const double tail = 50 * (1 - comparison_confidence);
+  return Interval{std::max(middle + std::min(reach(tail), 0.0), -1.0),
+                  middle + std::max(reach(100 - tail), 0.0)};
+}
+
+GroupChanges compare_group(const RunData& a, const RunData& b, const std::vector<Pair>& pairs,
+                           const std::optional<std::string>& kind, const std::vector<Gate>& gates) {
+  GroupChanges group{kind, pairs.size(),
+                     static_cast<uint64_t>(std::ranges::count_if(pairs, &Pair::succeeded))};
+  const std::vector<int32_t> once(pairs.size(), 1);
+  for (const What what : {What::ttft, What::itl, What::e2e, What::cache_hit, What::errors}) {
+    std::vector<Measure> measures{{what, 50}, {what, 90}, {what, 99}};
+    if (measures.front().is_share()) measures = {{what}};
+    for (const Gate& gate : gates) {
+      const bool is_new = std::ranges::count(measures, gate.measure) == 0;
+      if (gate.kind == kind && gate.measure.what == what && is_new)
+        measures.push_back(gate.measure);
+    }
+    const Sides sides = sides_of(a, b, pairs, what);
+    for (const Measure& measure : measures) {
+      Change& change = group.changes.emplace_back(sides.change(measure, once));
+      change.interval = interval_of(sides, change, pairs.size());
+    }
+  }
+  return group;
+}
+
+std::string kind_of(const Pair& pair) {
+  return kind_label(pair.a->kind.empty() ? pair.b->kind : pair.a->kind);
+}
+
+GateResult judge_gate(const Comparison& comparison, const Gate& gate) {
+  const auto kind = std::ranges::find(comparison.kinds, gate.kind, &GroupChanges::kind);
+  if (gate.kind && kind == comparison.kinds.end()) {
+    fail("--fail-on: no row of both runs has the kind {}; see the kinds in their reports",
+         in_quotes(*gate.kind));
+  }
+  const GroupChanges& group = gate.kind ? *kind : comparison.overall;
+  return {gate, *std::ranges::find(group.changes, gate.measure, &Change::measure)};
+}
+
+}  // namespace
+
+std::string_view Measure::metric() const { return measure_names.at(static_cast<size_t>(what)); }
+
+std::string Measure::label() const {
+  const std::string_view name = measure_labels.at(static_cast<size_t>(what));
+  if (is_share()) return std::string(name);
+  return rank ? fmt::format("{} p{:g}", name, *rank) : fmt::format("{} mean", name);
+}
+
+Change::Finding Change::finding() const {
+  if (!interval) return Finding::unknown;
+  const bool higher = interval->low > negligible_change;
+  if (!higher && interval->high >= -negligible_change) return Finding::unchanged;
+  return higher == (measure.what == What::cache_hit) ? Finding::improvement : Finding::regression;
+}
+
+std::string_view name_of(Change::Finding finding) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"unchanged", "regression", "improvement", "unknown"});
+  return names.at(static_cast<size_t>(finding));
+}
+
+Gate parse_gate(std::string_view text) {
+  const Objective given = split_objective(text, "[KIND:]METRIC[:pNN]=PERCENT", "ttft:p90=10%");
+  const auto* name = std::ranges::find(measure_names, given.metric);
+  if (name == measure_names.end()) {
+    fail("{} is not a metric; use ttft, itl, e2e, cache_hit or errors", in_quotes(given.metric));
+  }
+  const Measure measure{static_cast<What>(name - measure_names.begin()), given.rank};
+  if (measure.is_share() && measure.rank)
+    fail("{} has no percentiles; write it as {}=5%", *name, *name);
+  const auto percent = given.value.ends_with('%')
+                           ? to_number(given.value.substr(0, given.value.size() - 1))
+                           : std::nullopt;
+  if (!percent || *percent < 0)
+    fail("{} is not a percentage; write it as 10%", in_quotes(given.value));
+  return {given.kind, measure, *percent / 100};
+}
+
+bool GateResult::has_failed() const {
+  if (!change.interval) return false;
+  const bool lower_is_worse = change.measure.what == What::cache_hit;
+  const double surely_worse_by = lower_is_worse ? -change.interval->high : change.interval->low;
+  return surely_worse_by > std::min(negligible_change, gate.limit / 2) &&
+         std::abs(change.change.value_or(0)) > gate.limit;
+}
+
+Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate>& gates) {
+  const std::vector<Pair> pairs = pair_rows(a.run, b.run);
+  if (pairs.empty())
+    fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
+  Comparison comparison{.overall = compare_group(a.run, b.run, pairs, std::nullopt, gates),
+                        .warnings = differences_between(a, b)};
+
+  std::map<std::string, std::vector<Pair>> by_kind;
+  for (const Pair& pair : pairs) by_kind[kind_of(pair)].push_back(pair);
+  if (by_kind.size() == 1 && by_kind.contains(kind_label(""))) by_kind.clear();
+  for (const auto& [kind, of_kind] : by_kind) {
+    comparison.kinds.push_back(compare_group(a.run, b.run, of_kind, kind, gates));
+  }
+  for (const Gate& gate : gates) comparison.gates.push_back(judge_gate(comparison, gate));
+
+  const auto unlike = static_cast<uint64_t>(std::ranges::count_if(pairs, [&](const Pair& pair) {
+    const auto first = pair.a->known_length();
+    const auto second = pair.b->known_length();
+    return first && second && std::abs(*first - *second) > 64 + (0.05 * *first);
+  }));
+  if (unlike > 0) {
+    comparison.warnings.push_back(
+        fmt::format("the prompts of {} differ in length, so they are not the same rows",
+                    count_of(unlike, "pair")));
+  }
+  const uint64_t rows = std::max(a.summary.rows.selected, b.summary.rows.selected);
+  if (comparison.overall.pairs < rows) {
+    comparison.warnings.push_back(
+        fmt::format("the times are those of the {} of {} that succeeded in both runs",
+                    format_count(comparison.overall.pairs), count_of(rows, "row")));
+  }
+  return comparison;
+}
+
+}  // namespace replay

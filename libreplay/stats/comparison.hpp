@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stats/result.hpp"
+
+namespace replay {
+
+/// A change smaller than this counts as none.
+inline constexpr double negligible_change = 0.02;
+inline constexpr double comparison_confidence = 0.99;
+
+/// One figure by which runs are compared.
+struct Measure {
+  enum class What : uint8_t { ttft, itl, e2e, cache_hit, errors };
+
+  What what = What::ttft;
+  std::optional<double> rank;  // For the first three. Without it, their mean.
+
+  /// The last two are shares, whose change is a difference; for the others it is relative.
+  [[nodiscard]] bool is_share() const { return what >= What::cache_hit; }
+  [[nodiscard]] std::string_view metric() const;
+  /// "TTFT p90".
+  [[nodiscard]] std::string label() const;
+  bool operator==(const Measure&) const = default;
+};
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+struct Change {
+  enum class Finding : uint8_t { unchanged, regression, improvement, unknown };
+
+  Measure measure;
+  std::optional<double> a, b, change;
+  std::optional<Interval> interval;  // Absent if there are too few rows to tell.
+
+  [[nodiscard]] Finding finding() const;
+};
+
+std::string_view name_of(Change::Finding finding);
+
+struct GroupChanges {
+  std::optional<std::string> kind;
+  uint64_t rows = 0;   // That were paired.
+  uint64_t pairs = 0;  // That succeeded in both.
+  std::vector<Change> changes;
+};
+
+/// A regression that fails the comparison.
+struct Gate {
+  std::optional<std::string> kind;
+  Measure measure;
+  double limit = 0;
+};
+
+/// "[KIND:]METRIC[:pNN]=10%".
+Gate parse_gate(std::string_view text);
+
+struct GateResult {
+  Gate gate;
+  Change change;
+
+  /// The change is both real and over the limit.
+  [[nodiscard]] bool has_failed() const;
+};
+
+struct Comparison {
+  GroupChanges overall;
+  std::vector<GroupChanges> kinds;
+  std::vector<GateResult> gates;
+  std::vector<std::string> warnings;
+};
+
+/// From `a` to `b`, over the trace rows that both sent. Throws an Error if they have none in
+/// common, or for a gate on a kind that they lack.
+Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate>& gates);
+
+}  // namespace replay

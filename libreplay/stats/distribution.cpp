@@ -1,0 +1,125 @@
+#include "stats/distribution.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+namespace replay {
+namespace {
+
+constexpr size_t most_exact_values = size_t{1} << 20U;
+
+// A bucket holds the durations whose leading 11 bits are equal, so its middle is within 1/2048 of
+// each of them.
+constexpr unsigned bucket_bits = 11;
+constexpr uint64_t buckets_per_doubling = uint64_t{1} << (bucket_bits - 1);
+
+size_t bucket_of(uint64_t nanoseconds) {
+  const auto width = static_cast<unsigned>(std::bit_width(nanoseconds));
+  const unsigned dropped = width > bucket_bits ? width - bucket_bits : 0;
+  return (dropped * buckets_per_doubling) + (nanoseconds >> dropped);
+}
+
+double middle_ms(size_t bucket) {
+  const uint64_t dropped = std::max<uint64_t>(bucket / buckets_per_doubling, 1) - 1;
+  const uint64_t lowest = (bucket - (dropped * buckets_per_doubling)) << dropped;
+  return (static_cast<double>(lowest) + (static_cast<double>((1ULL << dropped) - 1) / 2)) / 1e6;
+}
+
+double interpolate(uint64_t count, double rank, const auto& value_at) {
+  const double place = rank / 100 * static_cast<double>(count - 1);
+  const auto below = static_cast<uint64_t>(place);
+  const double low = value_at(below);
+  const double high = value_at(std::min(below + 1, count - 1));
+  return low + ((place - static_cast<double>(below)) * (high - low));
+}
+
+}  // namespace
+
+double Distribution::percentile(int rank) const {
+  const auto* found = std::ranges::find(percentile_ranks, rank);
+  return percentiles.at(static_cast<size_t>(found - percentile_ranks.begin()));
+}
+
+double percentile_of(std::span<const double> sorted, double rank) {
+  return interpolate(sorted.size(), rank, [&](uint64_t place) { return sorted[place]; });
+}
+
+std::optional<Distribution> distribution_of(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  std::ranges::sort(values);
+  const auto count = static_cast<double>(values.size());
+  Distribution result{.count = values.size(),
+                      .sum = std::accumulate(values.begin(), values.end(), 0.0),
+                      .min = values.front(),
+                      .max = values.back()};
+  result.mean = result.sum / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - result.mean) * (value - result.mean);
+  result.deviation = std::sqrt(squares / count);
+  std::ranges::transform(percentile_ranks, result.percentiles.begin(),
+                         [&](int rank) { return percentile_of(values, rank); });
+  return result;
+}
+
+std::optional<Distribution> distribution_of_repeated(std::vector<Repeated> values) {
+  std::erase_if(values, [](const Repeated& run) { return run.count == 0; });
+  if (values.empty()) return std::nullopt;
+  std::ranges::sort(values, {}, &Repeated::value);
+  Distribution result{.min = values.front().value, .max = values.back().value};
+  std::vector<uint64_t> ends;
+  ends.reserve(values.size());
+  for (const auto& [value, count] : values) {
+    ends.push_back(result.count += count);
+    result.sum += value * static_cast<double>(count);
+  }
+  result.mean = result.sum / static_cast<double>(result.count);
+  double squares = 0;
+  for (const auto& [value, count] : values) {
+    squares += (value - result.mean) * (value - result.mean) * static_cast<double>(count);
+  }
+  result.deviation = std::sqrt(squares / static_cast<double>(result.count));
+  const auto value_at = [&](uint64_t place) {
+    return values[static_cast<size_t>(std::ranges::upper_bound(ends, place) - ends.begin())].value;
+  };
+  std::ranges::transform(percentile_ranks, result.percentiles.begin(),
+                         [&](int rank) { return interpolate(result.count, rank, value_at); });
+  return result;
+}
+
+void DurationPool::add(Nanos duration) {
+  const double ms = to_ms(duration);
+  if (++count_ <= most_exact_values) first_values_.push_back(ms);
+  const size_t bucket = bucket_of(static_cast<uint64_t>(duration.count()));
+  if (bucket >= buckets_.size()) buckets_.resize(bucket + 1);
+  ++buckets_[bucket];
+  sum_ += ms;
+  sum_of_squares_ += static_cast<long double>(ms) * ms;
+  min_ = std::min(min_, duration);
+  max_ = std::max(max_, duration);
+}
+
+double DurationPool::value_at(uint64_t place) const {
+  size_t bucket = 0;
+  for (; place >= buckets_[bucket]; ++bucket) place -= buckets_[bucket];
+  return std::clamp(middle_ms(bucket), to_ms(min_), to_ms(max_));
+}
+
+std::optional<Distribution> DurationPool::distribution() const {
+  if (count_ <= most_exact_values) return distribution_of(first_values_);
+  const long double mean = sum_ / count_;
+  Distribution result{.count = count_,
+                      .sum = static_cast<double>(sum_),
+                      .mean = static_cast<double>(mean),
+                      .deviation = static_cast<double>(
+                          std::sqrt(std::max((sum_of_squares_ / count_) - (mean * mean), 0.0L))),
+                      .min = to_ms(min_),
+                      .max = to_ms(max_)};
+  std::ranges::transform(percentile_ranks, result.percentiles.begin(), [&](int rank) {
+    return interpolate(count_, rank, [&](uint64_t place) { return value_at(place); });
+  });
+  return result;
+}
+
+}  // namespace replay

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "record/sweep_file.hpp"
+#include "stats/result.hpp"
+
+namespace replay {
+
+/// What one run of a sweep showed.
+struct SweepPoint {
+  enum class Finding : uint8_t { passed, failed, client_late, too_short };
+
+  SweepFile::Point place;
+  Finding finding = Finding::passed;
+  std::string reason;  // Unless it passed.
+  bool stopped_early = false;
+  OfferedLoad offered;
+  Summary summary;
+};
+
+std::string_view name_of(SweepPoint::Finding finding);
+
+/// Nothing for a run that was interrupted or killed, and so showed nothing.
+std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Result& result);
+
+struct Sweep {
+  SweepFile file;
+  std::vector<SweepPoint> points;  // By load.
+  std::optional<RunInfo> setup;    // Of one of them.
+
+  void add(const SweepFile::Point& place, const Result& result);
+  /// The highest load that passed below the lowest that the server failed. Without objectives, a
+  /// point also fails at three times the TTFT p90 of the lightest.
+  [[nodiscard]] const SweepPoint* knee() const;
+  /// The first above the knee, which shows what limits it.
+  [[nodiscard]] const SweepPoint* beyond_knee() const;
+};
+
+/// With the points that are finished.
+Sweep load_sweep(const fs::path& folder);
+
+/// The next load to try in a search that begins at 1: it doubles or halves until one load has
+/// passed and one has not, and then bisects until they are within `precision` of each other.
+std::optional<double> next_load(std::span<const SweepPoint> points, double precision);
+
+}  // namespace replay
