@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "base/terminal.hpp"
+#include "report/page/page.hpp"
+#include "stats/analysis.hpp"
+#include "trace/load.hpp"
+
+namespace replay {
+
+std::string analysis_text(const LoadedTrace& loaded, const Analysis& analysis, Palette palette);
+std::string analysis_json(const LoadedTrace& loaded, const Analysis& analysis);
+Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis);
+
+}  // namespace replay

@@ -1,0 +1,197 @@
+#include "report/comparison_report.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "report/run_page.hpp"
+
+namespace replay {
+namespace {
+
+using Finding = Change::Finding;
+
+std::string signed_change(const Measure& measure, double change) {
+  const double rounded = std::round(change * 1000) / 10;
+  return fmt::format("{}{}", rounded == 0 ? "0" : fmt::format("{:+.1f}", rounded),
+                     measure.is_share() ? " pt" : "%");
+}
+
+Tone tone_of(Finding finding) {
+  if (finding == Finding::regression) return Tone::bad;
+  return finding == Finding::improvement ? Tone::good : Tone::faint;
+}
+
+const std::vector<std::string> change_heading{"Metric",       "A",      "B", "Change",
+                                              "99% interval", "Finding"};
+
+Row change_row(const Change& change) {
+  const Measure& measure = change.measure;
+  const auto value = [&](std::optional<double> known) {
+    return measure.is_share() || !known ? format_share(known) : format_number(*known) + " ms";
+  };
+  const auto& interval = change.interval;
+  return {
+      measure.label(),
+      value(change.a),
+      value(change.b),
+      change.change ? signed_change(measure, *change.change) : "n/a",
+      interval ? fmt::format("{} to {}", signed_change(measure, interval->low),
+                             signed_change(measure, interval->high))
+               : "n/a",
+      {interval ? std::string(name_of(change.finding())) : (change.change ? "too few rows" : "n/a"),
+       tone_of(change.finding())}};
+}
+
+/// The metrics of a group with this finding.
+std::vector<std::string> with_finding(const GroupChanges& group, Finding finding) {
+  std::vector<std::string> found;
+  for (const Change& change : group.changes) {
+    if (change.finding() != finding) continue;
+    found.push_back(fmt::format("{} {}", change.measure.label(),
+                                signed_change(change.measure, change.change.value_or(0))));
+  }
+  return found;
+}
+
+Banner outcome_of(const GroupChanges& group) {
+  const std::vector<std::string> worse = with_finding(group, Finding::regression);
+  const std::vector<std::string> better = with_finding(group, Finding::improvement);
+  if (!worse.empty())
+    return {Tone::bad, "REGRESSION",
+            join(worse, ", ") + (better.empty() ? "" : "; better: " + join(better, ", "))};
+  if (!better.empty()) return {Tone::good, "IMPROVEMENT", join(better, ", ")};
+  if (group.pairs < 10) return {Tone::warning, "UNKNOWN", "too few rows succeeded in both runs"};
+  return {Tone::plain, "UNCHANGED", "no interval lies wholly beyond ±2%"};
+}
+
+std::vector<Row> gate_rows(const Comparison& comparison) {
+  std::vector<Row> rows;
+  for (const GateResult& result : comparison.gates) {
+    const auto& [kind, measure, limit] = result.gate;
+    Cell outcome = result.has_failed() ? Cell("failed", Tone::bad) : Cell("passed", Tone::good);
+    if (!result.change.interval) outcome = {"not judged", Tone::warning};
+    rows.push_back({outcome, fmt::format("{}{} changed by {}, and may worsen by {:g}{}",
+                                         kind ? *kind + ": " : "", measure.label(),
+                                         change_row(result.change)[3].text, limit * 100,
+                                         measure.is_share() ? " pt" : "%")});
+  }
+  return rows;
+}
+
+Grid change_grid(const GroupChanges& group) {
+  double reach = 5 * negligible_change;
+  for (const Change& change : group.changes) {
+    if (change.interval) reach = std::max(reach, 1.5 * std::abs(change.change.value_or(0)));
+  }
+  Grid grid{.heading = change_heading};
+  grid.heading.insert(grid.heading.begin() + 4, "");
+  for (const Change& change : group.changes) {
+    Cell drawing("", tone_of(change.finding()));
+    if (const auto& interval = change.interval) {
+      drawing.whisker = {interval->low / reach, change.change.value_or(0) / reach,
+                         interval->high / reach, negligible_change / reach};
+    }
+    Row& row = grid.rows.emplace_back(change_row(change));
+    row.insert(row.begin() + 4, drawing);
+  }
+  return grid;
+}
+
+void write_change(JsonWriter& json, const Change& change) {
+  json.field("metric", change.measure.metric());
+  json.field("percentile", change.measure.rank);
+  json.field("a", change.a);
+  json.field("b", change.b);
+  json.field("change", change.change);
+  json.key("interval").object_or_null(change.interval, [&](const Interval& interval) {
+    json.field("low", interval.low);
+    json.field("high", interval.high);
+  });
+  json.field("finding", name_of(change.finding()));
+}
+
+void write_group(JsonWriter& json, const GroupChanges& group) {
+  json.field("finding", lower_case(outcome_of(group).word));
+  json.field("rows", group.rows);
+  json.field("pairs", group.pairs);
+  json.key("changes").objects(group.changes,
+                              [&](const Change& change) { write_change(json, change); });
+}
+
+}  // namespace
+
+std::string comparison_text(const Results& results, const Comparison& comparison, Palette palette) {
+  const Banner outcome = outcome_of(comparison.overall);
+  std::string text =
+      fmt::format("{}  {}\n\n", painted(Cell(outcome.word, outcome.tone), palette), outcome.text);
+  text +=
+      format_table({{"A", results[0].label},
+                    {"B", results[1].label},
+                    {"pairs", count_of(comparison.overall.pairs, "row") + " succeeded in both"}},
+                   2);
+  for (const std::string& warning : comparison.warnings)
+    text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
+  std::vector<Row> rows{Row(change_heading.begin(), change_heading.end())};
+  std::ranges::transform(comparison.overall.changes, std::back_inserter(rows), change_row);
+  text += '\n' + format_table(painted(rows, palette), 1);
+
+  rows = {{"Kind", "Pairs", "Finding", ""}};
+  for (const GroupChanges& group : comparison.kinds) {
+    const Banner found = outcome_of(group);
+    rows.push_back({printable(group.kind.value_or(""), 24),
+                    format_count(group.pairs),
+                    {lower_case(found.word), found.tone},
+                    found.tone == Tone::plain ? "" : found.text});
+  }
+  if (rows.size() > 1) text += '\n' + format_table(shortened(painted(rows, palette)), 4);
+  if (!comparison.gates.empty())
+    text += '\n' + format_table(painted(gate_rows(comparison), palette), 2);
+  return text;
+}
+
+void write_comparison(JsonWriter& json, const Results& results, const Comparison& comparison) {
+  json.field("a", results[0].label);
+  json.field("b", results[1].label);
+  json.field("confidence", comparison_confidence);
+  write_group(json, comparison.overall);
+  json.key("by_kind").object([&] {
+    for (const GroupChanges& group : comparison.kinds)
+      json.key(group.kind.value_or("")).object([&] { write_group(json, group); });
+  });
+  json.key("fail_on").objects(comparison.gates, [&](const GateResult& result) {
+    json.field("kind", result.gate.kind);
+    write_change(json, result.change);
+    json.field("limit", result.gate.limit);
+    json.field("passed",
+               result.change.interval ? std::optional(!result.has_failed()) : std::nullopt);
+  });
+  json.field("warnings", comparison.warnings);
+}
+
+Page comparison_page(const Results& results, const Comparison& comparison) {
+  Section changes{"", {outcome_of(comparison.overall)}};
+  changes.add(change_grid(comparison.overall));
+  changes.add(Grid{.rows = gate_rows(comparison), .text_columns = 2});
+  for (const std::string& warning : comparison.warnings)
+    changes.parts.emplace_back(Note{warning, Tone::warning});
+  for (const GroupChanges& group :
+       std::span(comparison.kinds).first(std::min<size_t>(comparison.kinds.size(), 50))) {
+    Grid grid = change_grid(group);
+    grid.caption = fmt::format("{}, {}: {}", group.kind.value_or(""), count_of(group.pairs, "pair"),
+                               lower_case(outcome_of(group).word));
+    grid.collapsed = true;
+    changes.add(std::move(grid));
+  }
+  Page page = run_page(results);
+  page.title = fmt::format("{} against {}", results[1].label, results[0].label);
+  page.subtitle =
+      fmt::format("The change from A ({}) to B ({}), over the {} that succeeded in both",
+                  results[0].label, results[1].label, count_of(comparison.overall.pairs, "row"));
+  page.sections.front().title = "The two runs";
+  page.sections.insert(page.sections.begin(), std::move(changes));
+  return page;
+}
+
+}  // namespace replay

@@ -1,0 +1,214 @@
+#include "report/console.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "report/page/page.hpp"
+#include "report/server_report.hpp"
+
+namespace replay {
+namespace {
+
+std::string verdict_text(const RunData& run, const Summary& summary, Palette palette) {
+  const Verdict& verdict = summary.verdict;
+  const std::string word =
+      palette.paint(verdict_word(run, verdict), verdict.is_valid() ? Colour::green : Colour::red);
+  std::string text = fmt::format("{}  {} in {}\n", word, describe_rows(summary.rows),
+                                 format_duration(run.window().length()));
+  if (run.info.server.is_stub) {
+    text += palette.paint("This was a dry run against the stub: no model was measured.",
+                          Colour::yellow) +
+            '\n';
+  }
+  if (run.info.merged.shards > 0) text += describe_merge(run.info.merged) + '\n';
+  Table checks;
+  for (const Check& check : verdict.checks) {
+    std::string mark = palette.paint("ok", Colour::green);
+    if (!check.passed) mark = palette.paint("FAIL", Colour::red);
+    if (check.passed && !check.observed) mark = "n/a";
+    checks.push_back({mark, check.name, check.detail});
+    if (!check.passed) checks.push_back({"", "", check.remedy});
+  }
+  text += '\n' + format_table(checks, 3);
+  if (!verdict.warnings.empty()) text += '\n';
+  for (const std::string& warning : verdict.warnings) {
+    text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
+  }
+  return text;
+}
+
+std::string errors_text(const Summary& summary, Palette palette) {
+  Table table;
+  for (const auto& [example, line, count] : summary.errors) {
+    table.push_back({format_count(count) + " x", describe_cause(example),
+                     fmt::format("{}{}", line > 0 ? fmt::format("line {}: ", line) : "",
+                                 printable(example.message, 300))});
+  }
+  return palette.paint("Errors", Colour::bold) + ", with the first of each\n" +
+         format_table(table, 3);
+}
+
+std::string cell(const Figures& figures, Metric metric, int rank) {
+  return format_known(figures.percentile(metric, rank));
+}
+
+std::vector<std::string> heading(std::vector<std::string> cells, Palette palette) {
+  for (std::string& text : cells) text = palette.paint(text, Colour::bold);
+  return cells;
+}
+
+std::string latency_text(const RunData& run, const Summary& summary, Palette palette) {
+  const Figures& figures = summary.overall.figures;
+  Table table{heading({"ms", "p50", "p90", "p99", "max"}, palette)};
+  const auto add = [&](std::string label, const Naming& name) {
+    auto& row = table.emplace_back(std::vector{std::move(label)});
+    const auto values = figures.distribution(name);
+    for (const int rank : {50, 90, 99}) {
+      row.push_back(values ? format_number(values->percentile(rank)) : "n/a");
+    }
+    row.push_back(values ? format_number(values->max) : "n/a");
+  };
+  const auto waits = figures.distribution(naming(Metric::concurrency_wait));
+  const bool held_back = waits && waits->max > 0;
+  if (run.info.body.stream) {
+    add("TTFT", naming(Metric::ttft));
+    if (held_back) add("TTFT from due", naming(Metric::ttft_from_due));
+    add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token",
+        naming(Metric::itl));
+    add("Gap between chunks", chunk_gaps);
+  }
+  add("Latency", naming(Metric::latency));
+  if (held_back) {
+    add("Latency from due", naming(Metric::latency_from_due));
+    add("Wait at the cap", naming(Metric::concurrency_wait));
+  }
+  add("Client's lateness", naming(Metric::lateness));
+  return format_table(table, 1);
+}
+
+std::string hits_line(const RunData& run, const HitRates& cache) {
+  std::vector<std::string> parts{format_share(cache.ideal) + " ideal"};
+  if (cache.predicted) parts.push_back(format_share(cache.predicted) + " predicted");
+  if (cache.reported) {
+    parts.push_back(format_share(cache.reported) + " reported");
+  } else {
+    parts.emplace_back(run.cache_reported ? "n/a reported (the replies' counts cannot be right)"
+                                          : describe_unreported());
+  }
+  return join(parts, ", ");
+}
+
+std::string totals_text(const RunData& run, const Summary& summary) {
+  const auto rate = [&](const Naming& name) {
+    const auto value = summary.overall.figures.scalar(name);
+    return value ? format_number(*value) : "n/a";
+  };
+  Table table{{"Throughput",
+               fmt::format("{} req/s, {} input and {} output tokens/s{}", rate(total::request_rate),
+                           rate(total::input_rate), rate(total::output_rate),
+                           summary.estimated > 0 ? " (estimated)" : "")},
+              {"Cache hits", hits_line(run, summary.overall.cache)}};
+  for (const std::string& text : describe_shortfalls(summary.shortfalls))
+    table.push_back({"", text});
+  // The server's own hit rates go right under ours.
+  const Table server = server_lines(run, summary.server);
+  if (!server.empty()) {
+    table.insert(table.begin() + 2, server.front());
+    table.insert(table.end(), server.begin() + 1, server.end());
+  }
+  if (!summary.slos.empty())
+    table.insert(table.begin() + 1, {"Goodput", describe_goodput(summary)});
+  return format_table(table, 2);
+}
+
+std::string by_kind_text(const Summary& summary, Palette palette) {
+  Table table{heading({"kind", "ok", "failed", "TTFT p50", "p99", "ITL p50", "p99", "latency p50",
+                       "p99", "ideal", "reported"},
+                      palette)};
+  for (const Group& group : summary.kinds) {
+    const Figures& figures = group.figures;
+    const auto count = [&](const Naming& name) {
+      return format_count(static_cast<uint64_t>(figures.scalar(name).value_or(0)));
+    };
+    auto& row = table.emplace_back(
+        std::vector{printable(group.kind, 24), count(total::requests), count(total::errors)});
+    for (const Metric metric : {Metric::ttft, Metric::itl, Metric::latency}) {
+      row.insert(row.end(), {cell(figures, metric, 50), cell(figures, metric, 99)});
+    }
+    row.insert(row.end(), {format_share(group.cache.ideal), format_share(group.cache.reported)});
+  }
+  return format_table(shortened(std::move(table)), 1);
+}
+
+}  // namespace
+
+std::string console_report(const RunData& run, const Summary& summary, Palette palette) {
+  std::vector<std::string> sections{verdict_text(run, summary, palette)};
+  if (!summary.errors.empty()) sections.push_back(errors_text(summary, palette));
+  if (summary.rows.succeeded > 0) {
+    sections.push_back(latency_text(run, summary, palette));
+    sections.push_back(totals_text(run, summary));
+    if (!summary.kinds.empty()) sections.push_back(by_kind_text(summary, palette));
+  }
+  return join(sections, "\n");
+}
+
+std::string describe_rows(const RowCounts& rows) {
+  std::vector<std::string> parts{fmt::format("{} of {} succeeded", format_count(rows.succeeded),
+                                             count_of(rows.selected, "row"))};
+  const auto add = [&](uint64_t count, std::string_view what) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", format_count(count), what));
+  };
+  add(rows.failed, "failed");
+  add(rows.cancelled, "cancelled");
+  add(rows.unsent, "unsent");
+  add(rows.unknown, "unknown");
+  return join(parts, ", ");
+}
+
+std::string verdict_word(const RunData& run, const Verdict& verdict) {
+  if (verdict.is_valid()) return run.tool ? "NO CHECK FAILED" : "VALID";
+  return verdict.partial ? "INVALID (partial)" : "INVALID";
+}
+
+std::string describe_cause(const Failure& failure) {
+  return fmt::format("{}{}", name_of(failure.cause),
+                     failure.code ? fmt::format(" {}", *failure.code) : "");
+}
+
+std::string describe_goodput(const Summary& summary) {
+  const Figures& figures = summary.overall.figures;
+  const auto good = figures.scalar(total::good_requests);
+  if (!good) return "";
+  return fmt::format("{} req/s: {} of the rows met their objectives",
+                     format_known(figures.scalar(total::goodput)),
+                     format_share(ratio(*good, static_cast<double>(summary.rows.selected))));
+}
+
+std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& shortfalls) {
+  const auto [all, in_prefill] = shortfalls.value_or(Shortfalls());
+  std::vector<std::string> lines;
+  if (all.requests > 0) {
+    lines.push_back(fmt::format("{} fell a block or more short of the ideal, by {} in all",
+                                count_of(all.requests, "request"), count_of(all.tokens, "token")));
+  }
+  if (in_prefill.requests > 0) {
+    lines.push_back(
+        fmt::format("for {} of them ({}), another request was still prefilling the prefix",
+                    format_count(in_prefill.requests), count_of(in_prefill.tokens, "token")));
+  }
+  return lines;
+}
+
+std::string describe_unreported() {
+  return "not reported (vLLM: --enable-prompt-tokens-details, SGLang: --enable-cache-report)";
+}
+
+std::string describe_merge(const Merged& merged) {
+  return fmt::format("Merged from {}, with a start skew of {}.", count_of(merged.shards, "shard"),
+                     merged.start_skew ? format_duration(*merged.start_skew) : "n/a");
+}
+
+}  // namespace replay

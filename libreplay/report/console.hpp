@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "base/terminal.hpp"
+#include "stats/summary.hpp"
+
+namespace replay {
+
+/// The verdict, then the main figures, overall and by kind.
+std::string console_report(const RunData& run, const Summary& summary, Palette palette);
+
+// Phrases that the report has too.
+std::string verdict_word(const RunData& run, const Verdict& verdict);
+/// "96 of 100 rows succeeded, 4 failed".
+std::string describe_rows(const RowCounts& rows);
+/// "http_status 500".
+std::string describe_cause(const Failure& failure);
+std::string describe_goodput(const Summary& summary);
+std::string describe_merge(const Merged& merged);
+std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& shortfalls);
+/// For cache hits that the replies do not tell.
+std::string describe_unreported();
+
+}  // namespace replay

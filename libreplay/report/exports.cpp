@@ -1,0 +1,249 @@
+#include "report/exports.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/limits.hpp"
+#include "base/system.hpp"
+#include "report/server_report.hpp"
+#include "stats/slices.hpp"
+#include "stats/submission.hpp"
+
+namespace replay {
+
+void write_statistics(JsonWriter& json, const Distribution& values, int lowest_rank) {
+  json.field("avg", values.mean);
+  for (const int rank : percentile_ranks) {
+    if (rank >= lowest_rank) json.field(fmt::format("p{}", rank), values.percentile(rank));
+  }
+  json.field("min", values.min);
+  json.field("max", values.max);
+  json.field("std", values.deviation);
+}
+
+void write_distribution(JsonWriter& json, const Distribution& values) {
+  const bool over_time = values.count == 0;
+  write_statistics(json, values, over_time ? 50 : 1);
+  if (over_time) return;
+  json.field("count", values.count);
+  json.field("sum", values.sum);
+}
+
+void write_start_and_end(JsonWriter& json, Span window) {
+  const auto local_time = [](Nanos time) {
+    return fmt::format("{}.{:06}", format_local_time(time, "%Y-%m-%dT%H:%M:%S"), time % 1s / 1us);
+  };
+  json.field("start_time", local_time(window.from));
+  json.field("end_time", local_time(window.to));
+}
+
+namespace {
+
+void write_figures(JsonWriter& json, const Figures& figures) {
+  for (const Figure& figure : figures.all) {
+    json.key(figure.name.tag).object([&] {
+      json.field("unit", figure.name.unit);
+      if (const auto* values = std::get_if<Distribution>(&figure.value)) {
+        write_distribution(json, *values);
+      } else {
+        json.field("avg", std::get<double>(figure.value));
+      }
+    });
+  }
+}
+
+void write_hit_rates(JsonWriter& json, const HitRates& rates) {
+  json.field("ideal", rates.ideal);
+  json.field_if("predicted", rates.predicted);
+  json.field("reported", rates.reported);
+}
+
+void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfalls) {
+  const auto write = [&](const Shortfall& shortfall) {
+    json.field("requests", shortfall.requests);
+    json.field("tokens", shortfall.tokens);
+    json.field("first_trace_lines", shortfall.first_lines);
+  };
+  json.object_or_null(shortfalls, [&](const Shortfalls& found) {
+    write(found.all);
+    json.key("prefix_in_prefill").object([&] { write(found.in_prefill); });
+  });
+}
+
+void write_verdict(JsonWriter& json, const Verdict& verdict) {
+  json.field("valid", verdict.is_valid());
+  json.field("partial", verdict.partial);
+  json.key("checks").objects(verdict.checks, [&](const Check& check) {
+    json.field("name", check.name);
+    json.field("passed", check.passed);
+    json.field("observed", check.observed);
+    json.field("limit", check.limit);
+    json.field("detail", check.detail);
+    if (!check.passed) json.field("remedy", check.remedy);
+  });
+  json.field("warnings", verdict.warnings);
+}
+
+void write_slo(JsonWriter& json, const SloResult& result) {
+  json.field("kind", result.slo.kind);
+  json.field("metric", naming(result.slo.metric).tag);
+  json.field("percentile", result.slo.rank);
+  json.field("limit", result.slo.limit);
+  json.field("observed", result.observed);
+  json.field("passed", result.observed ? std::optional(result.holds()) : std::nullopt);
+  json.field("rows", result.rows);
+  json.field("rows_within", result.met);
+}
+
+void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary) {
+  json.key("verdict").object([&] { write_verdict(json, summary.verdict); });
+  json.field("stub", run.info.server.is_stub);
+  json.key("rows").object([&] {
+    json.field("selected", summary.rows.selected);
+    json.field("succeeded", summary.rows.succeeded);
+    json.field("failed", summary.rows.failed);
+    json.field("cancelled", summary.rows.cancelled);
+    json.field("unsent", summary.rows.unsent);
+    json.field("unknown", summary.rows.unknown);
+  });
+  json.key("cache").object([&] {
+    write_hit_rates(json, summary.overall.cache);
+    write_server_hits(json.key("server"), summary.server.whole.hits);
+    json.field("server_reason", unless_empty(summary.server.whole.hits.reason));
+    write_shortfalls(json.key("shortfall"), summary.shortfalls);
+  });
+  json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
+  if (run.tool) return;
+  json.key("client").object([&] {
+    if (const auto& [shards, skew] = run.info.merged; shards > 0) {
+      json.field("shards", shards);
+      json.field("start_skew_ms", skew ? std::optional(to_ms(*skew)) : std::nullopt);
+    }
+    json.field("resent", summary.resent);
+    json.field("estimated", summary.estimated);
+    json.field("shared_first_reads", summary.shared_first_reads);
+  });
+}
+
+void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& summary) {
+  const RunInfo& info = run.info;
+  json.field("was_cancelled", summary.verdict.partial);
+  json.key("error_summary").objects(summary.errors, [&](const ErrorGroup& group) {
+    write_failure(json.key("error_details"), group.example);
+    json.field("count", group.count);
+  });
+  write_start_and_end(json, run.window());
+  if (run.tool) return;
+  write_options(json.key("input_config"), info);
+  json.key("run_info").object([&] {
+    json.field("benchmark_id", info.id);
+    json.field("random_seed", info.seed);
+    json.field("trace", info.trace.name);
+    json.field("trace_sha256", info.trace.sha256);
+  });
+  const auto write_coverage = [&] {
+    json.field("phase_name", "profiling");
+    json.field("expected_duration_seconds", to_seconds(info.selected.duration));
+    json.field("required_ratio", info.rules.min_coverage);
+    json.field("ttft_ratio", summary.coverage.ttft);
+    json.field("inter_token_latency_ratio", summary.coverage.itl);
+  };
+  const auto submission = judge_submission(run, summary);
+  json.key("metadata").object([&] {
+    if (!info.aiperf.decide_exit || (submission && submission->coverage_applies)) {
+      json.key("metric_duration_coverage").array([&] { json.object(write_coverage); });
+    }
+    if (!submission) return;
+    json.field("scenario", info.aiperf.scenario);
+    json.field("submission_valid", submission->invalid_reasons.empty());
+    json.field("submission_invalid_reasons", submission->invalid_reasons);
+  });
+}
+
+std::string csv_label(const Naming& name) {
+  return name.unit == "requests" ? std::string(name.label)
+                                 : fmt::format("{} ({})", name.label, name.unit);
+}
+
+}  // namespace
+
+void write_figures_by_kind(JsonWriter& json, const Summary& summary) {
+  write_figures(json, summary.overall.figures);
+  json.key("by_kind").object([&] {
+    for (const Group& group : summary.kinds) {
+      json.key(group.kind).object([&] {
+        write_figures(json, group.figures);
+        json.key("cache").object([&] { write_hit_rates(json, group.cache); });
+      });
+    }
+  });
+}
+
+void write_offered(JsonWriter& json, const OfferedLoad& offered) {
+  json.object([&] {
+    json.field("rps", offered.requests);
+    json.field("input_tps", offered.input_tokens);
+    json.field("output_tps", offered.output_tokens);
+  });
+}
+
+void write_summary(JsonWriter& json, const RunData& run, const Summary& summary) {
+  json.field("replay_version", run.tool ? version() : run.info.replay_version);
+  json.field("schema_version", "1.4");
+  json.field("benchmark_id", unless_empty(run.info.id));
+  write_our_keys(json, run, summary);
+  write_figures_by_kind(json, summary);
+  write_server_figures(json.key("server"), run, summary.server);
+  write_aiperf_context(json, run, summary);
+}
+
+std::string summary_json(const RunData& run, const Summary& summary) {
+  return json_document([&](JsonWriter& json) { write_summary(json, run, summary); });
+}
+
+std::string summary_csv(const Summary& summary) {
+  std::vector<Figure> figures = summary.overall.figures.all;
+  std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
+  std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
+  std::string scalars = "Metric,Value\n";
+  for (const auto& [name, value] : figures) {
+    const auto* values = std::get_if<Distribution>(&value);
+    if (values == nullptr) {
+      scalars += fmt::format("{},{:.2f}\n", csv_label(name), std::get<double>(value));
+      continue;
+    }
+    distributions += fmt::format("{},{:.2f},{:.2f},{:.2f},{},{:.2f},{:.2f}\n", csv_label(name),
+                                 values->mean, values->min, values->max,
+                                 values->count > 0 ? fmt::format("{:.2f}", values->sum) : "",
+                                 fmt::join(values->percentiles, ","), values->deviation);
+  }
+  return distributions + '\n' + scalars;
+}
+
+void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write) {
+  std::string text;
+  JsonWriter json(text, JsonWriter::Layout::indented);
+  const auto write_slice = [&](const Slice& slice) {
+    json.object([&] {
+      json.field("start_ns", slice.time.from);
+      json.field("end_ns", slice.time.to);
+      if (!slice.complete) json.field("is_complete", false);
+      write_figures(json, slice.figures);
+    });
+    if (text.size() < limits::mebibyte) return;
+    write(text);
+    text.clear();
+  };
+  json.object([&] {
+    json.field("replay_version", run.tool ? version() : run.info.replay_version);
+    json.key("timeslices").array([&] {
+      for_each_slice(run, run.info.slice_duration, write_slice);
+    });
+    if (!run.tool) write_options(json.key("input_config"), run.info);
+  });
+  write(text + '\n');
+}
+
+}  // namespace replay

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "stats/breakdown.hpp"
+#include "stats/summary.hpp"
+
+// The results in AIPerf's files, with its names and units, and our own keys beside them.
+
+namespace replay {
+
+// These write fields into an open object.
+void write_statistics(JsonWriter& json, const Distribution& values, int lowest_rank);
+void write_start_and_end(JsonWriter& json, Span window);
+void write_distribution(JsonWriter& json, const Distribution& values);
+void write_summary(JsonWriter& json, const RunData& run, const Summary& summary);
+void write_figures_by_kind(JsonWriter& json, const Summary& summary);
+
+void write_offered(JsonWriter& json, const OfferedLoad& offered);
+
+std::string summary_json(const RunData& run, const Summary& summary);
+std::string summary_csv(const Summary& summary);
+/// Gives `write` the file a piece at a time.
+void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write);
+
+}  // namespace replay

@@ -1,0 +1,122 @@
+#include <array>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "page_assets.hpp"
+#include "record/folder.hpp"
+#include "report/page/page.hpp"
+#include "report/page/svg.hpp"
+
+namespace replay {
+namespace {
+
+std::string_view class_of(Tone tone) {
+  constexpr auto names = std::to_array<std::string_view>({"", "good", "bad", "warning", "faint"});
+  return names.at(static_cast<size_t>(tone));
+}
+
+std::string element(std::string_view tag, std::string_view classes, std::string_view html) {
+  classes = trim(classes);
+  return classes.empty() ? fmt::format("<{0}>{1}</{0}>", tag, html)
+                         : fmt::format(R"(<{0} class="{1}">{2}</{0}>)", tag, classes, html);
+}
+
+std::string html_of(const Banner& banner) {
+  return element("p", fmt::format("banner {}", class_of(banner.tone)),
+                 element("b", "", escape_html(banner.word)) + ' ' +
+                     element("span", "", escape_html(banner.text)));
+}
+
+std::string html_of(const Tiles& tiles) {
+  std::string html;
+  for (const auto& [label, value, unit] : tiles) {
+    html += element(
+        "div", "",
+        element("dt", "", escape_html(label)) +
+            element("dd", "", escape_html(value) + ' ' + element("small", "", escape_html(unit))));
+  }
+  return element("dl", "tiles", html);
+}
+
+std::string html_of(const Note& note) {
+  return element("p", fmt::format("note {}", class_of(note.tone)), escape_html(note.text));
+}
+
+std::string html_of(const Code& code) { return element("pre", "", escape_html(code.text)); }
+
+std::string html_of(const Row& row, size_t text_columns) {
+  constexpr size_t short_text = 28;  // Longer text may wrap.
+  std::string html;
+  for (size_t i = 0; i < row.size(); ++i) {
+    const Cell& cell = row[i];
+    const char* flow =
+        i >= text_columns ? "" : (cell.text.size() > short_text ? "text long" : "text");
+    const Tone tone = cell.text == "n/a" ? Tone::faint : cell.tone;
+    html += element("td", fmt::format("{} {}", flow, class_of(tone)),
+                    escape_html(cell.text) + (cell.whisker ? draw_whisker(*cell.whisker) : ""));
+  }
+  return element("tr", "", html) + '\n';
+}
+
+std::string html_of(const Grid& grid) {
+  std::string head;
+  for (size_t i = 0; i < grid.heading.size(); ++i) {
+    head += element("th", i < grid.text_columns ? "text" : "", escape_html(grid.heading[i]));
+  }
+  std::string body;
+  for (const Row& row : grid.rows) body += html_of(row, grid.text_columns);
+  const std::string table =
+      element("div", "table",
+              element("table", head.empty() ? "facts" : "",
+                      (head.empty() ? "" : element("thead", "", element("tr", "", head))) +
+                          element("tbody", "", body)));
+  if (grid.collapsed)
+    return element("details", "", element("summary", "", escape_html(grid.caption)) + table);
+  return (grid.caption.empty() ? "" : element("h3", "", escape_html(grid.caption))) + table;
+}
+
+std::string html_of(const Charts& charts) { return element("div", "charts", draw_charts(charts)); }
+
+/// In one pass, so that no value is ever read as a placeholder.
+std::string fill_in(std::string_view pattern,
+                    const std::map<std::string_view, std::string_view>& values) {
+  std::string text;
+  for (size_t open = 0; (open = pattern.find("{{")) != std::string_view::npos;) {
+    const size_t close = pattern.find("}}", open);
+    text.append(pattern.substr(0, open))
+        .append(values.at(pattern.substr(open + 2, close - open - 2)));
+    pattern.remove_prefix(close + 2);
+  }
+  return text.append(pattern);
+}
+
+}  // namespace
+
+std::string to_html(const Page& page) {
+  std::string links;
+  std::string body;
+  size_t number = 0;
+  for (const Section& section : page.sections) {
+    if (section.parts.empty()) continue;
+    body += fmt::format("<section id=\"part-{}\">\n", ++number);
+    if (!section.title.empty()) {
+      links += fmt::format(R"(<a href="#part-{}">{}</a>)", number, escape_html(section.title));
+      body += element("h2", "", escape_html(section.title));
+    }
+    for (const Part& part : section.parts) {
+      body += std::visit([](const auto& content) { return html_of(content); }, part) + '\n';
+    }
+    body += "</section>\n";
+  }
+  return fill_in(assets::page_html, {{"signature", page_signature},
+                                     {"title", escape_html(page.title)},
+                                     {"subtitle", escape_html(page.subtitle)},
+                                     {"links", links},
+                                     {"body", body},
+                                     {"style", assets::page_css},
+                                     {"script", assets::page_js}});
+}
+
+}  // namespace replay

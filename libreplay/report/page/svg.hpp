@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "report/page/page.hpp"
+
+namespace replay {
+
+/// A figure for each chart: its title, legend and drawing, and the values that the script shows on
+/// hover.
+std::string draw_charts(const Charts& charts);
+
+std::string draw_whisker(const Whisker& whisker);
+
+}  // namespace replay

@@ -1,0 +1,185 @@
+#include "report/run_page.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "report/console.hpp"
+#include "report/trace_report.hpp"
+#include "stats/differences.hpp"
+
+namespace replay {
+namespace {
+
+Banner banner_of(const Result& result) {
+  const Verdict& verdict = result.summary.verdict;
+  std::vector<std::string> failed;
+  for (const Check& check : verdict.checks) {
+    if (!check.passed) failed.push_back(check.name);
+  }
+  std::string text = fmt::format("{} in {}.", describe_rows(result.summary.rows),
+                                 format_duration(result.run.window().length()));
+  if (!failed.empty()) text += fmt::format(" Failed: {}.", join(failed, ", "));
+  if (!verdict.warnings.empty())
+    text +=
+        fmt::format(" See the {} below.", verdict.warnings.size() == 1 ? "warning" : "warnings");
+  return {verdict.is_valid() ? Tone::good : Tone::bad, verdict_word(result.run, verdict), text};
+}
+
+Tiles tiles_of(const Result& result, bool with_goodput) {
+  const Figures& figures = result.summary.overall.figures;
+  Tiles tiles;
+  const auto add = [&](std::string label, std::optional<double> value, const char* unit) {
+    tiles.push_back({std::move(label), format_known(value), value ? unit : ""});
+  };
+  add("Throughput", figures.scalar(total::request_rate), "req/s");
+  if (with_goodput) add("Goodput", figures.scalar(total::goodput), "req/s");
+  add("Output", figures.scalar(total::output_rate), "tok/s");
+  add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
+  add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
+  add("ITL p50", figures.percentile(Metric::itl, 50), "ms");
+  const auto reported = result.summary.overall.cache.reported;
+  tiles.push_back({"Cache hits",
+                   format_share(reported ? reported : result.summary.server.whole.hits.overall),
+                   ""});
+  return tiles;
+}
+
+/// In UTC, so that a report is the same wherever it is rebuilt.
+std::string utc_time(Nanos unix_time) {
+  const auto days = std::chrono::floor<std::chrono::days>(unix_time);
+  const std::chrono::year_month_day date{std::chrono::sys_days(days)};
+  return fmt::format("{}-{:02}-{:02} {:02}:{:02} UTC", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+                     (unix_time - days) / 1h, unix_time % 1h / 1min);
+}
+
+std::vector<Row> facts_of(const Result& result) {
+  const RunInfo& info = result.run.info;
+  const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
+  std::vector<Row> rows{{"Trace", or_unknown(info.trace.name)},
+                        {"Model", or_unknown(info.body.model)}};
+  if (!result.run.tool) {
+    rows.insert(rows.begin() + 1,
+                {{"sha256", describe_pin(info.trace)}, {"Rows", describe_load(info.selected)}});
+    rows.insert(rows.end(),
+                {{"Server", join(info.urls, ", ") + (info.server.is_stub ? " (the stub)" : "")},
+                 {"Requests", describe_pacing(info)},
+                 {"Seed", std::to_string(info.seed)}});
+  }
+  if (!info.shaped.changes.empty()) rows.push_back({"Shaping", join(info.shaped.changes, "; ")});
+  rows.push_back(
+      {"Measured by", fmt::format("{}, {}", client_of(result.run), utc_time(info.start))});
+  return rows;
+}
+
+std::vector<Row> verdict_rows(const Result& result) {
+  std::vector<Row> rows;
+  for (const Check& check : result.summary.verdict.checks) {
+    if (check.passed) {
+      rows.push_back(
+          {check.name, check.observed ? Cell("passed", Tone::good) : Cell("n/a"), check.detail});
+    } else {
+      rows.push_back(
+          {check.name, {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
+    }
+  }
+  return rows;
+}
+
+}  // namespace
+
+bool has_goodput(const Results& results) {
+  return std::ranges::any_of(results,
+                             [](const Result& result) { return !result.summary.slos.empty(); });
+}
+
+std::vector<Row> first_rows(std::vector<Row> rows) {
+  constexpr size_t most = 50;
+  if (rows.size() <= most) return rows;
+  Row rest(rows.front().size(), "");
+  rest.front() = {fmt::format("and {} more", format_count(rows.size() - most)), Tone::faint};
+  rows.resize(most);
+  rows.push_back(rest);
+  return rows;
+}
+
+Section headline_section(const Results& results) {
+  const bool with_goodput = has_goodput(results);
+  Section section;
+  if (results.size() == 1) {
+    section.parts = {banner_of(results.front()), tiles_of(results.front(), with_goodput)};
+    const Summary& summary = results.front().summary;
+    if (!summary.verdict.is_valid() && !summary.errors.empty()) {
+      const auto& [example, line, count] = summary.errors.front();
+      section.parts.emplace_back(
+          Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
+                           describe_cause(example), printable(example.message, 300)),
+               Tone::bad});
+    }
+  } else {
+    Grid grid{.heading = {"Verdict"}};
+    for (const Tile& tile : tiles_of(results.front(), with_goodput))
+      grid.heading.push_back(tile.label);
+    section.add(grid_of_runs(results, grid, [&](const Result& result) {
+      const Banner banner = banner_of(result);
+      Row row{Cell(banner.word, banner.tone)};
+      for (const Tile& tile : tiles_of(result, with_goodput))
+        row.emplace_back(std::string(trim(tile.value + ' ' + tile.unit)));
+      return std::vector<Row>{row};
+    }));
+  }
+  if (std::ranges::any_of(results,
+                          [](const Result& result) { return result.run.info.server.is_stub; })) {
+    section.parts.emplace_back(
+        Note{"A dry run against the stub measures no model.", Tone::warning});
+  }
+  return section;
+}
+
+Section verdict_section(const Results& results) {
+  Section section{"Verdict"};
+  section.add(grid_of_runs(results, {.text_columns = 3}, verdict_rows));
+  for (const Result& result : results) {
+    for (const std::string& warning : result.summary.verdict.warnings) {
+      section.parts.emplace_back(
+          Note{(results.size() > 1 ? result.label + ": " : "") + warning, Tone::warning});
+    }
+  }
+  return section;
+}
+
+Section setup_section(const Results& results) {
+  Section section{"What was run"};
+  section.add(grid_of_runs(results, {.text_columns = 2}, facts_of));
+  for (const Result& result : results) {
+    if (result.run.info.command.empty()) continue;
+    section.parts.emplace_back(Note{
+        fmt::format("To repeat {} with a fresh seed:", results.size() > 1 ? result.label : "it")});
+    section.parts.emplace_back(Code{result.run.info.command});
+  }
+  return section;
+}
+
+Page run_page(const Results& results) {
+  Page page{.sections = {headline_section(results), verdict_section(results),
+                         setup_section(results), load_section(results), kinds_section(results),
+                         cache_section(results), time_section(results), requests_section(results),
+                         client_section(results)}};
+  if (results.size() > 1) {
+    std::vector<std::string> labels(results.size());
+    std::ranges::transform(results, labels.begin(), &Result::label);
+    page.title = count_of(results.size(), "run");
+    page.subtitle = "Runs: " + printable(join(labels, ", "), 400);
+    return page;
+  }
+  const RunInfo& info = results.front().run.info;
+  page.title = info.trace.name.empty() ? "A replay" : fs::path(info.trace.name).filename().string();
+  if (!info.body.model.empty()) page.title += " on " + printable(info.body.model, 100);
+  page.subtitle =
+      fmt::format("Measured by {}, {}", client_of(results.front().run), utc_time(info.start));
+  return page;
+}
+
+}  // namespace replay

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "report/page/page.hpp"
+#include "stats/result.hpp"
+
+namespace replay {
+
+/// The report of one run or, with a line a run in each panel, of several.
+Page run_page(const Results& results);
+
+// Its sections, in their order.
+Section headline_section(const Results& results);
+Section verdict_section(const Results& results);
+Section setup_section(const Results& results);
+Section load_section(const Results& results);
+Section kinds_section(const Results& results);
+Section cache_section(const Results& results);
+Section time_section(const Results& results);
+Section requests_section(const Results& results);
+Section client_section(const Results& results);
+
+/// Adds `rows_of(result)` to `grid` for each run, after a column of their labels if there are
+/// several.
+Grid grid_of_runs(const Results& results, Grid grid, const auto& rows_of) {
+  const bool several = results.size() > 1;
+  if (several) ++grid.text_columns;
+  if (several && !grid.heading.empty()) grid.heading.insert(grid.heading.begin(), "Run");
+  for (const Result& result : results) {
+    std::string label = result.label;
+    for (Row& row : rows_of(result)) {
+      if (several) row.emplace(row.begin(), std::exchange(label, ""));
+      grid.rows.push_back(std::move(row));
+    }
+  }
+  return grid;
+}
+
+/// Gives `chart` the `lines_of(result)` of one run, or the first of them for each of several.
+Chart chart_of_runs(const Results& results, Chart chart, const auto& lines_of) {
+  for (size_t run = 0; run < results.size(); ++run) {
+    std::vector<Line> lines = lines_of(results[run]);
+    if (results.size() > 1) lines = {{results[run].label, lines.front().points, run}};
+    for (Line& line : lines) chart.add(std::move(line));
+  }
+  return chart;
+}
+
+/// Whether any run has objectives, and so a goodput.
+bool has_goodput(const Results& results);
+
+/// The first 50 rows, and one that counts the rest.
+std::vector<Row> first_rows(std::vector<Row> rows);
+
+/// The hit rate, in percent, against the capacity.
+Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);
+
+}  // namespace replay

@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "report/console.hpp"
+#include "report/run_page.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::array shown_ranks{50, 90, 99};
+
+Row spread_row(std::string label, const std::optional<Distribution>& values) {
+  Row row{Cell(std::move(label))};
+  for (const int rank : shown_ranks)
+    row.emplace_back(values ? format_number(values->percentile(rank)) : "n/a");
+  row.emplace_back(values ? format_number(values->max) : "n/a");
+  return row;
+}
+
+std::vector<Row> load_rows(const Result& result) {
+  const Figures& figures = result.summary.overall.figures;
+  const OfferedLoad& offered = result.breakdown.offered;
+  const auto row = [&](const char* label, std::optional<double> asked, const Naming& name) {
+    return Row{label, format_known(asked), format_known(figures.scalar(name))};
+  };
+  return {row("Requests/s", offered.requests, total::request_rate),
+          row("Input tokens/s", offered.input_tokens, total::input_rate),
+          row("Output tokens/s", offered.output_tokens, total::output_rate)};
+}
+
+std::vector<Row> latency_rows(const Result& result) {
+  if (result.summary.rows.succeeded == 0) return {spread_row("No request succeeded", std::nullopt)};
+  std::vector<Row> rows;
+  const auto add = [&](const char* label, Metric metric) {
+    rows.push_back(spread_row(label, result.summary.overall.figures.distribution(naming(metric))));
+  };
+  add("TTFT, from the send", Metric::ttft);
+  if (!result.run.tool) add("TTFT, from the due time", Metric::ttft_from_due);
+  add(result.summary.estimated > 0 ? "ITL (estimated)" : "ITL", Metric::itl);
+  add("Latency, from the send", Metric::latency);
+  if (!result.run.tool) add("Latency, from the due time", Metric::latency_from_due);
+  return rows;
+}
+
+std::vector<Row> slo_rows(const Result& result) {
+  std::vector<Row> rows;
+  for (const SloResult& found : result.summary.slos) {
+    Cell observed(found.slo.rank ? "n/a" : "");
+    if (found.observed) {
+      observed = {std::isinf(*found.observed) ? "no reply" : format_number(*found.observed) + " ms",
+                  found.holds() ? Tone::good : Tone::bad};
+    }
+    rows.push_back(
+        {found.slo.subject(), found.slo.bound(), observed,
+         format_share(ratio(static_cast<double>(found.met), static_cast<double>(found.rows)))});
+  }
+  return rows;
+}
+
+std::vector<Row> kind_rows(const Result& result, bool with_goodput) {
+  std::vector<Row> rows;
+  for (const auto& [kind, figures, cache] : result.summary.kinds) {
+    const auto errors = static_cast<uint64_t>(figures.scalar(total::errors).value_or(0));
+    Row row{kind, format_count(static_cast<uint64_t>(figures.scalar(total::requests).value_or(0))),
+            format_count(errors)};
+    for (const int rank : shown_ranks)
+      row.emplace_back(format_known(figures.percentile(Metric::ttft, rank)));
+    for (const Metric metric : {Metric::itl, Metric::latency}) {
+      for (const int rank : {50, 99})
+        row.emplace_back(format_known(figures.percentile(metric, rank)));
+    }
+    row.insert(row.end(), {format_share(cache.ideal), format_share(cache.reported)});
+    if (with_goodput) row.emplace_back(format_known(figures.scalar(total::goodput)));
+    rows.push_back(std::move(row));
+  }
+  return first_rows(std::move(rows));
+}
+
+std::vector<Row> length_rows(const Result& result) {
+  std::vector<Row> rows;
+  for (const LengthBand& band : result.breakdown.by_length) {
+    Row row = spread_row(
+        fmt::format("{} to {}", format_count(band.from), format_count(band.to - 1)), band.ttft);
+    row.emplace(row.begin() + 1, format_count(band.ttft.count));
+    row.emplace_back(format_share(band.hit_rate));
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Chart length_chart(const Results& results, int rank) {
+  const Chart chart{fmt::format("TTFT p{} by prompt length", rank), "ms", Axis::tokens,
+                    "prompt tokens, up to"};
+  return chart_of_runs(results, chart, [&](const Result& result) {
+    Line line{fmt::format("p{}", rank), {}, rank == 50 ? 0U : 2U};
+    for (const LengthBand& band : result.breakdown.by_length) {
+      line.points.push_back({static_cast<double>(band.to), band.ttft.percentile(rank)});
+    }
+    return std::vector{line};
+  });
+}
+
+std::vector<Row> error_rows(const Result& result) {
+  std::vector<Row> rows;
+  rows.reserve(result.summary.errors.size());
+  for (const auto& [example, line, count] : result.summary.errors) {
+    rows.push_back({describe_cause(example), printable(example.message, 500),
+                    line > 0 ? std::to_string(line) : "n/a", format_count(count)});
+  }
+  return first_rows(std::move(rows));
+}
+
+std::vector<Row> slowest_rows(const Result& result) {
+  std::vector<Row> rows;
+  for (const Record* record : result.breakdown.slowest) {
+    Row row{record->trace_line > 0 ? std::to_string(record->trace_line) : "n/a", record->kind,
+            format_clock(record->start - result.run.info.start)};
+    for (const Metric metric :
+         {Metric::input_tokens, Metric::usage_cached, Metric::output_tokens}) {
+      const auto tokens = record->metrics[metric];
+      row.emplace_back(tokens ? format_count(static_cast<uint64_t>(std::clamp(*tokens, 0.0, 1e18)))
+                              : "n/a");
+    }
+    for (const Metric metric : {Metric::concurrency_wait, Metric::ttft, Metric::latency})
+      row.emplace_back(format_known(record->metrics[metric]));
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+}  // namespace
+
+Section load_section(const Results& results) {
+  Section section{"Load and latency"};
+  section.add(grid_of_runs(results, {.heading = {"Load", "Offered", "Achieved"}}, load_rows));
+  section.parts.emplace_back(
+      Note{"Offered is over the schedule. Achieved counts successes, over the schedule and the "
+           "wait for the last replies."});
+  section.add(
+      grid_of_runs(results, {.heading = {"Time in ms", "p50", "p90", "p99", "max"}}, latency_rows));
+  section.add(grid_of_runs(
+      results, {"Objectives", {"Metric", "Limit", "Observed", "Rows within it"}, {}, 2}, slo_rows));
+  for (const Result& result : results) {
+    if (result.summary.slos.empty()) continue;
+    section.parts.emplace_back(
+        Note{fmt::format("Goodput{} is {}.", results.size() > 1 ? " of " + result.label : "",
+                         describe_goodput(result.summary)),
+             Tone::plain});
+  }
+  return section;
+}
+
+Section kinds_section(const Results& results) {
+  Section section{"By kind and length"};
+  Grid kinds{"Each kind, with times in ms",
+             {"Kind", "Succeeded", "Failed", "TTFT p50", "TTFT p90", "TTFT p99", "ITL p50",
+              "ITL p99", "Latency p50", "Latency p99", "Ideal hits", "Hits"}};
+  const bool with_goodput = has_goodput(results);
+  if (with_goodput) kinds.heading.emplace_back("Goodput");
+  section.add(grid_of_runs(results, kinds,
+                           [&](const Result& result) { return kind_rows(result, with_goodput); }));
+  section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
+  section.add(grid_of_runs(results,
+                           {"TTFT by prompt length, in ms",
+                            {"Prompt tokens", "Requests", "p50", "p90", "p99", "max", "Hits"},
+                            {},
+                            1,
+                            results.size() > 1},
+                           length_rows));
+  return section;
+}
+
+Section requests_section(const Results& results) {
+  Section section{"Errors and slowest requests"};
+  section.add(grid_of_runs(
+      results, {"Errors by cause", {"Cause", "First message", "Its trace line", "Requests"}, {}, 2},
+      error_rows));
+  if (section.parts.empty()) section.parts.emplace_back(Note{"No request ended in an error."});
+  section.add(grid_of_runs(results,
+                           {"The longest waits for a first token, in ms",
+                            {"Trace line", "Kind", "Sent at", "Input", "Cached", "Output",
+                             "At the cap", "TTFT", "Latency"},
+                            {},
+                            2,
+                            results.size() > 1},
+                           slowest_rows));
+  return section;
+}
+
+Section client_section(const Results& results) {
+  Section section{"The client"};
+  section.add(grid_of_runs(
+      results, {.heading = {"Time in ms", "p50", "p90", "p99", "max"}}, [](const Result& result) {
+        const auto row = [&](const char* label, Metric metric) {
+          return spread_row(label, result.summary.overall.figures.distribution(naming(metric)));
+        };
+        if (result.run.tool) return std::vector<Row>();
+        std::vector rows{row("Late against the schedule", Metric::lateness),
+                         row("First token left unread", Metric::read_delay),
+                         row("Held back by the cap", Metric::concurrency_wait)};
+        if (result.run.info.appends_history)
+          rows.push_back(row("Held back by the turn before", Metric::turn_wait));
+        return rows;
+      }));
+  for (const Result& result : results) {
+    const Summary& summary = result.summary;
+    const std::string text =
+        result.run.tool ? "Another tool's records do not say how exact it was."
+                        : fmt::format(
+                              "Requests resent: {}. With estimated token counts: {}. Whose first "
+                              "token shared a read with later ones: {}.",
+                              format_count(summary.resent), format_count(summary.estimated),
+                              format_count(summary.shared_first_reads));
+    section.parts.emplace_back(Note{(results.size() > 1 ? result.label + ": " : "") + text});
+    if (result.run.info.merged.shards > 0)
+      section.parts.emplace_back(Note{describe_merge(result.run.info.merged)});
+  }
+  return section;
+}
+
+}  // namespace replay

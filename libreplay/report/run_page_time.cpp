@@ -1,0 +1,206 @@
+#include <algorithm>
+#include <functional>
+
+#include <fmt/format.h>
+
+#include "report/run_page.hpp"
+
+namespace replay {
+namespace {
+
+using Value = std::optional<double>;
+
+/// A line's name, and how it follows from a window of ours or from one of the server's.
+template <typename Source>
+struct Plot {
+  std::string name;
+  std::function<Value(const Source&)> value;
+  bool dashed = false;
+};
+
+Plot<Window> scalar_plot(std::string name, const Naming& figure) {
+  return {std::move(name),
+          [&figure](const Window& window) { return window.figures.scalar(figure); }};
+}
+
+Plot<Window> rank_plot(Metric metric, int rank) {
+  return {fmt::format("p{}", rank),
+          [=](const Window& window) { return window.figures.percentile(metric, rank); }};
+}
+
+Value mean_in_flight(const Window& window) {
+  const auto level = window.figures.distribution(total::concurrency);
+  return level ? Value(level->mean) : std::nullopt;
+}
+
+Value failures_a_second(const Window& window) {
+  return ratio(window.figures.scalar(total::errors).value_or(0), to_seconds(window.length));
+}
+
+Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerActivity::* member,
+                                double scale = 1) {
+  return {std::move(name), [=](const ServerActivity& window) {
+            return window.*member ? Value((window.*member)->mean * scale) : std::nullopt;
+          }};
+}
+
+Plot<ServerActivity> rate_plot(std::string name, Value ServerActivity::* member) {
+  return {std::move(name), [=](const ServerActivity& window) {
+            return window.*member ? ratio(*(window.*member), to_seconds(window.time.length()))
+                                  : std::nullopt;
+          }};
+}
+
+Plot<ServerActivity> tier_plot(std::string name, Value ServerHits::* tier) {
+  return {std::move(name),
+          [=](const ServerActivity& window) { return in_percent(window.hits.*tier); }};
+}
+
+/// A last window of under half the width would show its few requests as a spike.
+std::vector<Point> points_of(const Result& result, const Plot<Window>& plot) {
+  std::vector<Point> points;
+  for (const Window& window : result.breakdown.windows) {
+    if (points.size() > 1 && 2 * window.length < result.breakdown.window_width) break;
+    points.push_back({to_seconds(window.start), plot.value(window)});
+  }
+  return points;
+}
+
+std::vector<Point> points_of(const Result& result, const Plot<ServerActivity>& plot) {
+  const std::vector<ServerActivity>& windows = result.summary.server.windows;
+  std::vector<Point> points;
+  for (const ServerActivity& window : windows) {
+    if (points.size() > 1 && 2 * window.time.length() < windows.front().time.length()) break;
+    points.push_back({to_seconds(window.time.from - result.run.info.start), plot.value(window)});
+  }
+  return points;
+}
+
+/// With several runs only the first plot is drawn, and the title says which that is.
+template <typename Source>
+Chart panel(const Results& results, std::string title, std::string unit,
+            const std::vector<Plot<Source>>& plots, bool in_markdown = false) {
+  if (results.size() > 1 && plots.size() > 1) title += ", " + plots.front().name;
+  const Chart chart{.title = title,
+                    .unit = std::move(unit),
+                    .x_label = "time into the run",
+                    .in_markdown = in_markdown};
+  return chart_of_runs(results, chart, [&](const Result& result) {
+    constexpr size_t grey = 7;
+    std::vector<Line> lines;
+    lines.reserve(plots.size());
+    for (const Plot<Source>& plot : plots)
+      lines.push_back(
+          {plot.name, points_of(result, plot), plot.dashed ? grey : lines.size(), plot.dashed});
+    return lines;
+  });
+}
+
+Charts client_panels(const Results& results) {
+  const auto spread = [&](Metric metric) {
+    std::vector plots{rank_plot(metric, 50), rank_plot(metric, 90), rank_plot(metric, 99)};
+    if (results.size() > 1) std::swap(plots[0], plots[1]);
+    return plots;
+  };
+  std::vector rates{scalar_plot("succeeded", total::request_rate)};
+  if (has_goodput(results)) rates.push_back(scalar_plot("met the objectives", total::goodput));
+  rates.push_back({"offered", &Window::offered_rate, true});
+  Charts charts{
+      panel(results, "Requests", "req/s", rates),
+      panel<Window>(results, "In flight", "requests", {{"mean", mean_in_flight}}),
+      panel<Window>(results, "Input", "tok/s", {scalar_plot("input", total::input_rate)}),
+      panel<Window>(results, "Output", "tok/s", {scalar_plot("output", total::output_rate)}, true),
+      panel(results, "TTFT", "ms", spread(Metric::ttft), true),
+      panel(results, "ITL", "ms", spread(Metric::itl)),
+      panel(results, "Latency", "ms", spread(Metric::latency)),
+      panel<Window>(results, "Prompt cache hits", "%",
+                    {scalar_plot("reported", total::cache_read)})};
+  if (std::ranges::any_of(results,
+                          [](const Result& result) { return result.summary.rows.failed > 0; })) {
+    charts.insert(charts.begin() + 1,
+                  panel<Window>(results, "Errors", "req/s", {{"failed", failures_a_second}}, true));
+    if (results.size() == 1 && !charts[1].lines.empty())
+      charts[1].lines.front().colour = 4;  // Red.
+  }
+  return charts;
+}
+
+Charts server_panels(const Results& results) {
+  using Activity = ServerActivity;
+  Charts charts{
+      panel<Activity>(
+          results, "Server: hits by tier", "%",
+          {tier_plot("overall", &ServerHits::overall), tier_plot("GPU", &ServerHits::gpu),
+           tier_plot("CPU", &ServerHits::cpu), tier_plot("disk", &ServerHits::disk),
+           tier_plot("external", &ServerHits::external)}),
+      panel<Activity>(results, "Server: cache traffic", "tok/s",
+                      {rate_plot("evicted", &Activity::evicted_tokens),
+                       rate_plot("loaded back", &Activity::loaded_back_tokens)}),
+      panel<Activity>(results, "Server: memory in use", "%",
+                      {level_plot("KV cache", &Activity::kv_usage, 100),
+                       level_plot("host cache", &Activity::host_cache_usage, 100)}),
+      panel<Activity>(
+          results, "Server: queue", "requests",
+          {level_plot("waiting", &Activity::waiting), level_plot("running", &Activity::running)}),
+      panel<Activity>(results, "GPU power", "W", {level_plot("all GPUs", &Activity::power_w)})};
+  if (results.size() == 1) {  // A tier that never hit is most likely not there.
+    std::erase_if(charts.front().lines, [](const Line& line) {
+      return line.colour > 0 && Chart{.lines = {line}}.highest() == 0;
+    });
+  }
+  return charts;
+}
+
+Grid window_table(const Result& result, bool several) {
+  Grid grid{
+      fmt::format("The windows of {}{} as a table", format_duration(result.breakdown.window_width),
+                  several ? " of " + result.label : ""),
+      {"Start (m:ss)", "Requests", "Errors", "RPS", "Input tok/s", "Output tok/s", "In-flight",
+       "TTFT p50", "TTFT p90", "TTFT p99", "ITL p50", "ITL p90", "Hit"},
+      {},
+      1,
+      true};
+  for (const Window& window : result.breakdown.windows) {
+    if (window.is_empty) continue;
+    const Figures& figures = window.figures;
+    const auto count = [&](const Naming& name) {
+      return format_count(static_cast<uint64_t>(figures.scalar(name).value_or(0)));
+    };
+    Row row{format_clock(window.start) + (window.partial ? "*" : ""), count(total::requests),
+            count(total::errors)};
+    for (const Value value :
+         {figures.scalar(total::request_rate), figures.scalar(total::input_rate),
+          figures.scalar(total::output_rate), mean_in_flight(window),
+          figures.percentile(Metric::ttft, 50), figures.percentile(Metric::ttft, 90),
+          figures.percentile(Metric::ttft, 99), figures.percentile(Metric::itl, 50),
+          figures.percentile(Metric::itl, 90)}) {
+      row.emplace_back(format_known(value));
+    }
+    const Value hits = figures.scalar(total::cache_read);
+    row.emplace_back(hits ? format_percent(*hits / 100) : "n/a");
+    grid.rows.push_back(std::move(row));
+  }
+  return grid;
+}
+
+}  // namespace
+
+Section time_section(const Results& results) {
+  Section section{"Over time"};
+  Charts charts = client_panels(results);
+  std::ranges::move(server_panels(results), std::back_inserter(charts));
+  if (results.size() == 1 && results.front().summary.rows.succeeded == 0) {
+    std::erase_if(charts, [](const Chart& chart) { return chart.highest() == 0; });
+  }
+  section.add(std::move(charts));
+  if (section.parts.empty()) return section;
+  section.parts.emplace_back(
+      Note{"A request counts, with all its tokens and times, in the window in which it started. "
+           "The table has "
+           "times in ms, leaves out windows in which none started, and marks with * one that the "
+           "end cut short."});
+  for (const Result& result : results) section.add(window_table(result, results.size() > 1));
+  return section;
+}
+
+}  // namespace replay

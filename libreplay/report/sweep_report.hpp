@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "base/terminal.hpp"
+#include "report/page/page.hpp"
+#include "stats/sweep.hpp"
+
+namespace replay {
+
+std::string sweep_text(const Sweep& sweep, Palette palette);
+std::string sweep_json(const Sweep& sweep);
+Page sweep_page(const Sweep& sweep);
+
+}  // namespace replay
