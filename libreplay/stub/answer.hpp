@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/units.hpp"
+#include "stub/options.hpp"
+
+namespace replay {
+
+/// A whole HTTP response.
+std::string plain_response(int status, std::string_view body,
+                           std::string_view content_type = "application/json");
+std::string error_response(int status, std::string_view message);
+
+/// What one completion is to be.
+struct Completion {
+  enum class Ending : uint8_t { finish, error_event, cut };
+
+  uint64_t number = 0;
+  bool chat = true;
+  bool stream = false;
+  bool include_usage = false;
+  bool hits_limit = true;
+  uint32_t prompt_tokens = 0;
+  uint32_t cached_tokens = 0;
+  uint32_t tokens = 0;  // Sent before the ending.
+  Ending ending = Ending::finish;
+  Clock::time_point first_token;
+  // Nothing is sent between these two.
+  Clock::time_point stall_from;
+  Clock::time_point stall_until;
+};
+
+/// An HTTP response as bytes that fall due over time. It reads no clock and does no I/O.
+class Answer {
+ public:
+  /// One that is due at once.
+  explicit Answer(std::string response) : opening_(std::move(response)), done_(true) {}
+  Answer(const Completion& completion, const StubOptions& options);
+
+  /// Appends what is due by `now`, but not much more than a socket takes at once.
+  void append_due(std::string& out, Clock::time_point now);
+  [[nodiscard]] Clock::time_point next_due() const { return next_due_; }
+
+  [[nodiscard]] bool is_done() const { return done_ && opening_.empty(); }
+  [[nodiscard]] bool hangs_up() const { return completion_.ending == Completion::Ending::cut; }
+  [[nodiscard]] bool has_sent_a_token() const { return sent_ > 0; }
+
+ private:
+  void schedule(Clock::time_point time);
+  void append_tokens(std::string& out);
+  void append_ending(std::string& out) const;
+  [[nodiscard]] std::string whole_reply() const;
+  [[nodiscard]] std::string words(uint32_t from, uint32_t to) const;
+  [[nodiscard]] std::string usage() const;
+  [[nodiscard]] std::string_view finish_reason() const;
+  [[nodiscard]] uint32_t reasoning_tokens() const;
+
+  Completion completion_;
+  const StubOptions* options_ = nullptr;
+  std::string opening_;
+  std::string envelope_;  // How each JSON object of the reply begins.
+  Clock::time_point next_due_;
+  uint32_t sent_ = 0;
+  bool done_ = false;
+};
+
+}  // namespace replay

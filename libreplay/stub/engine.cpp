@@ -1,0 +1,130 @@
+#include "stub/engine.hpp"
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/json_writer.hpp"
+#include "base/limits.hpp"
+#include "base/random.hpp"
+
+namespace replay {
+namespace {
+
+constexpr uint32_t tokens_with_no_limit = 128;
+
+}  // namespace
+
+Answer StubEngine::answer(const MessageHead& head, std::string_view body,
+                          Clock::time_point arrived) {
+  prompt_.clear();
+  if (head.method == "HEAD") return Answer(plain_response(200, ""));
+  const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
+  const bool chat = path == "/v1/chat/completions";
+  const bool completion = chat || path == "/v1/completions";
+  if (!completion && path != "/v1/models" && path != "/health" && path != "/metrics") {
+    return Answer(error_response(404, "the stub has no such route"));
+  }
+  if (head.method != (completion ? "POST" : "GET")) {
+    return Answer(error_response(405, completion ? "use POST" : "use GET"));
+  }
+  if (completion) return complete(head, body, chat, arrived);
+  if (path == "/metrics") {
+    return Answer(plain_response(200, metrics_.exposition(cache_.model(), arrived),
+                                 "text/plain; version=0.0.4"));
+  }
+  return Answer(plain_response(200, path == "/health" ? R"({"status":"ok"})" : models()));
+}
+
+Answer StubEngine::complete(const MessageHead& head, std::string_view body, bool chat,
+                            Clock::time_point arrived) {
+  Completion completion;
+  try {
+    completion = read_request(body, chat);
+  } catch (const Error& error) {
+    return Answer(error_response(400, error.what()));
+  }
+  completion.first_token = arrived + options_.ttft;  // A probe skips the queue and the cache too.
+  if (head["x-request-id"].starts_with(probe_id_prefix)) return {completion, options_};
+
+  const StubFaults& faults = options_.faults;
+  if (!first_arrival_) first_arrival_ = arrived;
+  completion.number = ++completions_;
+  completion.stall_from = *first_arrival_ + faults.stall_at;
+  completion.stall_until = completion.stall_from + faults.stall_for;
+  Random random(hash_numbers({faults.seed, completion.number}));
+  const double lot = random.uniform() - faults.error_rate;
+  if (lot < 0) {
+    return Answer(error_response(faults.error_status, "a fault of the stub's --error-rate"));
+  }
+  if (lot < faults.stream_error_rate + faults.cut_rate) {
+    completion.ending =
+        lot < faults.cut_rate ? Completion::Ending::cut : Completion::Ending::error_event;
+    completion.tokens = random.below(completion.tokens);
+  }
+  completion.cached_tokens = cache_.serve(prompt_);
+  const Booking booking =
+      queue_.admit(arrived, completion.prompt_tokens - completion.cached_tokens, completion.tokens);
+  completion.first_token = booking.first_token;
+  metrics_.count(arrived, booking, completion.prompt_tokens, completion.tokens);
+  return {completion, options_};
+}
+
+Completion StubEngine::read_request(std::string_view body, bool chat) {
+  const auto request = parser_.parse(body);
+  if (!request) fail("the body is {}", parser_.problem());
+  read_prompt(*request, chat);
+  Json limit = (*request)["max_completion_tokens"];
+  if (!limit) limit = (*request)["max_tokens"];
+  const int64_t tokens = limit ? limit.integer().value_or(0) : tokens_with_no_limit;
+  if (tokens < 1 || tokens > limits::tokens) fail("the token limit must be from 1 to 16 M");
+
+  Completion completion{
+      .chat = chat,
+      .stream = (*request)["stream"].boolean() == true,
+      .include_usage = (*request)["stream_options"]["include_usage"].boolean() == true,
+      .hits_limit = static_cast<bool>(limit),
+      .prompt_tokens = count_words(prompt_),
+      .tokens = static_cast<uint32_t>(tokens)};
+  const uint32_t needed = completion.prompt_tokens + (limit ? completion.tokens : 1);
+  if (options_.max_context && needed > *options_.max_context) {
+    fail("the maximum context length is {} tokens, and this request needs {}",
+         *options_.max_context, needed);
+  }
+  return completion;
+}
+
+void StubEngine::read_prompt(Json request, bool chat) {
+  const auto add = [&](Json text) {
+    if (!prompt_.empty()) prompt_ += ' ';
+    prompt_ += text.text();
+    if (text.number()) prompt_ += text.dump();  // A token id.
+  };
+  const Json prompt = request[chat ? "messages" : "prompt"];
+  if (!prompt.is_array() && (chat || !prompt.string())) {
+    fail("the request has no {}", chat ? "list of messages" : "prompt");
+  }
+  if (!chat) {
+    prompt.is_array() ? prompt.for_each_item(add) : add(prompt);
+    return;
+  }
+  prompt.for_each_item([&](Json message) {
+    const Json content = message["content"];
+    content.is_array() ? content.for_each_item([&](Json part) { add(part["text"]); })
+                       : add(content);
+  });
+}
+
+std::string StubEngine::models() const {
+  return json_document([&](JsonWriter& json) {
+    json.field("object", "list");
+    json.key("data").array([&] {
+      json.object([&] {
+        json.field("id", options_.model);
+        json.field("object", "model");
+        json.field("owned_by", stub_owner);
+        json.field_if("max_model_len", options_.max_context);
+      });
+    });
+  });
+}
+
+}  // namespace replay

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/files.hpp"
+#include "base/units.hpp"
+#include "cache/options.hpp"
+
+namespace replay {
+
+/// The `owned_by` of the stub's model, by which a run knows that it measures no real one.
+inline constexpr std::string_view stub_owner = "replay-stub";
+/// How the X-Request-ID of a probe begins. The stub spares probes its faults.
+inline constexpr std::string_view probe_id_prefix = "replay-probe-";
+
+/// What goes wrong, for rehearsals. Which requests it hits follows from `seed` and their order.
+struct StubFaults {
+  uint64_t seed = 0;
+  double error_rate = 0;
+  int error_status = 500;
+  double stream_error_rate = 0;
+  double cut_rate = 0;
+  Nanos stall_at{};  // From the first request.
+  Nanos stall_for{};
+  std::optional<Nanos> idle_timeout;
+  uint32_t tokens_per_chunk = 1;
+  uint32_t reasoning_tokens = 0;
+  bool omit_usage = false;
+};
+
+struct StubOptions {
+  std::string host = "127.0.0.1";
+  uint16_t port = 8000;  // 0: any free one.
+  std::string model = "stub";
+  Nanos ttft = 20ms;
+  Nanos itl = 2ms;
+  std::optional<uint32_t> prefill_rate;  // Uncached tokens a second, shared by all requests.
+  std::optional<uint32_t> max_running;
+  CacheOptions cache{.tiers = {{"gpu", 4'000'000}}};
+  uint32_t page_size = 16;
+  bool sglang_metrics = false;  // Otherwise /metrics has vLLM's names.
+  std::optional<uint32_t> max_context;
+  std::optional<fs::path> log;
+  StubFaults faults;
+};
+
+}  // namespace replay
