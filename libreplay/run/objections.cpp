@@ -1,0 +1,112 @@
+#include "run/objections.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/limits.hpp"
+#include "base/system.hpp"
+#include "dispatch/schedule.hpp"
+#include "stats/verdict.hpp"
+
+namespace replay {
+namespace {
+
+/// The shortest round duration that selects every row and that the trace still fills.
+std::optional<double> fitting_seconds(Nanos last_due, const Rules& rules) {
+  for (Nanos step = 1s; step >= 1ms; step /= 10) {
+    const Nanos duration = (last_due / step + 1) * step;
+    if (last_due >= scaled(duration, rules.min_coverage)) return to_seconds(duration);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void advise_on_schedule(const Trace& trace, const Selection& selected, const Rules& rules,
+                        Advice& advice) {
+  // How long rows with no timestamp take depends on the server.
+  if (std::ranges::all_of(trace.rows, &Request::timed) &&
+      selected.last_due < coverage_threshold(selected, rules)) {
+    const auto fitting = fitting_seconds(selected.last_due, rules);
+    advice.objections.push_back(fmt::format(
+        "the trace ends at {}, which is {} of --duration {}, so the run would fail the coverage "
+        "check (--min-coverage {}) even if every request were served; {}leave out --duration",
+        format_duration(selected.last_due),
+        format_percent(to_seconds(selected.last_due) / to_seconds(selected.duration)),
+        to_seconds(selected.duration), format_percent(rules.min_coverage),
+        fitting ? fmt::format("use --duration {} or ", *fitting) : ""));
+  }
+  constexpr size_t bytes_per_row = sizeof(Record) + 160;  // With its share of the sorted lists.
+  if (selected.rows * bytes_per_row > memory_limit()) {
+    advice.objections.push_back(fmt::format(
+        "the results of {} are more than memory holds (they need {} MiB, and the limit here is {} "
+        "MiB); shorten --duration, or run `replay report` on a larger machine afterwards",
+        count_of(selected.rows, "row"),
+        format_count(selected.rows * bytes_per_row / limits::mebibyte),
+        format_count(memory_limit() / limits::mebibyte)));
+  }
+}
+
+void advise_on_context(const Trace& trace, const Selection& selected, const Rules& rules,
+                       const ContextLimit& limit, Advice& advice) {
+  uint64_t refused = 0;
+  uint64_t refused_tokens = 0;
+  uint64_t shortened = 0;
+  const Request* longest = nullptr;
+  int64_t most_needed = limit.tokens;
+  for (const Request& row : std::span(trace.rows).first(selected.rows)) {
+    const int64_t prompt = row.prompt_length() + limit.template_tokens;
+    const int64_t needed = prompt + row.output_limit().value_or(1);
+    if (needed <= limit.tokens || trace.is_literal(row)) continue;
+    if (needed > most_needed) longest = &row;
+    most_needed = std::max(most_needed, needed);
+    if (limit.shortens_replies && prompt < limit.tokens) {
+      ++shortened;
+    } else {
+      ++refused;
+      refused_tokens += row.prompt_length();
+    }
+  }
+  if (longest == nullptr) return;
+  const std::string remedy =
+      fmt::format("a limit of {} would hold them all (line {} needs the most)",
+                  format_count(static_cast<uint64_t>(most_needed)), longest->line);
+  if (shortened > 0) {
+    advice.warnings.push_back(
+        fmt::format("the context limit of {} tokens will cut short the replies to {}; {}",
+                    format_count(limit.tokens), count_of(shortened, "row"), remedy));
+  }
+  if (refused == 0) return;
+  const bool fatal = error_share(selected, refused, refused_tokens) > rules.max_error_rate;
+  (fatal ? advice.objections : advice.warnings)
+      .push_back(fmt::format(
+          "the context limit of {} tokens will fail {} ({} of the rows, {} of the prompt tokens), "
+          "{} --max-error-rate {}; {}",
+          format_count(limit.tokens), count_of(refused, "row"),
+          format_percent(error_share(selected, refused, 0)),
+          format_percent(error_share(selected, 0, refused_tokens)),
+          fatal ? "which alone is over" : "which counts against",
+          format_percent(rules.max_error_rate), remedy));
+}
+
+Validation validate(const PlanOptions& options) {
+  Validation validation{.loaded = load_trace(options.trace)};
+  Findings& findings = validation.loaded.findings;
+  validation.readable = findings.fault_count == 0;
+  if (!validation.readable) return validation;
+
+  const Trace& trace = validation.loaded.trace;
+  const Selection selected = select_rows(trace, options.pacing);
+  if (options.pacing.duration || options.pacing.speed != 1) validation.selected = selected;
+  Advice advice;
+  advise_on_schedule(trace, selected, options.rules, advice);
+  if (options.max_context) {
+    advise_on_context(trace, selected, options.rules, {*options.max_context}, advice);
+  }
+  for (const std::string& objection : advice.objections) findings.add({0, "", objection});
+  findings.warnings.insert(findings.warnings.end(), advice.warnings.begin(), advice.warnings.end());
+  return validation;
+}
+
+}  // namespace replay

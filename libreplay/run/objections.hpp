@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/run_info.hpp"
+#include "report/trace_report.hpp"
+#include "run/options.hpp"
+
+// Reasons to expect that a run will not count, found before any of it is sent.
+
+namespace replay {
+
+struct Advice {
+  std::vector<std::string> objections;  // The run would fail. --force makes warnings of them.
+  std::vector<std::string> warnings;
+};
+
+struct ContextLimit {
+  uint32_t tokens = 0;
+  int64_t template_tokens = 0;
+  bool shortens_replies = false;  // As llama.cpp does, where others refuse the request.
+};
+
+/// Objects to a --duration that the trace cannot fill, and to more rows than memory can sum up.
+void advise_on_schedule(const Trace& trace, const Selection& selected, const Rules& rules,
+                        Advice& advice);
+
+/// Objects if the rows over the limit would alone fail the run, and otherwise warns of them.
+void advise_on_context(const Trace& trace, const Selection& selected, const Rules& rules,
+                       const ContextLimit& limit, Advice& advice);
+
+/// Loads a trace and raises all that can be raised with no server.
+Validation validate(const PlanOptions& options);
+
+}  // namespace replay

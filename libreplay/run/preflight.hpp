@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/objections.hpp"
+#include "run/options.hpp"
+
+namespace replay {
+
+struct Preflight {
+  std::string model;
+  ServerFacts facts;
+  std::optional<ContextLimit> context;  // The tightest of the servers'.
+};
+
+/// Checks that each server answers, has the model and serves a small request, and finds its
+/// address. What fails goes to `advice`, with no secret in it.
+Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
+                        const Secrets& secrets, Advice& advice);
+
+}  // namespace replay

@@ -1,0 +1,65 @@
+#include "run/stop_rules.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "stats/goodput.hpp"
+#include "stats/verdict.hpp"
+
+namespace replay {
+
+StopRules::StopRules(const RunInfo& info, bool watch_objectives) : info_(info) {
+  for (const Slo& slo : info.rules.slos) {
+    if (!watch_objectives || !slo.rank) continue;
+    // One more than the percentile leaves, as it lies between two rows.
+    budgets_.push_back(
+        {slo, 1 + (static_cast<double>(rows_under(slo, info.selected)) * (1 - (*slo.rank / 100)))});
+  }
+}
+
+void StopRules::count(const Record& record) {
+  if (record.outcome() == Outcome::cancelled) return;
+  const std::scoped_lock lock(mutex_);
+  if (reason_) return;
+  ++ended_;
+  if (record.failure) {
+    ++failed_;
+    failed_tokens_ += record.input_length;
+  }
+  reason_ = judge_errors();
+  for (Budget& budget : budgets_) {
+    if (!server_missed(budget.slo, record) || --budget.misses_left >= 0) continue;
+    reason_ = fmt::format("stopped early: {} could no longer be {}", budget.slo.subject(),
+                          budget.slo.bound());
+  }
+}
+
+std::optional<std::string> StopRules::judge_errors() const {
+  if (failed_ == 0) return std::nullopt;
+  if (info_.aiperf.decide_exit) {
+    const double limit = info_.aiperf.failed_request_threshold.value_or(1);
+    if (ended_ < std::max(info_.pacing.concurrency.value_or(0), 10U) ||
+        static_cast<double>(failed_) / static_cast<double>(ended_) <= limit)
+      return std::nullopt;
+    return fmt::format(
+        "stopped early: {} of the first {} requests failed, over the threshold of {}", failed_,
+        ended_, format_percent(limit));
+  }
+  if (error_share(info_.whole, failed_, failed_tokens_) > info_.rules.max_error_rate) {
+    return fmt::format("stopped early: with {}, error_rate could no longer pass",
+                       count_of(failed_, "failure"));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> StopRules::reason(uint64_t started) const {
+  const std::scoped_lock lock(mutex_);
+  if (info_.aiperf.decide_exit) return reason_;
+  if (started == info_.selected.rows) return std::nullopt;
+  if (!reason_ && failed_ >= 100 && failed_ == ended_)
+    return "stopped early: 100 failures and no success";
+  return reason_;
+}
+
+}  // namespace replay

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "record/record.hpp"
+#include "record/run_info.hpp"
+
+namespace replay {
+
+/// Watches the records as they come for a reason to give a run up. Any thread may use it.
+class StopRules {
+ public:
+  StopRules(const RunInfo& info, bool watch_objectives);
+
+  void count(const Record& record);
+  /// Once every row has `started` there is nothing left to spare, so only AIPerf's rule holds.
+  [[nodiscard]] std::optional<std::string> reason(uint64_t started) const;
+
+ private:
+  struct Budget {
+    Slo slo;
+    double misses_left = 0;
+  };
+
+  [[nodiscard]] std::optional<std::string> judge_errors() const;
+
+  const RunInfo& info_;
+  mutable std::mutex mutex_;
+  std::vector<Budget> budgets_;
+  uint64_t ended_ = 0;
+  uint64_t failed_ = 0;
+  uint64_t failed_tokens_ = 0;
+  std::optional<std::string> reason_;
+};
+
+}  // namespace replay

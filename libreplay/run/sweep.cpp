@@ -1,0 +1,164 @@
+#include "run/sweep.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/log.hpp"
+#include "base/signals.hpp"
+#include "dispatch/schedule.hpp"
+#include "report/write.hpp"
+#include "run/run.hpp"
+#include "run/wait.hpp"
+
+namespace replay {
+namespace {
+
+/// What a sweep must know of a trace before its first point.
+struct SweptTrace {
+  std::string name;
+  TraceIdentity identity;
+  Nanos span{};
+  double rate = 0;  // Of the rows that a run selects.
+};
+
+std::vector<SweptTrace> check_traces(const SweepOptions& options) {
+  std::vector<SweptTrace> traces;
+  for (const std::string& name : options.traces) {
+    if (name == "-")
+      fail(
+          "a sweep reads its trace for each point, so it cannot come from standard input; give a "
+          "file");
+    TraceOptions reading = options.run.plan.trace;
+    reading.trace = name;
+    const LoadedTrace loaded = load_trace(reading);
+    loaded.require_sound();
+    const Selection selected = select_rows(loaded.trace, options.run.plan.pacing);
+    const Nanos length = selected.length();
+    if (length == 0ns)
+      fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
+           loaded.identity.file);
+    traces.push_back({name, loaded.identity, loaded.trace.span(),
+                      static_cast<double>(selected.rows) / to_seconds(length)});
+  }
+  return traces;
+}
+
+class Sweeper {
+ public:
+  Sweeper(const SweepOptions& options, const std::function<void(const FinishedSweep&)>& show)
+      : options_(options), show_(show), traces_(check_traces(options)) {}
+
+  FinishedSweep run() {
+    open_folder();
+    const SweptTrace& first = traces_.front();
+    if (axis() == LoadAxis::traces) {
+      for (const SweptTrace& trace : traces_)
+        measure(trace, {fmt::format("point-{:.12}", trace.identity.sha256), trace.rate});
+    }
+    for (const double load : options_.loads) measure(first, {fmt::format("point-{}x", load), load});
+    while (traces_.size() == 1 && options_.loads.empty() && !state_.signal &&
+           state_.sweep.points.size() < options_.max_points) {
+      const auto load = next_load(state_.sweep.points, options_.precision);
+      if (!load) break;
+      measure(first, {fmt::format("point-{}x", *load), *load});
+    }
+    return std::move(state_);
+  }
+
+ private:
+  [[nodiscard]] LoadAxis axis() const {
+    if (traces_.size() > 1) return LoadAxis::traces;
+    return options_.by_copies ? LoadAxis::copies : LoadAxis::speed;
+  }
+
+  void open_folder() {
+    const OutputOptions& output = options_.run.output;
+    const std::string trace = axis() == LoadAxis::traces ? "" : traces_.front().identity.sha256;
+    const std::string identity = fmt::format("{:016x}", hash_text(options_.identity + trace));
+    state_.sweep.file = {
+        identity, axis() == LoadAxis::traces ? "several traces" : traces_.front().identity.name,
+        axis()};
+    if (output.folder && is_present(*output.folder / SweepFile::name) && !output.overwrite) {
+      const SweepFile earlier = read_sweep_file(*output.folder);
+      if (!earlier.points.empty() && (earlier.identity != identity || earlier.axis != axis())) {
+        fail(
+            "{} holds a sweep of another trace or with other options; repeat its command to resume "
+            "it, choose another --out, or pass --overwrite",
+            output.folder->string());
+      }
+      if (!earlier.points.empty()) state_.sweep = load_sweep(*output.folder);
+      log::info(
+          fmt::format("Resuming, with {} done", count_of(state_.sweep.points.size(), "point")));
+    }
+    if (output.folder) prepare_results_folder({}, *output.folder);
+    state_.folder = output.folder ? *output.folder : make_run_folder({}, "sweep");
+    write_sweep_file(state_.folder, state_.sweep.file);
+    log::info(fmt::format("The sweep is in {0}; to resume it, repeat the command with --out {0}",
+                          state_.folder.string()));
+  }
+
+  [[nodiscard]] RunOptions options_for(const SweptTrace& trace,
+                                       const SweepFile::Point& place) const {
+    RunOptions run = options_.run;
+    Pacing& pacing = run.plan.pacing;
+    run.plan.trace.trace = trace.name;
+    run.is_sweep_point = true;
+    run.output = {.folder = state_.folder / place.folder,
+                  .overwrite = run.output.overwrite,
+                  .set_aside = !run.output.overwrite};
+    run.command += ' ' + shell_word(trace.name);
+    if (axis() == LoadAxis::speed)
+      run.command += fmt::format(" --speed {}", pacing.speed *= place.load);
+    if (axis() == LoadAxis::copies)
+      run.command += fmt::format(" --copies {}", run.plan.trace.shaping.copies *= place.load);
+    // At a high speed the trace may end before --duration does.
+    if (const double seconds = to_seconds(trace.span) / pacing.speed;
+        pacing.duration && seconds < to_seconds(*pacing.duration)) {
+      pacing.duration =
+          std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
+      log::notice(fmt::format("at this speed the whole trace lasts only {}",
+                              format_duration(*pacing.duration)));
+      run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
+    }
+    return run;
+  }
+
+  void measure(const SweptTrace& trace, const SweepFile::Point& place) {
+    Sweep& sweep = state_.sweep;
+    if (std::ranges::count(sweep.points, place.folder,
+                           [](const SweepPoint& point) { return point.place.folder; }) > 0)
+      return;
+    if (std::exchange(has_run_, true)) wait_until_unix_time(unix_now() + options_.cooldown);
+    state_.signal = deferred_signal();
+    if (state_.signal) return;
+    const FinishedRun finished = run_trace(options_for(trace, place));
+    // Only now: until the run has replaced it, the folder may hold that of another sweep.
+    if (std::ranges::count(sweep.file.points, place.folder, &SweepFile::Point::folder) == 0)
+      sweep.file.points.push_back(place);
+    write_sweep_file(state_.folder, sweep.file);
+
+    const Results results = results_of(finished);
+    write_results(finished.folder, results);
+    if (finished.end.reason == RunEnd::Reason::write_failed) throw Error(finished.end.detail);
+    state_.signal = finished.signal;
+    sweep.add(place, results.front());
+    show_(state_);
+  }
+
+  const SweepOptions& options_;
+  const std::function<void(const FinishedSweep&)>& show_;
+  std::vector<SweptTrace> traces_;
+  FinishedSweep state_;
+  bool has_run_ = false;
+};
+
+}  // namespace
+
+FinishedSweep run_sweep(const SweepOptions& options,
+                        const std::function<void(const FinishedSweep&)>& show) {
+  return Sweeper(options, show).run();
+}
+
+}  // namespace replay

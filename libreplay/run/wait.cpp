@@ -1,0 +1,48 @@
+#include "run/wait.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/signals.hpp"
+#include "scrape/engine.hpp"
+
+namespace replay {
+namespace {
+
+std::optional<double> requests_in_servers(Plan& plan) {
+  std::optional<double> total;
+  for (MetricsEndpoint& endpoint : plan.endpoints) {
+    try {
+      if (const auto count = requests_inside(endpoint.scrape(plan.secrets).exposition))
+        total = total.value_or(0) + *count;
+    } catch (const Error&) {
+      continue;  // The scraper tells of an endpoint that does not answer.
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+void wait_until_unix_time(Nanos time) {
+  while (!deferred_signal() && unix_now() < time)
+    std::this_thread::sleep_for(std::min<Nanos>(time - unix_now(), 50ms));
+}
+
+std::optional<bool> wait_until_idle(Plan& plan, Nanos patience) {
+  const auto begun = Clock::now();
+  for (bool said = false; !deferred_signal(); wait_until_unix_time(unix_now() + 250ms)) {
+    const auto count = requests_in_servers(plan);
+    if (!count) return std::nullopt;
+    if (*count < 1) return true;
+    if (Clock::now() - begun >= patience) break;
+    if (!said)
+      log::info(fmt::format("Waiting for the server to end its {:.0f} requests ...", *count));
+    said = true;
+  }
+  return false;
+}
+
+}  // namespace replay

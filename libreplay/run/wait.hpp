@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "run/plan.hpp"
+
+namespace replay {
+
+// Waits that a signal cuts short.
+
+void wait_until_unix_time(Nanos time);
+
+/// Until the servers' own gauges show no request. Returns whether they did within `patience`, or
+/// nothing if they have no such gauges.
+std::optional<bool> wait_until_idle(Plan& plan, Nanos patience);
+
+}  // namespace replay
