@@ -1,0 +1,181 @@
+#include "scenario/settings.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/json_reader.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+using Effect = AiperfOption::Effect;
+
+// Those with no help are left out of --help.
+constexpr auto option_table = std::to_array<AiperfOption>({
+    {"model", "-m,--model-names,--model", "NAME", "Default: the server's only one"},
+    {"endpoint.url", "-u,--url", "URL...", "Default: http://localhost:8000"},
+    {"endpoint.type", "--endpoint-type", "TYPE", "chat or completions (default chat)"},
+    {"endpoint.path", "--custom-endpoint,--endpoint", "PATH", "Default: the type's"},
+    {"endpoint.streaming", "--streaming", "=true", "Stream the replies"},
+    {"endpoint.streaming", "--no-streaming", "=false", ""},
+    {"endpoint.use_legacy_max_tokens", "--use-legacy-max-tokens", "=true",
+     "Send max_tokens in place of max_completion_tokens"},
+    {"endpoint.use_server_token_count", "--use-server-token-count", "=true",
+     "Token counts are always the server's"},
+    {"endpoint.extra", "--extra-inputs", "NAME:VALUE...",
+     "Fields for every body, also as a JSON object"},
+    {"endpoint.headers", "-H,--header", "NAME:VALUE...", "Headers for every request"},
+    {"endpoint.api_key", "--api-key", "KEY", "Sent as a bearer token"},
+    {"endpoint.timeout", "--request-timeout-seconds", "SECONDS",
+     "Of one request; 0 for none (default 21600)"},
+    {"endpoint.connection_reuse", "--connection-reuse-strategy", "pooled", ""},
+    {"endpoint.url_strategy", "--url-strategy", "round_robin", ""},
+    {"endpoint.transport", "--transport-type,--transport", "http", ""},
+    {"endpoint.wait_for_model_timeout", "--wait-for-model-timeout", "SECONDS",
+     "Wait for a server that is starting"},
+    {"dataset.path", "--input-file", "FILE", "The trace, or a pinned name"},
+    {"dataset.type", "", "", ""},
+    {"dataset.format", "--custom-dataset-type", "FORMAT",
+     "mooncake_trace, bailian_trace or burst_gpt_trace"},
+    {"dataset.block_size",
+     "--prompt-input-tokens-block-size,--synthetic-input-tokens-block-size,--isl-block-size", "N",
+     "Default 512, and 16 for Bailian"},
+    {"dataset.osl", "--prompt-output-tokens-mean,--output-tokens-mean,--osl", "N",
+     "For rows with no output_length"},
+    {"dataset.synthesis.speedup_ratio", "--synthesis-speedup-ratio", "X",
+     "Divide the timestamps by this"},
+    {"dataset.synthesis.max_isl", "--synthesis-max-isl", "N", "Drop longer prompts"},
+    {"dataset.synthesis.max_osl", "--synthesis-max-osl", "N", "Cut longer outputs"},
+    {"dataset.sampling", "--dataset-sampling-strategy", "sequential", ""},
+    {"dataset.cache_bust.target", "--cache-bust", "none", ""},
+    {"dataset.random_seed", "", "", ""},
+    {"phase.type", "--fixed-schedule", "=fixed_schedule", "Send at the trace's timestamps"},
+    {"phase.type", "--no-fixed-schedule", "=concurrency", "A closed loop"},
+    {"phase.auto_offset", "--fixed-schedule-auto-offset", "=true",
+     "Begin with the first row (the default)"},
+    {"phase.start_offset", "--fixed-schedule-start-offset", "MS",
+     "Drop rows with an earlier timestamp"},
+    {"phase.end_offset", "--fixed-schedule-end-offset", "MS", "Drop rows with a later one"},
+    {"phase.duration", "--benchmark-duration", "SECONDS", "Send for this long"},
+    {"phase.grace_period", "--benchmark-grace-period", "SECONDS",
+     "Then wait this long for replies (default 30, and 0 in a file)"},
+    {"phase.concurrency", "--concurrency", "N", "Conversations at one time"},
+    {"phase.failed_request_threshold", "--failed-request-threshold", "SHARE",
+     "Give up, and exit 1, when more have failed"},
+    {"phase.requests", "--num-requests,--request-count", "N",
+     "Of a closed loop (default: all rows)"},
+    {"phase.sessions", "--conversation-num,--num-conversations,--num-sessions", "N",
+     "The same in conversations"},
+    {"warmup.requests", "--num-warmup-requests,--warmup-request-count", "N",
+     "Warm up with this many requests"},
+    {"warmup.duration", "--warmup-duration", "SECONDS", "Warm up for this long"},
+    {"warmup.concurrency", "--warmup-concurrency", "N", "Default: --concurrency, or 1"},
+    {"warmup.type", "", "", ""},
+    {"random_seed", "--random-seed", "N", "Of the prompts (default: a new one)"},
+    {"scenario", "--scenario", "NAME", "inferencex-agentx-mvp or agentx"},
+    {"unsafe_override", "--unsafe-override", "=true",
+     "Run although the scenario's rules are broken"},
+    {"slos", "--goodput", "'TAG:LIMIT ...'...", "Limits for goodput"},
+    {"artifacts.dir", "--artifact-dir,--output-artifact-dir", "DIR",
+     "The run folder (default: a new one under artifacts/)"},
+    {"artifacts.prefix", "--profile-export-file,--profile-export-prefix", "NAME",
+     "A second name for the exports"},
+    {"artifacts.slice_duration", "--slice-duration", "SECONDS", "Default 1"},
+    {"server_metrics.urls", "--server-metrics", "[URL]...",
+     "Prometheus endpoints (default: /metrics of --url)"},
+    {"server_metrics.enabled", "--no-server-metrics", "=false", "Scrape no server"},
+    {"gpu_telemetry.urls", "--gpu-telemetry", "[URL]...", "DCGM exporters (default: none)"},
+    {"gpu_telemetry.enabled", "--no-gpu-telemetry", "=false", "The default"},
+    {"schema_version", "", "", ""},
+    {"history", "--history", "append|none",
+     "Not AIPerf's: how earlier turns are sent (default append)"},
+    {"corpus", "--corpus", "FILE", "Not AIPerf's: make prompts from this text"},
+
+    {"tokenizer.name", "--tokenizer", "NAME", "", Effect::none},
+    {"tokenizer.revision", "--tokenizer-revision", "NAME", "", Effect::none},
+    {"tokenizer.trust_remote_code", "--tokenizer-trust-remote-code", "=true", "", Effect::none},
+    {"runtime.ui", "--ui-type,--ui", "NAME", "", Effect::none},
+    {"runtime.workers", "--max-workers,--workers-max", "N", "", Effect::none},
+    {"runtime.record_processors", "--record-processor-service-count,--record-processors", "N", "",
+     Effect::none},
+    {"runtime.stats_interval", "--stats-interval", "N", "", Effect::none},
+    {"runtime.zmq_host", "--zmq-host", "HOST", "", Effect::none},
+    {"runtime.zmq_ipc_path", "--zmq-ipc-path", "PATH", "", Effect::none},
+    {"logging.level", "--log-level", "NAME", "", Effect::none},
+    {"logging.verbose", "-v,--extra-verbose,--verbose", "=true", "", Effect::none},
+    {"artifacts.records", "--profile-export-level,--export-level", "NAME", "", Effect::none},
+    {"artifacts.trace", "--export-http-trace", "=true", "", Effect::none},
+    {"artifacts.show_trace_timing", "--show-trace-timing", "=true", "", Effect::none},
+    {"artifacts.raw", "", "", "", Effect::none},
+    {"artifacts.summary", "", "", "", Effect::none},
+    {"server_metrics.formats", "--server-metrics-formats", "NAME...", "", Effect::none},
+    {"dataset.entries", "--num-prompts,--num-dataset-entries", "N", "", Effect::none},
+    {"dataset.trace_idle_gap_cap_seconds", "--trace-idle-gap-cap-seconds", "N", "", Effect::none},
+    {"phase.trajectory_start_min_ratio", "--trajectory-start-min-ratio", "X", "", Effect::none},
+    {"phase.trajectory_start_max_ratio", "--trajectory-start-max-ratio", "X", "", Effect::none},
+    {"phase.warmup_requests_per_lane", "--warmup-requests-per-lane", "N", "", Effect::none},
+    {"phase.agentic_warmup_grace_period", "", "", "", Effect::none},
+    {"warmup.grace_period", "--warmup-grace-period", "SECONDS", "", Effect::none},
+
+    {"dataset.dataset", "--public-dataset", "NAME", "", Effect::unsupported},
+    {"dataset.max_context_length", "--max-context-length", "N", "", Effect::unsupported},
+    {"dataset.isl", "--prompt-input-tokens-mean,--synthetic-input-tokens-mean,--isl", "N", "",
+     Effect::unsupported},
+    {"dataset.synthesis.prefix_len_multiplier", "--synthesis-prefix-len-multiplier", "X", "",
+     Effect::unsupported},
+    {"dataset.synthesis.prefix_root_multiplier", "--synthesis-prefix-root-multiplier", "N", "",
+     Effect::unsupported},
+    {"dataset.synthesis.prompt_len_multiplier", "--synthesis-prompt-len-multiplier", "X", "",
+     Effect::unsupported},
+    {"endpoint.session_header", "--session-header", "NAME", "", Effect::unsupported},
+    {"phase.rate", "--request-rate", "X", "", Effect::unsupported},
+    {"phase.users", "--num-users", "N", "", Effect::unsupported},
+    {"phase.prefill_concurrency", "--prefill-concurrency", "N", "", Effect::unsupported},
+    {"phase.concurrency_ramp", "--concurrency-ramp-duration", "SECONDS", "", Effect::unsupported},
+    {"phase.cancellation.rate", "--request-cancellation-rate", "X", "", Effect::unsupported},
+    {"warmup.sessions", "--num-warmup-sessions", "N", "", Effect::unsupported},
+    {"warmup.rate", "--warmup-request-rate", "X", "", Effect::unsupported},
+    {"multi_run.num_runs", "--num-profile-runs", "N", "", Effect::unsupported},
+});
+
+}  // namespace
+
+std::span<const AiperfOption> aiperf_options() { return option_table; }
+
+const AiperfOption* find_option(std::string_view key) {
+  static constexpr AiperfOption without_bearing{.effect = Effect::none};
+  const auto* option = std::ranges::find(option_table, key, &AiperfOption::key);
+  if (option != option_table.end()) return option;
+  const std::string_view group = key.substr(0, key.find('.'));
+  return group == "runtime" || group == "logging" || group == "tokenizer" ? &without_bearing
+                                                                          : nullptr;
+}
+
+void override_settings(Settings& settings, const Settings& flags) {
+  for (const auto& [key, flag] : flags) {
+    Setting& setting = settings[key];
+    if (key != "endpoint.extra" && key != "endpoint.headers" && key != "slos")
+      setting.values.clear();
+    std::ranges::copy(flag.values, std::back_inserter(setting.values));
+    setting.place = flag.place;
+    setting.from_file = false;
+  }
+  for (const std::string group : {"server_metrics", "gpu_telemetry"}) {
+    if (flags.contains(group + ".urls") && !flags.contains(group + ".enabled"))
+      settings.erase(group + ".enabled");
+  }
+  if (flags.contains("phase.start_offset") && !flags.contains("phase.auto_offset"))
+    settings.erase("phase.auto_offset");
+}
+
+std::string json_of_word(std::string_view word) {
+  std::string lower = lower_case(word);
+  if (lower == "true" || lower == "false" || lower == "null") return lower;
+  if (word == "None" || word == "~") return "null";
+  JsonParser parser;
+  return parser.parse(word).value_or(Json()).number() ? std::string(word) : json_string(word);
+}
+
+}  // namespace replay

@@ -1,0 +1,379 @@
+#include "scenario/translate.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/json_reader.hpp"
+#include "base/limits.hpp"
+#include "base/log.hpp"
+#include "base/system.hpp"
+
+namespace replay {
+namespace {
+
+/// Reads settings, and puts their places into what their parsers throw.
+struct SettingReader {
+  const Settings& settings;
+
+  void each(std::string_view key, const auto& use) const {
+    const auto found = settings.find(key);
+    if (found == settings.end()) return;
+    try {
+      for (const std::string& value : found->second.values) use(std::string_view(value));
+    } catch (const Error& error) {
+      fail("{}: {}", found->second.place, error.what());
+    }
+  }
+  void operator()(std::string_view key, auto& target, const auto& parse) const {
+    size_t count = 0;
+    each(key, [&](std::string_view value) {
+      if (++count > 1) fail("several are not supported; give one");
+      target = parse(value);
+    });
+  }
+  /// Refuses any other value.
+  void allow(std::string_view key, const std::vector<std::string>& supported) const {
+    each(key, [&](std::string_view value) {
+      std::string word = lower_case(value);
+      std::ranges::replace(word, '-', '_');
+      if (std::ranges::count(supported, word) == 0)
+        fail("{} is not supported; use {}", in_quotes(value), join(supported, " or "));
+    });
+  }
+  [[nodiscard]] bool has(std::string_view key) const { return settings.contains(key); }
+};
+
+std::string as_word(std::string_view text) {
+  if (text.empty()) fail("the value is empty; is a variable unset?");
+  return std::string(text);
+}
+
+bool as_switch(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  fail("{} is neither true nor false", in_quotes(text));
+}
+
+Nanos as_seconds(std::string_view text) {
+  return lower_case(text) == "inf" ? longest_time : parse_duration(text);
+}
+
+uint32_t as_tokens(std::string_view text) {
+  return static_cast<uint32_t>(parse_count(text, 1, limits::tokens));
+}
+uint32_t as_number_of(std::string_view text) {
+  return static_cast<uint32_t>(parse_count(text, 1, limits::rows));
+}
+
+double as_offset(std::string_view text) {
+  const auto ms = to_number(text);
+  if (!ms || *ms < 0) fail("{} is not a timestamp; give milliseconds", in_quotes(text));
+  return *ms;
+}
+
+/// "name:value", "a:1,b:2" or a JSON object.
+void add_extra_inputs(std::vector<ExtraField>& fields, std::string_view text) {
+  JsonParser parser;
+  const auto add = [&](std::string_view name, std::string json) {
+    if (name == "messages" || name == "prompt")
+      fail("cannot set {}: prompts come from the trace", in_quotes(name));
+    set_field(fields, {std::string(trim(name)), std::move(json)});
+  };
+  if (trim(text).starts_with('{')) {
+    const auto object = parser.parse(text);
+    if (!object)
+      fail("the value is {}; write it as name:value, or as a JSON object", parser.problem());
+    object->for_each_field([&](std::string_view name, Json value) { add(name, value.dump()); });
+    return;
+  }
+  const size_t colon = text.find(':');
+  if (const Json nested = parser.parse(text.substr(colon + 1)).value_or(Json());
+      colon != std::string_view::npos && (nested.is_object() || nested.is_array())) {
+    add(text.substr(0, colon), nested.dump());
+    return;
+  }
+  for (const std::string_view item : split(text, ',')) {
+    const size_t at = item.find(':');
+    if (at == std::string_view::npos) fail("a value has no colon; write each as name:value");
+    add(item.substr(0, at), json_of_word(trim(item.substr(at + 1))));
+  }
+}
+
+void add_headers(std::vector<Header>& headers, std::string_view text) {
+  JsonParser parser;
+  const Json object = parser.parse(text).value_or(Json());
+  if (!object.is_object()) set_header(headers, parse_header(text));
+  object.for_each_field([&](std::string_view name, Json value) {
+    set_header(headers,
+               parse_header(fmt::format(
+                   "{}: {}", name, value.string() ? std::string(value.text()) : value.dump())));
+  });
+}
+
+void add_goodput_limits(std::vector<Slo>& slos, std::string_view text) {
+  for (const std::string_view item : split(text, ' ')) {
+    if (item.empty()) continue;
+    const auto parts = split(item, ':');
+    if (parts.size() != 2)
+      fail("{} is not TAG:LIMIT; write it as time_to_first_token:200", in_quotes(item));
+    const Slo slo = goodput_slo(parts[0], parse_positive(parts[1]));
+    std::erase_if(slos, [&](const Slo& old) { return old.metric == slo.metric; });
+    slos.push_back(slo);
+  }
+}
+
+/// Lists may also have commas between their items.
+void each_item(const SettingReader& read, std::string_view key, const auto& use) {
+  read.each(key, [&](std::string_view text) {
+    for (const std::string_view item : split(text, ',')) {
+      if (!trim(item).empty()) use(trim(item));
+    }
+  });
+}
+
+void note_unused(const Settings& settings) {
+  std::vector<std::string> unused;
+  for (const auto& [key, setting] : settings) {
+    const AiperfOption::Effect effect = find_option(key)->effect;
+    if (effect == AiperfOption::Effect::unsupported) {
+      fail(
+          "{}: not supported, and ignoring it would change the workload; remove it to replay the "
+          "trace as it is",
+          setting.place);
+    }
+    if (effect == AiperfOption::Effect::none)
+      unused.push_back(setting.from_file ? key : setting.place);
+  }
+  if (!unused.empty())
+    log::notice("these have no bearing on this replay: " + printable(join(unused, ", ")));
+}
+
+void apply_endpoint(const SettingReader& read, RunOptions& options) {
+  BodyOptions& body = options.body;
+  read.allow("endpoint.connection_reuse", {"pooled"});
+  read.allow("endpoint.url_strategy", {"round_robin"});
+  read.allow("endpoint.transport", {"http"});
+  read("model", body.model, as_word);
+  each_item(read, "endpoint.url",
+            [&](std::string_view url) { options.urls.push_back(parse_url(url)); });
+  read("endpoint.type", body.endpoint, parse_endpoint);
+  read("endpoint.path", body.path, [](std::string_view path) {
+    if (!std::ranges::all_of(path, [](char c) { return c > ' ' && c < 0x7F; }))
+      fail("a path has no spaces or control codes; percent-encode them");
+    if (contains(path, "?"))
+      fail("a query may hold a secret, so put it in --url, where it is kept out of all files");
+    return (path.starts_with('/') ? "" : "/") + std::string(path);
+  });
+  read("endpoint.streaming", body.stream, as_switch);
+  read("endpoint.use_legacy_max_tokens", body.legacy_max_tokens, as_switch);
+  read.each("endpoint.extra", [&](std::string_view text) { add_extra_inputs(body.extra, text); });
+  read.each("endpoint.headers",
+            [&](std::string_view text) { add_headers(options.http.headers, text); });
+  read("endpoint.api_key", options.http.api_key, parse_api_key);
+  read("endpoint.timeout", options.plan.pacing.timeout, [](std::string_view text) {
+    return as_seconds(text) > 0ns ? as_seconds(text) : longest_time;
+  });
+  read("endpoint.wait_for_model_timeout", options.wait_ready, as_seconds);
+}
+
+void apply_dataset(const SettingReader& read, RunOptions& options) {
+  TraceOptions& trace = options.plan.trace;
+  read.allow("dataset.type", {"file"});
+  read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace"});
+  read("dataset.format", trace.format, [](std::string_view name) {
+    std::string format = lower_case(name);
+    std::ranges::replace(format, '-', '_');
+    return format;
+  });
+  read("dataset.path", trace.trace, as_word);
+  read("dataset.block_size", trace.block_size, as_tokens);
+  read("dataset.osl", trace.shaping.default_output, as_tokens);
+  read("dataset.synthesis.max_isl", trace.shaping.max_input, as_tokens);
+  read("dataset.synthesis.max_osl", trace.shaping.max_output, as_tokens);
+  read("dataset.synthesis.speedup_ratio", options.plan.pacing.speed, parse_positive);
+  const auto as_seed = [](std::string_view text) { return parse_count(text, 0, UINT64_MAX); };
+  read("dataset.random_seed", options.seed, as_seed);
+  if (const auto seed = read.settings.find("random_seed");
+      seed != read.settings.end() && !(options.seed && seed->second.from_file)) {
+    read("random_seed", options.seed, as_seed);
+  }
+  read.allow("history", {"append", "none"});
+  read("history", trace.append_history,
+       [](std::string_view text) { return lower_case(text) == "append"; });
+  read("corpus", options.corpus, as_word);
+}
+
+void apply_phases(const SettingReader& read, RunOptions& options) {
+  Pacing& pacing = options.plan.pacing;
+  TraceOptions& trace = options.plan.trace;
+  Shaping& shaping = trace.shaping;
+  read.allow("phase.type", {"fixed_schedule", "concurrency"});
+  read("phase.type", trace.timing, [](std::string_view type) {
+    return lower_case(type) == "concurrency" ? Timing::closed_loop : Timing::timestamps;
+  });
+  if (trace.timing == Timing::closed_loop) {  // A schedule has its own order, and no markers.
+    read.allow("dataset.sampling", {"sequential"});
+    read.allow("dataset.cache_bust.target", {"none"});
+  } else if (read.has("dataset.sampling") || read.has("dataset.cache_bust.target")) {
+    log::notice("sampling and cache busting have no bearing on a fixed schedule");
+  }
+  read("phase.start_offset", shaping.from_ms, as_offset);
+  read("phase.end_offset", shaping.to_ms, as_offset);
+  shaping.raw_offsets = shaping.from_ms || shaping.to_ms;
+  shaping.keep_lead = shaping.from_ms.has_value();
+  read("phase.auto_offset", shaping.keep_lead, [&](std::string_view text) {
+    if (as_switch(text) && shaping.from_ms) fail("contradicts the start offset; keep one");
+    return !as_switch(text);
+  });
+  if (shaping.from_ms && shaping.to_ms && shaping.from_ms > shaping.to_ms)
+    fail("the start offset is after the end offset; swap them");
+  read("phase.duration", pacing.duration, parse_positive_duration);
+  read("phase.grace_period", pacing.grace_period, as_seconds);
+  read("phase.concurrency", pacing.concurrency, as_number_of);
+  read("phase.failed_request_threshold", options.plan.rules.max_error_rate, parse_fraction);
+  read("phase.requests", shaping.max_rows, as_number_of);
+  read("phase.sessions", shaping.max_conversations, as_number_of);
+  shaping.counts_are_aiperfs = shaping.max_rows || shaping.max_conversations;
+
+  read.allow("warmup.type", {"concurrency"});
+  read("warmup.requests", options.warmup.requests, [](std::string_view text) {
+    return text == "0" ? std::nullopt : std::optional<uint64_t>(as_number_of(text));
+  });
+  read("warmup.duration", options.warmup.duration, parse_positive_duration);
+  read("warmup.concurrency", options.warmup.concurrency, as_number_of);
+}
+
+void apply_results(const SettingReader& read, RunOptions& options) {
+  read.each("slos",
+            [&](std::string_view text) { add_goodput_limits(options.plan.rules.slos, text); });
+  read("artifacts.dir", options.output.folder, as_word);
+  read("artifacts.slice_duration", options.slice_duration, parse_positive_duration);
+  read("artifacts.prefix", options.output.prefix, [](std::string_view text) {
+    const fs::path name = fs::path(as_word(text)).filename();
+    std::string prefix =
+        (name.extension() == ".json" || name.extension() == ".jsonl" || name.extension() == ".csv"
+             ? name.stem()
+             : name)
+            .string();
+    if (prefix.empty() || prefix == "run" || prefix == "end" || prefix == "data" ||
+        prefix == "server_metrics") {
+      fail("{} would replace a file of the run folder; choose another", in_quotes(text));
+    }
+    return prefix;
+  });
+
+  MetricsOptions& metrics = options.metrics;
+  read("server_metrics.enabled", metrics.enabled, as_switch);
+  each_item(read, "server_metrics.urls", [&](std::string_view url) {
+    if (metrics.enabled) metrics.urls.push_back(parse_metrics_url(url));
+  });
+  bool telemetry = true;
+  read("gpu_telemetry.enabled", telemetry, as_switch);
+  each_item(read, "gpu_telemetry.urls", [&](std::string_view url) {
+    if (url == "dashboard" || url == "pynvml" || url.ends_with(".csv")) {
+      log::notice(
+          fmt::format("GPU telemetry comes only from DCGM exporters' URLs, so {} has no bearing",
+                      in_quotes(url)));
+    } else if (telemetry) {
+      metrics.gpu_urls.push_back(parse_metrics_url(url));
+    }
+  });
+}
+
+/// The one scenario that AIPerf has is for Weka traces, so it always takes an override here.
+void apply_scenario(const SettingReader& read, RunOptions& options) {
+  read.allow("scenario", {"inferencex_agentx_mvp", "agentx"});
+  read("scenario", options.aiperf.scenario, as_word);
+  if (!options.aiperf.scenario) return;
+  const std::string& place = read.settings.find("scenario")->second.place;
+  if (!read.has("phase.type"))
+    fail("{}: its own timing, agentic_replay, is not supported; add --fixed-schedule", place);
+  Pacing& pacing = options.plan.pacing;
+  BodyOptions& body = options.body;
+  if (!read.has("endpoint.streaming")) body.stream = true;
+  body.ignore_eos = true;
+  if (!pacing.duration) log::notice("the scenario sets the duration to 1800 s, as none is given");
+  pacing.duration = pacing.duration.value_or(1800s);
+
+  std::vector<std::string> broken{"the dataset is not a Weka trace"};
+  if (options.plan.trace.timing != Timing::closed_loop)
+    broken.emplace_back("the phase has a fixed schedule");
+  if (pacing.duration < 900s) broken.emplace_back("the duration is under 900 s");
+  if (!body.stream) broken.emplace_back("streaming is off");
+  if (std::ranges::count(body.extra, ExtraField{"ignore_eos", "false"}) > 0)
+    broken.emplace_back("ignore_eos is off");
+  if (options.plan.trace.shaping.max_input) broken.emplace_back("prompts are limited in length");
+  bool overridden = false;
+  read("unsafe_override", overridden, as_switch);
+  if (!overridden)
+    fail("{}: its rules are broken ({}); pass --unsafe-override to run all the same", place,
+         join(broken, ", "));
+  log::warning(
+      fmt::format("the scenario's rules are overridden ({}), so submission_valid will be false",
+                  join(broken, ", ")));
+}
+
+}  // namespace
+
+void apply_settings(const Settings& settings, RunOptions& options) {
+  const SettingReader read{settings};
+  read.allow("schema_version", {"2.0", "2"});
+  apply_dataset(read, options);
+  apply_phases(read, options);
+  apply_endpoint(read, options);
+  apply_results(read, options);
+  note_unused(settings);
+  apply_scenario(read, options);
+}
+
+RunOptions profile_options(const Settings& settings) {
+  const SettingReader read{settings};
+  RunOptions options;
+  Pacing& pacing = options.plan.pacing;
+  TraceOptions& trace = options.plan.trace;
+  options.aiperf.decide_exit = true;
+  options.body.stream = options.body.ignore_eos = false;
+  options.http.key_from_environment = false;
+  options.output.set_aside = true;
+  pacing.timeout = 6h;
+  pacing.caps_conversations = true;
+  trace.infer_block_size = false;
+  trace.append_history = true;
+  trace.timing = read.has("dataset.format") ? Timing::by_first_row : Timing::closed_loop;
+  apply_settings(settings, options);
+
+  if (trace.trace.empty())
+    fail("--input-file is missing; replay sends only traces, and `replay synth` makes one");
+  if (!read.has("phase.type") && trace.timing == Timing::closed_loop) {
+    log::notice(
+        "as in AIPerf, this is a closed loop; --fixed-schedule sends the rows at their timestamps");
+  }
+  if (options.urls.empty()) options.urls.push_back(parse_url("http://localhost:8000"));
+  trace.shaping.delay_factor = pacing.speed;  // AIPerf scales no delay.
+  if (!read.has("phase.grace_period")) {
+    const bool from_file = std::ranges::any_of(settings, [](const auto& entry) {
+      return entry.first.starts_with("phase.") && entry.second.from_file;
+    });
+    pacing.grace_period = !pacing.duration ? pacing.timeout : (from_file ? 0s : 30s);
+  } else if (!pacing.duration) {
+    fail("{}: needs a duration; give one, or remove this",
+         settings.find("phase.grace_period")->second.place);
+  }
+  if (read.has("phase.failed_request_threshold"))
+    options.aiperf.failed_request_threshold = options.plan.rules.max_error_rate;
+  options.warmup.concurrency = options.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
+  options.body.ignore_eos |=
+      std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
+  if (const auto verify = environment("AIPERF_HTTP_SSL_VERIFY")) {
+    const Settings variable{{"verify", {{*verify}, "AIPERF_HTTP_SSL_VERIFY"}}};
+    SettingReader{variable}("verify", options.http.tls.insecure,
+                            [](std::string_view text) { return !as_switch(text); });
+  }
+  if (options.metrics.enabled) add_from_environment(options.metrics);
+  // AIPerf sends no probe, but some of the series that a pipeline requires appear only after one.
+  options.probe = !options.metrics.required_prefixes.empty();
+  return options;
+}
+
+}  // namespace replay

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "run/options.hpp"
+#include "scenario/settings.hpp"
+
+namespace replay {
+
+/// Changes those of `options` that `settings` state, and logs what has no bearing. Throws an Error
+/// for what would change the workload and is not supported.
+void apply_settings(const Settings& settings, RunOptions& options);
+
+/// The run that AIPerf would make of `settings`, with its defaults.
+RunOptions profile_options(const Settings& settings);
+
+}  // namespace replay

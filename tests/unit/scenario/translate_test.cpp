@@ -1,0 +1,88 @@
+#include "scenario/translate.hpp"
+
+#include <cstdlib>
+
+#include "stats/submission.hpp"
+#include "support.hpp"
+
+namespace replay::test {
+namespace {
+
+RunOptions options_of(std::string_view yaml, const Settings& flags = {}) {
+  const Scratch scratch;
+  Settings settings = read_scenario(scratch.write("s.yaml", yaml));
+  override_settings(settings, flags);
+  return profile_options(settings);
+}
+
+std::string refusal_of(const std::string& more) {
+  return error_of([&] { options_of("benchmark:\n  dataset: {path: t}\n  " + more); });
+}
+
+TEST_CASE("flags replace a file's values and lists, and merge into its maps") {
+  setenv("REPLAY_TEST_SET", "", 1);
+  const RunOptions options = options_of(R"(
+benchmark:
+  models: [m]
+  endpoint:
+    urls: [a, b]
+    extra: {top_p: 0.5, tag: "1", stop: [x], deep: {on: True}, seed: 1}
+  datasets: [{path: "t${REPLAY_TEST_SET:no}${REPLAY_TEST_UNSET:-1}", block_size: 64}]
+  phases:
+    - {kind: warmup, type: concurrency, requests: 3}
+    - {type: concurrency, concurrency: 4, duration: 5m}
+)",
+                                        {{"endpoint.url", {{"c"}}},
+                                         {"endpoint.extra", {{"seed:2,name:x"}}},
+                                         {"phase.concurrency", {{"9"}}}});
+  CHECK(options.urls.size() == 1);
+  CHECK(options.urls[0].host == "c");
+  CHECK(options.body.extra == std::vector<ExtraField>{{"top_p", "0.5"},
+                                                      {"tag", "\"1\""},
+                                                      {"stop", R"(["x"])"},
+                                                      {"deep", R"({"on":true})"},
+                                                      {"seed", "2"},
+                                                      {"name", "\"x\""}});
+  CHECK(options.plan.trace.trace == "t-1");
+  CHECK(options.plan.trace.timing == Timing::closed_loop);
+  CHECK(options.plan.pacing.duration == 300s);
+  CHECK(options.plan.pacing.grace_period == 0s);
+  CHECK(options.warmup.requests == 3);
+  CHECK(options.warmup.concurrency == 9);
+  CHECK_FALSE(options.body.stream);
+  CHECK_FALSE(options.body.ignore_eos);
+}
+
+TEST_CASE("what a scenario file gets wrong is named with its line") {
+  CHECK(refusal_of("endpoint: {streming: true}") ==
+        Has{"s.yaml:3: endpoint.streming: unknown key"});
+  CHECK(refusal_of("endpoint: {streaming: maybe}") == Has{"s.yaml:3: endpoint.streaming: 'maybe'"});
+  CHECK(refusal_of("model: ${REPLAY_TEST_UNSET}") == Has{"REPLAY_TEST_UNSET is not set"});
+  CHECK(refusal_of("phases: [{type: agentic_replay}]") == Has{"'agentic_replay' is not supported"});
+  CHECK(refusal_of("phases: [{rate: 5}]") == Has{"phase.rate: not supported"});
+  CHECK(refusal_of("phases: [{duration: 1}, {duration: 2}]") == Has{"one profiling phase"});
+  CHECK(refusal_of("phases: [{startOffset: 5, autoOffset: true}]") == Has{"contradicts"});
+  CHECK(refusal_of("phases: [{gracePeriod: 5}]") == Has{"needs a duration"});
+  CHECK(refusal_of("endpoint: {extra: &a {b: *a}}") == Has{"an alias of itself"});
+  CHECK(refusal_of("scenario: agentx\n  phases: [{type: fixed_schedule}]") ==
+        Has{"--unsafe-override"});
+}
+
+TEST_CASE(
+    "AIPerf's coverage rule holds under a scenario, from 900 s, for a run that was not cancelled") {
+  const auto reasons = [](Nanos duration, double ttft, double itl, bool partial = false) {
+    const RunData run{.info = {.pacing = {.duration = duration}, .aiperf = {.scenario = "agentx"}}};
+    return join(judge_submission(run, {.verdict = {.partial = partial}, .coverage = {ttft, itl}})
+                    .value()
+                    .invalid_reasons,
+                " ");
+  };
+  CHECK(reasons(3900s, 0.92, 0.93) == "unsafe_override insufficient_profile_metric_coverage");
+  CHECK(reasons(900s, 0.5, 0.95) == "unsafe_override");
+  CHECK(reasons(899s, 0, 0) == "unsafe_override");
+  CHECK(reasons(900s, 0, 0, true) == "unsafe_override run_cancelled");
+}
+
+}  // namespace
+
+}  // namespace replay::test
