@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cache/options.hpp"
+#include "command.hpp"
+
+namespace replay {
+
+/// The cache model as the command line gives it. A capacity in GB can be turned into tokens only
+/// once all flags are known.
+struct CacheArguments {
+  std::vector<std::pair<std::string, std::string>> tiers;  // Names and capacities.
+  std::optional<std::string> pin;
+  bool inclusive = false;
+  std::vector<Policy> policies;
+  std::optional<uint64_t> kv_bytes_per_token;
+
+  /// Throws an Error for what does not go together.
+  [[nodiscard]] CacheOptions options() const;
+  /// The same where only one policy can be used.
+  [[nodiscard]] CacheOptions options_with_one_policy() const;
+};
+
+/// All but --pin.
+Flags cache_flags(CacheArguments& arguments, std::string tier_help, std::string policy_help);
+
+}  // namespace replay

@@ -1,0 +1,172 @@
+#include "flags.hpp"
+
+#include <limits>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/limits.hpp"
+
+namespace replay {
+
+std::string as_text(std::string_view text) {
+  if (text.empty()) fail("the value is empty; is a shell variable unset?");
+  return std::string(text);
+}
+
+Nanos as_duration(std::string_view text) { return parse_duration(text); }
+
+Nanos as_milliseconds(std::string_view text) { return parse_duration(text, 1ms); }
+
+uint64_t as_seed(std::string_view text) {
+  return parse_count(text, 0, std::numeric_limits<uint64_t>::max());
+}
+
+bool as_either(std::string_view text, std::string_view yes, std::string_view no) {
+  if (text != yes && text != no) fail("{} is neither {} nor {}", in_quotes(text), yes, no);
+  return text == yes;
+}
+
+Flags operator+(Flags first, const Flags& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Flags reading_flags(TraceOptions& options) {
+  return {
+      option(
+          "--lock", "FILE",
+          "The lock file (default: REPLAY_LOCK, else a lock.yaml beside or above the trace, then "
+          "the shipped one)",
+          options.lock, as_text),
+      option("--block-size", "N", "Tokens a hash id (default: from the lock file, else inferred)",
+             options.block_size, as_count(1, limits::tokens)),
+      option("--time-unit", "UNIT", "Of numeric timestamps: s, ms, us or ns (default ms)",
+             options.time_unit, parse_time_unit),
+  };
+}
+
+Flags trace_flags(TraceOptions& options) {
+  return Flags{required(option("TRACE", "TRACE", "A path, - for standard input, or a pinned name",
+                               options.trace, as_text)),
+               option("--sha256", "HEX", "Refuse the trace unless its file has this hash",
+                      options.sha256, parse_sha256)} +
+         reading_flags(options);
+}
+
+Flags shaping_flags(TraceOptions& options) {
+  Shaping& shaping = options.shaping;
+  const auto as_offset = [&](std::string_view text) {
+    if (shaping.raw_offsets) fail("the scenario has offsets of its own; keep one kind");
+    return to_ms(as_duration(text));
+  };
+  return {
+      option("--start-offset", "TIME", "Drop the rows before this, counted from the first",
+             shaping.from_ms, as_offset),
+      option("--end-offset", "TIME", "Drop the rows after this", shaping.to_ms, as_offset),
+      repeatable({"--kind", "KIND", "Keep only this kind; repeatable",
+                  [&](std::string_view text) { shaping.kinds.push_back(as_text(text)); }}),
+      option("--max-isl", "TOKENS", "Drop the rows with a longer input_length, and count them",
+             shaping.max_input, as_count(1, limits::tokens)),
+      option("--max-rows", "N", "Keep only the first N of those", shaping.max_rows,
+             as_count(1, limits::rows)),
+      option("--osl", "TOKENS", "The output_length of rows that have none", shaping.default_output,
+             as_count(1, limits::tokens)),
+      option("--max-osl", "TOKENS", "Cut longer outputs to this", shaping.max_output,
+             as_count(1, limits::tokens)),
+      option("--max-gap", "TIME", "Cut idle gaps and delays to this", shaping.max_gap, as_duration),
+      option("--copies", "X",
+             "Overlay shifted copies of the trace, each with its own prefixes: 2.5", shaping.copies,
+             parse_positive),
+      option(
+          "--history", "append|none",
+          "Whether a turn is sent after the earlier ones and their replies (default: by their ids)",
+          options.append_history,
+          [](std::string_view text) { return as_either(text, "append", "none"); }),
+      option("--closed-loop", "",
+             "Ignore the timestamps, and keep --concurrency conversations going", options.timing,
+             [](std::string_view /*text*/) { return Timing::closed_loop; }),
+  };
+}
+
+Flags plan_flags(PlanOptions& options) {
+  return {
+      option("--duration", "TIME",
+             "Send the rows due before this, after --speed: 30, 5m, 1h (default: all)",
+             options.pacing.duration, parse_positive_duration),
+      option("--speed", "X", "Divide the trace's times by this (default 1)", options.pacing.speed,
+             parse_positive),
+      option("--max-context", "TOKENS", "The server's limit on prompt plus output, such as 32768",
+             options.max_context, as_count(2, 1'000'000'000)),
+      option("--min-coverage", "SHARE",
+             "How much of the duration the server must answer through; 0 turns off coverage and "
+             "stall (default 0.95)",
+             options.rules.min_coverage, parse_fraction),
+      option("--max-error-rate", "SHARE",
+             "Of rows, and of prompt tokens, that may not succeed (default 0.1)",
+             options.rules.max_error_rate, parse_fraction),
+  };
+}
+
+Flags stub_flags(StubOptions& options) {
+  StubFaults& faults = options.faults;
+  const auto as_delay = [](std::string_view text) {
+    const Nanos delay = as_milliseconds(text);
+    if (delay > 1h) fail("{} is over an hour; give milliseconds", in_quotes(text));
+    return delay;
+  };
+  const auto as_status = [](std::string_view text) {
+    return static_cast<int>(parse_count(text, 400, 599));
+  };
+  return {
+      option("--ttft", "MS", "Time to the first token (default 20)", options.ttft, as_delay),
+      option("--itl", "MS", "Time between tokens (default 2)", options.itl, as_delay),
+      option("--prefill-rate", "TOKENS",
+             "Uncached tokens a second, shared by all requests (default: no limit)",
+             options.prefill_rate, as_count(1, 1'000'000'000)),
+      option("--max-running", "N", "Queue requests beyond this many (default: no limit)",
+             options.max_running, as_count(1, 1'000'000)),
+      option("--page-size", "TOKENS", "The unit that it caches (default 16)", options.page_size,
+             as_count(1, limits::tokens)),
+      option("--tokens-per-chunk", "N", "Send several tokens in one event (default 1)",
+             faults.tokens_per_chunk, as_count(1, 100'000)),
+      option("--reasoning-tokens", "N", "Begin each chat reply with this much reasoning",
+             faults.reasoning_tokens, as_count(0, limits::tokens)),
+      toggle("--omit-usage", "Never report usage", faults.omit_usage),
+      option("--error-rate", "SHARE", "Of requests that get an HTTP error", faults.error_rate,
+             parse_fraction),
+      option("--error-status", "CODE", "The status of those (default 500)", faults.error_status,
+             as_status),
+      option("--stream-error-rate", "SHARE", "Of streams that end in an error event",
+             faults.stream_error_rate, parse_fraction),
+      option("--cut-rate", "SHARE", "Of streams whose connection is cut", faults.cut_rate,
+             parse_fraction),
+      option("--fault-seed", "N", "Picks the requests that those three hit (default 0)",
+             faults.seed, as_seed),
+      option("--stall-for", "TIME", "Once, send no token for this long", faults.stall_for,
+             as_duration),
+      option("--stall-at", "TIME", "When that begins, from the first request (default 0)",
+             faults.stall_at, as_duration),
+      option("--idle-timeout", "TIME", "Close a connection that is idle for this long",
+             faults.idle_timeout, parse_positive_duration),
+      option("--metrics-names", "ENGINE", "Serve /metrics as vllm or sglang does (default vllm)",
+             options.sglang_metrics,
+             [](std::string_view text) { return as_either(text, "sglang", "vllm"); }),
+      option("--log", "FILE", "Write when each request came and when its first token left",
+             options.log, as_text),
+  };
+}
+
+Flag slo_flag(std::vector<Slo>& slos) {
+  return repeatable({"--slo", "[KIND:]METRIC[:pNN]=MS",
+                     "A limit on ttft, itl or e2e, for goodput. With a percentile it is a check "
+                     "too: ttft:p99=2000. Repeatable",
+                     [&](std::string_view text) { slos.push_back(parse_slo(text)); }});
+}
+
+Flag folders_flag(std::string help, std::vector<fs::path>& folders) {
+  return required(repeatable({"DIR", "DIR", std::move(help), [&](std::string_view text) {
+                                folders.emplace_back(as_text(text));
+                              }}));
+}
+
+}  // namespace replay

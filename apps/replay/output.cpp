@@ -1,0 +1,73 @@
+#include "output.hpp"
+
+#include <unistd.h>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "command.hpp"
+#include "record/folder.hpp"
+#include "report/console.hpp"
+#include "report/exports.hpp"
+#include "report/sweep_report.hpp"
+#include "report/write.hpp"
+
+namespace replay {
+
+void print(std::string_view text) {
+  static File output(STDOUT_FILENO, "to standard output");
+  output.write(text);
+}
+
+Palette output_palette() { return Palette::of(STDOUT_FILENO); }
+
+Reported report_run(Results results, const fs::path& folder, const fs::path& out, bool json) {
+  const RunData& run = results.front().run;
+  const Summary& summary = results.front().summary;
+  bool written = true;
+  try {
+    write_results(out, results);
+  } catch (const Error& error) {
+    written = false;
+    log::error(fmt::format(
+        "{}; the records are kept, and `replay report {} --out DIR` rebuilds the results",
+        error.what(), folder.string()));
+  }
+  try {
+    std::string text =
+        console_report(run, summary, json ? Palette::of(STDERR_FILENO) : output_palette());
+    if (written)
+      text += fmt::format("\nResults: {}\nReport:  {}\n", out.string(),
+                          (out / run_file::html).string());
+    if (json) log::info(text);
+    print(json ? summary_json(run, summary) : text);
+  } catch (const Error& error) {
+    log::warning(error.what());  // The folder has it all.
+  }
+  const int code = written && summary.verdict.is_valid() ? exit_valid : exit_invalid;
+  return {std::move(results), written, code};
+}
+
+Reported report_finished(const FinishedRun& finished, const RunOptions& options, bool json) {
+  try {
+    Reported reported = report_run(results_of(finished), finished.folder, finished.folder, json);
+    if (options.output.prefix) link_under_prefix(finished.folder, *options.output.prefix);
+    return reported;
+  } catch (const std::exception& error) {
+    log::error(
+        fmt::format("cannot sum up the run ({}); its records are kept, so try `replay report {}`",
+                    error.what(), finished.folder.string()));
+    return {};
+  }
+}
+
+int report_sweep(const Sweep& sweep, const fs::path& out, bool json) {
+  write_report(out, sweep_page(sweep), sweep_json(sweep));
+  const std::string text = fmt::format(
+      "{}\nReport: {}\n", sweep_text(sweep, json ? Palette::of(STDERR_FILENO) : output_palette()),
+      (out / run_file::html).string());
+  if (json) log::info(text);
+  print(json ? sweep_json(sweep) : text);
+  return sweep.knee() != nullptr ? exit_valid : exit_invalid;
+}
+
+}  // namespace replay

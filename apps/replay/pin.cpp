@@ -1,0 +1,34 @@
+#include "trace/pin.hpp"
+
+#include <memory>
+
+#include <fmt/format.h>
+
+#include "flags.hpp"
+#include "output.hpp"
+
+namespace replay {
+
+Command pin_command() {
+  struct Arguments {
+    TraceOptions options;
+    std::string name;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  const Flags own{
+      required(option("FILE", "FILE", "The trace", arguments->options.trace, as_text)),
+      required(option("--name", "NAME", "What to call it from now on", arguments->name, as_text))};
+  return {"pin",
+          "Add a trace and its sha256 to a lock file",
+          {{"Options", own + reading_flags(arguments->options)}},
+          "  replay pin traces/monday.jsonl --name monday\n"
+          "  replay pin monday.jsonl.zst --name monday --lock datasets/lock.yaml\n",
+          [arguments] {
+            const auto [entry, added] = pin_trace(arguments->options, arguments->name);
+            print(fmt::format("{} {} in {}\n  sha256  {}\n", added ? "Pinned" : "Already pinned:",
+                              entry.name, entry.lock_file.string(), entry.sha256));
+            return exit_valid;
+          }};
+}
+
+}  // namespace replay

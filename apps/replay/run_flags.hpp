@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cache_flags.hpp"
+#include "repeat.hpp"
+#include "run/options.hpp"
+#include "stub/options.hpp"
+
+namespace replay {
+
+/// A run as the command line gives it.
+struct RunArguments {
+  RunOptions options;
+  StubOptions stub;  // Only to check the values that are passed on.
+  CacheArguments cache;
+  std::optional<Endpoint> endpoint;
+  bool json = false;
+  std::vector<Given> given;
+
+  [[nodiscard]] bool has(std::string_view flag) const;
+  /// Throws an Error for what does not go together.
+  [[nodiscard]] RunOptions complete() const;
+};
+
+std::vector<FlagGroup> run_flags(RunArguments& arguments);
+
+}  // namespace replay

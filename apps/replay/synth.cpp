@@ -1,0 +1,66 @@
+#include "trace/synth.hpp"
+
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "base/log.hpp"
+#include "dispatch/schedule.hpp"
+#include "flags.hpp"
+#include "output.hpp"
+#include "report/trace_report.hpp"
+
+namespace replay {
+namespace {
+
+struct SynthArguments {
+  SynthOptions options;
+  fs::path out = "-";
+};
+
+void check_generator(std::string_view name) {
+  if (name != "enterprise") fail("{} is not a generator; use enterprise", in_quotes(name));
+}
+
+int synthesize(const SynthArguments& arguments) {
+  const Trace trace = synthesize_enterprise(arguments.options);
+  if (arguments.out == "-") {
+    write_mooncake(trace, print);
+  } else {
+    replace_file(arguments.out, [&](File& file) {
+      write_mooncake(trace, [&](std::string_view text) { file.write(text); });
+    });
+  }
+  log::info("Wrote " + describe_load(select_rows(trace, {})));
+  return exit_valid;
+}
+
+}  // namespace
+
+Command synth_command() {
+  const auto arguments = std::make_shared<SynthArguments>();
+  SynthOptions& options = arguments->options;
+  const Flags flags{
+      required({"GENERATOR", "GENERATOR", "enterprise: chats, RAG, coding, agents and API calls",
+                check_generator}),
+      option("--rate", "TOKENS", "Prompt tokens a second (default 12000)", options.rate,
+             as_count(1, 1'000'000'000)),
+      option("--duration", "TIME", "Default 1h", options.duration, parse_positive_duration),
+      option("--seed", "N", "The same options and seed give the same bytes (default 1)",
+             options.seed, as_seed),
+      option("--mix", "KIND=WEIGHT,...",
+             "Shares of prompt tokens (default chat=9,rag=18,coding=30,agent=30,api=13)",
+             options.mix, parse_mix),
+      option("--max-context", "TOKENS", "Keep prompt plus output under this (default 32768)",
+             options.max_context, as_count(256, limits::tokens)),
+      option("-o,--out", "FILE", "Default: standard output", arguments->out, as_text),
+  };
+  return {"synth",
+          "Generate a trace of mixed traffic",
+          {{"Options", flags}},
+          "  replay synth enterprise --rate 12000 --duration 1h --seed 7 -o mix.jsonl\n"
+          "  replay synth enterprise --mix chat=1,api=3 --duration 5m | replay validate -\n",
+          [arguments] { return synthesize(*arguments); }};
+}
+
+}  // namespace replay

@@ -1,0 +1,19 @@
+// Any bytes are a scenario that translates, or an Error.
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include "base/error.hpp"
+#include "scenario/translate.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  using namespace replay;
+  File file(memfd_create("scenario", 0), "scenario");
+  file.write({data, size});
+  try {
+    profile_options(read_scenario(fmt::format("/proc/self/fd/{}", file.descriptor())));
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}
