@@ -1,0 +1,114 @@
+"""`replay sweep`. Its objectives are far from what this machine's noise could change."""
+
+import json
+import signal
+
+import pytest
+from harness import INSTANT, read_lines, rows, wait_until
+
+ROOMY = ("--max-lateness", "1h", "--min-coverage", 0)
+
+
+def start(replay, traces, *args):
+    folder = replay.folder / "sweep"
+    return replay.start("sweep", *traces, *ROOMY, "--out", folder, "--json", *args, folder=folder)
+
+
+def findings(result):
+    return {point["load"]: point["finding"] for point in result.json["points"]}
+
+
+def test_each_point_is_a_run_with_a_fresh_seed_and_the_report_marks_the_knee(replay):
+    # A copy takes a fifth of the stub's prefill, so 40 of them queue for over 7 s.
+    trace = replay.trace(rows(20, every=50, input_length=1000, kind="chat"))
+    flags = ("--stub", "--prefill-rate", "100k", "--slo", "ttft=3s", "--grace-period", "5s")
+    result = start(replay, [trace], *flags, "--speeds", "1,2,40", "--scale-by", "copies").finish()
+    assert result.code == 0 and findings(result) == {1: "passed", 2: "passed", 40: "failed"}
+    assert (result.json["max_load"], result.json["limited_by"]) == (2, "server")
+    runs = [result.file(f"point-{load}x/run.json") for load in (1, 2, 40)]
+    assert len({run["seed"] for run in runs}) == 3
+    assert [run["selected"]["rows"] for run in runs] == [20, 40, 800]
+    assert runs[1]["command"].endswith("--copies 2")
+    page = (result.folder / "report.html").read_text()
+    assert ">knee<" in page and "Goodput" in page and "chat" in page
+    assert replay("report", result.folder, "--json").json == result.json
+    assert (result.folder / "report.html").read_text() == page
+
+
+def test_a_hopeless_point_stops_early_and_the_next_waits_for_the_server(replay, mock):
+    gauge = iter([3, 2, 1])
+
+    def get(request):
+        if request.path == "/metrics":
+            request.reply(200, b"vllm:num_requests_running %d\n" % next(gauge, 0))
+        else:
+            request.reply(200, {"data": [{"id": "m"}]})
+
+    server = mock(get=get)
+    trace = replay.trace([*rows(10), *rows(2, every=3_600_000)])
+    flags = ("--url", server.url, "--metrics", server.url, "--slo", "ttft:p50=0.001")
+    result = start(replay, [trace], *flags, "--speeds", 1).finish()
+    assert "Waiting for the server to end its 3 requests" in result.err
+    assert result.code == 1 and result.json["points"][0]["stopped_early"]
+
+
+def test_the_search_doubles_and_then_bisects(replay):
+    # Rows beyond the stub's twelve places wait 3 s for one.
+    trace = replay.trace(rows(4, every=1, output_length=2))
+    flags = ("--stub", "--ttft", 0, "--itl", 3000, "--max-running", 12, "--slo", "ttft:p100=2s")
+    search = ("--find-max", "--scale-by", "copies", "--max-points", 4)
+    result = start(replay, [trace], *flags, *search).finish()
+    assert findings(result) == {1: "passed", 2: "passed", 2.83: "passed", 4: "failed"}
+
+
+def test_a_list_of_traces_is_a_point_each(replay):
+    traces = [replay.trace(rows(count, every=200 / (count - 1))) for count in (9, 3)]
+    result = start(replay, traces, "--stub", *INSTANT, "--slo", "e2e:p50=1h").finish()
+    assert findings(result) == {15: "passed", 45: "passed"}
+    assert result.json["limited_by"] == "none" and "AT LEAST" in result.err
+
+
+def test_an_interrupted_sweep_resumes_and_another_is_refused(replay):
+    trace = replay.trace(rows(2, every=10))
+    flags = ("--stub", *INSTANT, "--slo", "ttft:p50=1h")
+    running = start(replay, [trace], *flags, "--speeds", "1,0.000001")
+    wait_until(lambda: read_lines(running.folder / "point-1e-06x/profile_export.jsonl"))
+    running.process.send_signal(signal.SIGINT)
+    stopped = running.finish()
+    assert stopped.code == 130 and findings(stopped) == {1: "passed"}
+    seed = stopped.file("point-1x/run.json")["seed"]
+
+    resumed = start(replay, [trace], *flags, "--speeds", "1,2", "--duration", "1h").finish()
+    assert resumed.code == 2 and "other options" in resumed.err
+    resumed = start(replay, [trace], *flags, "--speeds", "1,2").finish()
+    assert findings(resumed) == {1: "passed", 2: "passed"}
+    assert json.loads((resumed.folder / "point-1x/run.json").read_text())["seed"] == seed
+
+
+def test_a_kinds_own_limit_replaces_the_general_one(replay):
+    trace = replay.trace(rows(3, every=1, kind="agent"))
+    flags = ("--stub", "--slo", "e2e=0.001", "--slo", "agent:e2e=1h", "--speeds", 1)
+    result = start(replay, [trace], *flags).finish()
+    assert findings(result) == {1: "passed"}
+    assert "holds a sweep" in replay("run", trace, "--stub", "--out", result.folder).err
+
+
+def test_a_point_that_ends_before_its_queue_shows_does_not_pass(replay):
+    trace = replay.trace(rows(100, every=1, input_length=1000))
+    flags = ("--stub", "--prefill-rate", "100k", "--slo", "ttft:p99=1h", "--speeds", 1)
+    result = start(replay, [trace], *flags).finish()
+    assert findings(result) == {1: "too_short"} and result.json["limited_by"] == "duration"
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("", "give one of --speeds"),
+        ("--find-max", "needs an objective"),
+        ("--speeds 1 --seed 1", "fresh one"),
+        ("--speeds 1,0", "--speeds"),
+    ],
+)
+def test_a_sweep_that_could_tell_nothing_is_refused(replay, flags, remedy):
+    result = start(replay, [replay.trace(rows(2, every=1))], "--stub", *flags.split()).finish()
+    assert result.code == 2 and remedy in result.err

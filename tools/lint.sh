@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Checks all sources and tests: clang-format, clang-tidy, ruff, mypy and shellcheck.
+# Usage: tools/lint.sh [--fix]     --fix reformats instead of checking the format
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tools/packages.sh
+
+require_packages clang-19 clang-format-19 clang-tidy-19 mypy shellcheck
+files() { git ls-files --cached --others --exclude-standard "$@"; }
+
+# Debian 12 has no ruff.
+if ! command -v ruff >/dev/null; then
+  if [[ ! -x build/ruff/bin/ruff ]]; then
+    if ! command -v micromamba >/dev/null; then
+      echo "ruff is missing: install it, or micromamba to fetch it with" >&2
+      exit 2
+    fi
+    micromamba create --quiet --yes --prefix "$PWD/build/ruff" --channel conda-forge ruff >&2
+  fi
+  ruff() { build/ruff/bin/ruff "$@"; }
+fi
+
+if [[ ${1:-} == --fix ]]; then
+  files '*.cpp' '*.hpp' | xargs clang-format-19 -i
+  ruff format --quiet
+fi
+files '*.cpp' '*.hpp' | xargs clang-format-19 --dry-run --Werror
+ruff format --check --quiet
+ruff check --quiet
+/usr/bin/mypy --no-error-summary
+files '*.sh' .ci/run | xargs shellcheck --external-sources
+
+# A folder at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
+BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-19" \
+  tools/build.sh rebuild_cache
+sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
+  xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p build/lint --config-file=.clang-tidy --quiet \
+    2> >(grep -v 'warnings\? generated' >&2)
+echo "lint: all clean"
