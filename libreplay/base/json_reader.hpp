@@ -68,6 +68,7 @@ class JsonParser {
  public:
   JsonParser();
 
+  std::optional<Json> parse_strictly(std::string_view text);
   /// Strict JSON, but for what Python writes as a matter of course: NaN and Infinity read as null,
   /// and an integer beyond 64 bits as a string of its digits.
   std::optional<Json> parse(std::string_view text);
@@ -78,8 +79,6 @@ class JsonParser {
   [[nodiscard]] std::string problem() const;
 
  private:
-  std::optional<Json> parse_strictly(std::string_view text);
-
   simdjson::dom::parser parser_;
   simdjson::error_code error_ = simdjson::SUCCESS;
 };

@@ -136,15 +136,10 @@ void ReplyReader::read_event(const SseEvent& event) {
     reply_.end = now_;
     return;
   }
-  const Json json = parser().parse_generated(data).value_or(Json());
-  had_event_ |= json.is_object();
-  if (!json && data.starts_with('{')) reply_.garbled = true;
-  if (const Json error = error_in(json); error || event.is_error) {
-    fail_with(error_inside_200(error ? error : json, data));
-    return;
-  }
-  if (const Json usage = json["usage"]) read_usage(usage, reply_.usage);
-  read_choice(json["choices"].front());
+  const bool is_usual = !event.is_error && usual_event_.matches(data);
+  const Delta delta = is_usual ? usual_delta_ : parse_event(data, event.is_error);
+  if (delta.answer || delta.reasoning) reply_.chunks.push_back(now_);
+  if (delta.answer && !reply_.first_answer) reply_.first_answer = now_;
   // Each chunk has a token or more, so no allowed reply has more chunks than this.
   if (reply_.chunks.size() > limits::tokens) {
     abandoned_ = true;
@@ -152,34 +147,56 @@ void ReplyReader::read_event(const SseEvent& event) {
   }
 }
 
+ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error) {
+  const std::optional<Json> strict = parser().parse_strictly(data);
+  const Json json = strict ? *strict : parser().parse_generated(data).value_or(Json());
+  had_event_ |= json.is_object();
+  if (!json && data.starts_with('{')) reply_.garbled = true;
+  if (const Json error = error_in(json); error || is_error) {
+    fail_with(error_inside_200(error ? error : json, data));
+    return {};
+  }
+  const Json usage = json["usage"];
+  if (usage) read_usage(usage, reply_.usage);
+  const auto [delta, text] = read_choice(json["choices"].front());
+  const bool only_counts = !usage && !finished_ && !keeps_text_;
+  if (strict && only_counts && usual_event_.learn(data, text)) usual_delta_ = delta;
+  return delta;
+}
+
 bool ReplyReader::take_text(Json text, std::string& kept) const {
   if (keeps_text_ && kept.size() < limits::reply_bytes) kept += text.text();
   return !text.text().empty();
 }
 
-void ReplyReader::read_choice(Json choice) {
-  bool answer = false;
-  bool reasoning = false;
+std::pair<ReplyReader::Delta, std::string_view> ReplyReader::read_choice(Json choice) {
+  Delta delta;
+  std::string_view text;
+  const auto take = [&](Json value, std::string& kept) {
+    const bool has_text = take_text(value, kept);
+    if (has_text) text = value.text();
+    return has_text;
+  };
   const auto read_delta = [&](std::string_view key, Json value) {
     if (key == "content") {
-      answer |= take_text(value, reply_.answer);
+      delta.answer |= take(value, reply_.answer);
     } else if (key == "reasoning_content" || key == "reasoning") {
-      reasoning = reasoning || take_text(value, reply_.reasoning);  // Some servers send both.
+      delta.reasoning = delta.reasoning || take(value, reply_.reasoning);  // Some send both.
     } else if (key == "tool_calls") {
-      answer |= has_tool_call(value);
+      delta.answer |= has_tool_call(value);
     }
   };
   choice.for_each_field([&](std::string_view key, Json value) {
     if (key == "delta") {
       value.for_each_field(read_delta);
-    } else if (key == "text") {
-      answer |= !value.text().empty();
+    } else if (key == "text" && !value.text().empty()) {
+      delta.answer = true;
+      text = value.text();
     } else if (key == "finish_reason") {
       read_finish_reason(value.text());
     }
   });
-  if (answer || reasoning) reply_.chunks.push_back(now_);
-  if (answer && !reply_.first_answer) reply_.first_answer = now_;
+  return {delta, text};
 }
 
 void ReplyReader::read_finish_reason(std::string_view reason) {

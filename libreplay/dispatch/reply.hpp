@@ -4,9 +4,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/units.hpp"
+#include "dispatch/event_pattern.hpp"
 #include "http/message.hpp"
 #include "http/sse.hpp"
 #include "record/failure.hpp"
@@ -60,9 +62,17 @@ class ReplyReader {
   Reply finish(const std::optional<Failure>& interruption, Nanos time);
 
  private:
+  /// What one event adds to the reply.
+  struct Delta {
+    bool answer = false;
+    bool reasoning = false;
+  };
+
   void read_body(const MessageHead& head, std::string_view piece);
   void read_event(const SseEvent& event);
-  void read_choice(Json choice);
+  Delta parse_event(std::string_view data, bool is_error);
+  /// Also gives one of its texts that is not empty, if there is any.
+  std::pair<Delta, std::string_view> read_choice(Json choice);
   /// Returns whether there is any.
   bool take_text(Json text, std::string& kept) const;
   void read_finish_reason(std::string_view reason);
@@ -72,6 +82,8 @@ class ReplyReader {
 
   MessageParser http_{MessageParser::Kind::response};
   SseParser events_;
+  EventPattern usual_event_;
+  Delta usual_delta_;
   Reply reply_;
   Nanos now_{};
   int status_ = 0;

@@ -1,4 +1,5 @@
-// Any bytes from a server end in a record, and in the same one however they are cut.
+// Any bytes from a server end in a record, and in the same one however they are cut, and
+// whether or not every event is parsed, as it is when the text is kept.
 
 #include "dispatch/reply.hpp"
 
@@ -12,8 +13,9 @@ namespace {
 
 using namespace replay;
 
-std::optional<size_t> chunks_of_success(std::string_view bytes, size_t step) {
+std::optional<size_t> chunks_of_success(std::string_view bytes, size_t step, bool keep_text) {
   ReplyReader reader;
+  if (keep_text) reader.keep_text();
   try {
     for (size_t at = 0; at < bytes.size() && !reader.is_over(); at += step) {
       reader.feed(bytes.substr(at, step), Nanos(at));
@@ -34,8 +36,10 @@ std::optional<size_t> chunks_of_success(std::string_view bytes, size_t step) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  chunks_of_success({data, size}, 5);
+  chunks_of_success({data, size}, 5, false);
   const std::string stream = "HTTP/1.1 200 OK\r\n\r\n" + std::string(data, size);
-  if (chunks_of_success(stream, stream.size()) != chunks_of_success(stream, 3)) std::abort();
+  if (chunks_of_success(stream, stream.size(), false) != chunks_of_success(stream, 3, true)) {
+    std::abort();
+  }
   return 0;
 }

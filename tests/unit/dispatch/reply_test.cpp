@@ -168,6 +168,33 @@ TEST_CASE("a stream that goes wrong is a failure that keeps the server's message
   CHECK(read(std::string(stream_head) + chunk(token() + finish())) == Has{"cut_stream"});
 }
 
+TEST_CASE("an event that only looks like those before it is read for what it is") {
+  const auto after_a_token = [](const std::string& next) {
+    return timed({{1, token()}, {2, next}, {3, token()}, {4, finish()}});
+  };
+  CHECK(after_a_token(delta(R"("content":"other")")).chunks.size() == 3);
+  CHECK(after_a_token(delta(R"("content":"")")).chunks.size() == 2);
+  CHECK(after_a_token(delta(R"("content":"a\")")).garbled);
+  CHECK(after_a_token("event: error\n" + token()).failure.has_value());
+  CHECK(after_a_token(delta(R"("content":"a"}}],"error":"boom","more":[{"b":{"c":"d")"))
+            .failure.has_value());
+
+  const std::string thought = delta(R"("reasoning":"Hm")");
+  const Record answered = timed({{1, thought}, {2, thought}, {3, token()}, {4, finish()}});
+  CHECK(answered.metrics[Metric::first_output_token] == 3);
+
+  const std::string counted =
+      event(R"({"choices":[{"text":"a"}],"usage":{"completion_tokens":7}})");
+  CHECK(read(stream({counted, usage(3), counted, finish()})) == "2 chunks, usage 90/7/-1");
+
+  // Mended, the first event's text is its other string, which must not become the gap.
+  const auto half_character = [](std::string_view object) {
+    return event(fmt::format(R"({{"object":"{}","choices":[{{"text":"{}"}}]}})", object, "\xC3"));
+  };
+  CHECK(read(stream({half_character("\uFFFD"), half_character("error"), finish()})) ==
+        Has{"stream_error"});
+}
+
 TEST_CASE("an error status keeps its body, and an overflow is told apart") {
   CHECK(read(plain_response(529, R"({"message":"busy"})")) ==
         R"(http_status 529: {"message":"busy"})");
