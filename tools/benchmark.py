@@ -72,6 +72,8 @@ def heavy(bench: Bench) -> Figures:
     lateness = percentile([value for run in runs for value in run.lateness_ms], 99)
     error = percentile([value for run in runs for value in run.ttft_error_ms], 99)
     yield "Lateness / TTFT error p99 at 500 req/s", ms(lateness, error)
+    stolen = sum(run.cost.stolen_s for run in runs) / sum(run.cost.seconds for run in runs)
+    yield "Share of that time stolen by the machine's host", f"{stolen:.1%}"
     cpu, floor = median(run.cost.cpu_s / run.tokens for run in runs), median(floors)
     yield (
         f"CPU a token at 500 req/s ({streams} streams)",

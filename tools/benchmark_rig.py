@@ -47,6 +47,13 @@ def tree_memory_mb(pid: int) -> float:
     return total * 1024 / 1e6
 
 
+def stolen_seconds(core: int) -> float:
+    """For how long a virtual machine's host has kept this core from running, since boot."""
+    lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    ticks = next(fields[8] for fields in lines if fields[0] == f"cpu{core}")
+    return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass
 class Cost:
     """What one command took, from its launch to its exit."""
@@ -55,6 +62,7 @@ class Cost:
     exited_ns: int
     cpu_s: float
     memory_mb: float
+    stolen_s: float
 
     @property
     def seconds(self) -> float:
@@ -113,6 +121,7 @@ class Rig:
         """GNU time gives the largest process's peak; `whole_tree` also samples the sum of all."""
         usage, output = self.new_path(".time"), self.new_path(".out")
         timed = ["taskset", "-c", self.client_core, "time", "-q", "-f", "%U %S %M", "-o", usage]
+        stolen_before = stolen_seconds(self.client_core)
         launched, tree_mb = time.time_ns(), 0.0
         with (
             output.open("w") as sink,
@@ -125,7 +134,8 @@ class Rig:
         if process.returncode not in (0, 1):  # 1 is a run whose verdict is that it does not count.
             raise SystemExit(f"{command[0]} failed:\n{output.read_text()[-2000:]}")
         user, system, peak_kb = map(float, usage.read_text().split())
-        return Cost(launched, exited, user + system, max(tree_mb, peak_kb * 1024 / 1e6))
+        stolen = stolen_seconds(self.client_core) - stolen_before
+        return Cost(launched, exited, user + system, max(tree_mb, peak_kb * 1024 / 1e6), stolen)
 
     def run(
         self, template: str, trace: Path, ttft_ms: float, itl_ms: float, whole_tree: bool = False
