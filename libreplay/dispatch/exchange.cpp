@@ -56,6 +56,7 @@ Task<> Exchange::attempt(Pool& pool, Attention& attention) {
     connection_->send(request_);
     Connection::Visitor visit = [&](const Received& received) {
       take(received, attention);
+      after_read_(received.read);
       return !reader_.is_over();
     };
     co_await connection_->receive_while(std::move(visit));

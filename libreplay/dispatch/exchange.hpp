@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "dispatch/attention.hpp"
 #include "dispatch/reply.hpp"
@@ -21,6 +23,11 @@ class Exchange {
     std::optional<Nanos> read_delay;
   };
 
+  /// Is given the time of each read, once the bytes are dealt with. It may begin other exchanges.
+  using AfterRead = std::function<void(Clock::time_point)>;
+
+  explicit Exchange(AfterRead after_read) : after_read_(std::move(after_read)) {}
+
   void keep_text() { reader_.keep_text(); }
   /// It ends in a Result whatever the server does.
   Task<Result> run(Pool& pool, std::string request, Attention& attention);
@@ -36,6 +43,7 @@ class Exchange {
   Task<> attempt(Pool& pool, Attention& attention);
   void take(const Received& received, Attention& attention);
 
+  AfterRead after_read_;
   Clock::time_point start_;
   Nanos latest_{};  // When the last bytes came.
   std::shared_ptr<Connection> connection_;

@@ -66,7 +66,6 @@ void Worker::run() {
 }
 
 Task<> Worker::play() {
-  Nanos last_send = -lead;
   while (!shared_.stopping && (!ready_.empty() || next_ < shared_.scheduled)) {
     const Nanos now = elapsed();
     const Nanos next_send = ready_.empty() ? Nanos::max() : ready_.front().due;
@@ -75,9 +74,8 @@ Task<> Worker::play() {
     const bool keep_quiet = next_send < now + quiet_before_due && next_unprepared > now + lead / 2;
     if (next_send <= now) {
       send_what_is_due(now);
-      last_send = now;
     } else if (keep_quiet || !(prepare_ahead(now) || open_ahead())) {
-      const bool after_lull = !attention_.is_crowded() && next_send > last_send + lull;
+      const bool after_lull = !attention_.is_crowded() && next_send > last_send_ + lull;
       const Nanos get_up = after_lull ? next_send - wake_early : next_send;
       const Nanos wake = keep_quiet ? get_up : std::min(get_up, next_unprepared - lead);
       if (wake > now) {
@@ -94,15 +92,26 @@ Task<> Worker::play() {
 
 void Worker::send_what_is_due(Nanos now) {
   for (int sent = 0; sent < rows_per_turn && !ready_.empty() && ready_.front().due <= now; ++sent) {
-    Prepared next = std::move(ready_.front());
-    ready_.pop_front();
-    ready_bytes_ -= next.request.size();
-    if (!shared_.cap.enter(next.row, elapsed())) continue;
-    const bool must_connect = pool_of(next.row).is_empty();
-    ++tasks_;
-    spawn(context_.get_executor(), serve(std::move(next)));
-    if (must_connect) return;  // One a turn: a reply that is waiting may free a connection.
+    const bool must_connect = pool_of(ready_.front().row).is_empty();
+    // One such row a turn: a reply that is waiting may free a connection.
+    if (send_next() && must_connect) return;
   }
+}
+
+void Worker::send_between_reads(Clock::time_point now) {
+  if (ready_.empty() || shared_.anchor.steady + ready_.front().due > now) return;
+  if (!shared_.stopping && !pool_of(ready_.front().row).is_empty()) send_next();
+}
+
+bool Worker::send_next() {
+  Prepared next = std::move(ready_.front());
+  ready_.pop_front();
+  ready_bytes_ -= next.request.size();
+  last_send_ = elapsed();
+  if (!shared_.cap.enter(next.row, last_send_)) return false;
+  ++tasks_;
+  spawn(context_.get_executor(), serve(std::move(next)));
+  return true;
 }
 
 Nanos Worker::due_of_next_to_prepare() const {
@@ -150,7 +159,8 @@ Worker::Prepared Worker::prepare(size_t row) const {
 Task<> Worker::serve(Prepared prepared) {
   while (true) {
     const Request& request = job_.trace.rows[prepared.row];
-    const auto exchange = in_flight_.emplace(in_flight_.end());
+    const auto exchange = in_flight_.emplace(
+        in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
     if (request.next_turn != Request::none && job_.trace.appends(request)) exchange->keep_text();
     shared_.last_start = elapsed();
     ++shared_.tally.started;

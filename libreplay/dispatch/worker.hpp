@@ -55,6 +55,11 @@ class Worker {
 
   Task<> play();
   void send_what_is_due(Nanos now);
+  /// The schedule's timer queues behind the reads that are ready, and after a pause there are
+  /// hundreds. So a row that falls due meanwhile goes out between two of them.
+  void send_between_reads(Clock::time_point now);
+  /// Sends the first ready row, or leaves it waiting at the cap. Returns whether it was sent.
+  bool send_next();
   // These two do a little and return whether there was anything to do.
   bool prepare_ahead(Nanos now);
   bool open_ahead();
@@ -97,6 +102,7 @@ class Worker {
   size_t stride_;
   std::deque<Prepared> ready_;
   size_t ready_bytes_ = 0;
+  Nanos last_send_ = Nanos::min();
   bool playing_ = true;
   std::list<Exchange> in_flight_;
   std::list<Timer> pauses_;  // Of the turns that are not due yet.
