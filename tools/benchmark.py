@@ -41,6 +41,10 @@ def ms(*values: float) -> str:
     return " / ".join(f"{v:.2g}" if v < 10 else f"{v:,.0f}" for v in values) + " ms"
 
 
+def stolen(*runs: Run) -> str:
+    return f"{sum(run.cost.stolen_s for run in runs) / sum(run.cost.seconds for run in runs):.1%}"
+
+
 def conversation(bench: Bench) -> Figures:
     """replay loads the whole trace and cuts it; a peer is spared that, and gets only the start."""
     if bench.is_replay:
@@ -60,6 +64,7 @@ def moderate(bench: Bench) -> Figures:
     lateness = (percentile(run.lateness_ms, rank) for rank in (50, 99))
     yield "Lateness p50 / p99 at 50 req/s", ms(*lateness)
     yield "TTFT error p99 at 50 req/s", ms(percentile(run.ttft_error_ms, 99))
+    yield "Time stolen by the host at 50 req/s", stolen(run)
 
 
 def heavy(bench: Bench) -> Figures:
@@ -72,8 +77,7 @@ def heavy(bench: Bench) -> Figures:
     lateness = percentile([value for run in runs for value in run.lateness_ms], 99)
     error = percentile([value for run in runs for value in run.ttft_error_ms], 99)
     yield "Lateness / TTFT error p99 at 500 req/s", ms(lateness, error)
-    stolen = sum(run.cost.stolen_s for run in runs) / sum(run.cost.seconds for run in runs)
-    yield "Share of that time stolen by the machine's host", f"{stolen:.1%}"
+    yield "Time stolen by the host at 500 req/s", stolen(*runs)
     cpu, floor = median(run.cost.cpu_s / run.tokens for run in runs), median(floors)
     yield (
         f"CPU a token at 500 req/s ({streams} streams)",
