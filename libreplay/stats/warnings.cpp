@@ -131,8 +131,9 @@ void warn_of_lengths(const RunData& run, Warnings& warnings) {
 }
 
 void warn_of_warm_cache(const RunData& run, Warnings& warnings) {
+  if (unexplained_hits(run) <= 0.02) return;
   const HitRates rates = hit_rates(run, run.records);
-  if (!rates.reported || unexplained_hits(run) <= 0.02) return;
+  if (!rates.reported) return;
   warnings.push_back(fmt::format(
       "the cache was warm: the server reported {} of hits where the trace allows {}; leave out "
       "--seed, or flush the cache",
