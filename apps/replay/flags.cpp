@@ -1,7 +1,5 @@
 #include "flags.hpp"
 
-#include <limits>
-
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/limits.hpp"
@@ -16,10 +14,6 @@ std::string as_text(std::string_view text) {
 Nanos as_duration(std::string_view text) { return parse_duration(text); }
 
 Nanos as_milliseconds(std::string_view text) { return parse_duration(text, 1ms); }
-
-uint64_t as_seed(std::string_view text) {
-  return parse_count(text, 0, std::numeric_limits<uint64_t>::max());
-}
 
 bool as_either(std::string_view text, std::string_view yes, std::string_view no) {
   if (text != yes && text != no) fail("{} is neither {} nor {}", in_quotes(text), yes, no);
@@ -141,7 +135,7 @@ Flags stub_flags(StubOptions& options) {
       option("--cut-rate", "SHARE", "Of streams whose connection is cut", faults.cut_rate,
              parse_fraction),
       option("--fault-seed", "N", "Picks the requests that those three hit (default 0)",
-             faults.seed, as_seed),
+             faults.seed, parse_seed),
       option("--stall-for", "TIME", "Once, send no token for this long", faults.stall_for,
              as_duration),
       option("--stall-at", "TIME", "When that begins, from the first request (default 0)",

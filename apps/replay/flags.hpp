@@ -16,7 +16,6 @@ std::string as_text(std::string_view text);
 Nanos as_duration(std::string_view text);
 /// A duration whose bare number is in milliseconds.
 Nanos as_milliseconds(std::string_view text);
-uint64_t as_seed(std::string_view text);
 /// Whether it is the first of two words.
 bool as_either(std::string_view text, std::string_view yes, std::string_view no);
 

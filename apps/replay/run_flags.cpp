@@ -84,7 +84,7 @@ Flags request_flags(RunArguments& arguments) {
       option("--corpus", "FILE", "Make the prompts from this text, in place of random words",
              arguments.options.corpus, as_text),
       option("--seed", "N", "Of the prompts (default: a new one, so that the cache starts cold)",
-             arguments.options.seed, as_seed),
+             arguments.options.seed, parse_seed),
   };
 }
 

@@ -47,7 +47,7 @@ Command synth_command() {
              as_count(1, 1'000'000'000)),
       option("--duration", "TIME", "Default 1h", options.duration, parse_positive_duration),
       option("--seed", "N", "The same options and seed give the same bytes (default 1)",
-             options.seed, as_seed),
+             options.seed, parse_seed),
       option("--mix", "KIND=WEIGHT,...",
              "Shares of prompt tokens (default chat=9,rag=18,coding=30,agent=30,api=13)",
              options.mix, parse_mix),

@@ -105,6 +105,8 @@ uint64_t parse_count(std::string_view text, uint64_t min, uint64_t max) {
   return count;
 }
 
+uint64_t parse_seed(std::string_view text) { return parse_count(text, 0, UINT64_MAX); }
+
 uint64_t parse_bytes(std::string_view text) {
   const auto [number, suffix] = split_suffix(text);
   std::string unit = lower_case(suffix);

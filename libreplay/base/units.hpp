@@ -39,6 +39,8 @@ Nanos parse_positive_duration(std::string_view text);
 Nanos parse_time_unit(std::string_view text);
 /// "512", "200k", "3M", in powers of 1,000.
 uint64_t parse_count(std::string_view text, uint64_t min, uint64_t max);
+/// Any count that fits 64 bits.
+uint64_t parse_seed(std::string_view text);
 /// "147456", "144KiB", "80GB".
 uint64_t parse_bytes(std::string_view text);
 /// "0.1" or "10%".

@@ -11,6 +11,13 @@
 namespace replay {
 namespace {
 
+/// AIPerf takes a choice in any case, and with hyphens for underscores.
+std::string as_choice(std::string_view text) {
+  std::string choice = lower_case(text);
+  std::ranges::replace(choice, '-', '_');
+  return choice;
+}
+
 /// Reads settings, and puts their places into what their parsers throw.
 struct SettingReader {
   const Settings& settings;
@@ -34,9 +41,7 @@ struct SettingReader {
   /// Refuses any other value.
   void allow(std::string_view key, const std::vector<std::string>& supported) const {
     each(key, [&](std::string_view value) {
-      std::string word = lower_case(value);
-      std::ranges::replace(word, '-', '_');
-      if (std::ranges::count(supported, word) == 0)
+      if (std::ranges::count(supported, as_choice(value)) == 0)
         fail("{} is not supported; use {}", in_quotes(value), join(supported, " or "));
     });
   }
@@ -181,22 +186,17 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
   TraceOptions& trace = options.plan.trace;
   read.allow("dataset.type", {"file"});
   read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace"});
-  read("dataset.format", trace.format, [](std::string_view name) {
-    std::string format = lower_case(name);
-    std::ranges::replace(format, '-', '_');
-    return format;
-  });
+  read("dataset.format", trace.format, as_choice);
   read("dataset.path", trace.trace, as_word);
   read("dataset.block_size", trace.block_size, as_tokens);
   read("dataset.osl", trace.shaping.default_output, as_tokens);
   read("dataset.synthesis.max_isl", trace.shaping.max_input, as_tokens);
   read("dataset.synthesis.max_osl", trace.shaping.max_output, as_tokens);
   read("dataset.synthesis.speedup_ratio", options.plan.pacing.speed, parse_positive);
-  const auto as_seed = [](std::string_view text) { return parse_count(text, 0, UINT64_MAX); };
-  read("dataset.random_seed", options.seed, as_seed);
+  read("dataset.random_seed", options.seed, parse_seed);
   if (const auto seed = read.settings.find("random_seed");
       seed != read.settings.end() && !(options.seed && seed->second.from_file)) {
-    read("random_seed", options.seed, as_seed);
+    read("random_seed", options.seed, parse_seed);
   }
   read.allow("history", {"append", "none"});
   read("history", trace.append_history,
