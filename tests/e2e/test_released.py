@@ -1,19 +1,31 @@
-"""What earlier releases wrote still opens, whole. The folders in released/ are never edited."""
+"""What earlier releases wrote or accepted still works. The files in released/ are never edited."""
 
 import json
+import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-FOLDERS = sorted(Path(__file__).with_name("released").iterdir())
+RELEASED = Path(__file__).with_name("released")
+RUNS = sorted(file.parent for file in RELEASED.glob("**/run.json"))
 WORDING_AND_LOCAL_TIMES = {
     "detail",
+    "reason",
     "remedy",
     "warnings",
     "server_reason",
     "start_time",
     "end_time",
 }
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(RELEASED)))
+
+
+def read(path):
+    return json.loads(path.read_text())
 
 
 def assert_still_holds(old, new, path=""):
@@ -28,13 +40,63 @@ def assert_still_holds(old, new, path=""):
         assert new == (pytest.approx(old) if isinstance(old, float) else old), path
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_released_run_folder_gives_the_same_summary(replay, folder):
-    rebuilt = replay("report", folder, "--out", "rebuilt", "--json").json
-    assert_still_holds(json.loads((folder / "profile_export_aiperf.json").read_text()), rebuilt)
+@each(RUNS)
+def test_a_released_run_folder_gives_the_same_summary(replay, path):
+    rebuilt = replay("report", path, "--out", "rebuilt", "--json").json
+    assert_still_holds(read(path / "profile_export_aiperf.json"), rebuilt)
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_released_lock_file_still_pins(replay, folder):
-    found = replay("validate", "sample", "--lock", folder / "lock.yaml", "--json").json
+@each([folder for folder in RUNS if (folder / "data.json").exists()])
+def test_a_released_run_folder_gives_the_same_report_data(replay, path):
+    replay("report", path, "--out", "rebuilt")
+    old, new = read(path / "data.json"), read(replay.folder / "rebuilt/data.json")
+    # Format 1's windows began at the first request, not at the start of the run.
+    old_windows, new_windows = old.pop("timeline")["slices"], new["timeline"]["slices"]
+    assert_still_holds(old, new)
+    assert old_windows[0].keys() <= new_windows[0].keys()
+    assert sum(w["requests"] for w in old_windows) == sum(w["requests"] for w in new_windows)
+
+
+@each(sorted(RELEASED.glob("*-shards")))
+def test_released_shards_merge_as_they_did(replay, path):
+    merged = replay("merge", *path.glob("shard-*"), "--out", "merged", "--json").json
+    assert_still_holds(read(path / "profile_export_aiperf.json"), merged)
+
+
+@each(sorted(RELEASED.glob("*-sweep")))
+def test_a_released_sweep_gives_the_same_findings_and_can_be_resumed(replay, path):
+    old = read(path / "data.json")
+    assert_still_holds(old, replay("report", path, "--out", "rebuilt", "--json").json)
+    shutil.copytree(path, replay.folder / "sweep")
+    flags = "--stub --max-running 1 --slo ttft:p90=100 --speeds 0.5,4 --out sweep --json"
+    resumed = replay("sweep", path / "rows.jsonl", *flags.split())
+    assert "Resuming, with 2 points done" in resumed.err
+    assert_still_holds(old, resumed.json)
+
+
+@each(sorted(RELEASED.glob("*/lock.yaml")))
+def test_a_released_lock_file_still_pins(replay, path):
+    found = replay("validate", "sample", "--lock", path, "--json").json
     assert found["verified"] and found["block_size"] == 16
+
+
+def flags_in(help_text):
+    """Each name of each flag, and whether it takes a value."""
+    entries = re.findall(r"^  (-[\w-]+(?:, -[\w-]+)*)( \S+)?", help_text, re.MULTILINE)
+    return {
+        # A long name pushes its help to one space after it.
+        name: bool(word) and not re.fullmatch(r" [A-Z][a-z]+:?", word)
+        for names, word in entries
+        for name in names.split(", ")
+    }
+
+
+@each(sorted(RELEASED.glob("help-*/*.txt")))
+def test_every_released_flag_is_still_accepted(replay, path):
+    old = flags_in(path.read_text())
+    assert old.items() <= flags_in(replay(path.stem, "--help").out).items()
+    old.pop("-h", None), old.pop("--help", None)
+    words = [word for name, has_value in old.items() for word in (name, "1")[: 1 + has_value]]
+    # The first unknown flag is the one that is named.
+    refused = replay(path.stem, *words, "--no-such-flag")
+    assert refused.code == 2 and "--no-such-flag is not an option" in refused.err
