@@ -39,7 +39,7 @@ int report_several(const ReportArguments& arguments, const Results& results) {
 
 int report(const ReportArguments& arguments) {
   const fs::path& folder = arguments.folders.front();
-  if (arguments.folders.size() == 1 && is_present(folder / SweepFile::name)) {
+  if (arguments.folders.size() == 1 && is_present(folder / run_file::sweep)) {
     if (!arguments.slos.empty())
       fail("--slo: a sweep's points stopped by its own objectives; give the folders of its points");
     const Sweep sweep = load_sweep(folder);

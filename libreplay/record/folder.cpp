@@ -7,7 +7,6 @@
 #include "base/json_reader.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "record/sweep_file.hpp"
 
 namespace replay {
 namespace {
@@ -54,7 +53,7 @@ constexpr auto prefixed_files = std::to_array<std::pair<std::string_view, const 
      {run_file::server_metrics, "_server_metrics.json"}});
 
 void refuse_sweep_folder(const fs::path& folder) {
-  if (is_present(folder / SweepFile::name))
+  if (is_present(folder / run_file::sweep))
     fail("{} holds a sweep and its report; choose another --out", folder.string());
 }
 

@@ -34,6 +34,9 @@ inline constexpr std::string_view data = "data.json";
 
 inline constexpr std::array report{markdown, html, data};
 
+/// Marks the folder of a sweep, which holds run folders.
+inline constexpr std::string_view sweep = "sweep.json";
+
 /// An endpoint's "first" or "last" scrape, as it came.
 std::string raw_scrape(size_t source, std::string_view which);
 

@@ -1,6 +1,7 @@
 #include "record/sweep_file.hpp"
 
 #include "record/fields.hpp"
+#include "record/folder.hpp"
 
 namespace replay {
 namespace {
@@ -18,7 +19,7 @@ void list_sweep(auto& io, auto& sweep) {
 }  // namespace
 
 void write_sweep_file(const fs::path& folder, const SweepFile& sweep) {
-  replace_file(folder / SweepFile::name, json_document([&](JsonWriter& json) {
+  replace_file(folder / run_file::sweep, json_document([&](JsonWriter& json) {
                  json.field("format_version", format_version);
                  FieldWriter writer{json};
                  list_sweep(writer, sweep);
@@ -27,7 +28,7 @@ void write_sweep_file(const fs::path& folder, const SweepFile& sweep) {
 
 SweepFile read_sweep_file(const fs::path& folder) {
   SweepFile sweep;
-  read_fields(folder / SweepFile::name, [&](FieldReader& reader) {
+  read_fields(folder / run_file::sweep, [&](FieldReader& reader) {
     list_sweep(reader, sweep);
     for (const SweepFile::Point& point : sweep.points) {
       if (point.load < 0 || !point.folder.starts_with("point-") || contains(point.folder, "/"))

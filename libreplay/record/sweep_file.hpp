@@ -17,8 +17,6 @@ inline constexpr auto load_axis_names =
 
 /// sweep.json: what a sweep is of, and which run folders are its points.
 struct SweepFile {
-  static constexpr std::string_view name = "sweep.json";
-
   struct Point {
     std::string folder;  // Inside the sweep's.
     double load = 1;     // A factor or, for a list of traces, requests a second.

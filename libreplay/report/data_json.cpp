@@ -6,7 +6,6 @@
 
 #include "base/system.hpp"
 #include "report/exports.hpp"
-#include "stats/differences.hpp"
 
 namespace replay {
 namespace {

@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "report/console.hpp"
 #include "report/trace_report.hpp"
-#include "stats/differences.hpp"
 
 namespace replay {
 namespace {

@@ -80,7 +80,7 @@ class Sweeper {
     state_.sweep.file = {
         identity, axis() == LoadAxis::traces ? "several traces" : traces_.front().identity.name,
         axis()};
-    if (output.folder && is_present(*output.folder / SweepFile::name) && !output.overwrite) {
+    if (output.folder && is_present(*output.folder / run_file::sweep) && !output.overwrite) {
       const SweepFile earlier = read_sweep_file(*output.folder);
       if (!earlier.points.empty() && (earlier.identity != identity || earlier.axis != axis())) {
         fail(

@@ -31,10 +31,6 @@ std::vector<Stated> workload_of(const RunInfo& info) {
           {"the server", info.server.is_stub ? "the stub" : "a real one"}};
 }
 
-std::string client_of(const RunData& run) {
-  return run.tool.value_or("replay " + run.info.replay_version);
-}
-
 std::vector<std::string> differences_between(const Result& a, const Result& b) {
   std::vector<std::string> warnings;
   const auto warn = [&](std::string_view what, const std::string& first,

@@ -19,7 +19,4 @@ struct Stated {
 /// The same ones, in the same order, for every run.
 std::vector<Stated> workload_of(const RunInfo& info);
 
-/// "replay 0.1.0" or "AIPerf 0.6.0".
-std::string client_of(const RunData& run);
-
 }  // namespace replay

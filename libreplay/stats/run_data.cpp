@@ -55,6 +55,10 @@ Span RunData::window() const {
   return span;
 }
 
+std::string client_of(const RunData& run) {
+  return run.tool.value_or("replay " + run.info.replay_version);
+}
+
 RunData load_run(const fs::path& folder) {
   if (!is_present(folder / run_file::info)) {
     if (is_present(folder / run_file::records)) return load_aiperf_folder(folder);

@@ -49,6 +49,9 @@ struct RunData {
   [[nodiscard]] Span window() const;
 };
 
+/// "replay 0.1.0" or "AIPerf 0.6.0".
+std::string client_of(const RunData& run);
+
 /// Reads one of our folders or one of AIPerf's. Throws an Error if it is neither, or is damaged.
 RunData load_run(const fs::path& folder);
 
