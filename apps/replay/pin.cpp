@@ -1,4 +1,4 @@
-#include "trace/pin.hpp"
+#include "trace/pins/pin.hpp"
 
 #include <memory>
 

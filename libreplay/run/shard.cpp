@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "trace/timestamps.hpp"
+#include "trace/formats/timestamps.hpp"
 
 namespace replay {
 namespace {

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "base/yaml.hpp"
 #include "scenario/settings.hpp"
-#include "trace/builder.hpp"
+#include "trace/formats/builder.hpp"
 
 namespace replay {
 namespace {

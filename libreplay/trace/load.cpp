@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
-#include "trace/download.hpp"
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
+#include "trace/pins/download.hpp"
 
 namespace replay {
 namespace {

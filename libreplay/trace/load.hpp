@@ -7,7 +7,7 @@
 
 #include "base/files.hpp"
 #include "trace/findings.hpp"
-#include "trace/lock.hpp"
+#include "trace/pins/lock.hpp"
 #include "trace/shape.hpp"
 #include "trace/trace.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

@@ -6,8 +6,8 @@
 #include "base/json_reader.hpp"
 #include "http/target.hpp"
 #include "prompt/body.hpp"
-#include "trace/synth.hpp"
-#include "trace/timestamps.hpp"
+#include "trace/formats/timestamps.hpp"
+#include "trace/synth/synth.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

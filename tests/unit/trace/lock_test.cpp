@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "support.hpp"
-#include "trace/pin.hpp"
+#include "trace/pins/pin.hpp"
 
 namespace replay::test {
 namespace {

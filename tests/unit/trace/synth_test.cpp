@@ -1,4 +1,4 @@
-#include "trace/synth.hpp"
+#include "trace/synth/synth.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "trace/builder.hpp"
+#include "trace/formats/builder.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -9,7 +9,7 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "trace/decode.hpp"
+#include "trace/formats/decode.hpp"
 
 namespace replay {
 namespace {

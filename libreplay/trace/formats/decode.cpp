@@ -1,4 +1,4 @@
-#include "trace/decode.hpp"
+#include "trace/formats/decode.hpp"
 
 #include <array>
 #include <cerrno>

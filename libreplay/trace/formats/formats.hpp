@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "trace/builder.hpp"
-#include "trace/decode.hpp"
+#include "trace/formats/builder.hpp"
+#include "trace/formats/decode.hpp"
 
 namespace replay {
 

@@ -1,4 +1,4 @@
-#include "trace/synth_sessions.hpp"
+#include "trace/synth/sessions.hpp"
 
 #include <algorithm>
 #include <array>

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
 
 namespace replay {
 namespace {

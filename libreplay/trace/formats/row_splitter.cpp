@@ -1,4 +1,4 @@
-#include "trace/row_splitter.hpp"
+#include "trace/formats/row_splitter.hpp"
 
 #include <algorithm>
 

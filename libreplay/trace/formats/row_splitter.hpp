@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "trace/decode.hpp"
+#include "trace/formats/decode.hpp"
 
 namespace replay {
 

@@ -1,4 +1,4 @@
-#include "trace/timestamps.hpp"
+#include "trace/formats/timestamps.hpp"
 
 #include <algorithm>
 #include <charconv>

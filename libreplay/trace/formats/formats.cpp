@@ -1,4 +1,4 @@
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
 
 #include <new>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "trace/row_splitter.hpp"
+#include "trace/formats/row_splitter.hpp"
 
 namespace replay {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trace/lock.hpp"
+#include "trace/pins/lock.hpp"
 
 namespace replay {
 

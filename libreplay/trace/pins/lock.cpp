@@ -1,4 +1,4 @@
-#include "trace/lock.hpp"
+#include "trace/pins/lock.hpp"
 
 #include <algorithm>
 #include <array>

@@ -3,7 +3,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
 
 namespace replay {
 

@@ -1,4 +1,4 @@
-#include "trace/download.hpp"
+#include "trace/pins/download.hpp"
 
 #include <cctype>
 #include <memory>

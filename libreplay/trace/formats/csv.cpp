@@ -5,7 +5,7 @@
 #include "base/json_writer.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "trace/formats.hpp"
+#include "trace/formats/formats.hpp"
 
 namespace replay {
 namespace {

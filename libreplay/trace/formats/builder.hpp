@@ -8,7 +8,7 @@
 
 #include "base/json_reader.hpp"
 #include "trace/findings.hpp"
-#include "trace/timestamps.hpp"
+#include "trace/formats/timestamps.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {

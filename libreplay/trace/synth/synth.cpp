@@ -1,4 +1,4 @@
-#include "trace/synth.hpp"
+#include "trace/synth/synth.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "trace/synth_sessions.hpp"
+#include "trace/synth/sessions.hpp"
 
 namespace replay {
 namespace {
