@@ -65,7 +65,7 @@ endfunction()
 # The HTML report's template, style and script become strings in the binary.
 set(assets "#pragma once\n#include <string_view>\n")
 foreach(type html css js)
-  set(asset ${PROJECT_SOURCE_DIR}/libreplay/report/page/page.${type})
+  set(asset ${PROJECT_SOURCE_DIR}/libreplay/page/page.${type})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
   file(READ ${asset} content)
   string(APPEND assets "namespace replay::assets {\ninline constexpr std::string_view page_${type} = "

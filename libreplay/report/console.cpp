@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 #include "report/server_report.hpp"
 
 namespace replay {

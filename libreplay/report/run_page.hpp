@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 #include "stats/result.hpp"
 
 namespace replay {

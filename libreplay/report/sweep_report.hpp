@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/terminal.hpp"
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 #include "stats/sweep.hpp"
 
 namespace replay {

@@ -8,7 +8,7 @@
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "dispatch/schedule.hpp"
-#include "stats/distribution.hpp"
+#include "math/distribution.hpp"
 #include "trace/conversations.hpp"
 
 namespace replay {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 #include "stats/result.hpp"
 
 namespace replay {

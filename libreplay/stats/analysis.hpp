@@ -8,7 +8,7 @@
 
 #include "cache/curve.hpp"
 #include "cache/prefix_cache.hpp"
-#include "stats/distribution.hpp"
+#include "math/distribution.hpp"
 #include "trace/trace.hpp"
 
 // What a cache could do with a trace. Hits and capacities are in tokens.

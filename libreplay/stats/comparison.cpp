@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "stats/bootstrap.hpp"
+#include "math/bootstrap.hpp"
 #include "stats/differences.hpp"
 #include "trace/trace.hpp"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "stats/distribution.hpp"
+#include "math/distribution.hpp"
 #include "stats/run_data.hpp"
 
 namespace replay {

@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "math/distribution.hpp"
 #include "record/metric.hpp"
-#include "stats/distribution.hpp"
 #include "stats/run_data.hpp"
 
 namespace replay {

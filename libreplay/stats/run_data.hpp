@@ -5,10 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "math/distribution.hpp"
 #include "record/record.hpp"
 #include "record/run_info.hpp"
 #include "scrape/history.hpp"
-#include "stats/distribution.hpp"
 
 namespace replay {
 

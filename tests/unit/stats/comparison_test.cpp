@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/random.hpp"
-#include "stats/bootstrap.hpp"
+#include "math/bootstrap.hpp"
 #include "support.hpp"
 
 namespace replay::test {

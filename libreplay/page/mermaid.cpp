@@ -1,4 +1,4 @@
-#include "report/page/mermaid.hpp"
+#include "page/mermaid.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "stats/bootstrap.hpp"
+#include "math/bootstrap.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "page/page.hpp"
+#include "page/svg.hpp"
 #include "page_assets.hpp"
 #include "record/folder.hpp"
-#include "report/page/page.hpp"
-#include "report/page/svg.hpp"
 
 namespace replay {
 namespace {

@@ -1,4 +1,4 @@
-#include "report/page/svg.hpp"
+#include "page/svg.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "page/mermaid.hpp"
 #include "record/folder.hpp"
-#include "report/page/mermaid.hpp"
 
 namespace replay {
 namespace {

@@ -1,4 +1,4 @@
-#include "stats/distribution.hpp"
+#include "math/distribution.hpp"
 
 #include <algorithm>
 #include <bit>

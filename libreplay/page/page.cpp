@@ -1,4 +1,4 @@
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "report/page/page.hpp"
+#include "page/page.hpp"
 
 namespace replay {
 
