@@ -3,13 +3,13 @@
 
 #include <fmt/format.h>
 
+#include "analyze/analysis_report.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "cache_flags.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/analysis_report.hpp"
 
 namespace replay {
 namespace {

@@ -4,9 +4,9 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/system.hpp"
+#include "compare/comparison_report.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/comparison_report.hpp"
 #include "report/data_json.hpp"
 #include "report/write.hpp"
 

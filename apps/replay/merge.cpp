@@ -1,4 +1,4 @@
-#include "run/merge.hpp"
+#include "shards/merge.hpp"
 
 #include <memory>
 

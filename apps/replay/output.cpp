@@ -8,8 +8,8 @@
 #include "record/folder.hpp"
 #include "report/console.hpp"
 #include "report/exports.hpp"
-#include "report/sweep_report.hpp"
 #include "report/write.hpp"
+#include "sweep/sweep_report.hpp"
 
 namespace replay {
 

@@ -7,7 +7,7 @@
 #include "record/run_info.hpp"
 #include "run/run.hpp"
 #include "stats/result.hpp"
-#include "stats/sweep.hpp"
+#include "sweep/sweep.hpp"
 
 namespace replay {
 

@@ -3,12 +3,12 @@
 
 #include <fmt/format.h>
 
+#include "aiperf/translate.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "repeat.hpp"
-#include "scenario/translate.hpp"
 #include "stats/submission.hpp"
 
 namespace replay {

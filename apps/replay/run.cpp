@@ -6,8 +6,8 @@
 #include "base/signals.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "run/shard.hpp"
 #include "run_flags.hpp"
+#include "shards/launcher.hpp"
 
 namespace replay {
 

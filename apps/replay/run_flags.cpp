@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "aiperf/translate.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "flags.hpp"
-#include "scenario/translate.hpp"
 
 namespace replay {
 namespace {

@@ -1,5 +1,3 @@
-#include "run/sweep.hpp"
-
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -9,9 +7,10 @@
 #include "base/signals.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/sweep_report.hpp"
 #include "report/write.hpp"
 #include "run_flags.hpp"
+#include "sweep/sweep_report.hpp"
+#include "sweep/sweeper.hpp"
 
 namespace replay {
 namespace {

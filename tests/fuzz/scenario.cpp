@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
+#include "aiperf/translate.hpp"
 #include "base/error.hpp"
-#include "scenario/translate.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

@@ -2,9 +2,9 @@
 #include <map>
 #include <numeric>
 
+#include "analyze/analysis.hpp"
 #include "base/random.hpp"
 #include "cache/curve.hpp"
-#include "stats/analysis.hpp"
 #include "support.hpp"
 
 namespace replay::test {

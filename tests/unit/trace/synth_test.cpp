@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "analyze/analysis.hpp"
 #include "base/hash.hpp"
-#include "stats/analysis.hpp"
 #include "support.hpp"
 
 namespace replay::test {

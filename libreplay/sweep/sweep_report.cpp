@@ -1,4 +1,4 @@
-#include "report/sweep_report.hpp"
+#include "sweep/sweep_report.hpp"
 
 #include <algorithm>
 #include <set>

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "record/sweep_file.hpp"
 #include "stats/result.hpp"
+#include "sweep/sweep_file.hpp"
 
 namespace replay {
 

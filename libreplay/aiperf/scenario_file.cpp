@@ -2,11 +2,11 @@
 #include <cstdlib>
 #include <set>
 
+#include "aiperf/settings.hpp"
 #include "base/error.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/yaml.hpp"
-#include "scenario/settings.hpp"
 #include "trace/formats/builder.hpp"
 
 namespace replay {

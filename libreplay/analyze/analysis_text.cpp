@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "analyze/analysis_report.hpp"
 #include "base/text.hpp"
 #include "dispatch/schedule.hpp"
-#include "report/analysis_report.hpp"
 #include "report/trace_report.hpp"
 
 namespace replay {

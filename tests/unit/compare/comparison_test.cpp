@@ -1,4 +1,4 @@
-#include "stats/comparison.hpp"
+#include "compare/comparison.hpp"
 
 #include <algorithm>
 #include <cmath>

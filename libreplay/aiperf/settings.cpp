@@ -1,4 +1,4 @@
-#include "scenario/settings.hpp"
+#include "aiperf/settings.hpp"
 
 #include <algorithm>
 #include <array>

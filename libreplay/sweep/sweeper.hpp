@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "run/options.hpp"
-#include "stats/sweep.hpp"
+#include "sweep/sweep.hpp"
 
 namespace replay {
 

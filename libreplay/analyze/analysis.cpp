@@ -1,4 +1,4 @@
-#include "stats/analysis.hpp"
+#include "analyze/analysis.hpp"
 
 #include <algorithm>
 #include <bit>

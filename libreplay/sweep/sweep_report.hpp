@@ -4,7 +4,7 @@
 
 #include "base/terminal.hpp"
 #include "page/page.hpp"
-#include "stats/sweep.hpp"
+#include "sweep/sweep.hpp"
 
 namespace replay {
 

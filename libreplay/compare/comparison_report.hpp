@@ -3,8 +3,8 @@
 #include <string>
 
 #include "base/terminal.hpp"
+#include "compare/comparison.hpp"
 #include "page/page.hpp"
-#include "stats/comparison.hpp"
 
 namespace replay {
 

@@ -1,4 +1,4 @@
-#include "stats/sweep.hpp"
+#include "sweep/sweep.hpp"
 
 #include <algorithm>
 #include <cmath>

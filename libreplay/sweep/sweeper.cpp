@@ -1,4 +1,4 @@
-#include "run/sweep.hpp"
+#include "sweep/sweeper.hpp"
 
 #include <algorithm>
 #include <utility>

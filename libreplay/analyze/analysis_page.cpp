@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "analyze/analysis_report.hpp"
 #include "dispatch/schedule.hpp"
-#include "report/analysis_report.hpp"
 #include "report/run_page.hpp"
 #include "report/trace_report.hpp"
 

@@ -1,4 +1,4 @@
-#include "record/sweep_file.hpp"
+#include "sweep/sweep_file.hpp"
 
 #include "record/fields.hpp"
 #include "record/folder.hpp"

@@ -1,4 +1,4 @@
-#include "run/merge.hpp"
+#include "shards/merge.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
-#include "stats/differences.hpp"
+#include "compare/differences.hpp"
 
 namespace replay {
 namespace {

@@ -1,5 +1,5 @@
+#include "analyze/analysis_report.hpp"
 #include "base/json_writer.hpp"
-#include "report/analysis_report.hpp"
 #include "report/exports.hpp"
 
 namespace replay {

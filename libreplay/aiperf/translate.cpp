@@ -1,4 +1,4 @@
-#include "scenario/translate.hpp"
+#include "aiperf/translate.hpp"
 
 #include <algorithm>
 

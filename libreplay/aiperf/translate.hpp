@@ -1,7 +1,7 @@
 #pragma once
 
+#include "aiperf/settings.hpp"
 #include "run/options.hpp"
-#include "scenario/settings.hpp"
 
 namespace replay {
 

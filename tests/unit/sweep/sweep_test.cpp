@@ -1,4 +1,4 @@
-#include "stats/sweep.hpp"
+#include "sweep/sweep.hpp"
 
 #include "run/stop_rules.hpp"
 #include "support.hpp"

@@ -1,4 +1,4 @@
-#include "stats/differences.hpp"
+#include "compare/differences.hpp"
 
 #include <algorithm>
 

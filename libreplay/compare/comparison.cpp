@@ -1,12 +1,12 @@
-#include "stats/comparison.hpp"
+#include "compare/comparison.hpp"
 
 #include <algorithm>
 #include <array>
 #include <map>
 
 #include "base/error.hpp"
+#include "compare/differences.hpp"
 #include "math/bootstrap.hpp"
-#include "stats/differences.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {

@@ -1,4 +1,4 @@
-#include "run/shard.hpp"
+#include "shards/launcher.hpp"
 
 #include <array>
 

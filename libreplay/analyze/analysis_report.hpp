@@ -2,9 +2,9 @@
 
 #include <string>
 
+#include "analyze/analysis.hpp"
 #include "base/terminal.hpp"
 #include "page/page.hpp"
-#include "stats/analysis.hpp"
 #include "trace/load.hpp"
 
 namespace replay {

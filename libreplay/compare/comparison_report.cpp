@@ -1,4 +1,4 @@
-#include "report/comparison_report.hpp"
+#include "compare/comparison_report.hpp"
 
 #include <algorithm>
 #include <cmath>
