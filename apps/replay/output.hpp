@@ -5,8 +5,8 @@
 
 #include "base/terminal.hpp"
 #include "record/run_info.hpp"
+#include "results/result.hpp"
 #include "run/run.hpp"
-#include "stats/result.hpp"
 #include "sweep/sweep.hpp"
 
 namespace replay {

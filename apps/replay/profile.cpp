@@ -9,7 +9,7 @@
 #include "flags.hpp"
 #include "output.hpp"
 #include "repeat.hpp"
-#include "stats/submission.hpp"
+#include "results/verdict/submission.hpp"
 
 namespace replay {
 namespace {

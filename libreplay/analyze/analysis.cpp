@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "cache/curve.hpp"
-#include "stats/slices.hpp"
+#include "results/slices.hpp"
 
 namespace replay {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "stats/result.hpp"
+#include "results/result.hpp"
 
 namespace replay {
 

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/terminal.hpp"
-#include "stats/summary.hpp"
+#include "results/summary.hpp"
 
 namespace replay {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "stats/result.hpp"
+#include "results/result.hpp"
 
 namespace replay {
 

@@ -8,8 +8,8 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "report/server_report.hpp"
-#include "stats/slices.hpp"
-#include "stats/submission.hpp"
+#include "results/slices.hpp"
+#include "results/verdict/submission.hpp"
 
 namespace replay {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "stats/breakdown.hpp"
-#include "stats/summary.hpp"
+#include "results/breakdown.hpp"
+#include "results/summary.hpp"
 
 // The results in AIPerf's files, with its names and units, and our own keys beside them.
 

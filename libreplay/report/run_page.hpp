@@ -1,7 +1,7 @@
 #pragma once
 
 #include "page/page.hpp"
-#include "stats/result.hpp"
+#include "results/result.hpp"
 
 namespace replay {
 

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "report/exports.hpp"
-#include "stats/gauges.hpp"
+#include "results/server/gauges.hpp"
 
 namespace replay {
 namespace {

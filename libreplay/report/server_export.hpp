@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "stats/run_data.hpp"
+#include "results/run_data.hpp"
 
 namespace replay {
 

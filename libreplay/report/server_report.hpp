@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/terminal.hpp"
-#include "stats/server.hpp"
+#include "results/server/server.hpp"
 
 // What the servers' own metrics say, for the summary and the console.
 

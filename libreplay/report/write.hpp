@@ -3,7 +3,7 @@
 #include <string>
 
 #include "page/page.hpp"
-#include "stats/result.hpp"
+#include "results/result.hpp"
 
 namespace replay {
 

@@ -7,7 +7,7 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "dispatch/schedule.hpp"
-#include "stats/verdict.hpp"
+#include "results/verdict/verdict.hpp"
 
 namespace replay {
 namespace {

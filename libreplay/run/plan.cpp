@@ -10,8 +10,8 @@
 #include "base/terminal.hpp"
 #include "dispatch/schedule.hpp"
 #include "http/fetch.hpp"
+#include "results/goodput.hpp"
 #include "run/preflight.hpp"
-#include "stats/goodput.hpp"
 
 namespace replay {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "results/result.hpp"
 #include "run/options.hpp"
-#include "stats/result.hpp"
 
 namespace replay {
 

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "stats/goodput.hpp"
-#include "stats/verdict.hpp"
+#include "results/goodput.hpp"
+#include "results/verdict/verdict.hpp"
 
 namespace replay {
 

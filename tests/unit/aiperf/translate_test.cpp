@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "stats/submission.hpp"
+#include "results/verdict/submission.hpp"
 #include "support.hpp"
 
 namespace replay::test {

@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "base/json_reader.hpp"
+#include "results/server/server.hpp"
 #include "scrape/scrape_log.hpp"
-#include "stats/server.hpp"
 #include "support.hpp"
 
 namespace replay::test {

@@ -1,0 +1,136 @@
+#include "results/aiperf_folder.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/json_reader.hpp"
+#include "record/folder.hpp"
+
+namespace replay {
+namespace {
+
+/// Lets `read` see a JSON file if it is there. The records do not need it, so a broken one is only
+/// a warning.
+void read_if_present(const fs::path& file, RunData& run, const std::function<void(Json)>& read) {
+  if (!is_present(file)) return;
+  std::string text;
+  for_each_line(file, [&](std::string_view line, bool /*ended*/) { text += trim(line); });
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  JsonParser parser;
+  if (const auto json = parser.parse(text)) {
+    read(*json);
+  } else {
+    run.info.warnings.push_back(
+        fmt::format("{} is {}, and is left out", file.filename().string(), parser.problem()));
+  }
+}
+
+Json either(Json first, Json second) { return first ? first : second; }
+
+/// The settings stand in other places from one release of AIPerf to the next.
+void read_aiperf_settings(Json config, RunInfo& info) {
+  const Json endpoint = config["endpoint"];
+  const Json models =
+      either(endpoint["model_names"], either(config["models"]["items"], config["models"]));
+  info.body.model = printable(
+      either(models.front()["name"], either(models.front(), config["model"])).text(), 200);
+  info.body.stream = endpoint["streaming"].boolean().value_or(info.body.stream);
+  info.trace.name =
+      printable(either(config["input"]["file"], config["datasets"].front()["path"]).text(), 300);
+  const double slice =
+      either(config["output"], config["artifacts"])["slice_duration"].number().value_or(0);
+  if (slice >= 0.001 && slice < 1e6) info.slice_duration = from_ms(slice * 1000);
+  either(config["input"]["goodput"], config["slos"])
+      .for_each_field([&](std::string_view tag, Json limit) {
+        if (limit.number() && std::ranges::count(metric_tags, tag) > 0) {
+          info.rules.slos.push_back(goodput_slo(tag, limit.number().value_or(0)));
+        }
+      });
+}
+
+void read_aiperf_summary(Json summary, RunData& run) {
+  RunInfo& info = run.info;
+  if (const auto version = summary["aiperf_version"].string();
+      version && !summary["replay_version"]) {
+    run.tool = "AIPerf " + printable(*version, 40);
+  }
+  info.id = printable(summary["benchmark_id"].text(), 100);
+  read_aiperf_settings(summary["input_config"], info);
+  run.end = RunEnd{.started = run.records.size()};
+  if (summary["was_cancelled"].boolean() == true) {
+    run.end->reason = RunEnd::Reason::interrupted;
+    run.end->detail = "the run was cancelled";
+  }
+  const Json coverage = summary["metadata"]["metric_duration_coverage"].front();
+  const double seconds = coverage["expected_duration_seconds"].number().value_or(0);
+  if (seconds <= 0 || seconds > to_seconds(longest_time)) return;
+  info.selected.duration = from_ms(seconds * 1000);
+  info.rules.min_coverage =
+      std::clamp(coverage["required_ratio"].number().value_or(0.95), 0.0, 1.0);
+}
+
+/// A counter's increase over the run stands for two scrapes, of 0 and of that much.
+void read_aiperf_counters(Json exported, RunData& run) {
+  std::map<std::string, History> by_url;
+  const Span window = run.window();
+  exported["metrics"].for_each_field([&](std::string_view name, Json metric) {
+    if (metric["type"].text() != "counter") return;
+    metric["series"].for_each_item([&](Json found) {
+      const auto total = found["stats"]["total"].number();
+      if (!total) return;
+      History& history = by_url[printable(found["endpoint_url"].text(), 300)];
+      history.by_name[canonical_metric_name(name)].push_back(history.series.size());
+      Series& series = history.series.emplace_back(
+          Series{.name = printable(name), .points = {{0, true, 0}, {1, true, *total}}});
+      found["labels"].for_each_field(
+          [&](std::string_view key, Json value) { series.labels.emplace(key, value.text()); });
+    });
+  });
+  for (auto& [url, history] : by_url) {
+    history.source.url = url;
+    history.times = {window.from, window.to};
+    history.has_baseline = history.has_last = true;
+    run.info.metrics.sources.push_back(history.source);
+    run.scrapes.push_back(std::move(history));
+  }
+}
+
+/// Records that were cut down may have no numbers. They are then numbered as they started.
+void number_if_needed(RunData& run) {
+  std::set<uint32_t> numbers;
+  for (const Record& record : run.storage) numbers.insert(record.index);
+  if (numbers.size() == run.storage.size()) return;
+  std::ranges::stable_sort(run.storage, {}, &Record::start);
+  uint32_t next = 0;
+  for (Record& record : run.storage) record.index = next++;
+}
+
+}  // namespace
+
+RunData load_aiperf_folder(const fs::path& folder) {
+  RunData run{.tool = "another tool"};
+  run.last_line_cut = read_records(folder, [&](Record record) { run.add(std::move(record)); });
+  if (run.storage.empty()) {
+    fail("{} has no record of the profiling phase; give the folder of a run that sent requests",
+         (folder / run_file::records).string());
+  }
+  number_if_needed(run);
+  run.index();
+
+  RunInfo& info = run.info;
+  info.start = run.records.front()->start;
+  info.rules.min_coverage = 0;
+  info.body.stream = std::ranges::any_of(
+      run.storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
+  info.selected.rows = run.records.size();
+  info.selected.duration = info.selected.last_due = run.records.back()->start - info.start;
+  read_if_present(folder / run_file::summary, run,
+                  [&](Json json) { read_aiperf_summary(json, run); });
+  read_if_present(folder / run_file::server_metrics, run,
+                  [&](Json json) { read_aiperf_counters(json, run); });
+  return run;
+}
+
+}  // namespace replay

@@ -1,0 +1,104 @@
+#include "results/breakdown.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "results/concurrency.hpp"
+#include "results/hit_rates.hpp"
+
+namespace replay {
+namespace {
+
+OfferedLoad offered_load(const RunData& run) {
+  if (run.tool || run.info.pacing.closed_loop) return {};
+  const Selection& selected = run.info.selected;
+  const auto rate = [&](uint64_t count) {
+    return ratio(static_cast<double>(count), to_seconds(selected.length()));
+  };
+  return {rate(selected.rows), rate(selected.input_tokens),
+          selected.output_tokens ? rate(*selected.output_tokens) : std::nullopt};
+}
+
+std::vector<LengthBand> bands_by_length(const RunData& run) {
+  constexpr uint64_t first_edge = 256;
+  std::map<uint64_t, std::vector<const Record*>> by_edge;
+  for (const Record* record : run.records) {
+    const double length = record->known_length().value_or(0);
+    if (!record->metrics[Metric::ttft] || length <= 0) continue;
+    uint64_t edge = first_edge;
+    while (static_cast<double>(edge) <= std::min(length, 1e12)) edge *= 2;
+    by_edge[edge].push_back(record);
+  }
+  std::vector<LengthBand> bands;
+  bands.reserve(by_edge.size());
+  for (const auto& [edge, records] : by_edge) {
+    bands.push_back({edge == first_edge ? 0 : edge / 2, edge,
+                     distribution_of(values_of(records, Metric::ttft)).value_or(Distribution()),
+                     reported_hit_rate(run, records)});
+  }
+  return bands;
+}
+
+std::vector<Window> windows_of(const RunData& run, Nanos width) {
+  std::vector<Window> windows;
+  const Concurrency concurrency(run.records);
+  for_each_slice(run, width, [&](const Slice& slice) {
+    const Nanos origin = run.records.front()->start;
+    for (Nanos start = std::ssize(windows) * width; origin + start < slice.time.from;
+         start += width) {
+      Window& empty =
+          windows.emplace_back(Window{start, width, false, figures_of(run, {}, width, {}), true});
+      empty.figures.add(total::concurrency,
+                        concurrency.over({origin + start, origin + start + width}));
+    }
+    if (slice.time.length() > 0ns) {
+      windows.push_back(
+          {slice.time.from - origin, slice.time.length(), !slice.complete, slice.figures});
+    }
+  });
+  return windows;
+}
+
+/// Rows leave the cap in order, so those with no record are all due after the last one with, unless
+/// they waited for a turn or were in another shard.
+void add_offered_rates(const RunData& run, Nanos width, std::vector<Window>& windows) {
+  std::map<int64_t, double> due_in;
+  for (const Record* record : run.records) {
+    if (record->due) ++due_in[(*record->due - run.info.start) / width];
+  }
+  if (due_in.empty() || run.info.pacing.closed_loop) return;
+  const bool knows_all = run.records.size() == run.info.selected.rows;
+  if (!knows_all && (run.info.appends_history || run.info.merged.shards > 0)) return;
+  for (Window& window : windows) {
+    const int64_t place = window.start / width;
+    if (!knows_all && place >= due_in.rbegin()->first) return;
+    const auto due = due_in.find(place);
+    window.offered_rate = ratio(due == due_in.end() ? 0 : due->second, to_seconds(window.length));
+  }
+}
+
+std::vector<const Record*> slowest_of(const RunData& run) {
+  const Metric metric = run.info.body.stream ? Metric::ttft : Metric::latency;
+  std::vector<const Record*> records = run.records;
+  std::erase_if(records, [&](const Record* record) { return !record->metrics[metric]; });
+  const auto slowness = [&](const Record* record) {
+    return std::pair(-record->metrics[metric].value_or(0) -
+                         record->metrics[Metric::concurrency_wait].value_or(0),
+                     record->index);
+  };
+  std::vector<const Record*> slowest(std::min<size_t>(records.size(), 10));
+  std::ranges::partial_sort_copy(records, slowest, {}, slowness, slowness);
+  return slowest;
+}
+
+}  // namespace
+
+Breakdown break_down(const RunData& run) {
+  const Nanos width = window_width(run);
+  Breakdown breakdown{offered_load(run), bands_by_length(run), width, windows_of(run, width),
+                      slowest_of(run)};
+  add_offered_rates(run, width, breakdown.windows);
+  return breakdown;
+}
+
+}  // namespace replay

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "results/slices.hpp"
+
+namespace replay {
+
+/// What the trace asked of the server, a second.
+struct OfferedLoad {
+  std::optional<double> requests, input_tokens, output_tokens;
+};
+
+/// The successful requests whose prompts have from `from` to under `to` tokens.
+struct LengthBand {
+  uint64_t from = 0;
+  uint64_t to = 0;
+  Distribution ttft;
+  std::optional<double> hit_rate;
+};
+
+/// A slice of about a sixtieth of the run.
+struct Window {
+  Nanos start{};  // From the first request's.
+  Nanos length{};
+  bool partial = false;
+  Figures figures;  // Where no request started, only counts and rates of 0, and the concurrency.
+  bool is_empty = false;
+  std::optional<double> offered_rate;  // Of the rows due in it.
+};
+
+/// A run taken apart for its report.
+struct Breakdown {
+  OfferedLoad offered;
+  std::vector<LengthBand> by_length;
+  Nanos window_width{};
+  std::vector<Window> windows;         // With no gap, up to the last in which a request started.
+  std::vector<const Record*> slowest;  // By TTFT or, without one, by latency.
+};
+
+Breakdown break_down(const RunData& run);
+
+}  // namespace replay

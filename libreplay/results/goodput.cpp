@@ -1,0 +1,144 @@
+#include "results/goodput.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "trace/trace.hpp"
+
+namespace replay {
+namespace {
+
+constexpr double never = std::numeric_limits<double>::infinity();
+
+bool applies(const Slo& slo, const Record& record) {
+  const std::string kind = kind_label(record.kind);
+  return slo.kind ? *slo.kind == kind : std::ranges::count(slo.except_kinds, kind) == 0;
+}
+
+/// Nothing where the metric does not apply, as ITL to a reply of one token.
+std::optional<double> value_for(const Slo& slo, const Record& record) {
+  if (record.failure) return never;
+  const Metrics& metrics = record.metrics;
+  // Another tool's records have no due times, and a reply that came whole has no earlier token.
+  if (slo.metric == Metric::ttft_from_due) {
+    for (const Metric metric :
+         {Metric::ttft_from_due, Metric::ttft, Metric::latency_from_due, Metric::latency}) {
+      if (metrics[metric]) return metrics[metric];
+    }
+    return never;
+  }
+  if (slo.metric == Metric::latency_from_due && !metrics[slo.metric]) {
+    return metrics[Metric::latency].value_or(to_ms(record.end - record.start));
+  }
+  return metrics[slo.metric];
+}
+
+bool meets(const Slo& slo, const Record& record) {
+  if (record.failure) return false;
+  const auto value = value_for(slo, record);
+  if (!value) return !slo.needs_value;
+  return slo.is_lower_limit() ? *value >= slo.limit : *value <= slo.limit;
+}
+
+/// For each metric one limit counts: the row's kind's before a general one, one without a
+/// percentile before those with, and of those the highest percentile's.
+std::map<Metric, const Slo*> limits_for(const std::vector<Slo>& slos, const Record& record) {
+  const auto precedence = [](const Slo& slo) {
+    return std::tuple(slo.kind.has_value(), slo.rank.value_or(101), -slo.limit);
+  };
+  std::map<Metric, const Slo*> limits;
+  for (const Slo& slo : slos) {
+    if (!applies(slo, record)) continue;
+    const Slo*& chosen = limits[slo.metric];
+    if (chosen == nullptr || precedence(slo) > precedence(*chosen)) chosen = &slo;
+  }
+  return limits;
+}
+
+/// Next to an infinite value there is nothing to interpolate, so the nearest rank decides.
+double percentile_with_losses(const std::vector<double>& sorted, double rank) {
+  const double interpolated = percentile_of(sorted, rank);
+  if (std::isfinite(interpolated)) return interpolated;
+  const double place = std::ceil((rank / 100 * static_cast<double>(sorted.size())) - 1e-9);
+  return sorted[static_cast<size_t>(std::max(place, 1.0)) - 1];
+}
+
+SloResult judge_slo(const RunData& run, const Slo& slo) {
+  SloResult result{.slo = slo};
+  std::vector<double> values;
+  for (const Record* record : run.records) {
+    if (!applies(slo, *record)) continue;
+    ++result.rows;
+    if (meets(slo, *record)) {
+      ++result.met;
+    } else if (!server_missed(slo, *record)) {
+      ++result.missed_by_client;
+    }
+    if (const auto value = value_for(slo, *record)) values.push_back(*value);
+  }
+  const Selection& selected = run.info.selected;
+  const uint64_t wanted =
+      std::clamp(rows_under(slo, selected), result.rows, std::max(selected.rows, result.rows));
+  values.insert(values.end(), wanted - result.rows, never);
+  result.rows = wanted;
+  std::ranges::sort(values);
+  if (slo.rank && !values.empty()) result.observed = percentile_with_losses(values, *slo.rank);
+  return result;
+}
+
+}  // namespace
+
+uint64_t rows_under(const Slo& slo, const Selection& selected) {
+  uint64_t named = 0;
+  for (const auto& [kind, rows] : selected.kinds) {
+    if (slo.kind == kind || std::ranges::count(slo.except_kinds, kind) > 0) named += rows;
+  }
+  return slo.kind ? named : selected.rows - std::min(named, selected.rows);
+}
+
+bool server_missed(const Slo& slo, const Record& record) {
+  Slo eased = slo;
+  if (slo.metric == Metric::ttft_from_due || slo.metric == Metric::latency_from_due)
+    eased.limit += record.metrics[Metric::lateness].value_or(0);
+  return applies(slo, record) && !meets(eased, record);
+}
+
+std::vector<SloResult> judge_slos(const RunData& run) {
+  std::vector<SloResult> results;
+  results.reserve(run.info.rules.slos.size());
+  for (const Slo& slo : run.info.rules.slos) results.push_back(judge_slo(run, slo));
+  return results;
+}
+
+void add_goodput(Figures& figures, const RunData& run, Records records, Nanos window) {
+  if (run.info.rules.slos.empty()) return;
+  const auto is_good = [&](const Record* record) {
+    return !record->failure &&
+           std::ranges::all_of(limits_for(run.info.rules.slos, *record),
+                               [&](const auto& limit) { return meets(*limit.second, *record); });
+  };
+  const auto good = static_cast<double>(std::ranges::count_if(records, is_good));
+  figures.add(total::good_requests, good);
+  figures.add(total::goodput, ratio(good, to_seconds(window)));
+}
+
+void check_slos(const std::vector<Slo>& slos, const Selection& selected, bool streaming) {
+  std::vector<std::string> kinds(selected.kinds.size());
+  std::ranges::transform(selected.kinds, kinds.begin(), &KindRows::kind);
+  for (const Slo& slo : slos) {
+    if (slo.kind && std::ranges::count(kinds, *slo.kind) == 0) {
+      fail("--slo: no row has the kind {}; the kinds are {}", in_quotes(*slo.kind),
+           printable(join(kinds, ", "), 400));
+    }
+    if (!streaming && !slo.needs_value && slo.metric != Metric::latency_from_due) {
+      fail("--slo: {} cannot be measured without streaming; use e2e, or stream the replies",
+           slo.subject());
+    }
+  }
+}
+
+}  // namespace replay

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "results/figures.hpp"
+
+namespace replay {
+
+/// How a run did against one objective.
+struct SloResult {
+  Slo slo;
+  uint64_t rows = 0;  // The selected ones that it is for.
+  uint64_t met = 0;
+  uint64_t missed_by_client = 0;  // Rows that would have met it, had we not sent them late.
+  /// At its percentile: infinite if that falls on a row that did not succeed, and absent if it has
+  /// no percentile or no row has the metric.
+  std::optional<double> observed;
+
+  [[nodiscard]] bool holds() const { return !observed || *observed <= slo.limit; }
+};
+
+std::vector<SloResult> judge_slos(const RunData& run);
+
+/// How many of the selected rows an objective is for.
+uint64_t rows_under(const Slo& slo, const Selection& selected);
+/// Whether it is for this row, and the row missed it by more than our own lateness.
+bool server_missed(const Slo& slo, const Record& record);
+
+/// Adds the count and the rate of the successes that met their objectives, if the run has any.
+void add_goodput(Figures& figures, const RunData& run, Records records, Nanos window);
+
+/// Throws an Error for an objective that these rows and requests could not be held to.
+void check_slos(const std::vector<Slo>& slos, const Selection& selected, bool streaming);
+
+}  // namespace replay

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "results/breakdown.hpp"
+#include "results/summary.hpp"
+
+namespace replay {
+
+/// A run, and all that follows from it. Its parts point into `run`, so it stays where it is made.
+struct Result {
+  explicit Result(RunData data, std::string name = "")
+      : label(std::move(name)),
+        run(std::move(data)),
+        summary(summarize(run)),
+        breakdown(break_down(run)) {}
+  Result(const Result&) = delete;
+  Result& operator=(const Result&) = delete;
+  ~Result() = default;
+
+  std::string label;  // What tells it from the others in a report.
+  RunData run;
+  Summary summary;
+  Breakdown breakdown;
+};
+
+using Results = std::deque<Result>;
+
+/// The shortest ends of the folders' paths that differ.
+std::vector<std::string> labels_of(const std::vector<fs::path>& folders);
+
+/// With `slos`, if there are any, in place of the runs' own.
+Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo>& slos = {});
+
+}  // namespace replay

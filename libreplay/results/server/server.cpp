@@ -1,0 +1,199 @@
+#include "results/server/server.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "results/figures.hpp"
+#include "results/server/gpus.hpp"
+#include "results/slices.hpp"
+#include "scrape/deployment.hpp"
+
+namespace replay {
+namespace {
+
+std::optional<double> quotient(std::optional<double> part, std::optional<double> whole,
+                               double scale = 1) {
+  return part && whole ? ratio(*part * scale, *whole) : std::nullopt;
+}
+
+std::optional<QueueTime> queue_time_of(const Counters& counters, const std::string& name) {
+  const auto mean =
+      quotient(counters.total({name + "_sum"}), counters.total({name + "_count"}), 1000);
+  if (!mean) return std::nullopt;
+  // Endpoints may be configured with different buckets. Only the bounds that all have are exact.
+  std::map<Domain, Buckets> histograms;
+  for (const Located& found :
+       find_series(counters.histories, counters.sources, {name + "_bucket"})) {
+    Labels labels = found.series->labels;
+    labels.erase("le");
+    if (const auto bound = bucket_bound(found.series->label("le"))) {
+      histograms[{found.source, key_of(labels)}][*bound * 1000] = counters.increase(found);
+    }
+  }
+  Buckets sum;
+  for (const auto& [domain, buckets] : histograms) {
+    for (const auto& [bound, count] : buckets) sum[bound] += count;
+  }
+  std::erase_if(sum, [&](const auto& bucket) {
+    return std::ranges::any_of(histograms,
+                               [&](const auto& one) { return !one.second.contains(bucket.first); });
+  });
+  return QueueTime{*mean, estimate_percentile(sum, 50), estimate_percentile(sum, 90),
+                   estimate_percentile(sum, 99)};
+}
+
+/// Reads each gauge once, for any number of stretches.
+class ActivityReader {
+ public:
+  ActivityReader(const RunData& run, const Deployment& deployment, Readings power)
+      : run_(run),
+        deployment_(deployment),
+        engine_(deployment.engine() != nullptr ? *deployment.engine() : Engine()),
+        power_(std::move(power)) {}
+
+  /// The first and the last stretch take in the scrapes before and after the run.
+  [[nodiscard]] ServerActivity over(Span span) const {
+    const auto during = [&](Counters counters) {
+      const Nanos half_step = run_.info.metrics.interval / 2;
+      if (span.from > window_.from) counters.from = span.from + half_step;
+      if (span.to < window_.to) counters.to = span.to + half_step;
+      return counters;
+    };
+    const Counters all = during(deployment_.all());
+    const Counters prompt_side = during(deployment_.prompt_side());
+    const Counters output_side = during(deployment_.output_side());
+    ServerActivity activity{
+        .time = span,
+        .hits = deployment_.hit_rates(prompt_side, run_.info.metrics.kv_offload),
+        .prompt_tokens = deployment_.prompt_tokens(prompt_side),
+        .output_tokens = output_side.total(engine_.output_tokens),
+        .preemptions = all.total(engine_.preemptions),
+        .evicted_tokens = all.total(engine_.evicted_tokens),
+        .loaded_back_tokens = all.total(engine_.loaded_back_tokens),
+        .kv_usage = kv_usage_.over(span),
+        .host_cache_usage = host_usage_.over(span),
+        .running = running_.over(span),
+        .waiting = waiting_.over(span),
+        .power_w = power_.over(span),
+        .queue_time = queue_time_of(all, std::string(engine_.queue_seconds))};
+    activity.eviction_us_per_token =
+        quotient(all.total(engine_.eviction_seconds), activity.evicted_tokens, 1e6);
+    activity.load_back_us_per_token =
+        quotient(all.total(engine_.load_back_seconds), activity.loaded_back_tokens, 1e6);
+    if (const auto accepted =
+            quotient(all.total(engine_.accepted_tokens), all.total(engine_.draft_rounds))) {
+      activity.acceptance_length = 1 + *accepted;  // Each round also yields the target's own token.
+    } else if (const auto level = acceptance_.over(span)) {
+      activity.acceptance_length = level->mean;
+    }
+    return activity;
+  }
+
+ private:
+  [[nodiscard]] Readings read(const Engine::Names& names, Combine combine) const {
+    return read_gauges(run_, find_series(run_.scrapes, deployment_.all().sources, names), combine);
+  }
+
+  [[nodiscard]] Readings read_host_usage() const {
+    if (!engine_.host_usage.empty()) return read(engine_.host_usage, Combine::max);
+    const auto room = read(engine_.host_total_tokens, Combine::sum).over(window_);
+    if (!room || room->max <= 0) return {};
+    Readings used = read(engine_.host_used_tokens, Combine::sum);
+    for (auto& [time, value] : used.values) value /= room->max;
+    return used;
+  }
+
+  /// The gauge is 0 while nothing is decoded, and without speculation.
+  [[nodiscard]] Readings read_acceptance() const {
+    Readings lengths = read(engine_.acceptance_length, Combine::max);
+    std::erase_if(lengths.values, [](const auto& reading) { return reading.second <= 0; });
+    return lengths;
+  }
+
+  const RunData& run_;
+  const Deployment& deployment_;
+  Engine engine_;
+  Span window_ = run_.window();
+  Readings power_;
+  Readings kv_usage_ = read(engine_.kv_usage, Combine::max);
+  Readings host_usage_ = read_host_usage();
+  Readings running_ = read(engine_.running, Combine::sum);
+  Readings waiting_ = read(engine_.waiting, Combine::sum);
+  Readings acceptance_ = read_acceptance();
+};
+
+void warn_of_endpoint(const RunData& run, const History& history,
+                      std::vector<std::string>& warnings) {
+  const std::string& url = history.source.url;
+  if (history.failures > 0) {
+    warnings.push_back(fmt::format("metrics: {} of {} of {} failed{}; the first: {}",
+                                   format_count(history.failures),
+                                   count_of(history.failures + history.times.size(), "scrape"), url,
+                                   run.end && !history.has_last && !history.times.empty()
+                                       ? ", the last among them, so its counts stop short"
+                                       : "",
+                                   history.first_failure));
+  }
+  const auto restarted = std::ranges::find_if(history.series, [&](const Series& series) {
+    const auto family = history.families.find(series.name);
+    const bool is_counter = family != history.families.end() && !family->second.type.empty()
+                                ? family->second.type == "counter"
+                                : series.name.ends_with("_total");
+    return is_counter && series.has_fallen();
+  });
+  if (restarted != history.series.end()) {
+    warnings.push_back(fmt::format(
+        "metrics: the counter {} of {} fell, so the server restarted and some counts are lost",
+        printable(restarted->name, 100), url));
+  }
+}
+
+void warn_of_figures(const RunData& run, ServerFigures& figures) {
+  double sent = 0;
+  for (const Record* record : run.records) {
+    sent += record->metrics[Metric::usage_prompt].value_or(
+        record->input_length + static_cast<double>(run.info.server.template_tokens.value_or(0)));
+  }
+  // After a kill, the server has also counted requests that left no record.
+  const auto counted = figures.whole.prompt_tokens;
+  if (run.end && !run.tool && run.info.shard.count == 1 && counted &&
+      *counted > (1.05 * sent) + 256) {
+    figures.warnings.push_back(
+        fmt::format("the server counted {} prompt tokens and we sent {}: someone else was using it",
+                    format_number(*counted), format_number(sent)));
+  }
+  if (const auto length = figures.whole.acceptance_length; length && !run.info.corpus_sha256) {
+    figures.warnings.push_back(
+        fmt::format("the server decodes speculatively, at an acceptance length of {}: prompts of "
+                    "random words distort that, and so ITL; see --corpus",
+                    format_number(*length)));
+  }
+}
+
+}  // namespace
+
+ServerFigures server_figures(const RunData& run) {
+  const Deployment deployment(run.scrapes);
+  const GpuTelemetry telemetry = read_gpus(run);
+  const ActivityReader reader(run, deployment, telemetry.power_w);
+  const Span window = run.window();
+  ServerFigures figures{.whole = reader.over(window), .gpus = telemetry.gpus};
+  if (deployment.engine() != nullptr) figures.engine = deployment.engine()->name;
+  if (!run.tool && (!figures.engine.empty() || !figures.gpus.empty())) {
+    const Nanos width = std::max(window_width(run), run.info.metrics.interval);
+    for (Nanos from = window.from; from < window.to; from += width) {
+      figures.windows.push_back(reader.over({from, std::min(from + width, window.to)}));
+    }
+  }
+  if (const auto power = figures.whole.power_w) {
+    figures.output_tokens_per_joule = quotient(sum_of(run.records, Metric::output_tokens),
+                                               power->mean * to_seconds(window.length()));
+  }
+  for (const History& history : run.scrapes) warn_of_endpoint(run, history, figures.warnings);
+  warn_of_figures(run, figures);
+  return figures;
+}
+
+}  // namespace replay

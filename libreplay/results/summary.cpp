@@ -1,0 +1,90 @@
+#include "results/summary.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "trace/trace.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::array kind_metrics{Metric::ttft,
+                                  Metric::itl,
+                                  Metric::latency,
+                                  Metric::ttft_from_due,
+                                  Metric::latency_from_due,
+                                  Metric::output_rate,
+                                  Metric::input_tokens,
+                                  Metric::output_tokens,
+                                  Metric::lateness,
+                                  Metric::concurrency_wait};
+
+std::vector<Group> group_by_kind(const RunData& run) {
+  std::map<std::string, std::vector<const Record*>> by_kind;
+  for (const Record* record : run.records) by_kind[kind_label(record->kind)].push_back(record);
+  if (by_kind.size() == 1 && run.records.front()->kind.empty()) return {};
+  const Nanos window = run.window().length();
+  std::vector<Group> groups;
+  groups.reserve(by_kind.size());
+  for (const auto& [kind, records] : by_kind) {
+    groups.push_back(
+        {kind, figures_of(run, records, window, kind_metrics), hit_rates(run, records)});
+  }
+  return groups;
+}
+
+std::vector<ErrorGroup> group_errors(const RunData& run) {
+  std::vector<ErrorGroup> groups;
+  for (const Record* record : run.records) {
+    if (!record->failure || record->outcome() != Outcome::failed) continue;
+    const Failure& failure = *record->failure;
+    auto group = std::ranges::find_if(groups, [&](const ErrorGroup& other) {
+      return other.example.cause == failure.cause && other.example.code == failure.code;
+    });
+    if (group == groups.end()) group = groups.insert(group, {failure, record->trace_line});
+    ++group->count;
+  }
+  std::ranges::stable_sort(groups, std::greater(), &ErrorGroup::count);
+  return groups;
+}
+
+AiperfCoverage aiperf_coverage(const RunData& run) {
+  const auto extend = [&](double& covered, Nanos time) {
+    const auto share =
+        ratio(to_seconds(time - run.info.start), to_seconds(run.info.selected.duration));
+    covered = std::clamp(share.value_or(1), covered, 1.0);
+  };
+  AiperfCoverage coverage;
+  for (const Record* record : run.records) {
+    const auto ttft = record->metrics[Metric::ttft];
+    if (ttft) extend(coverage.ttft, record->start + from_ms(*ttft));
+    if (record->metrics[Metric::itl]) extend(coverage.itl, record->end);
+  }
+  return coverage;
+}
+
+}  // namespace
+
+Summary summarize(const RunData& run) {
+  Summary summary{.rows = count_rows(run),
+                  .verdict = judge(run),
+                  .overall = {"", figures_of(run), hit_rates(run, run.records)},
+                  .kinds = group_by_kind(run),
+                  .errors = group_errors(run),
+                  .slos = judge_slos(run),
+                  .shortfalls = find_shortfalls(run),
+                  .server = server_figures(run),
+                  .coverage = aiperf_coverage(run)};
+  if (const auto ideal = summary.overall.cache.ideal)
+    summary.overall.figures.add(total::ideal_hits, 100 * *ideal);
+  std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));
+  for (const Record* record : run.records) {
+    summary.resent += record->resent ? 1 : 0;
+    summary.estimated += record->estimated ? 1 : 0;
+    summary.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;
+  }
+  return summary;
+}
+
+}  // namespace replay

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/figures.hpp"
+#include "results/goodput.hpp"
+#include "results/hit_rates.hpp"
+#include "results/server/server.hpp"
+#include "results/verdict/verdict.hpp"
+
+namespace replay {
+
+/// The results for all requests, or for those of one kind.
+struct Group {
+  std::string kind;
+  Figures figures;
+  HitRates cache;
+};
+
+struct ErrorGroup {
+  Failure example;  // The earliest.
+  uint32_t trace_line = 0;
+  uint64_t count = 0;
+};
+
+/// AIPerf's two measures of coverage, as shares of the duration.
+struct AiperfCoverage {
+  double ttft = 0;
+  double itl = 0;
+};
+
+struct Summary {
+  RowCounts rows;
+  Verdict verdict;
+  Group overall;
+  std::vector<Group> kinds;        // By name. Empty if no row has a kind.
+  std::vector<ErrorGroup> errors;  // By cause and code, the largest first.
+  std::vector<SloResult> slos;
+  std::optional<Shortfalls> shortfalls;
+  ServerFigures server;
+  AiperfCoverage coverage;
+  uint64_t resent = 0;
+  uint64_t estimated = 0;
+  uint64_t shared_first_reads = 0;
+};
+
+Summary summarize(const RunData& run);
+
+}  // namespace replay

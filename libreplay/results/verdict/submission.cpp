@@ -1,0 +1,27 @@
+#include "results/verdict/submission.hpp"
+
+#include <algorithm>
+
+namespace replay {
+
+std::optional<Submission> judge_submission(const RunData& run, const Summary& summary) {
+  if (!run.info.aiperf.scenario) return std::nullopt;
+  // The scenarios want a Weka trace, so one that runs here has been overridden.
+  Submission submission{.invalid_reasons = {"unsafe_override"}};
+  uint64_t overflows = 0;
+  for (const ErrorGroup& group : summary.errors) {
+    if (group.example.cause == Cause::context_overflow) overflows += group.count;
+  }
+  if (overflows * 100 > summary.rows.succeeded + summary.rows.failed)
+    submission.invalid_reasons.emplace_back("context_overflow_rate_exceeded");
+  if (summary.verdict.partial) submission.invalid_reasons.emplace_back("run_cancelled");
+  submission.coverage_applies = !summary.verdict.partial && run.info.pacing.duration >= 900s;
+  submission.coverage_fails =
+      submission.coverage_applies &&
+      std::max(summary.coverage.ttft, summary.coverage.itl) < aiperf_min_coverage;
+  if (submission.coverage_fails)
+    submission.invalid_reasons.emplace_back("insufficient_profile_metric_coverage");
+  return submission;
+}
+
+}  // namespace replay

@@ -1,0 +1,232 @@
+#include "results/verdict/verdict.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "results/figures.hpp"
+#include "results/goodput.hpp"
+#include "results/verdict/stalls.hpp"
+#include "results/verdict/warnings.hpp"
+
+namespace replay {
+namespace {
+
+/// For both coverage and stall.
+std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
+  const bool is_off = run.info.rules.min_coverage == 0;
+  if (run.tool && is_off) return "not judged: the planned duration is unknown";
+  if (run.info.shard.count > 1) return "judged when the shards are merged";
+  if (is_off) return "turned off";
+  return std::nullopt;
+}
+
+Check check_coverage(const RunData& run) {
+  const RunInfo& info = run.info;
+  if (const auto why = why_silence_is_not_judged(run)) return {.name = "coverage", .detail = *why};
+  const Nanos duration = info.selected.duration;
+  const Nanos threshold = coverage_threshold(info.selected, info.rules);
+  const auto share = [&](Nanos time) {
+    return std::clamp(ratio(to_seconds(time), to_seconds(duration)).value_or(1), 0.0, 1.0);
+  };
+  const bool shortened = threshold < scaled(duration, info.rules.min_coverage);
+  Check check{.name = "coverage",
+              .passed = false,
+              .observed = 0,
+              .limit = shortened ? share(threshold) : info.rules.min_coverage,
+              .detail = "the server sent no token and no reply",
+              .remedy = "see the errors and the server's log"};
+  if (run.signals.empty()) return check;
+  const Nanos last = std::ranges::max(run.signals, {}, &Span::to).to - info.start;
+  check.passed = last >= threshold;
+  check.observed = share(last);
+  check.detail = fmt::format("the server answered through {} of the {} (at least {})",
+                             format_percent(share(last)), format_duration(duration),
+                             format_percent(check.limit.value_or(0)));
+  if (info.selected.last_due < threshold) {
+    check.remedy = fmt::format("the trace itself ends at {}; shorten or leave out --duration",
+                               format_duration(info.selected.last_due));
+  }
+  return check;
+}
+
+Check check_stall(const RunData& run, const std::vector<Span>& stalls) {
+  const RunInfo& info = run.info;
+  if (const auto why = why_silence_is_not_judged(run)) return {.name = "stall", .detail = *why};
+  if (!info.body.stream) return {.name = "stall", .detail = "not judged without streaming"};
+  Nanos total{};
+  for (const Span& stall : stalls) total += stall.length();
+  const Nanos limit = scaled(info.selected.duration, 1 - info.rules.min_coverage);
+  const std::string over = format_duration(info.rules.stall);
+  return {.name = "stall",
+          .passed = total <= limit,
+          .observed = to_seconds(total),
+          .limit = to_seconds(limit),
+          .detail = stalls.empty() ? fmt::format("the server was never silent for over {}", over)
+                                   : fmt::format("silences of over {} total {} (at most {})", over,
+                                                 format_duration(total), format_duration(limit)),
+          .remedy = "see the server's log at the times in the warnings"};
+}
+
+Check check_error_rate(const RunData& run, const RowCounts& rows) {
+  const Selection& selected = run.info.selected;
+  uint64_t tokens = selected.input_tokens;
+  for (const Record* record : run.records) {
+    if (!record->failure) tokens -= std::min<uint64_t>(record->input_length, tokens);
+  }
+  const uint64_t lost = rows.selected - rows.succeeded;
+  const double share = error_share(selected, lost, tokens);
+  const double limit = run.info.rules.max_error_rate;
+  Check check{.name = "error_rate",
+              .passed = share <= limit,
+              .observed = share,
+              .limit = limit,
+              .detail = "every row succeeded",
+              .remedy = "see the errors"};
+  if (lost == 0) return check;
+  const std::string of_tokens = selected.input_tokens == 0
+                                    ? ""
+                                    : fmt::format(", with {} of the prompt tokens,",
+                                                  format_percent(error_share(selected, 0, tokens)));
+  check.detail =
+      fmt::format("{} of the rows{} did not succeed (at most {})",
+                  format_percent(error_share(selected, lost, 0)), of_tokens, format_percent(limit));
+  if (!run.end || run.end->reason != RunEnd::Reason::finished) {
+    if (rows.failed < lost - rows.failed) check.remedy = "most never ended, as the run did not";
+  } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
+    check.remedy =
+        "most still waited at --duration, at the cap or for a turn; raise --concurrency or lower "
+        "--speed";
+  } else if (rows.cancelled > rows.failed) {
+    check.remedy = "most were still in flight at the end; raise --grace-period or lower --speed";
+  }
+  return check;
+}
+
+Check check_lateness(const RunData& run) {
+  const double limit = to_ms(run.info.rules.max_lateness);
+  const auto lateness = distribution_of(values_of(run.records, Metric::lateness));
+  if (run.tool && !lateness)
+    return {.name = "lateness", .detail = "not judged: the records have no due times"};
+  if (!lateness) return {.name = "lateness", .limit = limit, .detail = "no request was recorded"};
+  const double p99 = lateness->percentile(99);
+  return {
+      .name = "lateness",
+      .passed = p99 <= limit,
+      .observed = p99,
+      .limit = limit,
+      .detail = fmt::format("99% of requests left within {} of their time (at most {})",
+                            format_duration(from_ms(p99)), format_duration(from_ms(limit))),
+      .remedy = "the client fell behind; give it an idle core or more --threads, or lower --speed"};
+}
+
+Check check_complete(const RunData& run, const RowCounts& rows) {
+  if (run.tool && !run.end)
+    return {.name = "complete", .detail = "not judged: only the records are there"};
+  Check check{.name = "complete", .passed = false, .observed = 0, .limit = 1};
+  if (!run.end) {
+    check.detail = "the run was killed, or is still going";
+  } else if (run.end->reason != RunEnd::Reason::finished) {
+    check.detail = run.end->detail;
+  } else if (rows.unknown > 0) {
+    check.detail = fmt::format("the folder lacks {}", count_of(rows.unknown, "record"));
+  } else {
+    return {.name = "complete", .observed = 1, .limit = 1, .detail = "the run reached its end"};
+  }
+  check.remedy = "the figures cover only what was recorded";
+  return check;
+}
+
+/// Only there when it fails. A few such failures would pass for the server's under `error_rate`.
+std::optional<Check> check_client(const RunData& run) {
+  const auto count = std::ranges::count_if(run.records, [](const Record* record) {
+    return record->failure && record->failure->cause == Cause::client_resources;
+  });
+  if (count == 0) return std::nullopt;
+  return Check{.name = "client",
+               .passed = false,
+               .observed = count,
+               .limit = 0,
+               .detail = fmt::format("{} failed for want of the client's own resources",
+                                     count_of(static_cast<uint64_t>(count), "request")),
+               .remedy = "the server is not at fault; raise `ulimit -n`, or set --concurrency"};
+}
+
+std::string describe_slo(const SloResult& result) {
+  if (!result.observed) return result.slo.subject() + " was not measured";
+  return fmt::format("{} {} ({})", result.slo.subject(),
+                     std::isinf(*result.observed) ? "falls on rows that did not succeed"
+                                                  : "is " + format_number(*result.observed) + " ms",
+                     result.slo.bound());
+}
+
+/// One check for all objectives with a percentile. Its figures are those of the tightest.
+std::optional<Check> check_objectives(const RunData& run) {
+  std::vector<SloResult> results = judge_slos(run);
+  std::erase_if(results, [](const SloResult& result) { return !result.slo.rank; });
+  if (results.empty()) return std::nullopt;
+  const SloResult worst = std::ranges::max(results, {}, [](const SloResult& result) {
+    return result.observed.value_or(-1) / result.slo.limit;
+  });
+  std::vector<std::string> details;
+  for (const SloResult& result : results) {
+    if (result.holds() == worst.holds()) details.push_back(describe_slo(result));
+  }
+  return Check{
+      .name = "slo",
+      .passed = worst.holds(),
+      .observed = worst.observed,
+      .limit = worst.slo.limit,
+      .detail = join(details, "; "),
+      .remedy = "the deployment misses its objective at this load; lower --speed or add capacity"};
+}
+
+}  // namespace
+
+RowCounts count_rows(const RunData& run) {
+  const auto count = [&](Outcome outcome) {
+    return static_cast<uint64_t>(std::ranges::count(run.records, outcome, &Record::outcome));
+  };
+  RowCounts rows{.selected = run.info.selected.rows,
+                 .succeeded = count(Outcome::succeeded),
+                 .failed = count(Outcome::failed),
+                 .cancelled = count(Outcome::cancelled)};
+  const uint64_t unrecorded = rows.selected - run.records.size();
+  if (run.end) {
+    rows.unsent = std::min(unrecorded, rows.selected - std::min(run.end->started, rows.selected));
+  }
+  rows.unknown = unrecorded - rows.unsent;
+  return rows;
+}
+
+bool Verdict::is_valid() const { return std::ranges::all_of(checks, &Check::passed); }
+
+Verdict judge(const RunData& run) {
+  const RowCounts rows = count_rows(run);
+  const std::vector<Span> stalls =
+      run.info.body.stream && run.info.shard.count == 1 ? find_stalls(run) : std::vector<Span>();
+  const Check complete = check_complete(run, rows);
+  Verdict verdict{.checks = {check_coverage(run), check_stall(run, stalls),
+                             check_error_rate(run, rows), check_lateness(run), complete},
+                  .warnings = warnings_about(run, rows, stalls),
+                  .partial = !complete.passed};
+  if (const auto slo = check_objectives(run)) verdict.checks.push_back(*slo);
+  if (const auto client = check_client(run)) verdict.checks.push_back(*client);
+  return verdict;
+}
+
+Nanos coverage_threshold(const Selection& selected, const Rules& rules) {
+  const Nanos share = scaled(selected.duration, rules.min_coverage);
+  return selected.cut ? std::min(share, selected.last_due) : share;
+}
+
+double error_share(const Selection& selected, uint64_t rows, uint64_t input_tokens) {
+  const auto share = [](uint64_t part, uint64_t whole) {
+    return ratio(static_cast<double>(part), static_cast<double>(whole)).value_or(0);
+  };
+  return std::max(share(rows, selected.rows), share(input_tokens, selected.input_tokens));
+}
+
+}  // namespace replay

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "results/run_data.hpp"
+
+namespace replay {
+
+/// What became of the selected rows. The last five add up to the first.
+struct RowCounts {
+  uint64_t selected = 0;
+  uint64_t succeeded = 0;
+  uint64_t failed = 0;
+  uint64_t cancelled = 0;
+  uint64_t unsent = 0;
+  uint64_t unknown = 0;
+};
+
+RowCounts count_rows(const RunData& run);
+
+struct Check {
+  std::string name;
+  bool passed = true;
+  std::optional<double> observed;  // Absent if it was not judged, or there was nothing to observe.
+  std::optional<double> limit;
+  std::string detail;  // In plain words.
+  std::string remedy;  // For when it failed.
+};
+
+struct Verdict {
+  std::vector<Check> checks;
+  std::vector<std::string> warnings;
+  bool partial = false;  // The run did not reach its end.
+
+  [[nodiscard]] bool is_valid() const;
+};
+
+Verdict judge(const RunData& run);
+
+/// The time by which a run's last signal must come, counted from its start.
+Nanos coverage_threshold(const Selection& selected, const Rules& rules);
+
+/// The larger of the share of selected rows and the share of their prompt tokens.
+double error_share(const Selection& selected, uint64_t rows, uint64_t input_tokens);
+
+}  // namespace replay

@@ -1,0 +1,207 @@
+#include "results/verdict/verdict.hpp"
+
+#include <algorithm>
+
+#include "base/random.hpp"
+#include "base/text.hpp"
+#include "results/slices.hpp"
+#include "results/summary.hpp"
+#include "support.hpp"
+
+namespace replay::test {
+namespace {
+
+/// One row a second, each served with two tokens, until `change` says otherwise.
+RunData make_run(int seconds, const std::function<void(int, Record&)>& change = {},
+                 RunInfo info = {}) {
+  const auto rows = static_cast<uint64_t>(seconds) + 1;
+  info.selected = {rows, 0, seconds * 1s, info.pacing.duration.value_or(seconds * 1s)};
+  RunData run{.info = info, .end = RunEnd{.time = seconds * 1s + 1s, .started = rows}};
+  for (int second = 0; second <= seconds; ++second) {
+    Record record{.input_length = 100,
+                  .start = second * 1s,
+                  .end = second * 1s + 200ms,
+                  .chunks = {100ms, 200ms}};
+    record.metrics.set(Metric::ttft, 100);
+    record.metrics.set(Metric::lateness, 0.1);
+    if (change) change(second, record);
+    run.info.selected.input_tokens += record.input_length;
+    run.add(record);
+  }
+  run.index();
+  return run;
+}
+
+void fail_with(Cause cause, Record& record) {
+  record.failure = {cause, "message"};
+  record.chunks.clear();
+  record.end = record.start;
+}
+
+Check check(const RunData& run, std::string_view name) {
+  const Verdict verdict = judge(run);
+  const auto found = std::ranges::find(verdict.checks, name, &Check::name);
+  REQUIRE(found != verdict.checks.end());
+  return *found;
+}
+
+std::string failed_checks(const RunData& run) {
+  std::vector<std::string> names;
+  for (const Check& each : judge(run).checks) {
+    if (!each.passed) names.push_back(each.name);
+  }
+  return join(names, " ");
+}
+
+std::string warnings(const RunData& run) { return join(judge(run).warnings, "\n"); }
+
+}  // namespace
+
+TEST_CASE("a run that was served is valid, with no warning") {
+  const RunData run = make_run(100);
+  CHECK(judge(run).is_valid());
+  CHECK(warnings(run).empty());
+}
+
+TEST_CASE("an hour's trace under a duration of 3900 s fails coverage with the true ratio") {
+  const RunData run = make_run(3600, {}, {.pacing = {.duration = 3900s}});
+  CHECK(failed_checks(run) == "coverage");
+  CHECK(check(run, "coverage").observed.value_or(0) == doctest::Approx(3600.2 / 3900));
+  CHECK(summarize(run).coverage.ttft == doctest::Approx(3600.1 / 3900));
+  CHECK(failed_checks(
+            make_run(3600, {}, {.pacing = {.duration = 3900s}, .rules = {.min_coverage = 0}}))
+            .empty());
+}
+
+TEST_CASE("where the duration cuts a trace in a lull, the last due time is enough") {
+  RunData run = make_run(10, {}, {.pacing = {.duration = 30s}});
+  run.info.selected.cut = true;
+  CHECK(failed_checks(run).empty());
+}
+
+TEST_CASE("a silence in mid-run is a stall, whether requests wait or fail") {
+  const auto hang = [](int seconds) {
+    return make_run(1000, [=](int second, Record& record) {
+      if (second < 100 || second >= 100 + seconds) return;
+      record.chunks = {(100 + seconds - second) * 1s};
+      record.end = record.start + record.chunks.back();
+    });
+  };
+  CHECK(check(hang(30), "stall").observed == 0);
+  CHECK(failed_checks(hang(40)).empty());
+  CHECK(warnings(hang(40)) == Has{"no token came for 40 s, from 1:40 to 2:20"});
+  CHECK(failed_checks(hang(60)) == "stall");
+
+  const RunData dead = make_run(1000, [](int second, Record& record) {
+    if (second >= 100 && second < 160) fail_with(Cause::connect, record);
+  });
+  CHECK(failed_checks(dead) == "stall");
+  CHECK(warnings(dead) == Has{"outage: 60 requests in a row could not connect, from 1:40 to 2:39"});
+}
+
+TEST_CASE("a gap inside the only stream is a stall, and a lull in the trace is not") {
+  const auto one_long_gap = [](int /*second*/, Record& record) {
+    record.chunks = {1s, 41s};
+    record.end = 41s;
+  };
+  CHECK(check(make_run(0, one_long_gap), "stall").observed == 40);
+  CHECK_FALSE(
+      check(make_run(0, one_long_gap, {.body = {.stream = false}}), "stall").observed.has_value());
+  const RunData lull = make_run(2, [](int second, Record& record) {
+    record.start = second * 100s;
+    record.end = record.start + 200ms;
+    if (second == 1) fail_with(Cause::http_status, record);
+  });
+  CHECK(check(lull, "stall").observed == 0);
+}
+
+TEST_CASE("the error rate counts rows and prompt tokens") {
+  const auto failing = [](int count, uint32_t length) {
+    return make_run(99, [=](int second, Record& record) {
+      if (second >= count) return;
+      record.input_length = length;
+      fail_with(Cause::http_status, record);
+    });
+  };
+  CHECK(failed_checks(failing(10, 100)).empty());
+  CHECK(failed_checks(failing(11, 1)) == "error_rate");
+  CHECK(check(failing(1, 9900), "error_rate").observed == 0.5);
+}
+
+TEST_CASE("lateness warns from 10 ms and fails past its limit") {
+  const auto late = [](double ms) {
+    return make_run(
+        99, [=](int /*second*/, Record& record) { record.metrics.set(Metric::lateness, ms); });
+  };
+  CHECK(warnings(late(9)).empty());
+  CHECK(warnings(late(10)) == Has{"the client was late"});
+  CHECK(failed_checks(late(250)).empty());
+  CHECK(failed_checks(late(251)) == "lateness");
+}
+
+TEST_CASE("one failure for want of descriptors makes the run invalid, and blames the client") {
+  CHECK(failed_checks(make_run(99, [](int second, Record& record) {
+          if (second == 5) fail_with(Cause::client_resources, record);
+        })) == "client");
+}
+
+TEST_CASE("a shared first read draws a warning only if our delay could explain it") {
+  const auto read_late = [](uint32_t chunks, double delay) {
+    return warnings(make_run(9, [=](int /*second*/, Record& record) {
+      record.first_read_chunks = chunks;
+      record.metrics.set(Metric::read_delay, delay);
+    }));
+  };
+  CHECK(read_late(5, 0.05).empty());
+  CHECK(read_late(1, 50).empty());
+  CHECK(read_late(5, 50) == Has{"slow to read"});
+}
+
+TEST_CASE("replies without a cached count are misses if others have one, and otherwise unknown") {
+  const auto reported = [](std::optional<double> first) {
+    return summarize(make_run(3,
+                              [=](int second, Record& record) {
+                                record.metrics.set(Metric::usage_prompt, 100);
+                                if (second == 0) record.metrics.set(Metric::usage_cached, first);
+                              }))
+        .overall.cache.reported;
+  };
+  CHECK(reported(80) == 0.2);
+  CHECK_FALSE(reported(std::nullopt).has_value());
+  CHECK_FALSE(reported(500).has_value());
+}
+
+TEST_CASE("rows always add up, and only a run with no end has unknown ones") {
+  Random random(2);
+  for (int round = 0; round < 200; ++round) {
+    RunData run = make_run(static_cast<int>(random.below(20)), [&](int /*second*/, Record& record) {
+      if (random.chance(0.4))
+        fail_with(random.chance(0.5) ? Cause::cancelled : Cause::timeout, record);
+    });
+    const uint32_t more = random.below(5);
+    run.info.selected.rows += more;
+    const bool killed = random.chance(0.3);
+    if (killed) run.end.reset();
+    const RowCounts rows = count_rows(run);
+    CHECK(rows.selected ==
+          rows.succeeded + rows.failed + rows.cancelled + rows.unsent + rows.unknown);
+    CHECK((killed ? rows.unknown : rows.unsent) == more);
+    CHECK(judge(run).partial == killed);
+  }
+}
+
+TEST_CASE("a slice counts successes and errors apart, and the last may be partial") {
+  std::vector<Slice> slices;
+  const RunData run = make_run(2, [](int second, Record& record) {
+    if (second == 1) fail_with(Cause::timeout, record);
+  });
+  for_each_slice(run, 2s, [&](const Slice& slice) { slices.push_back(slice); });
+  REQUIRE(slices.size() == 2);
+  CHECK(slices[0].figures.scalar(total::request_rate) == 0.5);
+  CHECK(slices[0].figures.scalar(total::errors) == 1);
+  CHECK(slices[0].complete);
+  CHECK_FALSE(slices[1].complete);
+  CHECK(slices[1].figures.scalar(total::request_rate) == 5);
+}
+
+}  // namespace replay::test
