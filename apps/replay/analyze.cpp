@@ -28,8 +28,8 @@ int analyze_trace(const AnalyzeArguments& arguments) {
   const LoadedTrace loaded = load_trace(arguments.trace);
   loaded.require_sound();
   const Trace& trace = loaded.trace;
-  if (const auto row = std::ranges::find_if(
-          trace.rows, [&](const Request& one) { return trace.is_literal(one); });
+  if (const auto row =
+          std::ranges::find_if(trace.rows, [&](const Row& one) { return trace.is_literal(one); });
       row != trace.rows.end()) {
     fail(
         "{}:{}: the row brings its own text, whose sharing is unknown without a tokenizer; analyze "

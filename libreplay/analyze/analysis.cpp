@@ -72,8 +72,8 @@ void play(const Trace& trace, const BlockTrace& blocks, Analysis& analysis) {
     // A last row right on an edge joins the window before it, rather than one of no length.
     const bool is_last = window.start + width >= trace.span();
     for (; i < trace.rows.size() && (is_last || trace.rows[i].time < window.start + width); ++i) {
-      const Request& request = trace.rows[i];
-      const BlockTrace::Row& row = blocks.rows[i];
+      const Row& request = trace.rows[i];
+      const BlockTrace::Prompt& row = blocks.rows[i];
       const uint32_t hit = unlimited ? row.ideal : cache.serve(blocks.blocks_of(row), row.ideal);
       const Traffic traffic{1, request.prompt_length(), request.output_length, row.ideal, hit};
       window.traffic += traffic;

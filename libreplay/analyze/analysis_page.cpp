@@ -102,7 +102,7 @@ Section analysis_tiers(const Analysis& analysis) {
 }
 
 Section analysis_kinds(const Analysis& analysis) {
-  std::vector<Row> rows;
+  std::vector<GridRow> rows;
   rows.reserve(analysis.kinds.size());
   for (const auto& [kind, traffic] : analysis.kinds) {
     rows.push_back({kind, format_count(traffic.rows), format_count(traffic.input_tokens),

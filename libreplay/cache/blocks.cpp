@@ -14,8 +14,7 @@ namespace {
 
 /// The ids of a turn that is sent after its history: the first turn's whole blocks, and then
 /// blocks that are the conversation's alone.
-std::vector<uint64_t> ids_with_history(const Trace& trace, const Request& first,
-                                       const Request& turn) {
+std::vector<uint64_t> ids_with_history(const Trace& trace, const Row& first, const Row& turn) {
   const auto shared = trace.ids_of(first);
   std::vector<uint64_t> ids(shared.begin(), shared.end());
   ids.resize(std::min<size_t>(ids.size(), first.input_length / trace.block_size));
@@ -35,15 +34,15 @@ BlockTrace chain_blocks(const Trace& trace, size_t row_count) {
   result.rows.reserve(row_count);
   boost::unordered_flat_map<uint64_t, Block> numbers;  // By the hash of a chain.
   std::vector<History> histories;
-  std::vector<const Request*> first_turns(trace.sessions.size());
+  std::vector<const Row*> first_turns(trace.sessions.size());
   std::vector<uint64_t> grown;
-  for (const Request& request : std::span(trace.rows).first(row_count)) {
+  for (const Row& request : std::span(trace.rows).first(row_count)) {
     std::span<const uint64_t> ids = trace.ids_of(request);
     if (request.turn == 0) first_turns[request.session] = &request;
-    if (trace.appends(request) && (request.turn > 0 || request.next_turn != Request::none)) {
+    if (trace.appends(request) && (request.turn > 0 || request.next_turn != Row::none)) {
       ids = grown = ids_with_history(trace, *first_turns[request.session], request);
     }
-    BlockTrace::Row row{.first = result.uses.size(), .count = static_cast<uint32_t>(ids.size())};
+    BlockTrace::Prompt row{.first = result.uses.size(), .count = static_cast<uint32_t>(ids.size())};
     uint64_t chain = 0;
     uint32_t left = request.prompt_length();
     for (const uint64_t id : ids) {

@@ -15,7 +15,7 @@ using Block = uint32_t;
 
 /// A trace as a prefix cache sees it.
 struct BlockTrace {
-  struct Row {
+  struct Prompt {
     size_t first = 0;  // Where its blocks start in `uses`.
     uint32_t count = 0;
     /// Its tokens that earlier rows have sent: its hit with unlimited capacity. A block that was
@@ -26,10 +26,10 @@ struct BlockTrace {
 
   uint32_t block_size = 0;
   uint32_t block_count = 0;
-  std::vector<Row> rows;  // In the order of the schedule.
+  std::vector<Prompt> rows;  // In the order of the schedule.
   std::vector<Block> uses;
 
-  [[nodiscard]] std::span<const Block> blocks_of(const Row& row) const {
+  [[nodiscard]] std::span<const Block> blocks_of(const Prompt& row) const {
     return std::span(uses).subspan(row.first, row.count);
   }
 };

@@ -32,7 +32,7 @@ LruCurve::LruCurve(const BlockTrace& trace)
   LastUses last_uses(trace.uses.size());
   std::vector<size_t> moment_of(trace.block_count);  // From 1; 0 for a block not yet used.
   size_t now = 0;
-  for (const BlockTrace::Row& row : trace.rows) {
+  for (const BlockTrace::Prompt& row : trace.rows) {
     const auto blocks = trace.blocks_of(row);
     const size_t known = last_uses.count_up_to(now);
     for (uint32_t i = 0, left = row.ideal; left > 0; ++i) {

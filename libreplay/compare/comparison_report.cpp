@@ -26,7 +26,7 @@ Tone tone_of(Finding finding) {
 const std::vector<std::string> change_heading{"Metric",       "A",      "B", "Change",
                                               "99% interval", "Finding"};
 
-Row change_row(const Change& change) {
+GridRow change_row(const Change& change) {
   const Measure& measure = change.measure;
   const auto value = [&](std::optional<double> known) {
     return measure.is_share() || !known ? format_share(known) : format_number(*known) + " ms";
@@ -66,8 +66,8 @@ Banner outcome_of(const GroupChanges& group) {
   return {Tone::plain, "UNCHANGED", "no interval lies wholly beyond ±2%"};
 }
 
-std::vector<Row> gate_rows(const Comparison& comparison) {
-  std::vector<Row> rows;
+std::vector<GridRow> gate_rows(const Comparison& comparison) {
+  std::vector<GridRow> rows;
   for (const GateResult& result : comparison.gates) {
     const auto& [kind, measure, limit] = result.gate;
     Cell outcome = result.has_failed() ? Cell("failed", Tone::bad) : Cell("passed", Tone::good);
@@ -93,7 +93,7 @@ Grid change_grid(const GroupChanges& group) {
       drawing.whisker = {interval->low / reach, change.change.value_or(0) / reach,
                          interval->high / reach, negligible_change / reach};
     }
-    Row& row = grid.rows.emplace_back(change_row(change));
+    GridRow& row = grid.rows.emplace_back(change_row(change));
     row.insert(row.begin() + 4, drawing);
   }
   return grid;
@@ -133,7 +133,7 @@ std::string comparison_text(const Results& results, const Comparison& comparison
                    2);
   for (const std::string& warning : comparison.warnings)
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
-  std::vector<Row> rows{Row(change_heading.begin(), change_heading.end())};
+  std::vector<GridRow> rows{GridRow(change_heading.begin(), change_heading.end())};
   std::ranges::transform(comparison.overall.changes, std::back_inserter(rows), change_row);
   text += '\n' + format_table(painted(rows, palette), 1);
 

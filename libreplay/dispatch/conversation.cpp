@@ -7,14 +7,14 @@
 namespace replay {
 namespace {
 
-PromptSpec prompt_of(const Job& job, const Request& row) {
+PromptSpec prompt_of(const Job& job, const Row& row) {
   return {job.info.seed,         row.input_length, job.trace.block_size,
           job.trace.ids_of(row), row.index,        job.corpus};
 }
 
 }  // namespace
 
-std::string body_of(const Job& job, const BodyMaker& bodies, const Request& row,
+std::string body_of(const Job& job, const BodyMaker& bodies, const Row& row,
                     const Conversation& conversation) {
   if (row.content == 0 && conversation.history.empty())
     return bodies.make(prompt_of(job, row), row.output_limit());
@@ -24,16 +24,16 @@ std::string body_of(const Job& job, const BodyMaker& bodies, const Request& row,
   return bodies.make(content, messages, row.output_limit());
 }
 
-Sequel advance(const Job& job, const BodyMaker& bodies, const Request& row, const Reply& reply,
+Sequel advance(const Job& job, const BodyMaker& bodies, const Row& row, const Reply& reply,
                Nanos end, Conversation& conversation) {
   const auto close = [&] {
     conversation = {};
     conversation.history.shrink_to_fit();
-    return row.next_turn == Request::none ? Sequel::none : Sequel::cut_by_duration;
+    return row.next_turn == Row::none ? Sequel::none : Sequel::cut_by_duration;
   };
   if (row.next_turn >= job.blocks.rows.size()) return close();
   const Pacing& pacing = job.info.pacing;
-  const Request& next = job.trace.rows[row.next_turn];
+  const Row& next = job.trace.rows[row.next_turn];
   conversation.due =
       next.timed ? due_time(next, pacing)
                  : end + from_ms(std::min(to_ms(next.delay) / pacing.speed, to_ms(longest_time)));

@@ -17,13 +17,13 @@ struct Conversation {
 };
 
 /// The body of a row's request. It depends on its conversation only if history is appended.
-std::string body_of(const Job& job, const BodyMaker& bodies, const Request& row,
+std::string body_of(const Job& job, const BodyMaker& bodies, const Row& row,
                     const Conversation& conversation);
 
 enum class Sequel : uint8_t { none, next_turn, cut_by_duration };
 
 /// Moves on from `row`, whose reply ended at `end`.
-Sequel advance(const Job& job, const BodyMaker& bodies, const Request& row, const Reply& reply,
+Sequel advance(const Job& job, const BodyMaker& bodies, const Row& row, const Reply& reply,
                Nanos end, Conversation& conversation);
 
 }  // namespace replay

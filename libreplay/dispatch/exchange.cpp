@@ -21,12 +21,12 @@ Failure failure_of(const TransportError& error) {
 
 }  // namespace
 
-Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, Attention& attention) {
+Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, LoopMonitor& monitor) {
   request_ = std::make_shared<const std::string>(std::move(request));
   const auto idle = pool.take();
   if (idle) connection_ = idle->connection;
   start_ = Clock::now();
-  co_await attempt(pool, attention);
+  co_await attempt(pool, monitor);
 
   // The server may have closed an idle connection just as we wrote, and then it has not seen the
   // request. On one opened ahead and never used, only missing acknowledgements show that.
@@ -34,7 +34,7 @@ Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, Attention&
     result_.resent = true;
     interruption_.reset();
     std::exchange(connection_, nullptr)->close();
-    co_await attempt(pool, attention);
+    co_await attempt(pool, monitor);
   }
 
   const bool ended = reader_.is_over();
@@ -47,7 +47,7 @@ Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, Attention&
   co_return std::move(result_);
 }
 
-Task<> Exchange::attempt(Pool& pool, Attention& attention) {
+Task<> Exchange::attempt(Pool& pool, LoopMonitor& monitor) {
   try {
     if (!connection_) {
       connection_ = std::make_shared<Connection>(pool.executor());
@@ -55,7 +55,7 @@ Task<> Exchange::attempt(Pool& pool, Attention& attention) {
     }
     connection_->send(request_);
     Connection::Visitor visit = [&](const Received& received) {
-      take(received, attention);
+      take(received, monitor);
       after_read_(received.read);
       return !reader_.is_over();
     };
@@ -65,7 +65,7 @@ Task<> Exchange::attempt(Pool& pool, Attention& attention) {
   }
 }
 
-void Exchange::take(const Received& received, Attention& attention) {
+void Exchange::take(const Received& received, LoopMonitor& monitor) {
   // A step of the wall clock, on which the kernel stamps, must not turn time back.
   latest_ = std::max(latest_, received.arrived - start_);
   if (received.bytes.empty()) {
@@ -73,12 +73,12 @@ void Exchange::take(const Received& received, Attention& attention) {
     return;
   }
   request_.reset();
-  attention.count_read();
+  monitor.count_read();
   reader_.feed(received.bytes, latest_);
   if (!result_.read_delay && reader_.chunk_count() > 0) {
     result_.first_read_chunks = static_cast<uint32_t>(reader_.chunk_count());
     result_.read_delay =
-        std::min(attention.delay(start_ + latest_, received.read), received.read - start_);
+        std::min(monitor.delay(start_ + latest_, received.read), received.read - start_);
   }
 }
 

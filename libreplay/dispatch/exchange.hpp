@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "dispatch/attention.hpp"
+#include "dispatch/loop_monitor.hpp"
 #include "dispatch/reply.hpp"
 #include "http/pool.hpp"
 
@@ -30,7 +30,7 @@ class Exchange {
 
   void keep_text() { reader_.keep_text(); }
   /// It ends in a Result whatever the server does.
-  Task<Result> run(Pool& pool, std::string request, Attention& attention);
+  Task<Result> run(Pool& pool, std::string request, LoopMonitor& monitor);
 
   /// Ends it soon, with `why` as its failure unless the reply is complete.
   void abort(Failure why);
@@ -40,8 +40,8 @@ class Exchange {
   [[nodiscard]] Clock::time_point start() const { return start_; }
 
  private:
-  Task<> attempt(Pool& pool, Attention& attention);
-  void take(const Received& received, Attention& attention);
+  Task<> attempt(Pool& pool, LoopMonitor& monitor);
+  void take(const Received& received, LoopMonitor& monitor);
 
   AfterRead after_read_;
   Clock::time_point start_;

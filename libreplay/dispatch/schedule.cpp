@@ -10,7 +10,7 @@ Selection select_rows(const Trace& trace, const Pacing& pacing, Shard shard) {
   }
   Selection selected{.output_tokens = 0};
   std::vector<uint64_t> rows_of_kind(trace.kinds.size());
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     const Nanos due = due_time(row, pacing);
     selected.cut = pacing.duration && due >= *pacing.duration;
     if (selected.cut) break;

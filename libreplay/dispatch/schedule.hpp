@@ -8,7 +8,7 @@
 namespace replay {
 
 /// When a row is due, counted from the start of the run.
-inline Nanos due_time(const Request& row, const Pacing& pacing) {
+inline Nanos due_time(const Row& row, const Pacing& pacing) {
   return pacing.speed == 1
              ? row.time
              : Nanos(std::llround(static_cast<double>(row.time.count()) / pacing.speed));

@@ -54,11 +54,11 @@ void Worker::prime() {
 
 void Worker::run() {
   sharpen_timers();
-  attention_ = {};
+  monitor_ = {};
   spawn(context_.get_executor(), play());
   spawn(context_.get_executor(), supervise());
   while (context_.run_one() > 0) {
-    if (!attention_.is_crowded()) continue;
+    if (!monitor_.is_crowded()) continue;
     context_.poll();
     const Nanos to_next_send = ready_.empty() ? nap : ready_.front().due - elapsed();
     std::this_thread::sleep_for(std::min(nap, to_next_send));
@@ -75,7 +75,7 @@ Task<> Worker::play() {
     if (next_send <= now) {
       send_what_is_due(now);
     } else if (keep_quiet || !(prepare_ahead(now) || open_ahead())) {
-      const bool after_lull = !attention_.is_crowded() && next_send > last_send_ + lull;
+      const bool after_lull = !monitor_.is_crowded() && next_send > last_send_ + lull;
       const Nanos get_up = after_lull ? next_send - wake_early : next_send;
       const Nanos wake = keep_quiet ? get_up : std::min(get_up, next_unprepared - lead);
       if (wake > now) {
@@ -145,7 +145,7 @@ bool Worker::open_ahead() {
 }
 
 Worker::Prepared Worker::prepare(size_t row) const {
-  const Request& request = job_.trace.rows[row];
+  const Row& request = job_.trace.rows[row];
   const RunInfo& info = job_.info;
   const Conversation& conversation = shared_.conversations[request.turn > 0 ? request.session : 0];
   return {row, request.turn > 0 ? conversation.due : due_time(request, info.pacing),
@@ -158,14 +158,14 @@ Worker::Prepared Worker::prepare(size_t row) const {
 
 Task<> Worker::serve(Prepared prepared) {
   while (true) {
-    const Request& request = job_.trace.rows[prepared.row];
+    const Row& request = job_.trace.rows[prepared.row];
     const auto exchange = in_flight_.emplace(
         in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
-    if (request.next_turn != Request::none && job_.trace.appends(request)) exchange->keep_text();
+    if (request.next_turn != Row::none && job_.trace.appends(request)) exchange->keep_text();
     shared_.last_start = elapsed();
     ++shared_.tally.started;
     Exchange::Result result =
-        co_await exchange->run(pool_of(prepared.row), std::move(prepared.request), attention_);
+        co_await exchange->run(pool_of(prepared.row), std::move(prepared.request), monitor_);
     const Nanos start = exchange->start() - shared_.anchor.steady;
     const Nanos end = start + result.reply.end;
     in_flight_.erase(exchange);
@@ -190,7 +190,7 @@ Task<> Worker::serve(Prepared prepared) {
 }
 
 Sequel Worker::conclude(const Prepared& sent, Nanos start, Exchange::Result result) {
-  const Request& request = job_.trace.rows[sent.row];
+  const Row& request = job_.trace.rows[sent.row];
   const Sequel sequel = request.session == 0 ? Sequel::none
                                              : advance(job_, shared_.bodies, request, result.reply,
                                                        start + result.reply.end,
@@ -247,7 +247,7 @@ void Worker::end_task() {
 }
 
 void Worker::deliver(const Prepared& sent, Nanos start, Exchange::Result result) {
-  const Request& request = job_.trace.rows[sent.row];
+  const Row& request = job_.trace.rows[sent.row];
   const bool literal = job_.trace.is_literal(request);
   Record record{.index = request.index,
                 .trace_line = request.line,
@@ -267,7 +267,7 @@ void Worker::deliver(const Prepared& sent, Nanos start, Exchange::Result result)
                      to_ms(std::max(start - sent.due - sent.turn_wait - sent.cap_wait, 0ns)));
   record.metrics.set(Metric::concurrency_wait, to_ms(sent.cap_wait));
   if (request.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(sent.turn_wait));
-  const BlockTrace::Row& blocks = job_.blocks.rows[sent.row];
+  const BlockTrace::Prompt& blocks = job_.blocks.rows[sent.row];
   if (!literal) record.metrics.set(Metric::ideal_cached, blocks.ideal);
   if (blocks.source) record.prefix_from = job_.trace.rows[*blocks.source].index;
   if (!literal && !job_.predicted.empty())
@@ -296,7 +296,7 @@ Task<> Worker::supervise() {
     }
     for (Pool& pool : pools_) pool.drop_stale(now);
     open_ahead();
-    co_await sleep_until(tick_timer_, attention_.tick(now));
+    co_await sleep_until(tick_timer_, monitor_.tick(now));
   }
   for (Pool& pool : pools_) pool.close();
 }

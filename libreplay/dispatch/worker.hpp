@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "dispatch/attention.hpp"
 #include "dispatch/cap.hpp"
 #include "dispatch/conversation.hpp"
 #include "dispatch/exchange.hpp"
 #include "dispatch/job.hpp"
+#include "dispatch/loop_monitor.hpp"
 
 namespace replay {
 
@@ -95,7 +95,7 @@ class Worker {
   asio::io_context context_{1};
   Timer schedule_timer_{context_.get_executor()};
   Timer tick_timer_{context_.get_executor()};
-  Attention attention_;
+  LoopMonitor monitor_;
   std::deque<Pool> pools_;  // One a target.
 
   size_t next_;  // Into the job's first turns.

@@ -46,7 +46,7 @@ std::string html_of(const Note& note) {
 
 std::string html_of(const Code& code) { return element("pre", "", escape_html(code.text)); }
 
-std::string html_of(const Row& row, size_t text_columns) {
+std::string html_of(const GridRow& row, size_t text_columns) {
   constexpr size_t short_text = 28;  // Longer text may wrap.
   std::string html;
   for (size_t i = 0; i < row.size(); ++i) {
@@ -66,7 +66,7 @@ std::string html_of(const Grid& grid) {
     head += element("th", i < grid.text_columns ? "text" : "", escape_html(grid.heading[i]));
   }
   std::string body;
-  for (const Row& row : grid.rows) body += html_of(row, grid.text_columns);
+  for (const GridRow& row : grid.rows) body += html_of(row, grid.text_columns);
   const std::string table =
       element("div", "table",
               element("table", head.empty() ? "facts" : "",

@@ -45,8 +45,8 @@ std::string markdown_of(const Grid& grid) {
   // A column of drawings alone has nothing to show here.
   std::vector<size_t> columns;
   for (size_t i = 0; i < grid.rows.front().size(); ++i) {
-    if (std::ranges::any_of(grid.rows,
-                            [&](const Row& row) { return i < row.size() && !row[i].text.empty(); }))
+    if (std::ranges::any_of(
+            grid.rows, [&](const GridRow& row) { return i < row.size() && !row[i].text.empty(); }))
       columns.push_back(i);
   }
   const auto line_of = [&](const auto& text_at) {
@@ -57,7 +57,7 @@ std::string markdown_of(const Grid& grid) {
   std::string table = line_of(
       [&](size_t i) { return i < grid.heading.size() ? escape_markdown(grid.heading[i]) : ""; });
   table += line_of([&](size_t i) { return i < grid.text_columns ? "---" : "--:"; });
-  for (const Row& row : grid.rows) {
+  for (const GridRow& row : grid.rows) {
     table +=
         line_of([&](size_t i) { return i < row.size() ? marked(row[i].text, row[i].tone) : ""; });
   }

@@ -72,9 +72,9 @@ std::string painted(const Cell& cell, Palette palette) {
   }
 }
 
-Table painted(const std::vector<Row>& rows, Palette palette) {
+Table painted(const std::vector<GridRow>& rows, Palette palette) {
   Table table;
-  for (const Row& row : rows) {
+  for (const GridRow& row : rows) {
     auto& cells = table.emplace_back();
     for (const Cell& cell : row) cells.push_back(painted(cell, palette));
   }

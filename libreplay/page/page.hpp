@@ -33,12 +33,12 @@ struct Cell {
   std::optional<Whisker> whisker;  // Drawn in HTML only.
 };
 
-using Row = std::vector<Cell>;
+using GridRow = std::vector<Cell>;
 
 struct Grid {
   std::string caption;
   std::vector<std::string> heading;  // None for a list of facts.
-  std::vector<Row> rows;
+  std::vector<GridRow> rows;
   size_t text_columns = 1;  // The columns after these hold numbers.
   bool collapsed = false;
 };
@@ -127,7 +127,7 @@ std::string to_markdown(const Page& page);
 
 // For a terminal.
 std::string painted(const Cell& cell, Palette palette);
-Table painted(const std::vector<Row>& rows, Palette palette);
+Table painted(const std::vector<GridRow>& rows, Palette palette);
 
 std::string escape_html(std::string_view text);
 std::string escape_markdown(std::string_view text);

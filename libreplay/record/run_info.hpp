@@ -75,7 +75,7 @@ struct Shard {
   uint32_t index = 0;
   uint32_t count = 1;
 
-  [[nodiscard]] bool has(const Request& row) const { return row.conversation % count == index; }
+  [[nodiscard]] bool has(const Row& row) const { return row.conversation % count == index; }
 };
 
 /// What a folder that joins shards knows of them.

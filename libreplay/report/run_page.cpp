@@ -54,11 +54,11 @@ std::string utc_time(Nanos unix_time) {
                      (unix_time - days) / 1h, unix_time % 1h / 1min);
 }
 
-std::vector<Row> facts_of(const Result& result) {
+std::vector<GridRow> facts_of(const Result& result) {
   const RunInfo& info = result.run.info;
   const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
-  std::vector<Row> rows{{"Trace", or_unknown(info.trace.name)},
-                        {"Model", or_unknown(info.body.model)}};
+  std::vector<GridRow> rows{{"Trace", or_unknown(info.trace.name)},
+                            {"Model", or_unknown(info.body.model)}};
   if (!result.run.tool) {
     rows.insert(rows.begin() + 1,
                 {{"sha256", describe_pin(info.trace)}, {"Rows", describe_load(info.selected)}});
@@ -73,8 +73,8 @@ std::vector<Row> facts_of(const Result& result) {
   return rows;
 }
 
-std::vector<Row> verdict_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> verdict_rows(const Result& result) {
+  std::vector<GridRow> rows;
   for (const Check& check : result.summary.verdict.checks) {
     if (check.passed) {
       rows.push_back(
@@ -94,10 +94,10 @@ bool has_goodput(const Results& results) {
                              [](const Result& result) { return !result.summary.slos.empty(); });
 }
 
-std::vector<Row> first_rows(std::vector<Row> rows) {
+std::vector<GridRow> first_rows(std::vector<GridRow> rows) {
   constexpr size_t most = 50;
   if (rows.size() <= most) return rows;
-  Row rest(rows.front().size(), "");
+  GridRow rest(rows.front().size(), "");
   rest.front() = {fmt::format("and {} more", format_count(rows.size() - most)), Tone::faint};
   rows.resize(most);
   rows.push_back(rest);
@@ -123,10 +123,10 @@ Section headline_section(const Results& results) {
       grid.heading.push_back(tile.label);
     section.add(grid_of_runs(results, grid, [&](const Result& result) {
       const Banner banner = banner_of(result);
-      Row row{Cell(banner.word, banner.tone)};
+      GridRow row{Cell(banner.word, banner.tone)};
       for (const Tile& tile : tiles_of(result, with_goodput))
         row.emplace_back(std::string(trim(tile.value + ' ' + tile.unit)));
-      return std::vector<Row>{row};
+      return std::vector<GridRow>{row};
     }));
   }
   if (std::ranges::any_of(results,

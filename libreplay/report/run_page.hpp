@@ -27,7 +27,7 @@ Grid grid_of_runs(const Results& results, Grid grid, const auto& rows_of) {
   if (several && !grid.heading.empty()) grid.heading.insert(grid.heading.begin(), "Run");
   for (const Result& result : results) {
     std::string label = result.label;
-    for (Row& row : rows_of(result)) {
+    for (GridRow& row : rows_of(result)) {
       if (several) row.emplace(row.begin(), std::exchange(label, ""));
       grid.rows.push_back(std::move(row));
     }
@@ -49,7 +49,7 @@ Chart chart_of_runs(const Results& results, Chart chart, const auto& lines_of) {
 bool has_goodput(const Results& results);
 
 /// The first 50 rows, and one that counts the rest.
-std::vector<Row> first_rows(std::vector<Row> rows);
+std::vector<GridRow> first_rows(std::vector<GridRow> rows);
 
 /// The hit rate, in percent, against the capacity.
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);

@@ -7,7 +7,7 @@
 namespace replay {
 namespace {
 
-std::vector<Row> hit_rows(const Result& result) {
+std::vector<GridRow> hit_rows(const Result& result) {
   const HitRates& ours = result.summary.overall.cache;
   const ServerHits& server = result.summary.server.whole.hits;
   return {{format_share(ours.ideal), format_share(ours.predicted), format_share(ours.reported),
@@ -15,8 +15,8 @@ std::vector<Row> hit_rows(const Result& result) {
            format_share(server.disk), format_share(server.external)}};
 }
 
-std::vector<Row> remark_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> remark_rows(const Result& result) {
+  std::vector<GridRow> rows;
   for (const std::string& text : describe_shortfalls(result.summary.shortfalls))
     rows.push_back({rows.empty() ? "Missed hits" : "", text});
   if (!result.run.cache_reported && result.summary.rows.succeeded > 0)

@@ -11,28 +11,28 @@ namespace {
 
 constexpr std::array shown_ranks{50, 90, 99};
 
-Row spread_row(std::string label, const std::optional<Distribution>& values) {
-  Row row{Cell(std::move(label))};
+GridRow spread_row(std::string label, const std::optional<Distribution>& values) {
+  GridRow row{Cell(std::move(label))};
   for (const int rank : shown_ranks)
     row.emplace_back(values ? format_number(values->percentile(rank)) : "n/a");
   row.emplace_back(values ? format_number(values->max) : "n/a");
   return row;
 }
 
-std::vector<Row> load_rows(const Result& result) {
+std::vector<GridRow> load_rows(const Result& result) {
   const Figures& figures = result.summary.overall.figures;
   const OfferedLoad& offered = result.breakdown.offered;
   const auto row = [&](const char* label, std::optional<double> asked, const Naming& name) {
-    return Row{label, format_known(asked), format_known(figures.scalar(name))};
+    return GridRow{label, format_known(asked), format_known(figures.scalar(name))};
   };
   return {row("Requests/s", offered.requests, total::request_rate),
           row("Input tokens/s", offered.input_tokens, total::input_rate),
           row("Output tokens/s", offered.output_tokens, total::output_rate)};
 }
 
-std::vector<Row> latency_rows(const Result& result) {
+std::vector<GridRow> latency_rows(const Result& result) {
   if (result.summary.rows.succeeded == 0) return {spread_row("No request succeeded", std::nullopt)};
-  std::vector<Row> rows;
+  std::vector<GridRow> rows;
   const auto add = [&](const char* label, Metric metric) {
     rows.push_back(spread_row(label, result.summary.overall.figures.distribution(naming(metric))));
   };
@@ -44,8 +44,8 @@ std::vector<Row> latency_rows(const Result& result) {
   return rows;
 }
 
-std::vector<Row> slo_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> slo_rows(const Result& result) {
+  std::vector<GridRow> rows;
   for (const SloResult& found : result.summary.slos) {
     Cell observed(found.slo.rank ? "n/a" : "");
     if (found.observed) {
@@ -59,12 +59,13 @@ std::vector<Row> slo_rows(const Result& result) {
   return rows;
 }
 
-std::vector<Row> kind_rows(const Result& result, bool with_goodput) {
-  std::vector<Row> rows;
+std::vector<GridRow> kind_rows(const Result& result, bool with_goodput) {
+  std::vector<GridRow> rows;
   for (const auto& [kind, figures, cache] : result.summary.kinds) {
     const auto errors = static_cast<uint64_t>(figures.scalar(total::errors).value_or(0));
-    Row row{kind, format_count(static_cast<uint64_t>(figures.scalar(total::requests).value_or(0))),
-            format_count(errors)};
+    GridRow row{kind,
+                format_count(static_cast<uint64_t>(figures.scalar(total::requests).value_or(0))),
+                format_count(errors)};
     for (const int rank : shown_ranks)
       row.emplace_back(format_known(figures.percentile(Metric::ttft, rank)));
     for (const Metric metric : {Metric::itl, Metric::latency}) {
@@ -78,10 +79,10 @@ std::vector<Row> kind_rows(const Result& result, bool with_goodput) {
   return first_rows(std::move(rows));
 }
 
-std::vector<Row> length_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> length_rows(const Result& result) {
+  std::vector<GridRow> rows;
   for (const LengthBand& band : result.breakdown.by_length) {
-    Row row = spread_row(
+    GridRow row = spread_row(
         fmt::format("{} to {}", format_count(band.from), format_count(band.to - 1)), band.ttft);
     row.emplace(row.begin() + 1, format_count(band.ttft.count));
     row.emplace_back(format_share(band.hit_rate));
@@ -102,8 +103,8 @@ Chart length_chart(const Results& results, int rank) {
   });
 }
 
-std::vector<Row> error_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> error_rows(const Result& result) {
+  std::vector<GridRow> rows;
   rows.reserve(result.summary.errors.size());
   for (const auto& [example, line, count] : result.summary.errors) {
     rows.push_back({describe_cause(example), printable(example.message, 500),
@@ -112,11 +113,11 @@ std::vector<Row> error_rows(const Result& result) {
   return first_rows(std::move(rows));
 }
 
-std::vector<Row> slowest_rows(const Result& result) {
-  std::vector<Row> rows;
+std::vector<GridRow> slowest_rows(const Result& result) {
+  std::vector<GridRow> rows;
   for (const Record* record : result.breakdown.slowest) {
-    Row row{record->trace_line > 0 ? std::to_string(record->trace_line) : "n/a", record->kind,
-            format_clock(record->start - result.run.info.start)};
+    GridRow row{record->trace_line > 0 ? std::to_string(record->trace_line) : "n/a", record->kind,
+                format_clock(record->start - result.run.info.start)};
     for (const Metric metric :
          {Metric::input_tokens, Metric::usage_cached, Metric::output_tokens}) {
       const auto tokens = record->metrics[metric];
@@ -196,7 +197,7 @@ Section client_section(const Results& results) {
         const auto row = [&](const char* label, Metric metric) {
           return spread_row(label, result.summary.overall.figures.distribution(naming(metric)));
         };
-        if (result.run.tool) return std::vector<Row>();
+        if (result.run.tool) return std::vector<GridRow>();
         std::vector rows{row("Late against the schedule", Metric::lateness),
                          row("First token left unread", Metric::read_delay),
                          row("Held back by the cap", Metric::concurrency_wait)};

@@ -166,8 +166,8 @@ Grid window_table(const Result& result, bool several) {
     const auto count = [&](const Naming& name) {
       return format_count(static_cast<uint64_t>(figures.scalar(name).value_or(0)));
     };
-    Row row{format_clock(window.start) + (window.partial ? "*" : ""), count(total::requests),
-            count(total::errors)};
+    GridRow row{format_clock(window.start) + (window.partial ? "*" : ""), count(total::requests),
+                count(total::errors)};
     for (const Value value :
          {figures.scalar(total::request_rate), figures.scalar(total::input_rate),
           figures.scalar(total::output_rate), mean_in_flight(window),

@@ -31,7 +31,7 @@ Description describe(const Trace& trace) {
   std::vector<double> inputs;
   std::vector<double> outputs;
   std::vector<KindShare> shares(trace.kinds.size());
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     inputs.push_back(row.prompt_length());
     if (row.output_length > 0) outputs.push_back(row.output_length);
     ++shares[row.kind].rows;

@@ -26,7 +26,7 @@ std::optional<double> fitting_seconds(Nanos last_due, const Rules& rules) {
 void advise_on_schedule(const Trace& trace, const Selection& selected, const Rules& rules,
                         Advice& advice) {
   // How long rows with no timestamp take depends on the server.
-  if (std::ranges::all_of(trace.rows, &Request::timed) &&
+  if (std::ranges::all_of(trace.rows, &Row::timed) &&
       selected.last_due < coverage_threshold(selected, rules)) {
     const auto fitting = fitting_seconds(selected.last_due, rules);
     advice.objections.push_back(fmt::format(
@@ -53,9 +53,9 @@ void advise_on_context(const Trace& trace, const Selection& selected, const Rule
   uint64_t refused = 0;
   uint64_t refused_tokens = 0;
   uint64_t shortened = 0;
-  const Request* longest = nullptr;
+  const Row* longest = nullptr;
   int64_t most_needed = limit.tokens;
-  for (const Request& row : std::span(trace.rows).first(selected.rows)) {
+  for (const Row& row : std::span(trace.rows).first(selected.rows)) {
     const int64_t prompt = row.prompt_length() + limit.template_tokens;
     const int64_t needed = prompt + row.output_limit().value_or(1);
     if (needed <= limit.tokens || trace.is_literal(row)) continue;

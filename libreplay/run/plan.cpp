@@ -34,7 +34,7 @@ uint32_t suitable_threads(const Trace& trace, const RunInfo& info) {
   constexpr double events_per_thread_second = 30'000;
   constexpr double events_per_request = 5;  // What a request costs, in tokens read.
   double events = 0;
-  for (const Request& row : std::span(trace.rows).first(info.whole.rows)) {
+  for (const Row& row : std::span(trace.rows).first(info.whole.rows)) {
     if (info.shard.has(row)) events += events_per_request + row.output_length;
   }
   constexpr double events_per_stream_second = 100;
@@ -73,7 +73,7 @@ RunInfo start_info(const RunOptions& options, const LoadedTrace& loaded) {
   info.selected = select_rows(trace, info.pacing, info.shard);
   info.whole = select_rows(trace, info.pacing);
   info.threads = options.threads.value_or(suitable_threads(trace, info));
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     if (row.turn > 0) info.appends_history = info.appends_history == true || trace.appends(row);
   }
   return info;
@@ -82,7 +82,7 @@ RunInfo start_info(const RunOptions& options, const LoadedTrace& loaded) {
 /// Throws for rows that the completions endpoint has no form for.
 void check_endpoint(const LoadedTrace& loaded, Endpoint endpoint) {
   const Trace& trace = loaded.trace;
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     const bool has_messages = trace.contents[row.content].mode == Content::Mode::messages;
     if (endpoint == Endpoint::chat || (!has_messages && row.history_length == 0)) continue;
     fail("{}:{}: {}: the completions endpoint takes one text; use --endpoint-type chat{}",

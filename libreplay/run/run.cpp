@@ -135,7 +135,7 @@ FinishedRun run_trace(const RunOptions& options) {
   RunInfo& info = plan.info;
   const BlockTrace blocks = chain_blocks(plan.loaded.trace, info.whole.rows);
   const Trace& trace = plan.loaded.trace;
-  if (std::ranges::none_of(trace.rows, [&](const Request& row) { return trace.is_literal(row); })) {
+  if (std::ranges::none_of(trace.rows, [&](const Row& row) { return trace.is_literal(row); })) {
     info.capacity_curve = LruCurve(blocks).at(round_capacities(blocks));
   }
   const std::vector<uint32_t> first_turns = first_turns_of(trace, info.whole.rows, info.shard);

@@ -29,8 +29,7 @@ Content warmup_content(const Content& content) {
 /// The first `count` rows as plain, independent ones, numbered from `first_index`.
 Trace warmup_trace(const Trace& trace, uint64_t count, uint64_t first_index) {
   Trace plain{.kinds = trace.kinds, .block_size = trace.block_size};
-  for (const Request& row :
-       std::span(trace.rows).first(std::min<uint64_t>(count, trace.rows.size()))) {
+  for (const Row& row : std::span(trace.rows).first(std::min<uint64_t>(count, trace.rows.size()))) {
     const auto index = static_cast<uint32_t>(first_index + plain.rows.size());
     plain.rows.push_back({.first_id = plain.ids.size(),
                           .id_count = row.id_count,

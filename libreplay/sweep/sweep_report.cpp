@@ -153,7 +153,7 @@ std::string sweep_text(const Sweep& sweep, Palette palette) {
   const Banner banner = sweep_banner(sweep);
   Grid grid = point_grid(sweep);
   grid.rows.emplace(grid.rows.begin(), grid.heading.begin(), grid.heading.end());
-  for (Row& row : grid.rows) row.pop_back();
+  for (GridRow& row : grid.rows) row.pop_back();
   return fmt::format("{}  {}\n\n{}", painted(Cell(banner.word, banner.tone), palette), banner.text,
                      format_table(painted(grid.rows, palette), 2));
 }

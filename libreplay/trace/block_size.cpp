@@ -14,11 +14,11 @@ namespace {
 using Sizes = uint32_t;
 constexpr Sizes every_size = (2 * default_block_size) - 1;
 
-bool can_hold(const Request& row, uint64_t size) {
+bool can_hold(const Row& row, uint64_t size) {
   return row.id_count == 0 || (row.id_count - 1) * size < row.input_length;
 }
 
-Sizes exact_sizes(const Request& row) {
+Sizes exact_sizes(const Row& row) {
   if (row.id_count == 0) return every_size;
   Sizes sizes = 0;
   for (uint32_t size = 1; size <= default_block_size; size *= 2) {
@@ -35,7 +35,7 @@ std::string list(Sizes sizes) {
   return names.empty() ? "no block size from 1 to 512" : "block size " + join(names, " or ");
 }
 
-std::string layout_of(const Request& row) {
+std::string layout_of(const Row& row) {
   return fmt::format("{} for an input_length of {}", count_of(row.id_count, "id"),
                      row.input_length);
 }
@@ -44,7 +44,7 @@ std::string layout_of(const Request& row) {
 
 std::optional<uint32_t> infer_block_size(const Trace& trace) {
   Sizes sizes = every_size;
-  for (const Request& row : trace.rows) sizes &= exact_sizes(row);
+  for (const Row& row : trace.rows) sizes &= exact_sizes(row);
   if (sizes == 0) return std::nullopt;
   for (const uint32_t preferred : {512U, 64U, 16U}) {
     if ((sizes & preferred) != 0) return preferred;
@@ -53,7 +53,7 @@ std::optional<uint32_t> infer_block_size(const Trace& trace) {
 }
 
 void check_blocks(const Trace& trace, Findings& findings) {
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     if (can_hold(row, trace.block_size)) continue;
     findings.add({row.line, "hash_ids",
                   fmt::format("{} are too many at block size {}; the row fits {}. Correct the row "
@@ -64,7 +64,7 @@ void check_blocks(const Trace& trace, Findings& findings) {
 
 void explain_no_block_size(const Trace& trace, Findings& findings) {
   Sizes before = every_size;
-  const auto odd = std::ranges::find_if(trace.rows, [&](const Request& row) {
+  const auto odd = std::ranges::find_if(trace.rows, [&](const Row& row) {
     const Sizes shared = before & exact_sizes(row);
     if (shared != 0) before = shared;
     return shared == 0;
@@ -73,7 +73,7 @@ void explain_no_block_size(const Trace& trace, Findings& findings) {
   const std::string cause =
       fmt::format("{} fit {}{}", layout_of(*odd), list(exact_sizes(*odd)),
                   before == every_size ? "" : ", but the rows before fit " + list(before));
-  const auto holds = [](const Request& row) { return can_hold(row, default_block_size); };
+  const auto holds = [](const Row& row) { return can_hold(row, default_block_size); };
   if (std::ranges::all_of(trace.rows, holds)) {
     findings.warnings.push_back(fmt::format(
         "the block size cannot be inferred (line {}: {}), so 512 is assumed and tokens past a "

@@ -11,7 +11,7 @@ namespace replay {
 namespace {
 
 /// Whether `next` repeats the whole prompt of `turn`, as far as their ids can tell.
-std::optional<bool> extends(const Trace& trace, const Request& turn, const Request& next) {
+std::optional<bool> extends(const Trace& trace, const Row& turn, const Row& next) {
   const auto before = trace.ids_of(turn);
   const auto after = trace.ids_of(next);
   const auto shared =
@@ -30,8 +30,8 @@ struct Evidence {
 
 Evidence weigh_turns(const Trace& trace) {
   Evidence evidence;
-  for (const Request& row : trace.rows) {
-    if (row.next_turn == Request::none || trace.sessions[row.session].appends) continue;
+  for (const Row& row : trace.rows) {
+    if (row.next_turn == Row::none || trace.sessions[row.session].appends) continue;
     ++evidence.turns;
     const auto found = extends(trace, row, trace.rows[row.next_turn]);
     if (found) ++evidence.telling;
@@ -43,16 +43,15 @@ Evidence weigh_turns(const Trace& trace) {
 /// Gives each later turn its earliest time: never before the turn before it, and with no
 /// timestamp, its delay after that one.
 void time_turns(Trace& trace) {
-  std::vector<Request*> turns;
-  for (Request& row : trace.rows) {
+  std::vector<Row*> turns;
+  for (Row& row : trace.rows) {
     if (row.session != 0) turns.push_back(&row);
   }
-  std::ranges::sort(turns, {}, [](const Request* row) {
-    return std::tuple(row->session, row->turn, row->index);
-  });
+  std::ranges::sort(turns, {},
+                    [](const Row* row) { return std::tuple(row->session, row->turn, row->index); });
   for (size_t i = 0; i < turns.size(); ++i) {
-    Request& row = *turns[i];
-    const Request* before = i > 0 && turns[i - 1]->session == row.session ? turns[i - 1] : nullptr;
+    Row& row = *turns[i];
+    const Row* before = i > 0 && turns[i - 1]->session == row.session ? turns[i - 1] : nullptr;
     row.turn = before != nullptr ? before->turn + 1 : 0;
     if (before == nullptr) continue;
     row.time = row.timed ? std::max(row.time, before->time)
@@ -64,33 +63,33 @@ void time_turns(Trace& trace) {
 
 void sort_rows(Trace& trace, bool by_conversation) {
   if (by_conversation) {
-    std::ranges::stable_sort(trace.rows, {}, &Request::conversation);
+    std::ranges::stable_sort(trace.rows, {}, &Row::conversation);
     return;
   }
-  if (!std::ranges::is_sorted(trace.rows, {}, &Request::time))
-    std::ranges::stable_sort(trace.rows, {}, &Request::time);
+  if (!std::ranges::is_sorted(trace.rows, {}, &Row::time))
+    std::ranges::stable_sort(trace.rows, {}, &Row::time);
   // Turns of one session at one time may stand in the file in any order.
   std::vector<std::vector<size_t>> places(trace.sessions.size());
   for (size_t i = 0; i < trace.rows.size(); ++i) {
     if (trace.rows[i].session != 0) places[trace.rows[i].session].push_back(i);
   }
   for (const std::vector<size_t>& of_session : places) {
-    std::vector<Request> turns(of_session.size());
+    std::vector<Row> turns(of_session.size());
     std::ranges::transform(of_session, turns.begin(),
                            [&](size_t place) { return trace.rows[place]; });
-    std::ranges::stable_sort(turns, {}, &Request::turn);
+    std::ranges::stable_sort(turns, {}, &Row::turn);
     for (size_t i = 0; i < turns.size(); ++i) trace.rows[of_session[i]] = turns[i];
   }
 }
 
 void link_turns(Trace& trace) {
-  std::vector<Request*> latest(trace.sessions.size());
+  std::vector<Row*> latest(trace.sessions.size());
   uint32_t conversations = 0;
   for (uint32_t place = 0; place < trace.rows.size(); ++place) {
-    Request& row = trace.rows[place];
-    Request* before = latest[row.session];
+    Row& row = trace.rows[place];
+    Row* before = latest[row.session];
     if (row.session != 0) latest[row.session] = &row;
-    row.next_turn = Request::none;
+    row.next_turn = Row::none;
     row.conversation = before != nullptr ? before->conversation : conversations++;
     row.turn = before != nullptr ? before->turn + 1 : 0;
     if (before != nullptr) before->next_turn = place;
@@ -122,9 +121,9 @@ void settle_history(Trace& trace, std::optional<bool> append, Findings& findings
                     "it twice; --history none sends each row as it stands",
                     count_of(evidence.extending, "turn")));
   }
-  for (const Request& row : trace.rows) {
-    if (row.next_turn == Request::none || !trace.appends(row)) continue;
-    Request& next = trace.rows[row.next_turn];
+  for (const Row& row : trace.rows) {
+    if (row.next_turn == Row::none || !trace.appends(row)) continue;
+    Row& next = trace.rows[row.next_turn];
     next.history_length = row.prompt_length() + row.output_length;
     if (next.prompt_length() <= limits::tokens) continue;
     findings.add({next.line, "session_id",
@@ -135,7 +134,7 @@ void settle_history(Trace& trace, std::optional<bool> append, Findings& findings
 }
 
 size_t count_conversations(const Trace& trace) {
-  return static_cast<size_t>(std::ranges::count(trace.rows, 0, &Request::turn));
+  return static_cast<size_t>(std::ranges::count(trace.rows, 0, &Row::turn));
 }
 
 }  // namespace replay

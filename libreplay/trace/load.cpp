@@ -153,7 +153,7 @@ void settle_block_size(const Source& source, const TraceOptions& options, Loaded
 void put_rows_in_order(LoadedTrace& loaded) {
   Trace& trace = loaded.trace;
   Nanos latest{};
-  const auto early = std::ranges::find_if(trace.rows, [&](const Request& row) {
+  const auto early = std::ranges::find_if(trace.rows, [&](const Row& row) {
     return row.session == 0 && row.timed && row.time < std::exchange(latest, row.time);
   });
   if (early != trace.rows.end()) {
@@ -193,7 +193,7 @@ void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
   if (loaded.closed_loop) drop_timestamps(trace);
   settle_history(trace, options.append_history, loaded.findings);
   const auto literal =
-      std::ranges::count_if(trace.rows, [&](const Request& row) { return trace.is_literal(row); });
+      std::ranges::count_if(trace.rows, [&](const Row& row) { return trace.is_literal(row); });
   if (literal == 0) return;
   notices.push_back(
       fmt::format("the prompts of {} are the trace's own text: their lengths are guessed at 4 "

@@ -42,7 +42,7 @@ class Shaper {
   void drop_outside_offsets() {
     // A turn with no timestamp goes with the one before it.
     std::vector<bool> is_outside(trace_.sessions.size());
-    drop("outside the start and end offsets", [&](const Request& row) {
+    drop("outside the start and end offsets", [&](const Row& row) {
       const double time = to_ms(row.time) + (shaping_.raw_offsets ? trace_.origin_ms : 0);
       if (row.timed || row.turn == 0) {
         is_outside[row.session] =
@@ -62,23 +62,23 @@ class Shaper {
            printable(join(labels, ", "), 400));
     }
     if (!shaping_.kinds.empty()) {
-      drop("of kinds other than " + join(shaping_.kinds, ", "), [&](const Request& row) {
+      drop("of kinds other than " + join(shaping_.kinds, ", "), [&](const Row& row) {
         return std::ranges::count(shaping_.kinds, labels[row.kind]) == 0;
       });
     }
     if (const auto most = shaping_.max_input) {
       drop(fmt::format("with over {} input tokens", format_count(*most)),
-           [&](const Request& row) { return !trace_.is_literal(row) && row.input_length > *most; });
+           [&](const Row& row) { return !trace_.is_literal(row) && row.input_length > *most; });
     }
     if (const auto most = shaping_.max_conversations) {
       drop("after the first " + count_of(*most, "conversation"),
-           [&](const Request& row) { return row.conversation >= *most; });
+           [&](const Row& row) { return row.conversation >= *most; });
     }
     if (const auto most = shaping_.max_rows) {
       uint64_t seen = 0;
       sort_rows(trace_, closed_loop_);
       drop("after the first " + format_count(*most),
-           [&](const Request& /*row*/) { return ++seen > *most; });
+           [&](const Row& /*row*/) { return ++seen > *most; });
       order_and_link(trace_);
     }
   }
@@ -87,7 +87,7 @@ class Shaper {
     uint64_t given = 0;
     uint64_t cut = 0;
     uint64_t exempt = 0;
-    for (Request& row : trace_.rows) {
+    for (Row& row : trace_.rows) {
       if (row.output_length == 0 && shaping_.default_output &&
           trace_.contents[row.content].mode != Content::Mode::payload) {
         row.output_length = *shaping_.default_output;
@@ -125,7 +125,7 @@ class Shaper {
       removed -= from_ms(std::max(lead, 0.0));
     }
     uint64_t gaps = 0;
-    for (Request& row : trace_.rows) {
+    for (Row& row : trace_.rows) {
       const Nanos excess = row.time - std::exchange(before, row.time) - longest_gap;
       if (excess > 0ns || row.delay > longest_gap) ++gaps;
       removed += std::max(excess, 0ns);
@@ -149,9 +149,9 @@ class Shaper {
           {number == 0 ? session.name : fmt::format("{}#{}", session.name, number),
            session.appends});
     }
-    const uint32_t indexes = std::ranges::max(original.rows, {}, &Request::index).index + 1;
+    const uint32_t indexes = std::ranges::max(original.rows, {}, &Row::index).index + 1;
     std::vector<Nanos> moves(original.sessions.size());
-    for (Request row : original.rows) {
+    for (Row row : original.rows) {
       // A part of a copy is conversations spread evenly over it, from the first on.
       if (std::fmod(row.conversation / std::numbers::phi, 1.0) >= share) continue;
       if (row.turn == 0) moves[row.session] = row.time + shift > span ? shift - span : shift;
@@ -169,17 +169,16 @@ class Shaper {
 
   void overlay_copies() {
     const double copies = shaping_.copies;
-    if (copies > 1 && std::ranges::any_of(trace_.rows, [&](const Request& row) {
-          return trace_.is_literal(row);
-        })) {
+    if (copies > 1 &&
+        std::ranges::any_of(trace_.rows, [&](const Row& row) { return trace_.is_literal(row); })) {
       fail(
           "--copies: rows that bring their own text would hit the cache of their originals; use "
           "--speed");
     }
     const double indexes =
-        std::ceil(copies) * (std::ranges::max(trace_.rows, {}, &Request::index).index + 1.0);
-    const double bytes = copies * static_cast<double>((trace_.rows.size() * sizeof(Request)) +
-                                                      (trace_.ids.size() * 8));
+        std::ceil(copies) * (std::ranges::max(trace_.rows, {}, &Row::index).index + 1.0);
+    const double bytes =
+        copies * static_cast<double>((trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8));
     if (indexes > limits::rows || 4 * bytes > static_cast<double>(memory_limit())) {
       fail(
           "--copies: {:g} copies are more than 50 M rows, or than memory holds; use fewer, or "
@@ -211,7 +210,7 @@ Shaped shape(Trace& trace, const Shaping& shaping, bool closed_loop) {
 void drop_timestamps(Trace& trace) {
   sort_rows(trace, true);
   link_turns(trace);
-  for (Request& row : trace.rows) {
+  for (Row& row : trace.rows) {
     row.time = 0ns;
     row.timed = false;
   }

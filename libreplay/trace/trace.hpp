@@ -43,7 +43,7 @@ struct Session {
 };
 
 /// One row of a trace.
-struct Request {
+struct Row {
   static constexpr uint32_t none = std::numeric_limits<uint32_t>::max();
 
   Nanos time{};           // Since the trace's first row. With no timestamp, the earliest possible.
@@ -71,7 +71,7 @@ struct Request {
 };
 
 struct Trace {
-  std::vector<Request> rows;  // By time; rows with equal times keep the file's order.
+  std::vector<Row> rows;  // By time; rows with equal times keep the file's order.
   std::vector<uint64_t> ids;
   std::vector<std::string> kinds{""};        // "" stands for rows with no kind.
   std::vector<Content> contents{Content()};  // The first is that of a plain row.
@@ -80,17 +80,15 @@ struct Trace {
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
 
-  [[nodiscard]] std::span<const uint64_t> ids_of(const Request& row) const {
+  [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const {
     return std::span(ids).subspan(row.first_id, row.id_count);
   }
   [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
   /// Whether the row brings its own text, whose length and sharing we can only guess.
-  [[nodiscard]] bool is_literal(const Request& row) const {
+  [[nodiscard]] bool is_literal(const Row& row) const {
     return contents[row.content].mode != Content::Mode::generated;
   }
-  [[nodiscard]] bool appends(const Request& row) const {
-    return sessions[row.session].appends == true;
-  }
+  [[nodiscard]] bool appends(const Row& row) const { return sessions[row.session].appends == true; }
 };
 
 /// How a kind is named in results.

@@ -12,7 +12,7 @@ constexpr int64_t no_parent = -1;
 
 }  // namespace
 
-void BailianReader::read(Json object, Request& row) {
+void BailianReader::read(Json object, Row& row) {
   builder_.default_to_seconds();
   std::map<std::string, Json> fields;
   object.for_each_field(
@@ -37,7 +37,7 @@ void BailianReader::read(Json object, Request& row) {
                    fmt::format("{} is on an earlier row too; give each row its own", id));
   }
   chat_ids_.resize(row.index + 1, id);
-  row.turn = static_cast<uint32_t>(std::clamp<int64_t>(take_integer("turn", 1), 0, Request::none));
+  row.turn = static_cast<uint32_t>(std::clamp<int64_t>(take_integer("turn", 1), 0, Row::none));
   builder_.read_time("timestamp", take("timestamp"));
   builder_.read_input("input_length", take("input_length"));
   builder_.read_output("output_length", take("output_length"));
@@ -50,7 +50,7 @@ void BailianReader::finish() {
   Trace& trace = builder_.trace();
   trace.block_size = bailian_block_size;
   std::map<int64_t, uint32_t> sessions;  // By chat id, for every chat that has been placed.
-  for (Request& row : trace.rows) {
+  for (Row& row : trace.rows) {
     // Up to a chat that is placed, to the root, or to a parent that the file lacks. Placing the
     // chats on the way also ends a cycle.
     const auto fresh = static_cast<uint32_t>(trace.sessions.size());

@@ -71,12 +71,11 @@ void TraceBuilder::default_to_seconds() {
   if (!options_.time_unit) options_.time_unit = 1s;
 }
 
-Request& TraceBuilder::begin_row(uint32_t line) {
+Row& TraceBuilder::begin_row(uint32_t line) {
   if (rows_seen_ == limits::rows)
     throw Unreadable("the trace has more than the limit of 50 M rows; split it");
   // A growing vector briefly takes three times its size, and the run needs room of its own.
-  const size_t held =
-      (trace_.rows.size() * sizeof(Request)) + (trace_.ids.size() * 8) + text_bytes_;
+  const size_t held = (trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8) + text_bytes_;
   if (held > memory_limit_ / 4) throw std::bad_alloc();
   shares_line_ = line == row_.line;
   faults_before_ = findings_.fault_count;
@@ -230,13 +229,13 @@ void TraceBuilder::ignore(std::string_view field) {
 void TraceBuilder::rebase() {
   Nanos first = Nanos::max();
   Nanos last = Nanos::min();
-  for (const Request& row : trace_.rows) {
+  for (const Row& row : trace_.rows) {
     if (!row.timed) continue;
     first = std::min(first, row.time);
     last = std::max(last, row.time);
   }
   if (!first_stamp_ || last < first) return;
-  for (Request& row : trace_.rows) row.time = row.timed ? row.time - first : 0ns;
+  for (Row& row : trace_.rows) row.time = row.timed ? row.time - first : 0ns;
   const Nanos unit =
       first_stamp_->form == Timestamp::Form::number ? options_.time_unit.value_or(1ms) : 1s;
   trace_.origin_ms =

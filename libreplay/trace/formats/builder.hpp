@@ -31,7 +31,7 @@ class TraceBuilder {
   void default_to_seconds();
 
   /// Throws Unreadable, or std::bad_alloc, if there is no room for another.
-  Request& begin_row(uint32_t line);
+  Row& begin_row(uint32_t line);
   /// Returns whether the row was kept.
   bool end_row();
   void fault(std::string_view field, std::string message);
@@ -64,7 +64,7 @@ class TraceBuilder {
   Findings& findings_;
   uint64_t memory_limit_;
   Trace trace_{.kinds = {}};
-  Request row_;
+  Row row_;
   size_t faults_before_ = 0;
   size_t text_bytes_ = 0;
   bool shares_line_ = false;  // As in an array on one line, where the line alone says little.

@@ -33,7 +33,7 @@ class JsonRows {
       : builder_(builder), mooncake_(builder), bailian_(builder) {}
 
   void read(std::string_view text, uint32_t line) {
-    Request& row = builder_.begin_row(line);
+    Row& row = builder_.begin_row(line);
     const auto object = parser_.parse(text);
     if (!object) {
       builder_.fault("", syntax_fault(text, parser_.problem()));

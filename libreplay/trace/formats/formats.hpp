@@ -17,14 +17,14 @@ Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings);
 class MooncakeReader {
  public:
   explicit MooncakeReader(TraceBuilder& builder) : builder_(builder) {}
-  void read(Json object, Request& row);
+  void read(Json object, Row& row);
 
  private:
   struct Fields;
 
   Fields find_fields(Json object);
-  Content read_content(const Fields& fields, Request& row);
-  void read_session(const Fields& fields, Content::Mode mode, const Request& row);
+  Content read_content(const Fields& fields, Row& row);
+  void read_session(const Fields& fields, Content::Mode mode, const Row& row);
 
   TraceBuilder& builder_;
   std::vector<Content::Mode> session_modes_{Content::Mode::generated};
@@ -35,7 +35,7 @@ class BailianReader {
  public:
   explicit BailianReader(TraceBuilder& builder) : builder_(builder) {}
   static bool knows(Json first_row) { return static_cast<bool>(first_row["chat_id"]); }
-  void read(Json object, Request& row);
+  void read(Json object, Row& row);
   /// Follows the parents to make sessions.
   void finish();
 

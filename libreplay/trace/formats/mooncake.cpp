@@ -89,7 +89,7 @@ MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
   return fields;
 }
 
-Content MooncakeReader::read_content(const Fields& fields, Request& row) {
+Content MooncakeReader::read_content(const Fields& fields, Row& row) {
   Content content;
   const auto require = [&](bool holds, std::string_view field, std::string_view remedy) {
     if (!holds) builder_.fault(field, std::string(remedy));
@@ -140,7 +140,7 @@ Content MooncakeReader::read_content(const Fields& fields, Request& row) {
   return content;
 }
 
-void MooncakeReader::read_session(const Fields& fields, Mode mode, const Request& row) {
+void MooncakeReader::read_session(const Fields& fields, Mode mode, const Row& row) {
   if (mode == Mode::text) mode = Mode::generated;  // These two may be mixed.
   session_modes_.resize(std::max<size_t>(session_modes_.size(), row.session + 1), mode);
   if (session_modes_[row.session] != mode) {
@@ -155,7 +155,7 @@ void MooncakeReader::read_session(const Fields& fields, Mode mode, const Request
     appends = fields.context_mode.text().starts_with("deltas");
 }
 
-void MooncakeReader::read(Json object, Request& row) {
+void MooncakeReader::read(Json object, Row& row) {
   const Fields fields = find_fields(object);
   const auto check_choice = [&](std::string_view field, Json value, std::string_view first,
                                 std::string_view second) {

@@ -45,11 +45,11 @@ void add_kind(Trace& trace, uint32_t kind, double budget, const SynthOptions& op
 
 /// Puts the rows in time order from 0, and replaces hashes by small ids in order of first use.
 void put_in_order(Trace& trace) {
-  std::ranges::stable_sort(trace.rows, {}, &Request::time);
+  std::ranges::stable_sort(trace.rows, {}, &Row::time);
   const Nanos first = trace.rows.front().time;
   boost::unordered_flat_map<uint64_t, uint64_t> numbers;
   uint32_t index = 0;
-  for (Request& row : trace.rows) {
+  for (Row& row : trace.rows) {
     row.time -= first;
     row.index = index++;
     row.line = index;
@@ -98,7 +98,7 @@ Trace synthesize_enterprise(const SynthOptions& options) {
 
 void write_mooncake(const Trace& trace, const std::function<void(std::string_view)>& write) {
   std::string text;
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     JsonWriter json(text);
     json.object([&] {
       json.field("timestamp", row.time / 1ms);

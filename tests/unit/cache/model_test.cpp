@@ -54,7 +54,7 @@ Hits plain_simulation(const Trace& trace, size_t capacity_blocks, bool by_count 
   std::vector<Resident> cache;  // The least recently used first.
   std::map<Ids, uint32_t> sent;
   Hits hits;
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     const auto ids = trace.ids_of(row);
     const auto chain = [&](uint32_t i) { return Ids(ids.begin(), ids.begin() + i + 1); };
     const auto size = [&](uint32_t i) { return std::min(block, row.input_length - (i * block)); };

@@ -1,7 +1,7 @@
 #include "dispatch/cap.hpp"
 
 #include "base/random.hpp"
-#include "dispatch/attention.hpp"
+#include "dispatch/loop_monitor.hpp"
 #include "dispatch/schedule.hpp"
 #include "support.hpp"
 
@@ -61,14 +61,14 @@ TEST_CASE("the rows selected are those due before the duration, after the speed"
 
 TEST_CASE("a pause of the client counts as delay, though the newest data is fresh") {
   const Clock::time_point start = Clock::now();
-  Attention attention;
+  LoopMonitor attention;
   const Clock::time_point tick = attention.tick(start);
   CHECK(attention.delay(start, start + 30us) == 30us);
   const Clock::time_point back = tick + 200ms;
   CHECK(attention.delay(back, back) == 200ms);  // Whether the read comes before the late tick,
   attention.tick(back);
   CHECK(attention.delay(back, back + 1ms) == 200ms);  // or after it.
-  attention.tick(back + Attention::tick_interval);
+  attention.tick(back + LoopMonitor::tick_interval);
   CHECK(attention.delay(back + 15ms, back + 15ms) == 0ms);
 }
 

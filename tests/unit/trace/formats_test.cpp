@@ -12,7 +12,7 @@ std::string table_rows(std::string_view text) {
   if (loaded.findings.fault_count > 0) return loaded.findings.list_faults("f");
   std::vector<std::string> rows;
   rows.reserve(loaded.trace.rows.size());
-  for (const Request& row : loaded.trace.rows)
+  for (const Row& row : loaded.trace.rows)
     rows.push_back(fmt::format("{}/{}/{}", to_ms(row.time), row.input_length, row.output_length));
   return join(rows, " ");
 }
@@ -62,10 +62,10 @@ TEST_CASE("Bailian rows are in seconds and blocks of 16, and join by their paren
           .trace;
   CHECK(trace.block_size == 16);
   CHECK(trace.span() == 2500ms);
-  const Request& second = trace.rows.at(trace.rows[0].next_turn);
+  const Row& second = trace.rows.at(trace.rows[0].next_turn);
   CHECK(second.line == 4);
   CHECK(trace.rows.at(second.next_turn).line == 1);
-  CHECK(trace.rows[1].next_turn == Request::none);
+  CHECK(trace.rows[1].next_turn == Row::none);
   CHECK(second.history_length == 0);
   CHECK(trace.kinds[second.kind] == "text");
   CHECK(load_text(chat(1, 2, 0, 1) + chat(2, 1, 1, 2)).conversations == 1);  // A cycle.

@@ -15,7 +15,7 @@ constexpr std::string_view row_2 = R"({"timestamp": 250, "input_length": 30, "ou
 std::string workload(const LoadedTrace& loaded) {
   const Trace& trace = loaded.trace;
   std::string text = loaded.findings.list_faults("");
-  for (const Request& row : trace.rows) {
+  for (const Row& row : trace.rows) {
     text += fmt::format("{} {} {} {} {};", row.time.count(), row.input_length, row.output_length,
                         trace.ids_of(row), trace.kinds[row.kind]);
   }
@@ -35,7 +35,7 @@ LoadedTrace with_timestamps(const std::vector<std::string>& stamps, TraceOptions
 std::vector<double> times_ms(const LoadedTrace& loaded) {
   std::vector<double> times;
   times.reserve(loaded.trace.rows.size());
-  for (const Request& row : loaded.trace.rows) times.push_back(to_ms(row.time));
+  for (const Row& row : loaded.trace.rows) times.push_back(to_ms(row.time));
   return times;
 }
 

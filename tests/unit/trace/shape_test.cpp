@@ -20,7 +20,7 @@ constexpr std::string_view uneven_rows = R"(
 
 std::string shaped_times(const Shaping& shaping) {
   std::vector<std::string> times;
-  for (const Request& row : load_text(uneven_rows, {.shaping = shaping}).trace.rows)
+  for (const Row& row : load_text(uneven_rows, {.shaping = shaping}).trace.rows)
     times.push_back(std::to_string(row.time / 1ms));
   return join(times, " ");
 }
@@ -52,10 +52,10 @@ TEST_CASE("copies multiply the load, and keep the trace's span and hit rate") {
   CHECK(trace.rows.size() == doctest::Approx(2500).epsilon(0.002));
   CHECK(trace.span() == 9990ms);
   std::set<uint32_t> indexes;
-  for (const Request& row : trace.rows) indexes.insert(row.index);
+  for (const Row& row : trace.rows) indexes.insert(row.index);
   CHECK(indexes.size() == trace.rows.size());
   uint64_t hits = 0;
-  for (const BlockTrace::Row& row : chain_blocks(trace, trace.rows.size()).rows)
+  for (const BlockTrace::Prompt& row : chain_blocks(trace, trace.rows.size()).rows)
     hits += row.ideal / 512;
   CHECK(hits == trace.rows.size() - 30);  // Each copy misses its own ten prefixes once.
 }

@@ -9,23 +9,23 @@
 namespace replay::test {
 namespace {
 
-Distribution lengths(const Trace& trace, uint32_t Request::* length) {
+Distribution lengths(const Trace& trace, uint32_t Row::* length) {
   std::vector<double> values;
   values.reserve(trace.rows.size());
-  for (const Request& row : trace.rows) values.push_back(row.*length);
+  for (const Row& row : trace.rows) values.push_back(row.*length);
   return distribution_of(values).value_or(Distribution());
 }
 
 uint32_t longest(const Trace& trace) {
   uint32_t most = 0;
-  for (const Request& row : trace.rows) most = std::max(most, row.input_length + row.output_length);
+  for (const Row& row : trace.rows) most = std::max(most, row.input_length + row.output_length);
   return most;
 }
 
 Mix shares(const Trace& trace) {
   Mix mix{};
-  const double total = lengths(trace, &Request::input_length).sum;
-  for (const Request& row : trace.rows) mix.at(row.kind) += 100 * row.input_length / total;
+  const double total = lengths(trace, &Row::input_length).sum;
+  for (const Row& row : trace.rows) mix.at(row.kind) += 100 * row.input_length / total;
   return mix;
 }
 
@@ -44,8 +44,8 @@ TEST_CASE("generated traffic has the shape of the enterprise mix") {
   for (const uint64_t seed : {1U, 2U, 3U}) {
     CAPTURE(seed);
     const Trace trace = synthesize_enterprise({.seed = seed});
-    const Distribution input = lengths(trace, &Request::input_length);
-    const Distribution output = lengths(trace, &Request::output_length);
+    const Distribution input = lengths(trace, &Row::input_length);
+    const Distribution output = lengths(trace, &Row::output_length);
     const auto near = [](double value, double target) {
       return std::abs(value / target - 1) <= 0.25;
     };
@@ -66,7 +66,7 @@ TEST_CASE("generated traffic has the shape of the enterprise mix") {
 TEST_CASE("rate, duration, mix and context are options") {
   const Trace trace = synthesize_enterprise(
       {.rate = 50'000, .duration = 100s, .mix = parse_mix("chat=1, api=3"), .max_context = 2000});
-  CHECK(lengths(trace, &Request::input_length).sum == doctest::Approx(5e6).epsilon(0.01));
+  CHECK(lengths(trace, &Row::input_length).sum == doctest::Approx(5e6).epsilon(0.01));
   CHECK(trace.span() < 100s);
   CHECK(trace.span() > 99s);
   CHECK(shares(trace).back() == doctest::Approx(75).epsilon(0.01));

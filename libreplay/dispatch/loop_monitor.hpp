@@ -10,7 +10,7 @@ namespace replay {
 /// Tells how busy an event loop is, and how long data may have waited for it. The kernel stamps
 /// only the newest unread data, so after a pause of the client the stamp is fresh though older data
 /// has waited throughout. A pause shows instead as a tick of the loop that comes late.
-class Attention {
+class LoopMonitor {
  public:
   static constexpr Nanos tick_interval = 10ms;
 
