@@ -37,7 +37,7 @@ void write_folder(const fs::path& folder) {
   RunInfo info{.start = unix_now()};
   File log = File::create(folder / run_file::scrapes);
   for (size_t source = 0; source < 5; ++source) {
-    info.metrics.sources.push_back(
+    info.server.metrics.sources.push_back(
         {fmt::format("http://worker-{}/metrics", source), Role::unified});
     write_scrapes(log, source, info.start);
   }

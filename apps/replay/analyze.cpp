@@ -1,21 +1,18 @@
-#include <algorithm>
 #include <memory>
-
-#include <fmt/format.h>
 
 #include "analyze/analysis_report.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
-#include "base/log.hpp"
 #include "cache_flags.hpp"
 #include "flags.hpp"
 #include "output.hpp"
+#include "run/workload.hpp"
 
 namespace replay {
 namespace {
 
 struct AnalyzeArguments {
-  TraceOptions trace;
+  WorkloadOptions workload;
   CacheArguments cache;
   std::optional<uint32_t> chunk_size;
   std::optional<fs::path> html;
@@ -23,27 +20,10 @@ struct AnalyzeArguments {
 };
 
 int analyze_trace(const AnalyzeArguments& arguments) {
-  const AnalysisOptions options{arguments.cache.options(), arguments.cache.policies,
-                                arguments.chunk_size, arguments.cache.kv_bytes_per_token};
-  const LoadedTrace loaded = load_trace(arguments.trace);
-  loaded.require_sound();
-  const Trace& trace = loaded.trace;
-  if (const auto row =
-          std::ranges::find_if(trace.rows, [&](const Row& one) { return trace.is_literal(one); });
-      row != trace.rows.end()) {
-    fail(
-        "{}:{}: the row brings its own text, whose sharing is unknown without a tokenizer; analyze "
-        "a trace with hash_ids",
-        loaded.identity.file, row->line);
-  }
-  loaded.findings.log_remarks();
-  const Analysis analysis = analyze(loaded.trace, options);
-  for (const TierCounts& tier : analysis.tiers) {
-    if (tier.capacity_tokens >= loaded.trace.block_size) continue;
-    log::warning(
-        fmt::format("the tier {} is smaller than one block of {} tokens, so it holds nothing",
-                    tier.name, loaded.trace.block_size));
-  }
+  const CacheOptions cache = arguments.cache.options();
+  const auto [loaded, pacing] = prepare_workload(arguments.workload);
+  const Analysis analysis = analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
+                                             arguments.cache.kv_bytes_per_token, pacing});
   if (const auto& file = arguments.html) {
     if (is_foreign_file(*file))
       fail("--html: {} is there and is not one of our pages; choose another name", file->string());
@@ -69,8 +49,9 @@ Command analyze_command() {
   return {
       "analyze",
       "Say what a prefix cache could do with a trace, with no server",
-      {{"Trace", trace_flags(arguments->trace)},
-       {"Shaping", shaping_flags(arguments->trace)},
+      {{"Trace", trace_flags(arguments->workload.trace)},
+       {"Shaping",
+        shaping_flags(arguments->workload) + Flags{concurrency_flag(arguments->workload.pacing)}},
        {"Cache", model},
        {"Results",
         {option("--html", "FILE", "Also draw the curves, on one page", arguments->html, as_text),

@@ -5,11 +5,10 @@
 #include <string_view>
 #include <vector>
 
-namespace replay {
+#include "base/error.hpp"
+#include "run/repeat.hpp"
 
-inline constexpr int exit_valid = 0;
-inline constexpr int exit_invalid = 1;  // It ran and a check failed, or `validate` found faults.
-inline constexpr int exit_refused = 2;  // Bad usage, bad input or a refusal; no row was sent.
+namespace replay {
 
 /// An option or, if its name has no dash, an argument.
 struct Flag {
@@ -19,8 +18,9 @@ struct Flag {
   std::function<void(std::string_view)> set;  // Throws an Error for a bad value.
   bool repeatable = false;
   bool required = false;
-  bool several =
-      false;  // It takes all the words up to the next option; with "[" in `value`, even none.
+  /// It takes all the words up to the next option; with "[" in `value`, even none.
+  bool several = false;
+  Repeat repeat = Repeat::as_given;
 };
 
 using Flags = std::vector<Flag>;
@@ -60,6 +60,14 @@ inline Flag required(Flag flag) {
   flag.required = true;
   return flag;
 }
+
+inline Flag repeated_as(Repeat repeat, Flag flag) {
+  flag.repeat = repeat;
+  return flag;
+}
+
+/// Makes each flag also note itself in `given`.
+void note_when_given(std::vector<FlagGroup>& groups, std::vector<Given>& given);
 
 /// Parses the command line and runs the command that it names.
 int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv);

@@ -35,15 +35,7 @@ int compare(const CompareArguments& arguments) {
             : comparison_text(results, comparison, output_palette()));
   if (arguments.out)
     log::info(fmt::format("\nReport: {}", (*arguments.out / run_file::html).string()));
-  if (std::ranges::any_of(comparison.gates, &GateResult::has_failed)) return exit_invalid;
-  for (const GateResult& result : comparison.gates) {
-    if (result.change.interval) continue;
-    fail(
-        "--fail-on: too few rows have {} in both runs to judge it; run longer, or choose a lower "
-        "percentile",
-        result.gate.measure.label());
-  }
-  return exit_valid;
+  return comparison.passes_gates() ? exit_valid : exit_invalid;
 }
 
 }  // namespace

@@ -47,7 +47,9 @@ Flags trace_flags(TraceOptions& options) {
          reading_flags(options);
 }
 
-Flags shaping_flags(TraceOptions& options) {
+Flags shaping_flags(WorkloadOptions& workload) {
+  TraceOptions& options = workload.trace;
+  Pacing& pacing = workload.pacing;
   Shaping& shaping = options.shaping;
   const auto as_offset = [&](std::string_view text) {
     if (shaping.raw_offsets) fail("the scenario has offsets of its own; keep one kind");
@@ -61,7 +63,8 @@ Flags shaping_flags(TraceOptions& options) {
                   [&](std::string_view text) { shaping.kinds.push_back(as_text(text)); }}),
       option("--max-isl", "TOKENS", "Drop the rows with a longer input_length, and count them",
              shaping.max_input, as_count(1, limits::tokens)),
-      option("--max-rows", "N", "Keep only the first N of those", shaping.max_rows,
+      option("--max-rows", "N",
+             "Keep only the first N rows that are left; with --loop, send N rows", shaping.max_rows,
              as_count(1, limits::rows)),
       option("--osl", "TOKENS", "The output_length of rows that have none", shaping.default_output,
              as_count(1, limits::tokens)),
@@ -76,13 +79,43 @@ Flags shaping_flags(TraceOptions& options) {
           "Whether a turn is sent after the earlier ones and their replies (default: by their ids)",
           options.append_history,
           [](std::string_view text) { return as_either(text, "append", "none"); }),
+      {"--rate", "R", "Ignore the first turns' timestamps, and begin R conversations a second",
+       [&](std::string_view text) {
+         pacing.rate = parse_positive(text);
+         pacing.timing = Timing::rate;
+       }},
+      {"--arrivals", "poisson|constant", "The gaps between those (default poisson)",
+       [&](std::string_view text) {
+         pacing.arrivals =
+             as_either(text, "poisson", "constant") ? Arrivals::poisson : Arrivals::constant;
+         pacing.timing = Timing::rate;
+       }},
       option("--closed-loop", "",
-             "Ignore the timestamps, and keep --concurrency conversations going", options.timing,
+             "Ignore the timestamps, and keep --concurrency conversations going", pacing.timing,
              [](std::string_view /*text*/) { return Timing::closed_loop; }),
+      toggle("--loop",
+             "With --closed-loop or --rate: go round the trace until --duration or --max-rows. "
+             "Each lap has its own prefixes",
+             pacing.loop),
+      option("--shuffle", "",
+             "With --closed-loop or --rate: take the conversations in a seeded order", pacing.order,
+             [](std::string_view /*text*/) { return Order::shuffled; }),
+      option("--schedule-seed", "N",
+             "The seed of --shuffle and of Poisson arrivals (default: a run's --seed, or else 0)",
+             pacing.seed, parse_seed),
+      option("--ramp", "TIME", "Raise the concurrency from 1 to --concurrency over this time",
+             pacing.ramp, parse_positive_duration),
   };
 }
 
-Flags plan_flags(PlanOptions& options) {
+Flag concurrency_flag(Pacing& pacing) {
+  return option("--concurrency", "N",
+                "Hold requests back beyond this many in flight; in a closed loop, the "
+                "conversations at a time",
+                pacing.concurrency, as_count(1, 100'000'000));
+}
+
+Flags plan_flags(WorkloadOptions& options) {
   return {
       option("--duration", "TIME",
              "Send the rows due before this, after --speed: 30, 5m, 1h (default: all)",

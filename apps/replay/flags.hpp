@@ -29,10 +29,11 @@ Flags operator+(Flags first, const Flags& second);
 Flags reading_flags(TraceOptions& options);
 /// TRACE, how it is checked and how it is read.
 Flags trace_flags(TraceOptions& options);
-/// Which of its rows are sent, and in what form.
-Flags shaping_flags(TraceOptions& options);
+/// Which of its rows are sent, in what form and in what order.
+Flags shaping_flags(WorkloadOptions& workload);
+Flag concurrency_flag(Pacing& pacing);
 /// What decides, with no server, whether a run could count.
-Flags plan_flags(PlanOptions& options);
+Flags plan_flags(WorkloadOptions& options);
 /// The stub's timing and faults.
 Flags stub_flags(StubOptions& options);
 

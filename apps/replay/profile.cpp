@@ -1,15 +1,10 @@
-#include <csignal>
 #include <memory>
 
-#include <fmt/format.h>
-
+#include "aiperf/exit_rules.hpp"
 #include "aiperf/translate.hpp"
-#include "base/log.hpp"
-#include "base/signals.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "repeat.hpp"
-#include "results/verdict/submission.hpp"
+#include "run/repeat.hpp"
 
 namespace replay {
 namespace {
@@ -34,49 +29,28 @@ Flag flag_for(const AiperfOption& option, Settings& settings) {
           .help = std::string(option.help),
           .set = set,
           .repeatable = several,
-          .several = several};
-}
-
-/// AIPerf fails a run only for its threshold of errors and for a scenario's coverage.
-int exit_code_as_aiperf(const FinishedRun& finished, const Reported& reported) {
-  if (finished.signal)
-    return *finished.signal == SIGINT ? exit_valid : exit_code_of_signal(*finished.signal);
-  if (!reported.written || finished.end.reason != RunEnd::Reason::finished) return exit_invalid;
-  const Result& result = reported.results.front();
-  const auto submission = judge_submission(result.run, result.summary);
-  if (submission && submission->coverage_fails) {
-    const AiperfCoverage& coverage = result.summary.coverage;
-    log::error(
-        fmt::format("ProfileMetricCoverageError: Profiling metric coverage below the required "
-                    "95.0% for phase 'profiling': "
-                    "TTFT {}, inter-token latency {}; see the check coverage above",
-                    format_percent(coverage.ttft), format_percent(coverage.itl)));
-    return exit_invalid;
-  }
-  for (const Check& check : result.summary.verdict.checks) {
-    if (!check.passed)
-      log::warning(
-          fmt::format("the check {} failed, which by AIPerf's rules does not change the exit code",
-                      check.name));
-  }
-  return exit_valid;
+          .several = several,
+          .repeat = option.repeat};
 }
 
 int profile(const ProfileArguments& arguments) {
   Settings settings = arguments.config ? read_scenario(*arguments.config) : Settings();
   override_settings(settings, arguments.flags);
   RunOptions options = profile_options(settings);
-  options.command = repeat_command("profile", arguments.given);
+  options.command = repeat_command("profile", arguments.given, "--random-seed");
   const FinishedRun finished = run_trace(options);
-  return exit_code_as_aiperf(finished, report_finished(finished, options, false));
+  const Reported reported = report_finished(finished, options, false);
+  return exit_code_as_aiperf(finished, reported.written ? &reported.results.front() : nullptr);
 }
 
 }  // namespace
 
 Command profile_command() {
   const auto arguments = std::make_shared<ProfileArguments>();
-  Flags flags{option("-f,--config", "FILE", "A scenario file, which the other options override",
-                     arguments->config, as_text)};
+  Flags flags{
+      repeated_as(Repeat::may_pin_seed,
+                  option("-f,--config", "FILE", "A scenario file, which the other options override",
+                         arguments->config, as_text))};
   for (const AiperfOption& known : aiperf_options()) {
     if (!known.flags.empty()) flags.push_back(flag_for(known, arguments->flags));
   }

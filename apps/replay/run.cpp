@@ -14,23 +14,26 @@ namespace replay {
 namespace {
 
 FlagGroup shard_flags(RunOptions& options) {
-  return {"Several machines",
-          {option("--shard", "I/N|auto",
+  return {
+      "Several machines",
+      {repeated_as(
+           Repeat::left_out,
+           option("--shard", "I/N|auto",
                   "Send this share of the conversations, into shard-I under --out. auto, or "
                   "auto/N, reads the variables of mpirun, srun or an Indexed Job",
-                  options.shard, parse_shard),
+                  options.shard, parse_shard)),
+       repeated_as(
+           Repeat::left_out,
            option("--start-at", "UNIX_SECONDS",
                   "When the first row is due. Shards need the same, and take their seed from it",
-                  options.start_at, parse_start_time)}};
+                  options.start_at, parse_start_time))}};
 }
 
 int run_and_report(const RunArguments& arguments) {
   RunOptions options = arguments.complete();
   if (options.shard) {
-    if (!options.start_at)
-      fail("--shard needs --start-at, the same for all shards: $(( $(date +%s) + 60 ))");
     options.output.folder =
-        place_shard(options.output.folder, *options.start_at, options.shard->index);
+        place_shard(options.output.folder, options.start_at.value_or(0ns), options.shard->index);
   }
   const FinishedRun finished = run_trace(options);
   const int code = report_finished(finished, options, arguments.json).exit_code;

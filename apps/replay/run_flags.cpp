@@ -26,42 +26,52 @@ Flags source_flags(RunArguments& arguments) {
     apply_settings(settings, arguments.options);
     if (settings.contains("endpoint.type")) arguments.endpoint = arguments.options.body.endpoint;
   };
-  Flags flags = trace_flags(arguments.options.plan.trace);
+  Flags flags = trace_flags(arguments.options.workload.trace);
   flags.front().required = false;
-  return Flags{{"--config", "FILE",
-                "One of AIPerf's scenario files, which the other options override", apply}} +
+  return Flags{repeated_as(
+             Repeat::may_pin_seed,
+             {"--config", "FILE",
+              "One of AIPerf's scenario files, which the other options override", apply})} +
          flags;
 }
 
 Flags warmup_flags(Warmup& warmup) {
-  return {
-      option("--warmup-requests", "N",
-             "First send this many requests, which share nothing with the run", warmup.requests,
-             as_count(1, limits::rows)),
-      option("--warmup-duration", "TIME", "The same for this long", warmup.duration,
-             parse_positive_duration),
-      option("--warmup-concurrency", "N", "Of those (default 8, or --concurrency if that is less)",
-             warmup.concurrency, as_count(1, 1'000'000))};
+  return {option("--warmup-requests", "N",
+                 "First send this many requests, which share nothing with the run", warmup.requests,
+                 as_count(1, limits::rows)),
+          option("--warmup-duration", "TIME", "Warm up for this long", warmup.duration,
+                 parse_positive_duration),
+          option("--warmup-concurrency", "N",
+                 "Concurrent warm-up requests (default 8, or --concurrency if that is less)",
+                 warmup.concurrency, as_count(1, 1'000'000))};
 }
 
 Flags server_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
   HttpOptions& http = options.http;
   return {
-      list_flag(arguments,
-                {"--url", "URL", "The server. Repeat it to use several in rotation",
-                 [&](std::string_view text) { options.urls.push_back(parse_url(text)); }},
-                options.urls),
+      repeated_as(
+          Repeat::without_credentials,
+          list_flag(arguments,
+                    {"--url", "URL", "The server. Repeat it to use several in rotation",
+                     [&](std::string_view text) { options.urls.push_back(parse_url(text)); }},
+                    options.urls)),
       toggle("--stub", "A dry run, against the built-in server", options.stub),
       option("--model", "NAME", "Default: the server's only one", options.body.model, as_text),
-      option("--api-key", "KEY", "Default: OPENAI_API_KEY", http.api_key, parse_api_key),
-      repeatable({"--header", "'NAME: VALUE'", "Add a header to every request; repeatable",
-                  [&](std::string_view text) { set_header(http.headers, parse_header(text)); }}),
+      repeated_as(Repeat::api_key, option("--api-key", "KEY", "Default: OPENAI_API_KEY",
+                                          http.api_key, parse_api_key)),
+      repeated_as(Repeat::header_name, repeatable({"--header", "'NAME: VALUE'",
+                                                   "Add a header to every request; repeatable",
+                                                   [&](std::string_view text) {
+                                                     set_header(http.headers, parse_header(text));
+                                                   }})),
       option("--ca-file", "FILE", "Trust these authorities in place of the system's",
              http.tls.ca_file, as_text),
       toggle("--insecure", "Do not check the server's certificate", http.tls.insecure),
-      option("--proxy", "URL", "Go through an HTTP proxy. Proxy variables are never used",
-             http.proxy, parse_url),
+      repeated_as(
+          Repeat::without_credentials,
+          option("--proxy", "URL", "Go through an HTTP proxy. Proxy variables are never used",
+                 http.proxy, parse_url)),
       option("--wait-ready", "TIME", "Wait this long for a server that is starting (default 0)",
              options.wait_ready, as_duration),
       toggle("--no-probe", "Send no trial request before the run", options.probe, false),
@@ -79,33 +89,41 @@ Flags request_flags(RunArguments& arguments) {
       toggle("--no-ignore-eos", "Let replies end before output_length", body.ignore_eos, false),
       toggle("--legacy-max-tokens", "Send max_tokens in place of max_completion_tokens",
              body.legacy_max_tokens),
-      repeatable({"--extra", "JSON", R"(Add fields to every body: '{"temperature": 0}')",
-                  [&](std::string_view text) { merge_extra(body.extra, text); }}),
+      repeated_as(
+          Repeat::extra_json,
+          repeatable({"--extra", "JSON", R"(Add fields to every body: '{"temperature": 0}')",
+                      [&](std::string_view text) { merge_extra(body.extra, text); }})),
+      repeatable({"--session-header", "NAME",
+                  "Repeat the conversation's id in this header, for a router; repeatable",
+                  [&](std::string_view text) { add_session_header(body, text); }}),
       option("--corpus", "FILE", "Make the prompts from this text, in place of random words",
              arguments.options.corpus, as_text),
-      option("--seed", "N", "Of the prompts (default: a new one, so that the cache starts cold)",
-             arguments.options.seed, parse_seed),
+      repeated_as(Repeat::left_out,
+                  option("--seed", "N",
+                         "Of the prompts (default: a new one, so that the cache starts cold)",
+                         arguments.options.seed, parse_seed)),
   };
 }
 
 Flags schedule_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
-  Pacing& pacing = options.plan.pacing;
-  Rules& rules = options.plan.rules;
-  return plan_flags(options.plan) +
+  Pacing& pacing = options.workload.pacing;
+  Rules& rules = options.workload.rules;
+  return plan_flags(options.workload) +
          Flags{
              option("--stall", "TIME", "The shortest silence that counts as a stall (default 30s)",
                     rules.stall, parse_positive_duration),
-             option("--max-lateness", "TIME", "Of the client itself, at p99 (default 250ms)",
+             option("--max-lateness", "TIME",
+                    "How late the client itself may send, at p99 (default 250ms)",
                     rules.max_lateness, as_duration),
              list_flag(arguments, slo_flag(rules.slos), rules.slos),
-             option("--concurrency", "N", "Hold requests back beyond this many in flight",
-                    pacing.concurrency, as_count(1, 100'000'000)),
+             concurrency_flag(pacing),
              option("--grace-period", "TIME",
-                    "Wait for replies after --duration, or else after the last send (default 300s)",
+                    "Wait this long for replies after --duration, or else after the last send or "
+                    "token (default 300s)",
                     pacing.grace_period, as_duration),
-             option("--timeout", "TIME", "Of one request (default 1h)", pacing.timeout,
-                    parse_positive_duration),
+             option("--timeout", "TIME", "Fail a request that takes longer (default 1h)",
+                    pacing.timeout, parse_positive_duration),
              option("--threads", "N", "Event loops (default: by the load and the machine)",
                     options.threads, as_count(1, 256)),
          };
@@ -114,12 +132,15 @@ Flags schedule_flags(RunArguments& arguments) {
 Flags metrics_flags(RunArguments& arguments) {
   MetricsOptions& metrics = arguments.options.metrics;
   return {
-      list_flag(arguments,
-                {"--metrics", "[ROLE=]URL",
-                 "A Prometheus endpoint; repeatable. ROLE is unified, prefill or decode (default: "
-                 "/metrics of --url)",
-                 [&](std::string_view text) { metrics.urls.push_back(parse_metrics_url(text)); }},
-                metrics.urls),
+      repeated_as(
+          Repeat::without_credentials,
+          list_flag(
+              arguments,
+              {"--metrics", "[ROLE=]URL",
+               "A Prometheus endpoint; repeatable. ROLE is unified, prefill or decode (default: "
+               "/metrics of --url)",
+               [&](std::string_view text) { metrics.urls.push_back(parse_metrics_url(text)); }},
+              metrics.urls)),
       toggle("--no-metrics", "Scrape no server", metrics.enabled, false),
       option("--metrics-interval", "TIME", "Between scrapes (default 1s)", metrics.interval,
              parse_positive_duration),
@@ -129,23 +150,27 @@ Flags metrics_flags(RunArguments& arguments) {
       option("--kv-offload", "on|off", "With off, a missing counter of CPU hits counts as 0",
              metrics.kv_offload,
              [](std::string_view text) { return as_either(text, "on", "off"); }),
-      list_flag(
-          arguments,
-          {"--gpu-telemetry", "URL", "A DCGM exporter; repeatable",
-           [&](std::string_view text) { metrics.gpu_urls.push_back(parse_metrics_url(text)); }},
-          metrics.gpu_urls),
+      repeated_as(Repeat::without_credentials,
+                  list_flag(arguments,
+                            {"--gpu-telemetry", "URL", "A DCGM exporter; repeatable",
+                             [&](std::string_view text) {
+                               metrics.gpu_urls.push_back(parse_metrics_url(text));
+                             }},
+                            metrics.gpu_urls)),
   };
 }
 
 Flags output_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
   return {
-      option("-o,--out", "DIR", "The run folder (default: a new one under artifacts/)",
-             options.output.folder, as_text),
-      toggle("--overwrite", "Replace an earlier run in that folder", options.output.overwrite),
+      repeated_as(Repeat::left_out,
+                  option("-o,--out", "DIR", "The run folder (default: a new one under artifacts/)",
+                         options.output.folder, as_text)),
+      repeated_as(Repeat::left_out, toggle("--overwrite", "Replace an earlier run in that folder",
+                                           options.output.overwrite)),
       option("--slice-duration", "TIME", "The width of the time slices (default 1s)",
              options.slice_duration, parse_positive_duration),
-      toggle("--json", "Print the summary as JSON", arguments.json),
+      repeated_as(Repeat::left_out, toggle("--json", "Print the summary as JSON", arguments.json)),
   };
 }
 
@@ -162,20 +187,6 @@ Flags forwarded_stub_flags(RunArguments& arguments) {
   return flags;
 }
 
-Endpoint choose_endpoint(const std::vector<Url>& urls, std::optional<Endpoint> chosen) {
-  for (const Url& url : urls) {
-    if (!url.path.ends_with(route_of(Endpoint::completions))) continue;
-    const Endpoint named =
-        url.path.ends_with(route_of(Endpoint::chat)) ? Endpoint::chat : Endpoint::completions;
-    if (chosen.value_or(named) != named) {
-      fail("--url: {} is the {} route, but the endpoint type is {}; end the URL at /v1",
-           url.shown(), name_of(named), name_of(chosen.value_or(named)));
-    }
-    chosen = named;
-  }
-  return chosen.value_or(Endpoint::chat);
-}
-
 }  // namespace
 
 bool RunArguments::has(std::string_view flag) const {
@@ -185,46 +196,23 @@ bool RunArguments::has(std::string_view flag) const {
 RunOptions RunArguments::complete() const {
   RunOptions run = options;
   run.command = repeat_command("run", given);
-  if (run.plan.trace.trace.empty())
-    fail("TRACE is missing; give a path, or a pinned name such as synthetic-enterprise-1h");
-  if (run.plan.trace.timing == Timing::closed_loop && !run.plan.pacing.concurrency) {
-    fail("a closed loop needs --concurrency, the number of conversations at a time");
-  }
   // A dry run leaves alone the deployment that a scenario names.
   if (run.stub && !has("--url")) run.urls.clear();
   if ((run.stub || !run.metrics.enabled) && !has("--metrics")) run.metrics.urls.clear();
   if (run.stub && !has("--gpu-telemetry")) run.metrics.gpu_urls.clear();
-  if (run.stub != run.urls.empty()) {
-    fail("give either --url URL for a real server, or --stub for a dry run");
-  }
-  if (!run.stub && !run.stub_flags.empty()) {
-    fail("{} is an option of the stub; use it with --stub, or on `replay stub`",
-         split(run.stub_flags.front(), '=').front());
-  }
+  check_options(run);
   // What a scenario says of its own trace and route gives way with them.
-  if (has("TRACE")) run.plan.trace.format.reset();
-  if (has("--max-rows")) run.plan.trace.shaping.counts_are_aiperfs = false;
+  if (has("TRACE")) run.workload.trace.format.reset();
+  if (has("--max-rows")) run.workload.counts_are_aiperfs = false;
+  if (has("--loop") || has("--shuffle") || has("--ramp")) run.workload.drops_unused = false;
   if (has("--endpoint-type")) run.body.path.reset();
   run.body.endpoint = choose_endpoint(run.urls, endpoint);
-  if (!run.body.model.empty()) run.stub_flags.push_back("--model=" + run.body.model);
-  if (const auto limit = run.plan.max_context) {
-    run.stub_flags.push_back(fmt::format("--max-context={}", *limit));
-  }
   run.cache = cache.options_with_one_policy();
   if (!run.stub && run.cache.tiers.empty() && !cache.policies.empty()) {
     fail("--policy is about tiers; give them with --tier");
   }
-  for (const auto& [name, capacity] : run.cache.tiers) {
-    run.stub_flags.push_back(fmt::format("--tier={}={}", name, capacity));
-  }
-  if (run.cache.inclusive) run.stub_flags.emplace_back("--inclusive");
-  run.stub_flags.push_back(fmt::format("--policy={}", name_of(run.cache.policy)));
-  MetricsOptions& metrics = run.metrics;
-  if (!metrics.enabled && (!metrics.urls.empty() || !metrics.required_prefixes.empty())) {
-    fail("--no-metrics contradicts --metrics and --require-metric; leave one out");
-  }
   // The variables describe the real deployment, which a dry run must leave alone.
-  if (metrics.enabled && !run.stub) add_from_environment(metrics);
+  if (run.metrics.enabled && !run.stub) add_from_environment(run.metrics);
   if (run.stub) run.http.proxy.reset();  // No proxy can reach our loopback.
   return run;
 }
@@ -234,7 +222,7 @@ std::vector<FlagGroup> run_flags(RunArguments& arguments) {
   return {{"Trace", source_flags(arguments)},
           {"Server", server_flags(arguments)},
           {"Schedule and verdict", schedule_flags(arguments)},
-          {"Shaping", shaping_flags(options.plan.trace)},
+          {"Shaping", shaping_flags(options.workload)},
           {"Requests", request_flags(arguments) + warmup_flags(options.warmup)},
           {"The server's cache, to predict its hits (with --stub, also the stub's)",
            cache_flags(arguments.cache, "A tier, in tokens: gpu=3M. Repeat it, the nearest first",

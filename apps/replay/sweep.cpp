@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "base/error.hpp"
@@ -18,7 +17,6 @@ namespace {
 struct SweepArguments {
   RunArguments run;
   SweepOptions sweep;
-  bool find_max = false;
 };
 
 Flags load_flags(SweepArguments& arguments) {
@@ -32,7 +30,7 @@ Flags load_flags(SweepArguments& arguments) {
                   [&](std::string_view text) { sweep.traces.push_back(as_text(text)); }}),
       repeatable({"--speeds", "X,X,...", "A point for each of these loads: 1,2,4", add_loads}),
       toggle("--find-max", "Search, from a load of 1, for the highest at which every --slo holds",
-             arguments.find_max),
+             sweep.find_max),
       option("--scale-by", "speed|copies",
              "Compress the trace's time, or overlay copies with their own prefixes (default speed)",
              sweep.by_copies,
@@ -45,44 +43,13 @@ Flags load_flags(SweepArguments& arguments) {
   };
 }
 
-void settle_objectives(std::vector<Slo>& slos) {
-  const std::vector<Slo> given = slos;
-  for (Slo& slo : slos) {
-    const auto has_rank = [&](const Slo& other) {
-      return other.rank && other.metric == slo.metric && other.kind == slo.kind;
-    };
-    if (slo.is_lower_limit() || std::ranges::any_of(given, has_rank)) continue;
-    log::notice(
-        fmt::format("the objective for {} has no percentile, so a point passes if it holds at p99",
-                    slo.subject()));
-    slo.rank = 99;
-    for (const Slo& other : given) {  // As for goodput, a kind's own limit replaces it.
-      if (!slo.kind && other.kind && other.metric == slo.metric)
-        slo.except_kinds.push_back(*other.kind);
-    }
-  }
-}
-
 SweepOptions complete_sweep(SweepArguments arguments) {
   SweepOptions& sweep = arguments.sweep;
-  std::string& trace = arguments.run.options.plan.trace.trace;
+  std::string& trace = arguments.run.options.workload.trace.trace;
   if (sweep.traces.empty() && !trace.empty()) sweep.traces = {trace};
   if (!sweep.traces.empty()) trace = sweep.traces.front();
-  if (arguments.run.options.plan.trace.timing == Timing::closed_loop)
-    fail(
-        "a closed loop has no rate to raise; make a run for each --concurrency, and report on them "
-        "together");
+  check_axis(sweep, arguments.run.options.workload.pacing);
   sweep.run = arguments.run.complete();
-  if (std::ranges::count(
-          std::array{sweep.traces.size() > 1, !sweep.loads.empty(), arguments.find_max}, true) !=
-      1) {
-    fail("give one of --speeds 1,2,4, several traces, or --find-max");
-  }
-  if (sweep.traces.size() > 1 && sweep.by_copies) fail("--scale-by is for one trace; leave it out");
-  if (arguments.find_max && sweep.run.plan.rules.slos.empty())
-    fail("--find-max needs an objective, such as --slo ttft:p99=2000");
-  settle_objectives(sweep.run.plan.rules.slos);
-  sweep.run.seed.reset();  // A scenario's would let each point hit the cache of the one before.
   std::vector<Given> binding = arguments.run.given;
   std::erase_if(binding, [](const Given& flag) {
     return flag.name == "--wait-ready" || flag.name == "--force" || flag.name == "--threads";

@@ -5,10 +5,10 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
-#include "dispatch/schedule.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/trace_report.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 namespace {

@@ -20,6 +20,7 @@ constexpr size_t most_yaml_nodes = 2000;
 std::string usual_key(const std::string& key, const YAML::Node& node) {
   if (key == "models" || key == "models.items" || key == "model.name") return "model";
   if (key == "endpoint.urls") return "endpoint.url";
+  if (key == "phase.concurrency_ramp.duration") return "phase.concurrency_ramp";
   if (key == "dataset.osl.mean") return "dataset.osl";
   if (key == "dataset.prompts.block_size") return "dataset.block_size";
   if ((key == "server_metrics" || key == "gpu_telemetry") && !node.IsMap()) {

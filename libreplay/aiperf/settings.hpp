@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "run/repeat.hpp"
 
 namespace replay {
 
@@ -31,6 +32,7 @@ struct AiperfOption {
   std::string_view value;
   std::string_view help;
   Effect effect = Effect::used;
+  Repeat repeat = Repeat::as_given;
 };
 
 std::span<const AiperfOption> aiperf_options();

@@ -1,6 +1,7 @@
 #include "aiperf/translate.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
@@ -46,6 +47,10 @@ struct SettingReader {
     });
   }
   [[nodiscard]] bool has(std::string_view key) const { return settings.contains(key); }
+  /// Of a setting that it has.
+  [[nodiscard]] const std::string& place_of(std::string_view key) const {
+    return settings.find(key)->second.place;
+  }
 };
 
 std::string as_word(std::string_view text) {
@@ -175,15 +180,19 @@ void apply_endpoint(const SettingReader& read, RunOptions& options) {
   read.each("endpoint.extra", [&](std::string_view text) { add_extra_inputs(body.extra, text); });
   read.each("endpoint.headers",
             [&](std::string_view text) { add_headers(options.http.headers, text); });
+  read.each("endpoint.session_header", [&](std::string_view name) {
+    body.session_headers.clear();
+    add_session_header(body, name);
+  });
   read("endpoint.api_key", options.http.api_key, parse_api_key);
-  read("endpoint.timeout", options.plan.pacing.timeout, [](std::string_view text) {
+  read("endpoint.timeout", options.workload.pacing.timeout, [](std::string_view text) {
     return as_seconds(text) > 0ns ? as_seconds(text) : longest_time;
   });
   read("endpoint.wait_for_model_timeout", options.wait_ready, as_seconds);
 }
 
 void apply_dataset(const SettingReader& read, RunOptions& options) {
-  TraceOptions& trace = options.plan.trace;
+  TraceOptions& trace = options.workload.trace;
   read.allow("dataset.type", {"file"});
   read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace"});
   read("dataset.format", trace.format, as_choice);
@@ -192,7 +201,7 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
   read("dataset.osl", trace.shaping.default_output, as_tokens);
   read("dataset.synthesis.max_isl", trace.shaping.max_input, as_tokens);
   read("dataset.synthesis.max_osl", trace.shaping.max_output, as_tokens);
-  read("dataset.synthesis.speedup_ratio", options.plan.pacing.speed, parse_positive);
+  read("dataset.synthesis.speedup_ratio", options.workload.pacing.speed, parse_positive);
   read("dataset.random_seed", options.seed, parse_seed);
   if (const auto seed = read.settings.find("random_seed");
       seed != read.settings.end() && !(options.seed && seed->second.from_file)) {
@@ -204,20 +213,63 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
   read("corpus", options.corpus, as_word);
 }
 
-void apply_phases(const SettingReader& read, RunOptions& options) {
-  Pacing& pacing = options.plan.pacing;
-  TraceOptions& trace = options.plan.trace;
-  Shaping& shaping = trace.shaping;
-  read.allow("phase.type", {"fixed_schedule", "concurrency"});
-  read("phase.type", trace.timing, [](std::string_view type) {
-    return lower_case(type) == "concurrency" ? Timing::closed_loop : Timing::timestamps;
-  });
-  if (trace.timing == Timing::closed_loop) {  // A schedule has its own order, and no markers.
-    read.allow("dataset.sampling", {"sequential"});
-    read.allow("dataset.cache_bust.target", {"none"});
-  } else if (read.has("dataset.sampling") || read.has("dataset.cache_bust.target")) {
-    log::notice("sampling and cache busting have no bearing on a fixed schedule");
+void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
+  Pacing& pacing = workload.pacing;
+  read.allow("phase.type", {"fixed_schedule", "concurrency", "poisson", "constant"});
+  read.allow("phase.arrival_pattern", {"poisson", "constant"});
+  std::string type;
+  read("phase.type", type, as_choice);
+  std::string pattern = type;
+  read("phase.arrival_pattern", pattern, as_choice);
+  read("phase.rate", pacing.rate, parse_positive);
+
+  if (pacing.rate && type == "fixed_schedule")
+    fail("{}: a fixed schedule has its own times; keep one of the two",
+         read.place_of("phase.rate"));
+  if (!pacing.rate && (type == "poisson" || type == "constant"))
+    fail("{}: needs a rate; give the phase one, or pass --request-rate",
+         read.place_of("phase.type"));
+  if (!pacing.rate && read.has("phase.arrival_pattern"))
+    log::notice("the arrival pattern has no bearing without --request-rate");
+  if (!type.empty()) {
+    pacing.timing = type == "fixed_schedule" ? Timing::timestamps : Timing::closed_loop;
+    workload.trace.timestamps = Timestamps::required;
   }
+  if (pacing.rate) {
+    pacing.timing = Timing::rate;
+    if (pattern == "constant") pacing.arrivals = Arrivals::constant;
+  }
+
+  read.allow("phase.concurrency_ramp.strategy", {"linear"});
+  read("phase.concurrency_ramp", pacing.ramp, parse_positive_duration);
+}
+
+/// Whether these have a bearing is known only once the trace has shown its timing.
+void apply_sampling(const SettingReader& read, WorkloadOptions& workload) {
+  Pacing& pacing = workload.pacing;
+  workload.drops_unused = true;
+  read.allow("dataset.sampling", {"sequential", "shuffle", "random"});
+  read("dataset.sampling", pacing.order, [](std::string_view text) {
+    if (as_choice(text) == "sequential") return Order::trace;
+    return as_choice(text) == "shuffle" ? Order::shuffled : Order::random;
+  });
+  read.allow("dataset.cache_bust.target",
+             {"none", "first_turn_prefix", "system_prefix", "first_turn_suffix", "system_suffix"});
+  read.each("dataset.cache_bust.target", [&](std::string_view text) {
+    if (as_choice(text).ends_with("prefix")) pacing.prefixes = Prefixes::per_conversation;
+    if (as_choice(text).ends_with("suffix"))
+      log::notice(
+          "a cache-busting suffix would leave the prefix before it cached, so none is added");
+  });
+  read("dataset.trace_idle_gap_cap_seconds", workload.trace.shaping.max_delay, as_seconds);
+}
+
+void apply_phases(const SettingReader& read, RunOptions& options) {
+  Pacing& pacing = options.workload.pacing;
+  TraceOptions& trace = options.workload.trace;
+  Shaping& shaping = trace.shaping;
+  apply_timing(read, options.workload);
+  apply_sampling(read, options.workload);
   read("phase.start_offset", shaping.from_ms, as_offset);
   read("phase.end_offset", shaping.to_ms, as_offset);
   shaping.raw_offsets = shaping.from_ms || shaping.to_ms;
@@ -231,22 +283,23 @@ void apply_phases(const SettingReader& read, RunOptions& options) {
   read("phase.duration", pacing.duration, parse_positive_duration);
   read("phase.grace_period", pacing.grace_period, as_seconds);
   read("phase.concurrency", pacing.concurrency, as_number_of);
-  read("phase.failed_request_threshold", options.plan.rules.max_error_rate, parse_fraction);
+  read("phase.failed_request_threshold", options.workload.rules.max_error_rate, parse_fraction);
   read("phase.requests", shaping.max_rows, as_number_of);
   read("phase.sessions", shaping.max_conversations, as_number_of);
-  shaping.counts_are_aiperfs = shaping.max_rows || shaping.max_conversations;
+  options.workload.counts_are_aiperfs = shaping.max_rows || shaping.max_conversations;
 
   read.allow("warmup.type", {"concurrency"});
   read("warmup.requests", options.warmup.requests, [](std::string_view text) {
     return text == "0" ? std::nullopt : std::optional<uint64_t>(as_number_of(text));
   });
   read("warmup.duration", options.warmup.duration, parse_positive_duration);
+  read("warmup.grace_period", options.warmup.grace_period, as_seconds);
   read("warmup.concurrency", options.warmup.concurrency, as_number_of);
 }
 
 void apply_results(const SettingReader& read, RunOptions& options) {
   read.each("slos",
-            [&](std::string_view text) { add_goodput_limits(options.plan.rules.slos, text); });
+            [&](std::string_view text) { add_goodput_limits(options.workload.rules.slos, text); });
   read("artifacts.dir", options.output.folder, as_word);
   read("artifacts.slice_duration", options.slice_duration, parse_positive_duration);
   read("artifacts.prefix", options.output.prefix, [](std::string_view text) {
@@ -286,10 +339,10 @@ void apply_scenario(const SettingReader& read, RunOptions& options) {
   read.allow("scenario", {"inferencex_agentx_mvp", "agentx"});
   read("scenario", options.aiperf.scenario, as_word);
   if (!options.aiperf.scenario) return;
-  const std::string& place = read.settings.find("scenario")->second.place;
-  if (!read.has("phase.type"))
+  const std::string& place = read.place_of("scenario");
+  if (!read.has("phase.type") && !read.has("phase.rate"))
     fail("{}: its own timing, agentic_replay, is not supported; add --fixed-schedule", place);
-  Pacing& pacing = options.plan.pacing;
+  Pacing& pacing = options.workload.pacing;
   BodyOptions& body = options.body;
   if (!read.has("endpoint.streaming")) body.stream = true;
   body.ignore_eos = true;
@@ -297,13 +350,14 @@ void apply_scenario(const SettingReader& read, RunOptions& options) {
   pacing.duration = pacing.duration.value_or(1800s);
 
   std::vector<std::string> broken{"the dataset is not a Weka trace"};
-  if (options.plan.trace.timing != Timing::closed_loop)
-    broken.emplace_back("the phase has a fixed schedule");
+  if (!pacing.is_closed_loop())
+    broken.emplace_back(pacing.rate ? "the phase has a rate" : "the phase has a fixed schedule");
   if (pacing.duration < 900s) broken.emplace_back("the duration is under 900 s");
   if (!body.stream) broken.emplace_back("streaming is off");
   if (std::ranges::count(body.extra, ExtraField{"ignore_eos", "false"}) > 0)
     broken.emplace_back("ignore_eos is off");
-  if (options.plan.trace.shaping.max_input) broken.emplace_back("prompts are limited in length");
+  if (options.workload.trace.shaping.max_input)
+    broken.emplace_back("prompts are limited in length");
   bool overridden = false;
   read("unsafe_override", overridden, as_switch);
   if (!overridden)
@@ -312,6 +366,34 @@ void apply_scenario(const SettingReader& read, RunOptions& options) {
   log::warning(
       fmt::format("the scenario's rules are overridden ({}), so submission_valid will be false",
                   join(broken, ", ")));
+}
+
+/// One of AIPerf's variables that are true or false.
+std::optional<bool> switch_variable(const char* name) {
+  const auto text = environment(name);
+  if (!text) return std::nullopt;
+  const Settings variable{{name, {{*text}, name}}};
+  bool value = false;
+  SettingReader{variable}(name, value, as_switch);
+  return value;
+}
+
+void apply_variables(RunOptions& options) {
+  if (const auto verify = switch_variable("AIPERF_HTTP_SSL_VERIFY"))
+    options.http.tls.insecure = !*verify;
+  constexpr auto session_variables = std::to_array<std::pair<const char*, const char*>>(
+      {{"AIPERF_HTTP_X_SESSION_ID_FROM_CORRELATION_ID", "X-Session-ID"},
+       {"AIPERF_HTTP_X_SMG_ROUTING_KEY_FROM_CORRELATION_ID", "X-SMG-Routing-Key"},
+       {"AIPERF_HTTP_X_DYNAMO_SESSION_ID_FROM_CORRELATION_ID", "X-Dynamo-Session-ID"},
+       {"AIPERF_HTTP_X_SESSION_AFFINITY_FROM_CORRELATION_ID", "X-Session-Affinity"}});
+  for (const auto& [variable, name] : session_variables) {
+    if (switch_variable(variable) != true) continue;
+    add_session_header(options.body, name);
+    // As in AIPerf, it replaces a --header of its name.
+    const std::string lower = lower_case(name);
+    std::erase_if(options.http.headers,
+                  [&](const Header& header) { return lower_case(header.name) == lower; });
+  }
 }
 
 }  // namespace
@@ -330,25 +412,32 @@ void apply_settings(const Settings& settings, RunOptions& options) {
 RunOptions profile_options(const Settings& settings) {
   const SettingReader read{settings};
   RunOptions options;
-  Pacing& pacing = options.plan.pacing;
-  TraceOptions& trace = options.plan.trace;
+  Pacing& pacing = options.workload.pacing;
+  TraceOptions& trace = options.workload.trace;
   options.aiperf.decide_exit = true;
   options.body.stream = options.body.ignore_eos = false;
   options.http.key_from_environment = false;
   options.output.set_aside = true;
   pacing.timeout = 6h;
-  pacing.caps_conversations = true;
+  pacing.cap_unit = CapUnit::conversations;
+  pacing.prefixes = Prefixes::shared;
   trace.infer_block_size = false;
   trace.append_history = true;
-  trace.timing = read.has("dataset.format") ? Timing::by_first_row : Timing::closed_loop;
+  trace.timestamps = Timestamps::as_first_row;
+  if (!read.has("dataset.format")) pacing.timing = Timing::closed_loop;
   apply_settings(settings, options);
+  pacing.loop = pacing.duration.has_value();
 
   if (trace.trace.empty())
     fail("--input-file is missing; replay sends only traces, and `replay synth` makes one");
-  if (!read.has("phase.type") && trace.timing == Timing::closed_loop) {
+  if (!read.has("phase.type") && pacing.is_closed_loop()) {
     log::notice(
         "as in AIPerf, this is a closed loop; --fixed-schedule sends the rows at their timestamps");
   }
+  if (pacing.rate)
+    log::notice(
+        "--request-rate counts conversations as they begin; a later turn follows the one before "
+        "it");
   if (options.urls.empty()) options.urls.push_back(parse_url("http://localhost:8000"));
   trace.shaping.delay_factor = pacing.speed;  // AIPerf scales no delay.
   if (!read.has("phase.grace_period")) {
@@ -357,19 +446,15 @@ RunOptions profile_options(const Settings& settings) {
     });
     pacing.grace_period = !pacing.duration ? pacing.timeout : (from_file ? 0s : 30s);
   } else if (!pacing.duration) {
-    fail("{}: needs a duration; give one, or remove this",
-         settings.find("phase.grace_period")->second.place);
+    fail("{}: needs a duration; give one, or remove this", read.place_of("phase.grace_period"));
   }
   if (read.has("phase.failed_request_threshold"))
-    options.aiperf.failed_request_threshold = options.plan.rules.max_error_rate;
+    options.aiperf.failed_request_threshold = options.workload.rules.max_error_rate;
   options.warmup.concurrency = options.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
+  options.warmup.grace_period = options.warmup.grace_period.value_or(pacing.timeout);
   options.body.ignore_eos |=
       std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
-  if (const auto verify = environment("AIPERF_HTTP_SSL_VERIFY")) {
-    const Settings variable{{"verify", {{*verify}, "AIPERF_HTTP_SSL_VERIFY"}}};
-    SettingReader{variable}("verify", options.http.tls.insecure,
-                            [](std::string_view text) { return !as_switch(text); });
-  }
+  apply_variables(options);
   if (options.metrics.enabled) add_from_environment(options.metrics);
   // AIPerf sends no probe, but some of the series that a pipeline requires appear only after one.
   options.probe = !options.metrics.required_prefixes.empty();

@@ -5,13 +5,22 @@
 #include <cmath>
 #include <utility>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "cache/curve.hpp"
 #include "results/slices.hpp"
+#include "schedule/assumed_order.hpp"
 
 namespace replay {
 namespace {
 
-void study_reuse(const Trace& trace, const BlockTrace& blocks, Analysis& analysis) {
+/// A request in the order that is analysed. In a closed loop no time is known, and all are 0.
+struct Sent {
+  const Row* row = nullptr;
+  Nanos time{};
+};
+
+void study_reuse(const std::vector<Sent>& sent, const BlockTrace& blocks, Analysis& analysis) {
   std::vector<uint32_t> uses_left(blocks.block_count);
   for (const Block block : blocks.uses) ++uses_left[block];
   std::vector<Nanos> last_use;  // Blocks are numbered in order of first use.
@@ -20,7 +29,7 @@ void study_reuse(const Trace& trace, const BlockTrace& blocks, Analysis& analysi
   WorkingSet& set = analysis.working_set;
   uint64_t live = 0;
   for (size_t i = 0; i < blocks.rows.size(); ++i) {
-    const Nanos now = trace.rows[i].time;
+    const Nanos now = sent[i].time;
     for (const Block block : blocks.blocks_of(blocks.rows[i])) {
       const bool comes_again = --uses_left[block] > 0;
       if (block < last_use.size()) {
@@ -36,7 +45,7 @@ void study_reuse(const Trace& trace, const BlockTrace& blocks, Analysis& analysi
     }
     set.peak_live = std::max(set.peak_live, live);
   }
-  analysis.reuse_wait_ms = waits.distribution();
+  if (!analysis.options.pacing.is_closed_loop()) analysis.reuse_wait_ms = waits.distribution();
 }
 
 std::vector<TierCounts> increase(std::vector<TierCounts> now,
@@ -58,21 +67,23 @@ PrefillRounds count_rounds(std::vector<double> rounds) {
 }
 
 /// Sends every row through the modelled cache, a window at a time.
-void play(const Trace& trace, const BlockTrace& blocks, Analysis& analysis) {
+void play(const Trace& trace, const std::vector<Sent>& sent, const BlockTrace& blocks,
+          Analysis& analysis) {
   const AnalysisOptions& options = analysis.options;
   PrefixCache cache(options.cache, blocks);
   const bool unlimited = cache.counts().empty();
   const bool has_kinds = trace.kinds != std::vector<std::string>{""};
-  const Nanos width = window_width(trace.span());
+  const Nanos span = sent.back().time;
+  const Nanos width = window_width(span);
   std::vector<double> rounds;
-  for (size_t i = 0; i < trace.rows.size();) {
+  for (size_t i = 0; i < sent.size();) {
     TrafficWindow window{.start = std::ssize(analysis.windows) * width};
-    window.length = std::min(width, trace.span() - window.start);
+    window.length = std::min(width, span - window.start);
     const std::vector<TierCounts> before = cache.counts();
     // A last row right on an edge joins the window before it, rather than one of no length.
-    const bool is_last = window.start + width >= trace.span();
-    for (; i < trace.rows.size() && (is_last || trace.rows[i].time < window.start + width); ++i) {
-      const Row& request = trace.rows[i];
+    const bool is_last = window.start + width >= span;
+    for (; i < sent.size() && (is_last || sent[i].time < window.start + width); ++i) {
+      const Row& request = *sent[i].row;
       const BlockTrace::Prompt& row = blocks.rows[i];
       const uint32_t hit = unlimited ? row.ideal : cache.serve(blocks.blocks_of(row), row.ideal);
       const Traffic traffic{1, request.prompt_length(), request.output_length, row.ideal, hit};
@@ -134,10 +145,22 @@ std::optional<double> Traffic::share(uint64_t tokens) const {
 }
 
 Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
-  const BlockTrace blocks = chain_blocks(trace, trace.rows.size());
-  Analysis analysis{.options = options};
-  study_reuse(trace, blocks, analysis);
-  play(trace, blocks, analysis);
+  const Pacing& pacing = options.pacing;
+  const bool in_trace_order = pacing.timing == Timing::timestamps;
+  const BlockTrace prompts = chain_blocks(trace, trace.rows.size());
+  BlockSequence sequence(prompts);
+  std::vector<Sent> sent;
+  AssumedOrder order(trace, pacing);
+  while (const auto dispatch = order.next()) {
+    sent.push_back(
+        {&trace.rows[dispatch->row], pacing.is_closed_loop() ? 0ns : dispatch->send_time()});
+    if (!in_trace_order) sequence.add(dispatch->row, dispatch->play.prefix_set);
+  }
+  const BlockTrace& blocks = in_trace_order ? prompts : sequence.sent();
+
+  Analysis analysis{options, select_rows(trace, pacing), order_is_certain(trace, pacing)};
+  study_reuse(sent, blocks, analysis);
+  play(trace, sent, blocks, analysis);
   const LruCurve curve(blocks);
   analysis.curve = curve.at(round_capacities(blocks));
   for (const int percent : {50, 90, 99, 100}) {
@@ -146,6 +169,47 @@ Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
   }
   analysis.policies = compare_policies(blocks, options);
   return analysis;
+}
+
+Analysis analyze(const LoadedTrace& loaded, const AnalysisOptions& options) {
+  loaded.require_sound();
+  const Trace& trace = loaded.trace;
+  for (const Row& row : trace.rows) {
+    if (!trace.is_literal(row)) continue;
+    fail(
+        "{}:{}: the row brings its own text, whose sharing is unknown without a tokenizer; analyze "
+        "a trace with hash_ids",
+        loaded.identity.file, row.line);
+  }
+  loaded.findings.log_remarks();
+  Analysis analysis = analyze(trace, options);
+  for (const TierCounts& tier : analysis.tiers) {
+    if (tier.capacity_tokens >= trace.block_size) continue;
+    log::warning(
+        fmt::format("the tier {} is smaller than one block of {} tokens, so it holds nothing",
+                    tier.name, trace.block_size));
+  }
+  return analysis;
+}
+
+std::vector<TrafficWindow> coarse_windows(const std::vector<TrafficWindow>& windows) {
+  const size_t at_least = (windows.size() + 11) / 12;
+  const size_t group = at_least > 2 ? (at_least + 4) / 5 * 5 : at_least;
+  std::vector<TrafficWindow> joined;
+  for (size_t i = 0; i < windows.size(); ++i) {
+    if (i % group == 0) {
+      joined.push_back(windows[i]);
+      continue;
+    }
+    TrafficWindow& sum = joined.back();
+    sum.length += windows[i].length;
+    sum.traffic += windows[i].traffic;
+    for (size_t tier = 0; tier < sum.tiers.size(); ++tier) {
+      sum.tiers[tier].hit_tokens += windows[i].tiers[tier].hit_tokens;
+      sum.tiers[tier].evicted_tokens += windows[i].tiers[tier].evicted_tokens;
+    }
+  }
+  return joined;
 }
 
 }  // namespace replay

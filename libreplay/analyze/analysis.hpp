@@ -9,6 +9,8 @@
 #include "cache/curve.hpp"
 #include "cache/prefix_cache.hpp"
 #include "math/distribution.hpp"
+#include "schedule/selection.hpp"
+#include "trace/load.hpp"
 #include "trace/trace.hpp"
 
 // What a cache could do with a trace. Hits and capacities are in tokens.
@@ -20,6 +22,7 @@ struct AnalysisOptions {
   std::vector<Policy> policies;  // To compare. The first is `cache.policy`.
   std::optional<uint32_t> chunk_size;
   std::optional<uint64_t> kv_bytes_per_token;
+  Pacing pacing;  // It decides the order of the requests.
 };
 
 /// Totals over some rows.
@@ -62,10 +65,12 @@ struct PrefillRounds {
 
 struct Analysis {
   AnalysisOptions options;
+  Selection selected;
+  bool order_is_certain = true;  // No server could change the order that was assumed.
   Traffic total;
   std::map<std::string, Traffic> kinds;  // Empty if no row has one.
   WorkingSet working_set;
-  std::optional<Distribution> reuse_wait_ms;  // Since a block's last use, for each of its reuses.
+  std::optional<Distribution> reuse_wait_ms;  // Since a block's last use. Unknown in a closed loop.
   std::vector<TrafficWindow> windows;
   std::vector<CurvePoint> curve;       // Of one LRU tier, at round capacities.
   std::map<int, uint64_t> capacities;  // By the percentage of the ideal that they reach.
@@ -75,5 +80,11 @@ struct Analysis {
 };
 
 Analysis analyze(const Trace& trace, const AnalysisOptions& options);
+
+/// The same for a file, whose remarks it logs. Throws an Error for one that cannot be analysed.
+Analysis analyze(const LoadedTrace& loaded, const AnalysisOptions& options);
+
+/// Windows joined into a dozen or fewer.
+std::vector<TrafficWindow> coarse_windows(const std::vector<TrafficWindow>& windows);
 
 }  // namespace replay

@@ -88,6 +88,12 @@ std::string analysis_json(const LoadedTrace& loaded, const Analysis& analysis) {
     json.field("name", loaded.identity.name);
     json.field("sha256", loaded.identity.sha256);
     json.field("block_size", loaded.trace.block_size);
+    json.key("order").object([&] {
+      const Pacing& pacing = analysis.options.pacing;
+      json.field("timing", timing_names.at(static_cast<size_t>(pacing.timing)));
+      json.field("concurrency", pacing.is_closed_loop() ? pacing.concurrency : std::nullopt);
+      json.field("assumed", !analysis.order_is_certain);
+    });
     write.traffic(analysis.total);
     json.field("policy", name_of(analysis.options.cache.policy));
     json.field("inclusive", analysis.options.cache.inclusive);

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include "analyze/analysis_report.hpp"
-#include "dispatch/schedule.hpp"
 #include "report/run_page.hpp"
 #include "report/trace_report.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 namespace {
@@ -123,10 +123,11 @@ Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis) {
   Section time{"Over time"};
   time.add(analysis_over_time(analysis));
   const Grid facts{.rows = {{"sha256", describe_pin(loaded.identity)},
-                            {"Block size", describe_block_size(loaded)}},
+                            {"Block size", describe_block_size(loaded)},
+                            {"Order", describe_order(analysis)}},
                    .text_columns = 2};
   return {"What a cache could do with " + loaded.identity.name,
-          describe_load(select_rows(loaded.trace, {})),
+          describe_load(analysis.selected),
           {{"", {analysis_tiles(analysis), facts}},
            capacity,
            analysis_tiers(analysis),

@@ -9,6 +9,9 @@
 
 namespace replay {
 
+/// Which order of the requests the analysis took.
+std::string describe_order(const Analysis& analysis);
+
 std::string analysis_text(const LoadedTrace& loaded, const Analysis& analysis, Palette palette);
 std::string analysis_json(const LoadedTrace& loaded, const Analysis& analysis);
 Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis);

@@ -4,32 +4,11 @@
 
 #include "analyze/analysis_report.hpp"
 #include "base/text.hpp"
-#include "dispatch/schedule.hpp"
 #include "report/trace_report.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 namespace {
-
-/// Windows joined into a dozen or fewer.
-std::vector<TrafficWindow> coarse_windows(const std::vector<TrafficWindow>& windows) {
-  const size_t at_least = (windows.size() + 11) / 12;
-  const size_t group = at_least > 2 ? (at_least + 4) / 5 * 5 : at_least;
-  std::vector<TrafficWindow> joined;
-  for (size_t i = 0; i < windows.size(); ++i) {
-    if (i % group == 0) {
-      joined.push_back(windows[i]);
-      continue;
-    }
-    TrafficWindow& sum = joined.back();
-    sum.length += windows[i].length;
-    sum.traffic += windows[i].traffic;
-    for (size_t tier = 0; tier < sum.tiers.size(); ++tier) {
-      sum.tiers[tier].hit_tokens += windows[i].tiers[tier].hit_tokens;
-      sum.tiers[tier].evicted_tokens += windows[i].tiers[tier].evicted_tokens;
-    }
-  }
-  return joined;
-}
 
 /// Makes the sections of one analysis. One with nothing to say is empty.
 struct AnalysisText {
@@ -57,7 +36,8 @@ struct AnalysisText {
   [[nodiscard]] std::string facts(const LoadedTrace& loaded) const {
     const WorkingSet& set = analysis.working_set;
     Table table{
-        {"rows", describe_load(select_rows(loaded.trace, {}))},
+        {"rows", describe_load(analysis.selected)},
+        {"order", describe_order(analysis)},
         {"block size", describe_block_size(loaded)},
         {"ideal", fmt::format("{} of the prompt tokens could hit: {} of {}",
                               rate(analysis.total.ideal), format_count(analysis.total.ideal),
@@ -216,6 +196,21 @@ struct AnalysisText {
 };
 
 }  // namespace
+
+std::string describe_order(const Analysis& analysis) {
+  const Pacing& pacing = analysis.options.pacing;
+  std::string text = pacing.rate ? "as the conversations arrive" : "by the timestamps";
+  if (pacing.is_closed_loop()) {
+    text = fmt::format(
+        "assumed: a closed loop of {} (--concurrency), in which every request takes 1 s",
+        count_of(pacing.concurrency.value_or(1), "conversation"));
+  } else if (!analysis.order_is_certain) {
+    text =
+        fmt::format("assumed: {}, with each turn as early as an instant server would allow", text);
+  }
+  if (pacing.seed) text += fmt::format(", with --schedule-seed {}", *pacing.seed);
+  return text;
+}
 
 std::string analysis_text(const LoadedTrace& loaded, const Analysis& analysis, Palette palette) {
   const AnalysisText text{analysis, palette};

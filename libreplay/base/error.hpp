@@ -9,6 +9,10 @@
 
 namespace replay {
 
+inline constexpr int exit_valid = 0;
+inline constexpr int exit_invalid = 1;  // It ran and a check failed, or `validate` found faults.
+inline constexpr int exit_refused = 2;  // Bad usage, bad input or a refusal; no row was sent.
+
 /// Bad usage, bad input or a refusal. The message is for the user: it names the place and a remedy.
 class Error : public std::runtime_error {
  public:

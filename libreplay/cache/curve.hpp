@@ -10,6 +10,10 @@ namespace replay {
 struct CurvePoint {
   uint64_t capacity = 0;
   uint64_t hits = 0;  // Those of a pinned tier are not among them.
+
+  [[nodiscard]] std::optional<double> hit_rate(uint64_t input_tokens) const {
+    return ratio(static_cast<double>(hits), static_cast<double>(input_tokens));
+  }
 };
 
 /// Round numbers of tokens, six to a decade, from one block to the first that holds every block.

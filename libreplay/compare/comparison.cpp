@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "compare/differences.hpp"
 #include "math/bootstrap.hpp"
+#include "record/load_differences.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -26,15 +28,26 @@ struct Pair {
   [[nodiscard]] bool succeeded() const { return !a->failure && !b->failure; }
 };
 
+bool were_to_send_same_rows(const RunData& a, const RunData& b) {
+  const auto is_as_planned = [](const RunData& run) {
+    return !run.is_from_other_tool() && !run.info.load.pacing.is_closed_loop() &&
+           run.selected.rows == run.info.plan.selected.rows;
+  };
+  const auto rows_of = [](const RunData& run) {
+    const Load& load = run.info.load;
+    return std::tuple(load.trace.sha256, run.selected.rows, run.selected.input_tokens,
+                      run.info.plan.shard.index, load.pacing.order, load.pacing.seed);
+  };
+  return is_as_planned(a) && is_as_planned(b) && rows_of(a) == rows_of(b) &&
+         same_shaping(a.info, b.info);
+}
+
 /// In the order in which `a` sent them. Where both selected the same rows, one that only one of
 /// them has a record of was lost in the other.
 std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
   static const Record lost{.failure = Failure()};
-  const bool same_rows =
-      !a.tool && !b.tool && !a.info.pacing.closed_loop &&
-      a.info.trace.sha256 == b.info.trace.sha256 && a.info.selected.rows == b.info.selected.rows &&
-      a.info.shard.index == b.info.shard.index && a.info.shaped.changes == b.info.shaped.changes;
-  std::map<uint32_t, const Record*> unpaired;
+  const bool same_rows = were_to_send_same_rows(a, b);
+  std::map<uint64_t, const Record*> unpaired;
   for (const Record* record : b.records) unpaired.emplace(record->index, record);
   std::vector<Pair> pairs;
   for (const Record* record : a.records) {
@@ -186,6 +199,26 @@ std::string_view name_of(Change::Finding finding) {
   constexpr auto names =
       std::to_array<std::string_view>({"unchanged", "regression", "improvement", "unknown"});
   return names.at(static_cast<size_t>(finding));
+}
+
+Change::Finding GroupChanges::finding() const {
+  using Finding = Change::Finding;
+  for (const Finding finding : {Finding::regression, Finding::improvement}) {
+    if (std::ranges::count(changes, finding, &Change::finding) > 0) return finding;
+  }
+  return pairs < 10 ? Finding::unknown : Finding::unchanged;
+}
+
+bool Comparison::passes_gates() const {
+  if (std::ranges::any_of(gates, &GateResult::has_failed)) return false;
+  for (const GateResult& result : gates) {
+    if (result.change.interval) continue;
+    fail(
+        "--fail-on: too few rows have {} in both runs to judge it; run longer, or choose a lower "
+        "percentile",
+        result.gate.measure.label());
+  }
+  return true;
 }
 
 Gate parse_gate(std::string_view text) {

@@ -50,6 +50,9 @@ struct GroupChanges {
   uint64_t rows = 0;   // That were paired.
   uint64_t pairs = 0;  // That succeeded in both.
   std::vector<Change> changes;
+
+  /// A regression if any change is one, else an improvement if any is one.
+  [[nodiscard]] Change::Finding finding() const;
 };
 
 /// A regression that fails the comparison.
@@ -75,6 +78,9 @@ struct Comparison {
   std::vector<GroupChanges> kinds;
   std::vector<GateResult> gates;
   std::vector<std::string> warnings;
+
+  /// Throws an Error if no gate failed but one had too few rows to be judged.
+  [[nodiscard]] bool passes_gates() const;
 };
 
 /// From `a` to `b`, over the trace rows that both sent. Throws an Error if they have none in

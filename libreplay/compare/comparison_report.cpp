@@ -58,11 +58,13 @@ std::vector<std::string> with_finding(const GroupChanges& group, Finding finding
 Banner outcome_of(const GroupChanges& group) {
   const std::vector<std::string> worse = with_finding(group, Finding::regression);
   const std::vector<std::string> better = with_finding(group, Finding::improvement);
-  if (!worse.empty())
+  if (group.finding() == Finding::regression)
     return {Tone::bad, "REGRESSION",
             join(worse, ", ") + (better.empty() ? "" : "; better: " + join(better, ", "))};
-  if (!better.empty()) return {Tone::good, "IMPROVEMENT", join(better, ", ")};
-  if (group.pairs < 10) return {Tone::warning, "UNKNOWN", "too few rows succeeded in both runs"};
+  if (group.finding() == Finding::improvement)
+    return {Tone::good, "IMPROVEMENT", join(better, ", ")};
+  if (group.finding() == Finding::unknown)
+    return {Tone::warning, "UNKNOWN", "too few rows succeeded in both runs"};
   return {Tone::plain, "UNCHANGED", "no interval lies wholly beyond ±2%"};
 }
 
@@ -113,7 +115,7 @@ void write_change(JsonWriter& json, const Change& change) {
 }
 
 void write_group(JsonWriter& json, const GroupChanges& group) {
-  json.field("finding", lower_case(outcome_of(group).word));
+  json.field("finding", name_of(group.finding()));
   json.field("rows", group.rows);
   json.field("pairs", group.pairs);
   json.key("changes").objects(group.changes,

@@ -14,13 +14,12 @@ struct Dispatcher::State {
 };
 
 Dispatcher::Dispatcher(const Job& job) : state_(new State{.shared{.job = job}}) {
-  const size_t count = job.info.threads;
-  for (size_t i = 0; i < count; ++i) state_->workers.emplace_back(state_->shared, i, count);
+  for (uint32_t i = 0; i < job.threads; ++i) state_->workers.emplace_back(state_->shared, i);
   for (Worker& worker : state_->workers) worker.prime();
 }
 
 Dispatcher::~Dispatcher() {
-  stop();
+  state_->shared.job.scheduler.stop();
   state_->threads.clear();
 }
 
@@ -41,10 +40,6 @@ bool Dispatcher::wait(Nanos patience) {
   return state_->threads.empty();
 }
 
-void Dispatcher::stop() { state_->shared.stopping = true; }
-
 const Tally& Dispatcher::tally() const { return state_->shared.tally; }
-
-size_t Dispatcher::waiting() const { return state_->shared.cap.waiting(); }
 
 }  // namespace replay

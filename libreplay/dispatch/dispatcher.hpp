@@ -6,7 +6,8 @@
 
 namespace replay {
 
-/// Sends a job's rows at their due times, whatever became of earlier ones, on threads of its own.
+/// The live driver: it sends what a job's scheduler says, when it says, on threads of its own.
+/// `Scheduler::stop` ends it early.
 class Dispatcher {
  public:
   /// Builds the first requests and opens their connections. Nothing is sent before `start`.
@@ -15,16 +16,12 @@ class Dispatcher {
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
 
-  /// The first row is due at `anchor`.
+  /// The schedule's times count from `anchor`.
   void start(Anchor anchor);
   /// Waits up to `patience` and returns whether every request has ended and no more will start.
   bool wait(Nanos patience);
-  /// Starts no more requests, and cancels those in flight.
-  void stop();
 
   [[nodiscard]] const Tally& tally() const;
-  /// Rows that are due and held back by the cap.
-  [[nodiscard]] size_t waiting() const;
 
  private:
   struct State;

@@ -21,7 +21,7 @@ Failure failure_of(const TransportError& error) {
 
 }  // namespace
 
-Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, LoopMonitor& monitor) {
+Task<Reply> Exchange::run(Pool& pool, std::string request, LoopMonitor& monitor) {
   request_ = std::make_shared<const std::string>(std::move(request));
   const auto idle = pool.take();
   if (idle) connection_ = idle->connection;
@@ -31,7 +31,7 @@ Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, LoopMonito
   // The server may have closed an idle connection just as we wrote, and then it has not seen the
   // request. On one opened ahead and never used, only missing acknowledgements show that.
   if (idle && request_ && !aborted_ && (idle->used || connection_->has_unacknowledged_bytes())) {
-    result_.resent = true;
+    resent_ = true;
     interruption_.reset();
     std::exchange(connection_, nullptr)->close();
     co_await attempt(pool, monitor);
@@ -43,8 +43,11 @@ Task<Exchange::Result> Exchange::run(Pool& pool, std::string request, LoopMonito
   } else {
     connection_->close();
   }
-  result_.reply = reader_.finish(interruption_, ended ? latest_ : Clock::now() - start_);
-  co_return std::move(result_);
+  Reply reply = reader_.finish(interruption_, ended ? latest_ : Clock::now() - start_);
+  reply.resent = resent_;
+  reply.first_read_chunks = first_read_chunks_;
+  reply.read_delay = read_delay_;
+  co_return reply;
 }
 
 Task<> Exchange::attempt(Pool& pool, LoopMonitor& monitor) {
@@ -75,10 +78,9 @@ void Exchange::take(const Received& received, LoopMonitor& monitor) {
   request_.reset();
   monitor.count_read();
   reader_.feed(received.bytes, latest_);
-  if (!result_.read_delay && reader_.chunk_count() > 0) {
-    result_.first_read_chunks = static_cast<uint32_t>(reader_.chunk_count());
-    result_.read_delay =
-        std::min(monitor.delay(start_ + latest_, received.read), received.read - start_);
+  if (!read_delay_ && reader_.chunk_count() > 0) {
+    first_read_chunks_ = static_cast<uint32_t>(reader_.chunk_count());
+    read_delay_ = std::min(monitor.delay(start_ + latest_, received.read), received.read - start_);
   }
 }
 

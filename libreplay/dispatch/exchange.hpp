@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "dispatch/loop_monitor.hpp"
-#include "dispatch/reply.hpp"
+#include "dispatch/reply_reader.hpp"
 #include "http/pool.hpp"
 
 namespace replay {
@@ -15,22 +15,14 @@ namespace replay {
 /// One request and its reply, on a connection from a pool or on a new one.
 class Exchange {
  public:
-  struct Result {
-    Reply reply;
-    bool resent = false;
-    // About the read that brought the first chunk.
-    uint32_t first_read_chunks = 0;
-    std::optional<Nanos> read_delay;
-  };
-
   /// Is given the time of each read, once the bytes are dealt with. It may begin other exchanges.
   using AfterRead = std::function<void(Clock::time_point)>;
 
   explicit Exchange(AfterRead after_read) : after_read_(std::move(after_read)) {}
 
   void keep_text() { reader_.keep_text(); }
-  /// It ends in a Result whatever the server does.
-  Task<Result> run(Pool& pool, std::string request, LoopMonitor& monitor);
+  /// It ends in a Reply whatever the server does.
+  Task<Reply> run(Pool& pool, std::string request, LoopMonitor& monitor);
 
   /// Ends it soon, with `why` as its failure unless the reply is complete.
   void abort(Failure why);
@@ -38,6 +30,8 @@ class Exchange {
   void check_time(Clock::time_point now, Nanos timeout);
 
   [[nodiscard]] Clock::time_point start() const { return start_; }
+  /// When its latest token came or, before the first, when it started.
+  [[nodiscard]] Clock::time_point last_token() const { return start_ + reader_.last_chunk(); }
 
  private:
   Task<> attempt(Pool& pool, LoopMonitor& monitor);
@@ -49,7 +43,9 @@ class Exchange {
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<const std::string> request_;  // Kept for a resend until a byte comes back.
   ReplyReader reader_;
-  Result result_;
+  bool resent_ = false;
+  uint32_t first_read_chunks_ = 0;
+  std::optional<Nanos> read_delay_;
   std::optional<Failure> interruption_;
   bool aborted_ = false;
 };

@@ -4,33 +4,33 @@
 #include <cstdint>
 #include <functional>
 #include <span>
-#include <vector>
 
 #include "base/text.hpp"
-#include "cache/blocks.hpp"
 #include "http/target.hpp"
+#include "prompt/conversation.hpp"
 #include "record/record.hpp"
-#include "record/run_info.hpp"
+#include "schedule/scheduler.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 
-/// What to replay, and where. Nothing in it changes during the run.
+/// What the live driver plays, and against which servers.
 struct Job {
   const Trace& trace;
-  const RunInfo& info;
-  std::span<const uint32_t> first_turns;  // Of the conversations to replay, in order.
-  const BlockTrace& blocks;               // Of the selected rows.
-  std::span<const uint32_t> predicted;    // Their hits in the given tiers, if there are any.
-  std::span<const Target> targets;        // With their addresses found. Rows take them in turn.
+  Scheduler& scheduler;
+  Prompter& prompter;
+  const BodyOptions& body;
+  std::string run_id;
+  uint32_t threads = 1;             // As many as the scheduler was told of.
+  std::span<const Target> targets;  // With their addresses found. Conversations take them in turn.
   const Secrets& secrets;
-  std::function<void(Record)> deliver;  // Called on the timed threads, so it must not block.
-  const Corpus* corpus = nullptr;
+  // These are called on the timed threads, so they must not block.
+  std::function<void(const Dispatch&)> on_start;
+  std::function<void(Record)> deliver;
 };
 
-/// The rows so far.
+/// The requests that have ended so far.
 struct Tally {
-  std::atomic<uint64_t> started = 0;
   std::atomic<uint64_t> succeeded = 0;
   std::atomic<uint64_t> failed = 0;
   std::atomic<uint64_t> cancelled = 0;

@@ -11,6 +11,6 @@ namespace replay {
 /// A whole HTTP request that asks `target` for a completion.
 std::string completion_request(const Target& target, const BodyOptions& options,
                                std::string_view body, std::string request_id,
-                               std::string correlation_id);
+                               const std::string& correlation_id);
 
 }  // namespace replay

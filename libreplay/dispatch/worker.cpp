@@ -8,35 +8,37 @@
 
 #include "base/limits.hpp"
 #include "base/system.hpp"
-#include "dispatch/measure.hpp"
 #include "dispatch/request.hpp"
-#include "dispatch/schedule.hpp"
+#include "record/measure.hpp"
 
 namespace replay {
 namespace {
 
-/// A row's request is built, and a connection opened for it, from twice this to this long ahead.
+/// A request is built, and a connection is opened for it, between one and two leads ahead of time.
 constexpr Nanos lead = 100ms;
 /// Bounds on what is built ahead, for traces with huge bursts.
 constexpr size_t most_ready_rows = 8192;
 constexpr size_t most_ready_bytes = 32 * limits::mebibyte;
 /// Preparing a long prompt takes about this long, so none is begun closer to a due time.
 constexpr Nanos quiet_before_due = 500us;
-/// Rows sent before reads get a turn. A client that is behind and only sends finds no connection
-/// free, opens one for each row, and falls behind for good.
-constexpr int rows_per_turn = 8;
-/// Waking from sleep takes some 40 us, so a send after a lull is awaited awake from this long
-/// before.
+/// How many requests are sent before reads get a turn. A client that is behind and only sends finds
+/// no connection free, opens one for each request, and never catches up.
+constexpr int sends_in_a_row = 8;
+/// Waking from sleep takes about 40 us, so after an idle spell we spin for the last 100 us.
 constexpr Nanos wake_early = 100us;
-constexpr Nanos lull = 2ms;
-/// Waking for each event costs more than reading it. So when events come thick, the loop naps and
-/// then reads all that has come: the kernel has their arrival times.
+constexpr Nanos idle_spell = 2ms;
+/// Waking up for each event costs more than reading it. So under a heavy load the loop naps, and
+/// then reads all that has come. The kernel has noted when each piece arrived.
 constexpr Nanos nap = 300us;
 
 }  // namespace
 
-Worker::Worker(Shared& shared, size_t first, size_t stride)
-    : shared_(shared), job_(shared.job), next_(first), stride_(stride) {
+Worker::Worker(Shared& shared, uint32_t number)
+    : shared_(shared),
+      job_(shared.job),
+      scheduler_(job_.scheduler),
+      number_(number),
+      next_to_prepare_(scheduler_.next_timed(number)) {
   for (const Target& target : job_.targets) pools_.emplace_back(context_.get_executor(), target);
 }
 
@@ -60,24 +62,24 @@ void Worker::run() {
   while (context_.run_one() > 0) {
     if (!monitor_.is_crowded()) continue;
     context_.poll();
-    const Nanos to_next_send = ready_.empty() ? nap : ready_.front().due - elapsed();
+    const Nanos to_next_send = ready_.empty() ? nap : ready_.front().dispatch.due - elapsed();
     std::this_thread::sleep_for(std::min(nap, to_next_send));
   }
 }
 
 Task<> Worker::play() {
-  while (!shared_.stopping && (!ready_.empty() || next_ < shared_.scheduled)) {
+  while (!scheduler_.has_sent_all() && (!ready_.empty() || next_to_prepare_)) {
     const Nanos now = elapsed();
-    const Nanos next_send = ready_.empty() ? Nanos::max() : ready_.front().due;
+    const Nanos next_send = ready_.empty() ? Nanos::max() : ready_.front().dispatch.due;
     const Nanos next_unprepared = due_of_next_to_prepare();
-    // Where rows come too thick to leave a quiet moment, they must be prepared all the same.
+    // Where requests are too dense to leave a quiet moment, they must be prepared all the same.
     const bool keep_quiet = next_send < now + quiet_before_due && next_unprepared > now + lead / 2;
     if (next_send <= now) {
       send_what_is_due(now);
     } else if (keep_quiet || !(prepare_ahead(now) || open_ahead())) {
-      const bool after_lull = !monitor_.is_crowded() && next_send > last_send_ + lull;
-      const Nanos get_up = after_lull ? next_send - wake_early : next_send;
-      const Nanos wake = keep_quiet ? get_up : std::min(get_up, next_unprepared - lead);
+      const bool is_idle = !monitor_.is_crowded() && next_send > last_send_ + idle_spell;
+      const Nanos wake_to_send = is_idle ? next_send - wake_early : next_send;
+      const Nanos wake = keep_quiet ? wake_to_send : std::min(wake_to_send, next_unprepared - lead);
       if (wake > now) {
         co_await sleep_until(schedule_timer_, shared_.anchor.steady + wake);
         continue;
@@ -91,189 +93,125 @@ Task<> Worker::play() {
 }
 
 void Worker::send_what_is_due(Nanos now) {
-  for (int sent = 0; sent < rows_per_turn && !ready_.empty() && ready_.front().due <= now; ++sent) {
-    const bool must_connect = pool_of(ready_.front().row).is_empty();
-    // One such row a turn: a reply that is waiting may free a connection.
+  for (int sent = 0; sent < sends_in_a_row && !ready_.empty() && ready_.front().dispatch.due <= now;
+       ++sent) {
+    const bool must_connect = pool_of(ready_.front().dispatch).is_empty();
+    // Reads get a turn after each new connection, since a waiting reply may free an old one.
     if (send_next() && must_connect) return;
   }
 }
 
 void Worker::send_between_reads(Clock::time_point now) {
-  if (ready_.empty() || shared_.anchor.steady + ready_.front().due > now) return;
-  if (!shared_.stopping && !pool_of(ready_.front().row).is_empty()) send_next();
+  if (ready_.empty() || shared_.anchor.steady + ready_.front().dispatch.due > now) return;
+  if (!pool_of(ready_.front().dispatch).is_empty()) send_next();
 }
 
 bool Worker::send_next() {
   Prepared next = std::move(ready_.front());
   ready_.pop_front();
   ready_bytes_ -= next.request.size();
-  last_send_ = elapsed();
-  if (!shared_.cap.enter(next.row, last_send_)) return false;
-  ++tasks_;
-  spawn(context_.get_executor(), serve(std::move(next)));
-  return true;
+  return send(std::move(next));
 }
 
 Nanos Worker::due_of_next_to_prepare() const {
   const bool has_room = ready_.size() < most_ready_rows && ready_bytes_ < most_ready_bytes;
-  if (!has_room || next_ >= shared_.scheduled) return Nanos::max();
-  return due_time(job_.trace.rows[job_.first_turns[next_]], job_.info.pacing);
+  return has_room && next_to_prepare_ ? next_to_prepare_->due : Nanos::max();
 }
 
 bool Worker::prepare_ahead(Nanos now) {
   const size_t bytes_before = ready_bytes_;
-  for (int count = 0; count < rows_per_turn && due_of_next_to_prepare() < now + 2 * lead &&
-                      ready_bytes_ - bytes_before < 16 * limits::kibibyte;
+  int count = 0;
+  for (; count < sends_in_a_row && due_of_next_to_prepare() < now + 2 * lead &&
+         ready_bytes_ - bytes_before < 16 * limits::kibibyte;
        ++count) {
-    ready_bytes_ += ready_.emplace_back(prepare(job_.first_turns[next_])).request.size();
-    next_ += stride_;
+    ready_bytes_ += ready_.emplace_back(prepare(*next_to_prepare_)).request.size();
+    next_to_prepare_ = scheduler_.next_timed(number_);
   }
-  return ready_bytes_ > bytes_before;
+  return count > 0;
 }
 
 bool Worker::open_ahead() {
   if (ready_.empty()) return false;
   // Enough for the next burst and some more. Under a steady load, replies free the rest in time.
   const auto burst =
-      std::ranges::upper_bound(ready_, ready_.front().due + 20ms, {}, &Prepared::due);
+      std::ranges::upper_bound(ready_, ready_.front().dispatch.due + 20ms, {},
+                               [](const Prepared& next) { return next.dispatch.due; });
   const size_t wanted = std::min(
-      {static_cast<size_t>(burst - ready_.begin()) + 64, ready_.size(), shared_.cap.free_places()});
+      {static_cast<size_t>(burst - ready_.begin()) + 64, ready_.size(), scheduler_.room()});
   bool opened = false;
   for (Pool& pool : pools_)
     opened |= pool.grow_towards((wanted + pools_.size() - 1) / pools_.size());
   return opened;
 }
 
-Worker::Prepared Worker::prepare(size_t row) const {
-  const Row& request = job_.trace.rows[row];
-  const RunInfo& info = job_.info;
-  const Conversation& conversation = shared_.conversations[request.turn > 0 ? request.session : 0];
-  return {row, request.turn > 0 ? conversation.due : due_time(request, info.pacing),
-          completion_request(job_.targets[target_of(row)], info.body,
-                             body_of(job_, shared_.bodies, request, conversation),
-                             request_id(info.id, request.index),
-                             correlation_id(info.id, request.conversation)),
-          conversation.turn_wait};
+void Worker::follow_all(std::vector<Dispatch>& released) {
+  for (const Dispatch& dispatch : released) {
+    ++tasks_;
+    spawn(context_.get_executor(), follow(dispatch));
+  }
+  released.clear();
+}
+
+Task<> Worker::follow(Dispatch dispatch) {
+  const Clock::time_point time = shared_.anchor.steady + dispatch.send_time();
+  const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
+  if (time - lead > Clock::now()) co_await sleep_until(*timer, time - lead);
+  Prepared prepared = prepare(dispatch);
+  if (time > Clock::now() && !scheduler_.has_sent_all()) {
+    pool_of(dispatch).grow_towards(1);
+    co_await sleep_until(*timer, time);
+  }
+  pauses_.erase(timer);
+  send(std::move(prepared));
+  end_task();
+}
+
+Worker::Prepared Worker::prepare(const Dispatch& dispatch) const {
+  if (dispatch.opens_slot()) return {dispatch};
+  return {dispatch, completion_request(job_.targets[target_of(dispatch)], job_.body,
+                                       job_.prompter.body_of(turn_of(dispatch)),
+                                       request_id(job_.run_id, dispatch.id),
+                                       correlation_id(job_.run_id, dispatch.play.number))};
+}
+
+bool Worker::send(Prepared prepared) {
+  last_send_ = elapsed();
+  if (!scheduler_.admit(prepared.dispatch, last_send_)) return false;
+  if (prepared.request.empty()) prepared = prepare(prepared.dispatch);
+  ++tasks_;
+  spawn(context_.get_executor(), serve(std::move(prepared)));
+  return true;
 }
 
 Task<> Worker::serve(Prepared prepared) {
-  while (true) {
-    const Row& request = job_.trace.rows[prepared.row];
-    const auto exchange = in_flight_.emplace(
-        in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
-    if (request.next_turn != Row::none && job_.trace.appends(request)) exchange->keep_text();
-    shared_.last_start = elapsed();
-    ++shared_.tally.started;
-    Exchange::Result result =
-        co_await exchange->run(pool_of(prepared.row), std::move(prepared.request), monitor_);
-    const Nanos start = exchange->start() - shared_.anchor.steady;
-    const Nanos end = start + result.reply.end;
-    in_flight_.erase(exchange);
+  const Dispatch& dispatch = prepared.dispatch;
+  const Turn turn = turn_of(dispatch);
+  std::vector<Dispatch> released;
+  job_.on_start(dispatch);
+  scheduler_.started(dispatch, last_send_, released);
+  follow_all(released);
 
-    const Sequel sequel = conclude(prepared, start, std::move(result));
-    std::optional<Prepared> next;
-    if (sequel != Sequel::none &&
-        (shared_.pacing.closed_loop || shared_.pacing.caps_conversations)) {
-      // One that is cut keeps its place too, or the run would end in a flood of first turns.
-      if (sequel == Sequel::next_turn) next = co_await await_turn(request.next_turn);
-    } else {
-      next = pass_place_on(end);
-      if (sequel == Sequel::next_turn) {
-        ++tasks_;
-        spawn(context_.get_executor(), follow(request.next_turn));
-      }
-    }
-    if (!next) break;
-    prepared = std::move(*next);
-  }
+  const auto exchange = in_flight_.emplace(
+      in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
+  if (job_.prompter.needs_reply(turn)) exchange->keep_text();
+  Reply reply = co_await exchange->run(pool_of(dispatch), std::move(prepared.request), monitor_);
+  const Nanos start = exchange->start() - shared_.anchor.steady;
+  const Nanos end = start + reply.end;
+  in_flight_.erase(exchange);
+
+  // A request can fail without ever waiting. A closed loop of those would never let the loop run.
+  if (reply.failure) co_await yield(context_.get_executor());
+  job_.prompter.end_turn(turn, reply.text());
+  deliver(dispatch, start, std::move(reply));
+  scheduler_.finished(dispatch, end, released);
+  follow_all(released);
   end_task();
 }
 
-Sequel Worker::conclude(const Prepared& sent, Nanos start, Exchange::Result result) {
-  const Row& request = job_.trace.rows[sent.row];
-  const Sequel sequel = request.session == 0 ? Sequel::none
-                                             : advance(job_, shared_.bodies, request, result.reply,
-                                                       start + result.reply.end,
-                                                       shared_.conversations[request.session]);
-  deliver(sent, start, std::move(result));
-  return sequel;
-}
-
-std::optional<Worker::Prepared> Worker::pass_place_on(Nanos freed) {
-  if (shared_.stopping) return std::nullopt;
-  const Nanos now = elapsed();
-  if (shared_.pacing.closed_loop) {
-    const size_t next = shared_.next_unscheduled++;
-    if (next >= job_.first_turns.size() || now >= shared_.pacing.duration.value_or(Nanos::max()))
-      return std::nullopt;
-    Prepared prepared = prepare(job_.first_turns[next]);
-    prepared.due = freed;
-    return prepared;
-  }
-  const auto waiter = shared_.cap.leave(now);
-  if (!waiter) return std::nullopt;
-  Prepared prepared = prepare(waiter->row);
-  prepared.cap_wait = std::max(now - waiter->since, 0ns);
-  return prepared;
-}
-
-Task<std::optional<Worker::Prepared>> Worker::await_turn(size_t row) {
-  const Nanos due = shared_.conversations[job_.trace.rows[row].session].due;
-  const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
-  std::optional<Prepared> prepared;
-  if (!shared_.stopping && due - lead > elapsed())
-    co_await sleep_until(*timer, shared_.anchor.steady + due - lead);
-  if (!shared_.stopping) prepared = prepare(row);
-  if (!shared_.stopping && due > elapsed()) {
-    pool_of(row).grow_towards(1);
-    co_await sleep_until(*timer, shared_.anchor.steady + due);
-  }
-  pauses_.erase(timer);
-  if (shared_.stopping) prepared.reset();
-  co_return prepared;
-}
-
-Task<> Worker::follow(size_t row) {
-  std::optional<Prepared> prepared = co_await await_turn(row);
-  if (prepared && shared_.cap.enter(row, elapsed())) {
-    ++tasks_;
-    co_await serve(std::move(*prepared));
-  }
-  end_task();
-}
-
-void Worker::end_task() {
-  if (--tasks_ == 0 && !playing_) tick_timer_.cancel();
-}
-
-void Worker::deliver(const Prepared& sent, Nanos start, Exchange::Result result) {
-  const Row& request = job_.trace.rows[sent.row];
-  const bool literal = job_.trace.is_literal(request);
-  Record record{.index = request.index,
-                .trace_line = request.line,
-                .input_length = request.prompt_length(),
-                .output_length = request.output_length,
-                .url_index = static_cast<uint32_t>(target_of(sent.row)),
-                .conversation = request.conversation,
-                .turn = request.turn,
-                .first_read_chunks = result.first_read_chunks,
-                .resent = result.resent,
-                .length_guessed = literal || request.history_length > 0,
-                .kind = job_.trace.kinds[request.kind],
-                .session = job_.trace.sessions[request.session].name,
-                .due = shared_.anchor.unix_time + sent.due,
-                .start = shared_.anchor.unix_time + start};
-  record.metrics.set(Metric::lateness,
-                     to_ms(std::max(start - sent.due - sent.turn_wait - sent.cap_wait, 0ns)));
-  record.metrics.set(Metric::concurrency_wait, to_ms(sent.cap_wait));
-  if (request.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(sent.turn_wait));
-  const BlockTrace::Prompt& blocks = job_.blocks.rows[sent.row];
-  if (!literal) record.metrics.set(Metric::ideal_cached, blocks.ideal);
-  if (blocks.source) record.prefix_from = job_.trace.rows[*blocks.source].index;
-  if (!literal && !job_.predicted.empty())
-    record.metrics.set(Metric::predicted_cached, job_.predicted[sent.row]);
-  if (result.read_delay) record.metrics.set(Metric::read_delay, to_ms(*result.read_delay));
-  measure(std::move(result.reply), record);
+void Worker::deliver(const Dispatch& dispatch, Nanos start, Reply reply) {
+  Record record = begin_record(job_.trace, dispatch, shared_.anchor.unix_time, start);
+  record.url_index = static_cast<uint32_t>(target_of(dispatch));
+  measure(std::move(reply), record);
   if (record.failure) {
     std::string& message = record.failure->message;
     message = printable(job_.secrets.redact(std::move(message)), limits::error_bytes);
@@ -282,15 +220,25 @@ void Worker::deliver(const Prepared& sent, Nanos start, Exchange::Result result)
   job_.deliver(std::move(record));
 }
 
+void Worker::end_task() {
+  if (--tasks_ == 0 && !playing_) tick_timer_.cancel();
+}
+
 Task<> Worker::supervise() {
   while (playing_ || tasks_ > 0) {
     const auto now = Clock::now();
-    const auto cancellation = reason_to_cancel(now - shared_.anchor.steady);
+    Clock::time_point last_token = shared_.anchor.steady;
     for (Exchange& exchange : in_flight_) {
-      exchange.check_time(now, job_.info.pacing.timeout);
-      if (cancellation) exchange.abort(*cancellation);
+      exchange.check_time(now, scheduler_.pacing().timeout);
+      last_token = std::max(last_token, exchange.last_token());
     }
-    if (shared_.stopping) {
+    scheduler_.heard(last_token - shared_.anchor.steady);
+    // If this tick is late the client was paused, and tokens may be waiting to be read.
+    const Nanos attended_until = std::min(now, tick_timer_.expiry()) - shared_.anchor.steady;
+    if (const Closing why = scheduler_.check_deadline(attended_until); why != Closing::none) {
+      for (Exchange& exchange : in_flight_) exchange.abort(cancellation(why));
+    }
+    if (scheduler_.has_sent_all()) {
       schedule_timer_.cancel();
       for (Timer& pause : pauses_) pause.cancel();
     }
@@ -301,13 +249,21 @@ Task<> Worker::supervise() {
   for (Pool& pool : pools_) pool.close();
 }
 
-std::optional<Failure> Worker::reason_to_cancel(Nanos now) const {
-  if (shared_.stopping) return Failure{Cause::cancelled, "in flight when the run was stopped"};
-  const Pacing& pacing = job_.info.pacing;
-  if (!pacing.duration && shared_.tally.started < job_.info.selected.rows) return std::nullopt;
-  if (now < pacing.duration.value_or(shared_.last_start) + pacing.grace_period) return std::nullopt;
-  return Failure{Cause::cancelled, fmt::format("in flight when the --grace-period of {} ended",
-                                               format_duration(pacing.grace_period))};
+Failure Worker::cancellation(Closing why) const {
+  std::string message = "in flight when the run was stopped";
+  if (why == Closing::grace_over) {
+    message = fmt::format("in flight when the --grace-period of {} ended",
+                          format_duration(scheduler_.pacing().grace_period));
+  } else if (why == Closing::silence) {
+    message = fmt::format("no token came for {} (see --grace-period) while the run waited for it",
+                          format_duration(scheduler_.longest_silence()));
+  }
+  return {Cause::cancelled, message};
+}
+
+Turn Worker::turn_of(const Dispatch& dispatch) const {
+  const Row& row = job_.trace.rows[dispatch.row];
+  return {row, dispatch.play.number, dispatch.play.prefix_set, row.turn + 1 == dispatch.play.turns};
 }
 
 }  // namespace replay

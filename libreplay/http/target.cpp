@@ -24,10 +24,6 @@ bool same_name(std::string_view a, std::string_view b) {
   return a.size() == b.size() && lower_case(a) == lower_case(b);
 }
 
-bool has_header(const std::vector<Header>& headers, std::string_view name) {
-  return std::ranges::any_of(headers, [&](const Header& h) { return same_name(h.name, name); });
-}
-
 bool has_control_code(std::string_view text) {
   return std::ranges::any_of(text, [](char c) {
     return (static_cast<unsigned char>(c) < ' ' && c != '\t') || c == '\x7F';
@@ -148,6 +144,10 @@ void add_secrets(const Target& target, Secrets& secrets) {
   add_url(secrets, target.url);
   if (target.proxy) add_url(secrets, *target.proxy);
   for (const auto& [name, value] : target.headers) add_if_secret(secrets, name, value);
+}
+
+bool has_header(const std::vector<Header>& headers, std::string_view name) {
+  return std::ranges::any_of(headers, [&](const Header& h) { return same_name(h.name, name); });
 }
 
 void set_header(std::vector<Header>& headers, Header header) {

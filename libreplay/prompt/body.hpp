@@ -28,6 +28,8 @@ void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object);
 /// Adds the strings in `fields` that stand under a name such as "api_key", at any depth.
 void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets);
 
+inline constexpr std::string_view correlation_header = "X-Correlation-ID";
+
 struct BodyOptions {
   Endpoint endpoint = Endpoint::chat;
   std::string model;
@@ -37,6 +39,8 @@ struct BodyOptions {
   bool legacy_max_tokens = false;  // For chat: max_tokens in place of max_completion_tokens.
   std::vector<ExtraField> extra;
   std::optional<std::string> path;  // In place of the endpoint's own.
+  /// The headers that carry the conversation's id.
+  std::vector<std::string> session_headers{std::string(correlation_header)};
 };
 
 /// Makes request bodies. All that does not depend on the row is worked out once.

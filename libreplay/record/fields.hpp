@@ -30,6 +30,19 @@ struct FieldWriter {
   void choice(std::string_view name, auto value, std::span<const std::string_view> names) {
     json.field(name, names[static_cast<size_t>(value)]);
   }
+  void choice_or_default(std::string_view name, auto value,
+                         std::span<const std::string_view> names) {
+    choice(name, value, names);
+  }
+  /// A boolean of format 1 that stands for one value of a choice.
+  void flag(std::string_view name, auto value, auto when_true) {
+    json.field(name, value == when_true);
+  }
+  template <typename T>
+  void optional_group(std::string_view name, const std::optional<T>& value,
+                      const auto& list_fields) {
+    json.key(name).object_or_null(value, [&](const T& known) { list_fields(*this, known); });
+  }
   void group(std::string_view name, const auto& list_fields) {
     json.key(name).object([&] { list_fields(*this); });
   }
@@ -54,6 +67,21 @@ struct FieldReader {
     const auto found = std::ranges::find(names, object[name].text());
     if (found == names.end()) fail("{}: {}", name, object[name] ? "wrong value" : "missing");
     value = static_cast<Enum>(found - names.begin());
+  }
+  void choice_or_default(std::string_view name, auto& value,
+                         std::span<const std::string_view> names) const {
+    if (object[name]) choice(name, value, names);
+  }
+  void flag(std::string_view name, auto& value, auto when_true) const {
+    bool is_set = false;
+    or_default(name, is_set);
+    if (is_set) value = when_true;
+  }
+  template <typename T>
+  void optional_group(std::string_view name, std::optional<T>& value,
+                      const auto& list_fields) const {
+    FieldReader inner{object[name]};
+    if (inner.object) list_fields(inner, value.emplace());
   }
   void group(std::string_view name, const auto& list_fields) const {
     FieldReader inner{object[name]};
@@ -95,13 +123,14 @@ struct FieldReader {
   template <typename T>
   static bool read(Json json, std::vector<T>& items) {
     bool all = json.is_array();
+    items.clear();
     json.for_each_item([&](Json item) { all = read(item, items.emplace_back()) && all; });
     return all;
   }
 };
 
 /// Raised when an older release would misread the folder. A new field alone does not raise it.
-inline constexpr int64_t format_version = 1;
+inline constexpr int64_t format_version = 2;
 
 /// Lets `read` take the fields of a JSON file, and names the file in what it throws.
 void read_fields(const fs::path& file, const auto& read) {

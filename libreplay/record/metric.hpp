@@ -41,6 +41,9 @@ enum class Metric : uint8_t {
   ideal_cached,
   predicted_cached,
   turn_wait,
+  // These follow from the others when a record is read, and are not in the file.
+  ttft_from_ready,
+  latency_from_ready,
 };
 
 /// How a figure is called in JSON and in CSV, and what it counts in.
@@ -82,6 +85,8 @@ inline constexpr auto metric_table = std::to_array<Naming>({
     {"ideal_cached_tokens", "Ideal Cached Tokens", "tokens"},
     {"predicted_cached_tokens", "Predicted Cached Tokens", "tokens"},
     {"turn_wait", "Turn Wait", "ms"},
+    {"time_to_first_token_from_ready", "Time to First Token From Ready", "ms"},
+    {"request_latency_from_ready", "Request Latency From Ready", "ms"},
 });
 
 /// The one metric that is a list: the gaps between a reply's chunks.
@@ -92,7 +97,7 @@ inline constexpr auto all_metrics = [] {
   for (size_t i = 0; i < metrics.size(); ++i) metrics.at(i) = static_cast<Metric>(i);
   return metrics;
 }();
-static_assert(all_metrics.back() == Metric::turn_wait);
+static_assert(all_metrics.back() == Metric::latency_from_ready);
 
 inline constexpr auto metric_tags = [] {
   std::array<std::string_view, metric_table.size()> tags{};

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::array outcome_names{"succeeded", "failed", "cancelled"};
 
-std::string uuid(std::string_view run_id, uint64_t purpose, uint32_t index) {
+std::string uuid(std::string_view run_id, uint64_t purpose, uint64_t index) {
   const uint64_t high = hash_numbers({hash_text(run_id), purpose, index});
   const uint64_t low = hash_numbers({high});
   return fmt::format(FMT_COMPILE("{:08x}-{:04x}-4{:03x}-8{:03x}-{:012x}"), high >> 32U,
@@ -38,6 +38,8 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field("was_cancelled", record.outcome() == Outcome::cancelled);
 
   json.field("trace_line", record.trace_line);
+  json.field("conversation_num", record.conversation);
+  if (record.lap > 0) json.field("lap", record.lap);
   if (!record.kind.empty()) json.field("kind", record.kind);
   json.field_if("due_ns", record.due);
   json.field("outcome", outcome_names.at(static_cast<size_t>(record.outcome())));
@@ -68,7 +70,11 @@ void write_metrics(JsonWriter& json, const Record& record) {
     if (!value) continue;
     const Naming& name = naming(metric);
     write_metric(json, name, [&] {
-      name.unit == "tokens" ? json.value(std::llround(*value)) : json.value(*value);
+      if (name.unit == "tokens") {
+        json.value(std::llround(*value));
+      } else {
+        json.value(*value);
+      }
     });
   }
   const auto& chunks = record.chunks;
@@ -96,6 +102,10 @@ Nanos required_time(Json metadata, std::string_view field) {
 
 uint32_t as_count(Json value) {
   return static_cast<uint32_t>(std::clamp(value.number().value_or(0), 0.0, 4e9));
+}
+
+uint64_t as_index(Json value) {
+  return static_cast<uint64_t>(std::clamp(value.number().value_or(0), 0.0, 0x1p53));
 }
 
 Failure read_failure(Json error, bool was_cancelled) {
@@ -139,7 +149,7 @@ void read_metrics(Json metrics, Record& record) {
 
 }  // namespace
 
-std::string request_id(std::string_view run_id, uint32_t index) { return uuid(run_id, 0, index); }
+std::string request_id(std::string_view run_id, uint64_t index) { return uuid(run_id, 0, index); }
 
 std::string correlation_id(std::string_view run_id, uint32_t conversation) {
   return uuid(run_id, 1, conversation);
@@ -160,8 +170,11 @@ void write_record(std::string& out, const Record& record, std::string_view run_i
   JsonWriter json(out);
   json.object([&] {
     json.key("metadata").object([&] {
-      record.warmup ? write_metadata(json, record, warmup_id(run_id))
-                    : write_metadata(json, record, run_id);
+      if (record.warmup) {
+        write_metadata(json, record, warmup_id(run_id));
+      } else {
+        write_metadata(json, record, run_id);
+      }
     });
     json.key("metrics").object([&] { write_metrics(json, record); });
     if (record.failure) write_failure(json.key("error"), *record.failure);
@@ -175,24 +188,27 @@ std::optional<Record> read_record(Json line) {
   if (metadata["benchmark_phase"].string().value_or("profiling") != "profiling")
     return std::nullopt;
   Record record{
-      .index = as_count(metadata["session_num"]),
+      .index = as_index(metadata["session_num"]),
       .trace_line = as_count(metadata["trace_line"]),
       .input_length = as_count(metadata["input_length"]),
       .output_length = as_count(metadata["output_length"]),
       .url_index = as_count(metadata["url_index"]),
+      .conversation = as_count(metadata["conversation_num"]),
       .turn = as_count(metadata["turn_index"]),
+      .lap = as_count(metadata["lap"]),
       .first_read_chunks = as_count(metadata["first_read_chunks"]),
       .resent = metadata["resent"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,
       .kind = printable(metadata["kind"].text(), 200),
+      .session = printable(metadata["conversation_id"].text(), 250),
       .due = as_time(metadata["due_ns"], "due_ns"),
       .start = required_time(metadata, "request_start_ns"),
       .headers = as_time(metadata["request_ack_ns"], "request_ack_ns"),
       .end = required_time(metadata, "request_end_ns"),
   };
-  if (const Json source = metadata["prefix_from"]) record.prefix_from = as_count(source);
+  if (const Json source = metadata["prefix_from"]) record.prefix_from = as_index(source);
   if (record.end < record.start) fail("request_end_ns: before request_start_ns");
   read_metrics(line["metrics"], record);
   const bool was_cancelled = metadata["was_cancelled"].boolean() == true;

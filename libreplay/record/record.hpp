@@ -19,15 +19,16 @@ enum class Outcome : uint8_t { succeeded, failed, cancelled };
 
 /// What became of one request: a line of profile_export.jsonl. Instants are Unix times.
 struct Record {
-  uint32_t index = 0;       // The row's place in the trace file, from 0.
+  uint64_t index = 0;  // The row's place in the trace file, from 0. Later laps count on from there.
   uint32_t trace_line = 0;  // 0 in another tool's records, as are the next two.
   uint32_t input_length = 0;
   uint32_t output_length = 0;
   uint32_t url_index = 0;
-  uint32_t conversation = 0;
+  uint32_t conversation = 0;  // Numbered as they began.
   uint32_t turn = 0;
+  uint32_t lap = 0;
   uint32_t first_read_chunks = 0;       // How many chunks came in the same read as the first.
-  std::optional<uint32_t> prefix_from;  // The index of the latest row with its ideal hit.
+  std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;
   bool warmup = false;
   bool length_guessed = false;  // `input_length` is of the row's own text, or has its history.
@@ -50,6 +51,11 @@ struct Record {
     return input_length > 0 && !length_guessed ? std::optional<double>(input_length)
                                                : metrics[Metric::input_tokens];
   }
+  /// A time that counts from when the request was due, less its wait for the turn before it.
+  [[nodiscard]] std::optional<double> from_ready(Metric from_due) const {
+    const auto time = metrics[from_due];
+    return time ? std::optional(*time - metrics[Metric::turn_wait].value_or(0)) : std::nullopt;
+  }
   [[nodiscard]] Outcome outcome() const {
     if (!failure) return Outcome::succeeded;
     return failure->cause == Cause::cancelled ? Outcome::cancelled : Outcome::failed;
@@ -57,7 +63,7 @@ struct Record {
 };
 
 /// The X-Request-ID of a row: a UUID that differs between runs even if their seeds are the same.
-std::string request_id(std::string_view run_id, uint32_t index);
+std::string request_id(std::string_view run_id, uint64_t index);
 /// The X-Correlation-ID of a conversation.
 std::string correlation_id(std::string_view run_id, uint32_t conversation);
 /// What stands for `run_id` in the ids of the warm-up.

@@ -7,9 +7,10 @@
 
 namespace replay {
 
-Recorder::Recorder(File file, std::string run_id)
+Recorder::Recorder(File file, std::string run_id, std::function<void(Record&)> complete)
     : file_(std::move(file)),
       run_id_(std::move(run_id)),
+      complete_(std::move(complete)),
       thread_([this](const std::stop_token& stop) { keep_writing(stop); }) {}
 
 void Recorder::add(Record record) {
@@ -58,9 +59,10 @@ void Recorder::keep_writing(const std::stop_token& stop) {
   }
 }
 
-void Recorder::write(const std::vector<Record>& records) {
+void Recorder::write(std::vector<Record>& records) {
   const auto polite_until = Clock::now() + 20ms;
-  for (const Record& record : records) {
+  for (Record& record : records) {
+    complete_(record);
     write_record(text_, record, run_id_);
     // A timed thread on this core would otherwise wait for the whole batch. A backlog comes first.
     if (Clock::now() < polite_until) std::this_thread::yield();

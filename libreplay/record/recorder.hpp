@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -17,7 +18,8 @@ namespace replay {
 /// for the disk, and never wake that thread.
 class Recorder {
  public:
-  Recorder(File file, std::string run_id);
+  /// `complete` is called on that thread with each record, before it is written.
+  Recorder(File file, std::string run_id, std::function<void(Record&)> complete);
 
   void add(Record record);
   /// Writes what is left and closes the file.
@@ -30,10 +32,11 @@ class Recorder {
 
  private:
   void keep_writing(const std::stop_token& stop);
-  void write(const std::vector<Record>& records);
+  void write(std::vector<Record>& records);
 
   File file_;
   std::string run_id_;
+  std::function<void(Record&)> complete_;
   std::string text_;
 
   mutable std::mutex mutex_;  // Guards the next three.

@@ -11,30 +11,9 @@ constexpr auto reason_names =
     std::to_array<std::string_view>({"finished", "interrupted", "stopped_early", "write_failed"});
 
 void list_options(auto& io, auto& info) {
-  io("urls", info.urls);
-  io("model", info.body.model);
-  io.choice("endpoint_type", info.body.endpoint, endpoint_names);
-  io("streaming", info.body.stream);
-  io("path", info.body.path);
-  io("include_usage", info.body.include_usage);
-  io("ignore_eos", info.body.ignore_eos);
-  io("legacy_max_tokens", info.body.legacy_max_tokens);
-  io.list("extra", info.body.extra, [](auto& item, auto& field) {
-    item("name", field.name);
-    item("json", field.json);
-  });
-  io("duration_ns", info.pacing.duration);
-  io("speed", info.pacing.speed);
-  io("concurrency", info.pacing.concurrency);
-  io("grace_period_ns", info.pacing.grace_period);
-  io("timeout_ns", info.pacing.timeout);
-  io.or_default("closed_loop", info.pacing.closed_loop);
-  io.or_default("caps_conversations", info.pacing.caps_conversations);
-  io("appends_history", info.appends_history);
-  io("corpus_sha256", info.corpus_sha256);
-  io("warmup_requests", info.warmup.requests);
-  io("warmup_duration_ns", info.warmup.duration);
-  io("warmup_concurrency", info.warmup.concurrency);
+  io("urls", info.server.urls);
+  io("model", info.load.body.model);
+  list_load_options(io, info.load);
   io.or_default("aiperf_exit_codes", info.aiperf.decide_exit);
   io("scenario", info.aiperf.scenario);
   io("failed_request_threshold", info.aiperf.failed_request_threshold);
@@ -50,23 +29,24 @@ void list_options(auto& io, auto& info) {
     item("limit", slo.limit);
     item("needs_value", slo.needs_value);
   });
-  io.list("tiers", info.cache.tiers, [](auto& item, auto& tier) {
+  io.list("tiers", info.server.cache.tiers, [](auto& item, auto& tier) {
     item("name", tier.name);
     item("capacity_tokens", tier.capacity_tokens);
   });
-  io("inclusive", info.cache.inclusive);
-  io.choice("policy", info.cache.policy, policy_names);
-  io.list("metrics", info.metrics.sources, [](auto& item, auto& source) {
+  io("inclusive", info.server.cache.inclusive);
+  io.choice("policy", info.server.cache.policy, policy_names);
+  io.list("metrics", info.server.metrics.sources, [](auto& item, auto& source) {
     item("url", source.url);
     item.choice("role", source.role, role_names);
   });
-  io("metrics_interval_ns", info.metrics.interval);
-  io("kv_offload", info.metrics.kv_offload);
+  io("metrics_interval_ns", info.server.metrics.interval);
+  io("kv_offload", info.server.metrics.kv_offload);
   io("slice_duration_ns", info.slice_duration);
   io("threads", info.threads);
 }
 
 void list_selection(auto& io, auto& selection) {
+  io.or_default("times_known", selection.times_known);
   io("rows", selection.rows);
   io("input_tokens", selection.input_tokens);
   io("last_due_ns", selection.last_due);
@@ -79,6 +59,13 @@ void list_selection(auto& io, auto& selection) {
   });
 }
 
+void list_curve(auto& io, auto& curve) {
+  io.list("capacity_curve", curve, [](auto& item, auto& point) {
+    item("capacity_tokens", point.capacity);
+    item("hit_tokens", point.hits);
+  });
+}
+
 void list_info(auto& io, auto& info) {
   io("replay_version", info.replay_version);
   io("benchmark_id", info.id);
@@ -86,32 +73,30 @@ void list_info(auto& io, auto& info) {
   io("start_ns", info.start);
   io("seed", info.seed);
   io.group("trace", [&](auto& trace) {
-    trace("name", info.trace.name);
-    trace("file", info.trace.file);
-    trace("sha256", info.trace.sha256);
-    trace("verified", info.trace.verified);
-    trace("block_size", info.block_size);
-    trace.or_default("shaping", info.shaped.changes);
-    trace.or_default("dropped_rows", info.shaped.dropped_rows);
+    trace("name", info.load.trace.name);
+    trace("file", info.load.trace.file);
+    trace("sha256", info.load.trace.sha256);
+    trace("verified", info.load.trace.verified);
+    trace("block_size", info.load.block_size);
+    trace.or_default("shaping", info.load.shaped.changes);
+    trace.or_default("dropped_rows", info.load.shaped.dropped_rows);
+    trace("shaping_digest", info.load.shaped.digest);
   });
-  io.group("selected", [&](auto& selected) { list_selection(selected, info.selected); });
-  io.or_default("shard_index", info.shard.index);
-  io.or_default("shard_count", info.shard.count);
-  if (info.shard.count > 1)
-    io.group("whole", [&](auto& whole) { list_selection(whole, info.whole); });
+  io.group("selected", [&](auto& selected) { list_selection(selected, info.plan.selected); });
+  io.or_default("shard_index", info.plan.shard.index);
+  io.or_default("shard_count", info.plan.shard.count);
+  if (info.plan.shard.count > 1)
+    io.group("whole", [&](auto& whole) { list_selection(whole, info.plan.whole); });
   io.or_default("merged_shards", info.merged.shards);
   io("start_skew_ns", info.merged.start_skew);
   io.group("options", [&](auto& options) { list_options(options, info); });
   io.group("server", [&](auto& server) {
-    server("stub", info.server.is_stub);
+    server.flag("stub", info.source, Source::stub);
     server("context_limit", info.server.context_limit);
     server("template_tokens", info.server.template_tokens);
     server("reports_usage", info.server.reports_usage);
   });
-  io.list("capacity_curve", info.capacity_curve, [](auto& item, auto& point) {
-    item("capacity_tokens", point.capacity);
-    item("hit_tokens", point.hits);
-  });
+  list_curve(io, info.plan.capacity_curve);
   io("warnings", info.warnings);
 }
 
@@ -120,6 +105,9 @@ void list_end(auto& io, auto& end) {
   io.choice("reason", end.reason, reason_names);
   io("detail", end.detail);
   io("started", end.started);
+  io.optional_group("due", end.due, [](auto& group, auto& due) { list_selection(group, due); });
+  io("never_due", end.never_due);
+  list_curve(io, end.capacity_curve);
 }
 
 }  // namespace
@@ -148,11 +136,11 @@ RunInfo read_run_info(const fs::path& file) {
   RunInfo info;
   read_fields(file, [&](FieldReader& reader) {
     list_info(reader, info);
-    if (info.metrics.interval > longest_time) fail("metrics_interval_ns: wrong value");
+    if (info.server.metrics.interval > longest_time) fail("metrics_interval_ns: wrong value");
     for (const Slo& slo : info.rules.slos) {
       if (slo.rank && (slo.rank <= 0.0 || slo.rank > 100.0)) fail("percentile: wrong value");
     }
-    if (info.shard.index >= info.shard.count) fail("shard_index: wrong value");
+    if (info.plan.shard.index >= info.plan.shard.count) fail("shard_index: wrong value");
     if (info.slice_duration == 0ns) fail("slice_duration_ns: wrong value");
   });
   return info;

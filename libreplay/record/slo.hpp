@@ -23,6 +23,7 @@ struct Slo {
   [[nodiscard]] std::string subject() const;
   /// "at most 500 ms".
   [[nodiscard]] std::string bound() const;
+  bool operator==(const Slo&) const = default;
 };
 
 /// "[KIND:]METRIC[:pNN]=VALUE", taken apart. METRIC is in lower case.

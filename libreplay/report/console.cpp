@@ -17,18 +17,20 @@ std::string verdict_text(const RunData& run, const Summary& summary, Palette pal
       palette.paint(verdict_word(run, verdict), verdict.is_valid() ? Colour::green : Colour::red);
   std::string text = fmt::format("{}  {} in {}\n", word, describe_rows(summary.rows),
                                  format_duration(run.window().length()));
-  if (run.info.server.is_stub) {
+  if (run.info.source == Source::stub) {
     text += palette.paint("This was a dry run against the stub: no model was measured.",
                           Colour::yellow) +
             '\n';
   }
+  if (const std::string rest = describe_never_due(summary.delivery); !rest.empty())
+    text += rest + '\n';
   if (run.info.merged.shards > 0) text += describe_merge(run.info.merged) + '\n';
   Table checks;
   for (const Check& check : verdict.checks) {
     std::string mark = palette.paint("ok", Colour::green);
     if (!check.passed) mark = palette.paint("FAIL", Colour::red);
     if (check.passed && !check.observed) mark = "n/a";
-    checks.push_back({mark, check.name, check.detail});
+    checks.push_back({mark, check.name(), check.detail});
     if (!check.passed) checks.push_back({"", "", check.remedy});
   }
   text += '\n' + format_table(checks, 3);
@@ -70,9 +72,11 @@ std::string latency_text(const RunData& run, const Summary& summary, Palette pal
     }
     row.push_back(values ? format_number(values->max) : "n/a");
   };
-  const auto waits = figures.distribution(naming(Metric::concurrency_wait));
-  const bool held_back = waits && waits->max > 0;
-  if (run.info.body.stream) {
+  const auto has_waits = [&](Metric metric) {
+    return figures.distribution(naming(metric)).value_or(Distribution()).max > 0;
+  };
+  const bool held_back = has_waits(Metric::concurrency_wait) || has_waits(Metric::turn_wait);
+  if (run.info.load.body.stream) {
     add("TTFT", naming(Metric::ttft));
     if (held_back) add("TTFT from due", naming(Metric::ttft_from_due));
     add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token",
@@ -80,10 +84,9 @@ std::string latency_text(const RunData& run, const Summary& summary, Palette pal
     add("Gap between chunks", chunk_gaps);
   }
   add("Latency", naming(Metric::latency));
-  if (held_back) {
-    add("Latency from due", naming(Metric::latency_from_due));
-    add("Wait at the cap", naming(Metric::concurrency_wait));
-  }
+  if (held_back) add("Latency from due", naming(Metric::latency_from_due));
+  if (has_waits(Metric::concurrency_wait)) add("Wait at the cap", naming(Metric::concurrency_wait));
+  if (has_waits(Metric::turn_wait)) add("Wait for the turn before", naming(Metric::turn_wait));
   add("Client's lateness", naming(Metric::lateness));
   return format_table(table, 1);
 }
@@ -118,6 +121,9 @@ std::string totals_text(const RunData& run, const Summary& summary) {
     table.insert(table.begin() + 2, server.front());
     table.insert(table.end(), server.begin() + 1, server.end());
   }
+  if (summary.delivery.slots)
+    table.insert(table.begin() + 1,
+                 {"Concurrency", describe_slots(run.info, *summary.delivery.slots)});
   if (!summary.slos.empty())
     table.insert(table.begin() + 1, {"Goodput", describe_goodput(summary)});
   return format_table(table, 2);
@@ -168,8 +174,20 @@ std::string describe_rows(const RowCounts& rows) {
   return join(parts, ", ");
 }
 
+std::string describe_never_due(const Delivery& delivery) {
+  if (delivery.never_due.value_or(0) == 0) return "";
+  return fmt::format("{} did not become due within the duration. That is no error.",
+                     count_of(delivery.never_due.value_or(0), "more row"));
+}
+
+std::string describe_slots(const RunInfo& info, const SlotUse& slots) {
+  const uint64_t asked =
+      uint64_t{info.load.pacing.concurrency.value_or(1)} * std::max(info.merged.shards, 1U);
+  return fmt::format("{:.1f} of {} at work, on average", slots.working(), count_of(asked, "slot"));
+}
+
 std::string verdict_word(const RunData& run, const Verdict& verdict) {
-  if (verdict.is_valid()) return run.tool ? "NO CHECK FAILED" : "VALID";
+  if (verdict.is_valid()) return run.is_from_other_tool() ? "NO CHECK FAILED" : "VALID";
   return verdict.partial ? "INVALID (partial)" : "INVALID";
 }
 

@@ -14,6 +14,10 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
 std::string verdict_word(const RunData& run, const Verdict& verdict);
 /// "96 of 100 rows succeeded, 4 failed".
 std::string describe_rows(const RowCounts& rows);
+/// A sentence, or "" if there are no such rows.
+std::string describe_never_due(const Delivery& delivery);
+/// "1.0 of 8 slots at work, on average".
+std::string describe_slots(const RunInfo& info, const SlotUse& slots);
 /// "http_status 500".
 std::string describe_cause(const Failure& failure);
 std::string describe_goodput(const Summary& summary);

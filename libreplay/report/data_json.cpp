@@ -71,13 +71,12 @@ void write_run_data(JsonWriter& json, const Result& result) {
   const RunInfo& info = result.run.info;
   write_summary(json, result.run, result.summary);
   json.field("measured_by", client_of(result.run));
-  json.field("trace", unless_empty(info.trace.name));
-  json.field("model", unless_empty(info.body.model));
+  json.field("trace", unless_empty(info.load.trace.name));
+  json.field("model", unless_empty(info.load.body.model));
   json.field("command", unless_empty(info.command));
-  json.key("capacity_curve").objects(info.capacity_curve, [&](const CurvePoint& point) {
+  json.key("capacity_curve").objects(result.run.capacity_curve, [&](const CurvePoint& point) {
     json.field("capacity_tokens", point.capacity);
-    json.field("hit_rate", ratio(static_cast<double>(point.hits),
-                                 static_cast<double>(info.selected.input_tokens)));
+    json.field("hit_rate", point.hit_rate(result.run.curve_tokens));
   });
   write_breakdown(json, result.run, result.breakdown);
 }

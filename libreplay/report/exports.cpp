@@ -76,7 +76,7 @@ void write_verdict(JsonWriter& json, const Verdict& verdict) {
   json.field("valid", verdict.is_valid());
   json.field("partial", verdict.partial);
   json.key("checks").objects(verdict.checks, [&](const Check& check) {
-    json.field("name", check.name);
+    json.field("name", check.name());
     json.field("passed", check.passed);
     json.field("observed", check.observed);
     json.field("limit", check.limit);
@@ -99,7 +99,8 @@ void write_slo(JsonWriter& json, const SloResult& result) {
 
 void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary) {
   json.key("verdict").object([&] { write_verdict(json, summary.verdict); });
-  json.field("stub", run.info.server.is_stub);
+  json.field("source", source_names.at(static_cast<size_t>(run.info.source)));
+  json.field("stub", run.info.source == Source::stub);
   json.key("rows").object([&] {
     json.field("selected", summary.rows.selected);
     json.field("succeeded", summary.rows.succeeded);
@@ -108,6 +109,14 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     json.field("unsent", summary.rows.unsent);
     json.field("unknown", summary.rows.unknown);
   });
+  json.key("schedule").object([&] {
+    const Delivery& delivery = summary.delivery;
+    json.field("became_due", delivery.became_due);
+    json.field("sent", delivery.sent);
+    json.field("never_due", delivery.never_due);
+    json.field("working_concurrency",
+               delivery.slots ? std::optional(delivery.slots->working()) : std::nullopt);
+  });
   json.key("cache").object([&] {
     write_hit_rates(json, summary.overall.cache);
     write_server_hits(json.key("server"), summary.server.whole.hits);
@@ -115,7 +124,7 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     write_shortfalls(json.key("shortfall"), summary.shortfalls);
   });
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
-  if (run.tool) return;
+  if (run.is_from_other_tool()) return;
   json.key("client").object([&] {
     if (const auto& [shards, skew] = run.info.merged; shards > 0) {
       json.field("shards", shards);
@@ -135,17 +144,17 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
     json.field("count", group.count);
   });
   write_start_and_end(json, run.window());
-  if (run.tool) return;
+  if (run.is_from_other_tool()) return;
   write_options(json.key("input_config"), info);
   json.key("run_info").object([&] {
     json.field("benchmark_id", info.id);
     json.field("random_seed", info.seed);
-    json.field("trace", info.trace.name);
-    json.field("trace_sha256", info.trace.sha256);
+    json.field("trace", info.load.trace.name);
+    json.field("trace_sha256", info.load.trace.sha256);
   });
   const auto write_coverage = [&] {
     json.field("phase_name", "profiling");
-    json.field("expected_duration_seconds", to_seconds(info.selected.duration));
+    json.field("expected_duration_seconds", to_seconds(run.selected.duration));
     json.field("required_ratio", info.rules.min_coverage);
     json.field("ttft_ratio", summary.coverage.ttft);
     json.field("inter_token_latency_ratio", summary.coverage.itl);
@@ -190,7 +199,7 @@ void write_offered(JsonWriter& json, const OfferedLoad& offered) {
 }
 
 void write_summary(JsonWriter& json, const RunData& run, const Summary& summary) {
-  json.field("replay_version", run.tool ? version() : run.info.replay_version);
+  json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
   json.field("schema_version", "1.4");
   json.field("benchmark_id", unless_empty(run.info.id));
   write_our_keys(json, run, summary);
@@ -237,11 +246,11 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
     text.clear();
   };
   json.object([&] {
-    json.field("replay_version", run.tool ? version() : run.info.replay_version);
+    json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
     json.key("timeslices").array([&] {
       for_each_slice(run, run.info.slice_duration, write_slice);
     });
-    if (!run.tool) write_options(json.key("input_config"), run.info);
+    if (!run.is_from_other_tool()) write_options(json.key("input_config"), run.info);
   });
   write(text + '\n');
 }

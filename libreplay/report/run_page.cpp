@@ -15,10 +15,12 @@ Banner banner_of(const Result& result) {
   const Verdict& verdict = result.summary.verdict;
   std::vector<std::string> failed;
   for (const Check& check : verdict.checks) {
-    if (!check.passed) failed.push_back(check.name);
+    if (!check.passed) failed.push_back(check.name());
   }
   std::string text = fmt::format("{} in {}.", describe_rows(result.summary.rows),
                                  format_duration(result.run.window().length()));
+  if (const std::string rest = describe_never_due(result.summary.delivery); !rest.empty())
+    text += ' ' + rest;
   if (!failed.empty()) text += fmt::format(" Failed: {}.", join(failed, ", "));
   if (!verdict.warnings.empty())
     text +=
@@ -57,17 +59,20 @@ std::string utc_time(Nanos unix_time) {
 std::vector<GridRow> facts_of(const Result& result) {
   const RunInfo& info = result.run.info;
   const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
-  std::vector<GridRow> rows{{"Trace", or_unknown(info.trace.name)},
-                            {"Model", or_unknown(info.body.model)}};
-  if (!result.run.tool) {
-    rows.insert(rows.begin() + 1,
-                {{"sha256", describe_pin(info.trace)}, {"Rows", describe_load(info.selected)}});
-    rows.insert(rows.end(),
-                {{"Server", join(info.urls, ", ") + (info.server.is_stub ? " (the stub)" : "")},
-                 {"Requests", describe_pacing(info)},
-                 {"Seed", std::to_string(info.seed)}});
+  std::vector<GridRow> rows{{"Trace", or_unknown(info.load.trace.name)},
+                            {"Model", or_unknown(info.load.body.model)}};
+  if (!result.run.is_from_other_tool()) {
+    rows.insert(rows.begin() + 1, {{"sha256", describe_pin(info.load.trace)},
+                                   {"Rows", describe_load(result.run.selected, info.load.pacing)}});
+    rows.insert(rows.end(), {{"Server", join(info.server.urls, ", ") +
+                                            (info.source == Source::stub ? " (the stub)" : "")},
+                             {"Requests", describe_pacing(info)},
+                             {"Seed", describe_seed(info)}});
   }
-  if (!info.shaped.changes.empty()) rows.push_back({"Shaping", join(info.shaped.changes, "; ")});
+  if (const auto& slots = result.summary.delivery.slots)
+    rows.push_back({"Concurrency", describe_slots(info, *slots)});
+  if (!info.load.shaped.changes.empty())
+    rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});
   rows.push_back(
       {"Measured by", fmt::format("{}, {}", client_of(result.run), utc_time(info.start))});
   return rows;
@@ -78,10 +83,10 @@ std::vector<GridRow> verdict_rows(const Result& result) {
   for (const Check& check : result.summary.verdict.checks) {
     if (check.passed) {
       rows.push_back(
-          {check.name, check.observed ? Cell("passed", Tone::good) : Cell("n/a"), check.detail});
+          {check.name(), check.observed ? Cell("passed", Tone::good) : Cell("n/a"), check.detail});
     } else {
       rows.push_back(
-          {check.name, {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
+          {check.name(), {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
     }
   }
   return rows;
@@ -129,8 +134,8 @@ Section headline_section(const Results& results) {
       return std::vector<GridRow>{row};
     }));
   }
-  if (std::ranges::any_of(results,
-                          [](const Result& result) { return result.run.info.server.is_stub; })) {
+  if (std::ranges::any_of(
+          results, [](const Result& result) { return result.run.info.source == Source::stub; })) {
     section.parts.emplace_back(
         Note{"A dry run against the stub measures no model.", Tone::warning});
   }
@@ -174,8 +179,9 @@ Page run_page(const Results& results) {
     return page;
   }
   const RunInfo& info = results.front().run.info;
-  page.title = info.trace.name.empty() ? "A replay" : fs::path(info.trace.name).filename().string();
-  if (!info.body.model.empty()) page.title += " on " + printable(info.body.model, 100);
+  page.title = info.load.trace.name.empty() ? "A replay"
+                                            : fs::path(info.load.trace.name).filename().string();
+  if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
   page.subtitle =
       fmt::format("Measured by {}, {}", client_of(results.front().run), utc_time(info.start));
   return page;

@@ -35,8 +35,7 @@ Chart capacity_chart(const Results& results) {
     chart.y_mark = {*reported * 100, "reported " + format_percent(*reported)};
   }
   return chart_of_runs(results, chart, [](const Result& result) {
-    const RunInfo& info = result.run.info;
-    return std::vector{curve_line("LRU", info.capacity_curve, info.selected.input_tokens)};
+    return std::vector{curve_line("LRU", result.run.capacity_curve, result.run.curve_tokens)};
   });
 }
 
@@ -55,12 +54,12 @@ Chart hits_by_length(const Results& results) {
 
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens) {
   Line line{std::move(name)};
-  for (const auto& [capacity, hits] : curve) {
+  for (const CurvePoint& point : curve) {
+    const uint64_t capacity = point.capacity;
     // The foot of the curve, far below any real cache, would take half of the axis.
     if (capacity == 0 || capacity < curve.back().capacity / 3000) continue;
     line.points.push_back(
-        {static_cast<double>(capacity),
-         in_percent(ratio(static_cast<double>(hits), static_cast<double>(input_tokens)))});
+        {static_cast<double>(capacity), in_percent(point.hit_rate(input_tokens))});
   }
   return line;
 }

@@ -37,10 +37,10 @@ std::vector<GridRow> latency_rows(const Result& result) {
     rows.push_back(spread_row(label, result.summary.overall.figures.distribution(naming(metric))));
   };
   add("TTFT, from the send", Metric::ttft);
-  if (!result.run.tool) add("TTFT, from the due time", Metric::ttft_from_due);
+  if (!result.run.is_from_other_tool()) add("TTFT, from the due time", Metric::ttft_from_due);
   add(result.summary.estimated > 0 ? "ITL (estimated)" : "ITL", Metric::itl);
   add("Latency, from the send", Metric::latency);
-  if (!result.run.tool) add("Latency, from the due time", Metric::latency_from_due);
+  if (!result.run.is_from_other_tool()) add("Latency, from the due time", Metric::latency_from_due);
   return rows;
 }
 
@@ -197,23 +197,24 @@ Section client_section(const Results& results) {
         const auto row = [&](const char* label, Metric metric) {
           return spread_row(label, result.summary.overall.figures.distribution(naming(metric)));
         };
-        if (result.run.tool) return std::vector<GridRow>();
+        if (result.run.is_from_other_tool()) return std::vector<GridRow>();
         std::vector rows{row("Late against the schedule", Metric::lateness),
                          row("First token left unread", Metric::read_delay),
                          row("Held back by the cap", Metric::concurrency_wait)};
-        if (result.run.info.appends_history)
+        if (result.run.info.load.appends_history)
           rows.push_back(row("Held back by the turn before", Metric::turn_wait));
         return rows;
       }));
   for (const Result& result : results) {
     const Summary& summary = result.summary;
     const std::string text =
-        result.run.tool ? "Another tool's records do not say how exact it was."
-                        : fmt::format(
-                              "Requests resent: {}. With estimated token counts: {}. Whose first "
-                              "token shared a read with later ones: {}.",
-                              format_count(summary.resent), format_count(summary.estimated),
-                              format_count(summary.shared_first_reads));
+        result.run.is_from_other_tool()
+            ? "Another tool's records do not say how exact it was."
+            : fmt::format(
+                  "Requests resent: {}. With estimated token counts: {}. Whose first "
+                  "token shared a read with later ones: {}.",
+                  format_count(summary.resent), format_count(summary.estimated),
+                  format_count(summary.shared_first_reads));
     section.parts.emplace_back(Note{(results.size() > 1 ? result.label + ": " : "") + text});
     if (result.run.info.merged.shards > 0)
       section.parts.emplace_back(Note{describe_merge(result.run.info.merged)});

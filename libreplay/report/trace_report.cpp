@@ -1,54 +1,23 @@
 #include "report/trace_report.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include <fmt/format.h>
 
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
-#include "dispatch/schedule.hpp"
 #include "math/distribution.hpp"
+#include "results/breakdown.hpp"
+#include "results/trace_figures.hpp"
+#include "schedule/selection.hpp"
 #include "trace/conversations.hpp"
 
 namespace replay {
 namespace {
 
-struct KindShare {
-  uint64_t rows = 0;
-  uint64_t input_tokens = 0;
-};
-
-struct Description {
-  Selection whole;
-  std::optional<Distribution> input;
-  std::optional<Distribution> output;  // Of the rows that have a limit.
-  std::map<std::string, KindShare> kinds;
-};
-
-Description describe(const Trace& trace) {
-  Description description{.whole = select_rows(trace, {})};
-  std::vector<double> inputs;
-  std::vector<double> outputs;
-  std::vector<KindShare> shares(trace.kinds.size());
-  for (const Row& row : trace.rows) {
-    inputs.push_back(row.prompt_length());
-    if (row.output_length > 0) outputs.push_back(row.output_length);
-    ++shares[row.kind].rows;
-    shares[row.kind].input_tokens += row.prompt_length();
-  }
-  description.input = distribution_of(std::move(inputs));
-  description.output = distribution_of(std::move(outputs));
-  if (trace.kinds == std::vector<std::string>{""}) return description;
-  for (size_t i = 0; i < shares.size(); ++i) {
-    if (shares[i].rows > 0) description.kinds.emplace(kind_label(trace.kinds[i]), shares[i]);
-  }
-  return description;
-}
-
 std::string whole(double value) { return format_count(static_cast<uint64_t>(std::llround(value))); }
 
-std::string lengths_text(const Description& description) {
+std::string lengths_text(const TraceFigures& description) {
   Table table{{"tokens", "p50", "p90", "p99", "max", "total"}};
   const auto add = [&](const char* label, const std::optional<Distribution>& lengths) {
     if (!lengths) return;
@@ -60,19 +29,18 @@ std::string lengths_text(const Description& description) {
   return format_table(table, 1);
 }
 
-std::string kinds_text(const Description& description) {
+std::string kinds_text(const TraceFigures& description) {
   Table table{{"kind", "rows", "of prompt tokens"}};
   for (const auto& [kind, share] : description.kinds) {
-    table.push_back({printable(kind, 40), format_count(share.rows),
-                     format_percent(static_cast<double>(share.input_tokens) /
-                                    static_cast<double>(description.whole.input_tokens))});
+    table.push_back(
+        {printable(kind, 40), format_count(share.rows), format_percent(share.share_of_tokens)});
   }
   return format_table(shortened(std::move(table)), 1);
 }
 
 std::string description_text(const Validation& validation) {
   const LoadedTrace& loaded = validation.loaded;
-  const Description description = describe(loaded.trace);
+  const TraceFigures description = trace_figures(loaded.trace, validation.pacing.timing);
   Table facts{{"file", loaded.identity.file},
               {"sha256", describe_pin(loaded.identity)},
               {"rows", describe_load(description.whole)},
@@ -80,7 +48,8 @@ std::string description_text(const Validation& validation) {
   if (const size_t count = count_conversations(loaded.trace); count < loaded.trace.rows.size()) {
     facts.push_back({"conversations", format_count(count)});
   }
-  if (validation.selected) facts.push_back({"a run sends", describe_load(*validation.selected)});
+  if (validation.selected)
+    facts.push_back({"a run sends", describe_load(*validation.selected, validation.pacing)});
   std::string text = format_table(facts, 2) + '\n' + lengths_text(description);
   if (!description.kinds.empty()) text += '\n' + kinds_text(description);
   return text;
@@ -96,7 +65,8 @@ void write_lengths(JsonWriter& json, const std::optional<Distribution>& lengths)
 
 void write_description(JsonWriter& json, const Validation& validation) {
   const Trace& trace = validation.loaded.trace;
-  const Description description = validation.readable ? describe(trace) : Description();
+  const TraceFigures description =
+      validation.readable ? trace_figures(trace, validation.pacing.timing) : TraceFigures();
   const auto if_known = [&](auto value) {
     return validation.readable ? std::optional(value) : std::nullopt;
   };
@@ -104,7 +74,8 @@ void write_description(JsonWriter& json, const Validation& validation) {
   json.field("conversations", if_known(count_conversations(trace)));
   json.field("dropped_rows", if_known(validation.loaded.shaped.dropped_rows));
   json.field("block_size", if_known(trace.block_size));
-  json.field("duration_s", if_known(to_seconds(trace.span())));
+  json.field("duration_s", if_known(to_seconds(description.whole.last_due)));
+  json.field("duration_is_exact", if_known(description.whole.times_known));
   json.field("input_tokens", if_known(description.whole.input_tokens));
   json.field("output_tokens",
              if_known(std::llround(description.output.value_or(Distribution()).sum)));
@@ -119,6 +90,28 @@ void write_description(JsonWriter& json, const Validation& validation) {
     }
   });
   if (validation.selected) json.field("selected_rows", validation.selected->rows);
+}
+
+void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
+  const uint32_t slots = pacing.concurrency.value_or(1);
+  if (pacing.is_closed_loop())
+    parts.push_back("a closed loop of " + count_of(slots, "conversation"));
+  if (pacing.rate) {
+    parts.push_back(fmt::format("{:g} conversations a second ({})", *pacing.rate,
+                                arrivals_names.at(static_cast<size_t>(pacing.arrivals))));
+  }
+  if (pacing.timing == Timing::timestamps || pacing.speed != 1)
+    parts.push_back(fmt::format("speed {}", pacing.speed));
+  if (!pacing.is_closed_loop()) {
+    const char* unit = pacing.cap_unit == CapUnit::conversations ? "conversations" : "in flight";
+    parts.push_back(pacing.concurrency ? fmt::format("at most {} {}", slots, unit) : "no cap");
+  }
+  if (pacing.ramp) parts.push_back("ramped up over " + format_duration(*pacing.ramp));
+  if (pacing.order == Order::shuffled) parts.emplace_back("shuffled");
+  if (pacing.order == Order::random) parts.emplace_back("drawn at random");
+  if (pacing.loop) parts.emplace_back("looping");
+  if (pacing.prefixes == Prefixes::per_conversation)
+    parts.emplace_back("no prefix shared between conversations");
 }
 
 }  // namespace
@@ -166,37 +159,38 @@ std::string describe_block_size(const LoadedTrace& loaded) {
                      loaded.block_size_origin);
 }
 
-std::string describe_load(const Selection& selected) {
+std::string describe_load(const Selection& selected, const Pacing& pacing) {
   const std::string rows = count_of(selected.rows, "row");
-  const double seconds = to_seconds(selected.length());
-  if (seconds == 0) return rows + ", with no time between them";
-  return fmt::format("{} over {}: {} req/s, {} prompt tokens/s", rows,
-                     format_duration(selected.length()),
-                     format_number(static_cast<double>(selected.rows) / seconds),
-                     format_number(static_cast<double>(selected.input_tokens) / seconds));
+  if (!selected.times_known) {
+    if (pacing.is_endless()) return rows + " a lap, for as many laps as the server gets through";
+    return fmt::format("{}{}, at a pace that depends on the server's replies",
+                       pacing.duration ? "up to " : "", rows);
+  }
+  if (selected.length() == 0ns) return rows + ", with no time between them";
+  const OfferedLoad offered = offered_load(selected);
+  return fmt::format(
+      "{} over {}: {} req/s, {} prompt tokens/s", rows, format_duration(selected.length()),
+      format_number(offered.requests.value_or(0)), format_number(offered.input_tokens.value_or(0)));
+}
+
+std::string describe_seed(const RunInfo& info) {
+  const uint64_t schedule_seed = info.load.pacing.seed.value_or(info.seed);
+  return schedule_seed == info.seed
+             ? std::to_string(info.seed)
+             : fmt::format("{}, and {} for the schedule", info.seed, schedule_seed);
 }
 
 std::string describe_pacing(const RunInfo& info) {
-  const Pacing& pacing = info.pacing;
-  std::vector<std::string> parts{std::string(name_of(info.body.endpoint)),
-                                 info.body.stream ? "streamed" : "not streamed"};
-  if (pacing.closed_loop) {
-    parts.push_back(fmt::format("a closed loop of {}",
-                                count_of(pacing.concurrency.value_or(1), "conversation")));
-  } else {
-    parts.push_back(fmt::format("speed {}", pacing.speed));
-    parts.push_back(pacing.concurrency
-                        ? fmt::format("at most {} {}", *pacing.concurrency,
-                                      pacing.caps_conversations ? "conversations" : "in flight")
-                        : "no cap");
-  }
-  if (info.appends_history)
-    parts.emplace_back(*info.appends_history ? "history appended" : "no history added");
-  if (info.corpus_sha256)
-    parts.push_back(fmt::format("text of the corpus {:.12}", *info.corpus_sha256));
-  if (info.warmup.requests || info.warmup.duration) parts.emplace_back("after a warm-up");
-  if (info.shard.count > 1)
-    parts.push_back(fmt::format("shard {}/{}", info.shard.index, info.shard.count));
+  std::vector<std::string> parts{std::string(name_of(info.load.body.endpoint)),
+                                 info.load.body.stream ? "streamed" : "not streamed"};
+  describe_timing(info.load.pacing, parts);
+  if (info.load.appends_history)
+    parts.emplace_back(*info.load.appends_history ? "history appended" : "no history added");
+  if (info.load.corpus_sha256)
+    parts.push_back(fmt::format("text of the corpus {:.12}", *info.load.corpus_sha256));
+  if (info.load.warmup.is_wanted()) parts.emplace_back("after a warm-up");
+  if (info.plan.shard.count > 1)
+    parts.push_back(fmt::format("shard {}/{}", info.plan.shard.index, info.plan.shard.count));
   parts.push_back(count_of(info.threads, "thread"));
   if (info.merged.shards > 0)
     parts.push_back("in each of " + count_of(info.merged.shards, "shard"));

@@ -26,7 +26,7 @@ void write_if_free(const fs::path& file, std::string_view content) {
 void write_exports(const fs::path& folder, const RunData& run, const Summary& summary) {
   write_if_free(folder / run_file::summary_csv, summary_csv(summary));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
-  if (!run.scrapes.empty() && !run.tool)
+  if (!run.scrapes.empty() && !run.is_from_other_tool())
     write_if_free(folder / run_file::server_metrics, server_metrics_json(run));
   if (!is_free(folder / run_file::slices)) return;
   replace_file(folder / run_file::slices, [&](File& file) {
@@ -45,7 +45,7 @@ void write_report(const fs::path& folder, const Page& page, std::string_view dat
 void write_results(const fs::path& folder, const Results& results) {
   const Result& result = results.front();
   // Beside another tool's records, our exports would be taken for its own.
-  if (!result.run.tool || !is_present(folder / run_file::records))
+  if (!result.run.is_from_other_tool() || !is_present(folder / run_file::records))
     write_exports(folder, result.run, result.summary);
   write_report(folder, run_page(results), report_data_json(results));
 }

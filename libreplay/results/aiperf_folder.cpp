@@ -34,10 +34,10 @@ void read_aiperf_settings(Json config, RunInfo& info) {
   const Json endpoint = config["endpoint"];
   const Json models =
       either(endpoint["model_names"], either(config["models"]["items"], config["models"]));
-  info.body.model = printable(
+  info.load.body.model = printable(
       either(models.front()["name"], either(models.front(), config["model"])).text(), 200);
-  info.body.stream = endpoint["streaming"].boolean().value_or(info.body.stream);
-  info.trace.name =
+  info.load.body.stream = endpoint["streaming"].boolean().value_or(info.load.body.stream);
+  info.load.trace.name =
       printable(either(config["input"]["file"], config["datasets"].front()["path"]).text(), 300);
   const double slice =
       either(config["output"], config["artifacts"])["slice_duration"].number().value_or(0);
@@ -66,7 +66,7 @@ void read_aiperf_summary(Json summary, RunData& run) {
   const Json coverage = summary["metadata"]["metric_duration_coverage"].front();
   const double seconds = coverage["expected_duration_seconds"].number().value_or(0);
   if (seconds <= 0 || seconds > to_seconds(longest_time)) return;
-  info.selected.duration = from_ms(seconds * 1000);
+  run.selected.duration = from_ms(seconds * 1000);
   info.rules.min_coverage =
       std::clamp(coverage["required_ratio"].number().value_or(0.95), 0.0, 1.0);
 }
@@ -92,14 +92,14 @@ void read_aiperf_counters(Json exported, RunData& run) {
     history.source.url = url;
     history.times = {window.from, window.to};
     history.has_baseline = history.has_last = true;
-    run.info.metrics.sources.push_back(history.source);
+    run.info.server.metrics.sources.push_back(history.source);
     run.scrapes.push_back(std::move(history));
   }
 }
 
 /// Records that were cut down may have no numbers. They are then numbered as they started.
 void number_if_needed(RunData& run) {
-  std::set<uint32_t> numbers;
+  std::set<uint64_t> numbers;
   for (const Record& record : run.storage) numbers.insert(record.index);
   if (numbers.size() == run.storage.size()) return;
   std::ranges::stable_sort(run.storage, {}, &Record::start);
@@ -110,7 +110,7 @@ void number_if_needed(RunData& run) {
 }  // namespace
 
 RunData load_aiperf_folder(const fs::path& folder) {
-  RunData run{.tool = "another tool"};
+  RunData run{.info = {.source = Source::other_tool}, .tool = "another tool"};
   run.last_line_cut = read_records(folder, [&](Record record) { run.add(std::move(record)); });
   if (run.storage.empty()) {
     fail("{} has no record of the profiling phase; give the folder of a run that sent requests",
@@ -122,10 +122,10 @@ RunData load_aiperf_folder(const fs::path& folder) {
   RunInfo& info = run.info;
   info.start = run.records.front()->start;
   info.rules.min_coverage = 0;
-  info.body.stream = std::ranges::any_of(
+  info.load.body.stream = std::ranges::any_of(
       run.storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
-  info.selected.rows = run.records.size();
-  info.selected.duration = info.selected.last_due = run.records.back()->start - info.start;
+  run.selected.rows = run.records.size();
+  run.selected.duration = run.selected.last_due = run.records.back()->start - info.start;
   read_if_present(folder / run_file::summary, run,
                   [&](Json json) { read_aiperf_summary(json, run); });
   read_if_present(folder / run_file::server_metrics, run,

@@ -9,16 +9,6 @@
 namespace replay {
 namespace {
 
-OfferedLoad offered_load(const RunData& run) {
-  if (run.tool || run.info.pacing.closed_loop) return {};
-  const Selection& selected = run.info.selected;
-  const auto rate = [&](uint64_t count) {
-    return ratio(static_cast<double>(count), to_seconds(selected.length()));
-  };
-  return {rate(selected.rows), rate(selected.input_tokens),
-          selected.output_tokens ? rate(*selected.output_tokens) : std::nullopt};
-}
-
 std::vector<LengthBand> bands_by_length(const RunData& run) {
   constexpr uint64_t first_edge = 256;
   std::map<uint64_t, std::vector<const Record*>> by_edge;
@@ -39,24 +29,40 @@ std::vector<LengthBand> bands_by_length(const RunData& run) {
   return bands;
 }
 
+/// When the first request was due. Windows are cut from its start, as AIPerf's slices are, but are
+/// placed from the start of the schedule, as the servers' series are.
+Nanos lead_of(const RunData& run) {
+  const Record& first = *run.records.front();
+  return std::max(first.due.value_or(first.start) - run.info.start, 0ns);
+}
+
 std::vector<Window> windows_of(const RunData& run, Nanos width) {
   std::vector<Window> windows;
   const Concurrency concurrency(run.records);
   for_each_slice(run, width, [&](const Slice& slice) {
     const Nanos origin = run.records.front()->start;
+    const Nanos lead = lead_of(run);
     for (Nanos start = std::ssize(windows) * width; origin + start < slice.time.from;
          start += width) {
-      Window& empty =
-          windows.emplace_back(Window{start, width, false, figures_of(run, {}, width, {}), true});
+      Window& empty = windows.emplace_back(
+          Window{lead + start, width, false, figures_of(run, {}, width, {}), true});
       empty.figures.add(total::concurrency,
                         concurrency.over({origin + start, origin + start + width}));
     }
     if (slice.time.length() > 0ns) {
       windows.push_back(
-          {slice.time.from - origin, slice.time.length(), !slice.complete, slice.figures});
+          {lead + slice.time.from - origin, slice.time.length(), !slice.complete, slice.figures});
     }
   });
   return windows;
+}
+
+/// The place of the window in which a request was due. A request that was sent on time is due in
+/// the window in which it started, even at the very edge.
+int64_t window_when_due(const RunData& run, const Record& record, Nanos due, Nanos width) {
+  const Record& first = *run.records.front();
+  if (record.start - due < 10ms) return (record.start - first.start) / width;
+  return std::max(due - first.due.value_or(first.start), 0ns) / width;
 }
 
 /// Rows leave the cap in order, so those with no record are all due after the last one with, unless
@@ -64,21 +70,20 @@ std::vector<Window> windows_of(const RunData& run, Nanos width) {
 void add_offered_rates(const RunData& run, Nanos width, std::vector<Window>& windows) {
   std::map<int64_t, double> due_in;
   for (const Record* record : run.records) {
-    if (record->due) ++due_in[(*record->due - run.info.start) / width];
+    if (record->due) ++due_in[window_when_due(run, *record, *record->due, width)];
   }
-  if (due_in.empty() || run.info.pacing.closed_loop) return;
-  const bool knows_all = run.records.size() == run.info.selected.rows;
-  if (!knows_all && (run.info.appends_history || run.info.merged.shards > 0)) return;
-  for (Window& window : windows) {
-    const int64_t place = window.start / width;
-    if (!knows_all && place >= due_in.rbegin()->first) return;
-    const auto due = due_in.find(place);
-    window.offered_rate = ratio(due == due_in.end() ? 0 : due->second, to_seconds(window.length));
+  if (due_in.empty() || run.info.load.pacing.is_closed_loop()) return;
+  const bool knows_all = run.records.size() == run.selected.rows;
+  if (!knows_all && (run.info.load.appends_history || run.info.merged.shards > 0)) return;
+  const int64_t last_place = due_in.rbegin()->first;
+  for (int64_t place = 0; Window & window : windows) {
+    if (!knows_all && place >= last_place) return;
+    window.offered_rate = ratio(due_in[place++], to_seconds(window.length));
   }
 }
 
 std::vector<const Record*> slowest_of(const RunData& run) {
-  const Metric metric = run.info.body.stream ? Metric::ttft : Metric::latency;
+  const Metric metric = run.info.load.body.stream ? Metric::ttft : Metric::latency;
   std::vector<const Record*> records = run.records;
   std::erase_if(records, [&](const Record* record) { return !record->metrics[metric]; });
   const auto slowness = [&](const Record* record) {
@@ -93,10 +98,19 @@ std::vector<const Record*> slowest_of(const RunData& run) {
 
 }  // namespace
 
+OfferedLoad offered_load(const Selection& selected) {
+  const auto rate = [&](uint64_t count) {
+    return ratio(static_cast<double>(count), to_seconds(selected.length()));
+  };
+  return {rate(selected.rows), rate(selected.input_tokens),
+          selected.output_tokens ? rate(*selected.output_tokens) : std::nullopt};
+}
+
 Breakdown break_down(const RunData& run) {
+  const bool offers_load = !run.is_from_other_tool() && !run.info.load.pacing.is_closed_loop();
   const Nanos width = window_width(run);
-  Breakdown breakdown{offered_load(run), bands_by_length(run), width, windows_of(run, width),
-                      slowest_of(run)};
+  Breakdown breakdown{offers_load ? offered_load(run.selected) : OfferedLoad(),
+                      bands_by_length(run), width, windows_of(run, width), slowest_of(run)};
   add_offered_rates(run, width, breakdown.windows);
   return breakdown;
 }

@@ -12,6 +12,8 @@ struct OfferedLoad {
   std::optional<double> requests, input_tokens, output_tokens;
 };
 
+OfferedLoad offered_load(const Selection& selected);
+
 /// The successful requests whose prompts have from `from` to under `to` tokens.
 struct LengthBand {
   uint64_t from = 0;
@@ -22,7 +24,7 @@ struct LengthBand {
 
 /// A slice of about a sixtieth of the run.
 struct Window {
-  Nanos start{};  // From the first request's.
+  Nanos start{};  // From the start of the run.
   Nanos length{};
   bool partial = false;
   Figures figures;  // Where no request started, only counts and rates of 0, and the concurrency.

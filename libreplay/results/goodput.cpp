@@ -23,16 +23,19 @@ bool applies(const Slo& slo, const Record& record) {
 std::optional<double> value_for(const Slo& slo, const Record& record) {
   if (record.failure) return never;
   const Metrics& metrics = record.metrics;
-  // Another tool's records have no due times, and a reply that came whole has no earlier token.
+  // A turn could not have been sent before the one before it ended, so its objective counts from
+  // then. Another tool's records have no due times, and a reply that came whole has no first token.
   if (slo.metric == Metric::ttft_from_due) {
-    for (const Metric metric :
-         {Metric::ttft_from_due, Metric::ttft, Metric::latency_from_due, Metric::latency}) {
-      if (metrics[metric]) return metrics[metric];
+    for (const auto& time :
+         {record.from_ready(Metric::ttft_from_due), metrics[Metric::ttft],
+          record.from_ready(Metric::latency_from_due), metrics[Metric::latency]}) {
+      if (time) return time;
     }
     return never;
   }
-  if (slo.metric == Metric::latency_from_due && !metrics[slo.metric]) {
-    return metrics[Metric::latency].value_or(to_ms(record.end - record.start));
+  if (slo.metric == Metric::latency_from_due) {
+    return record.from_ready(slo.metric)
+        .value_or(metrics[Metric::latency].value_or(to_ms(record.end - record.start)));
   }
   return metrics[slo.metric];
 }
@@ -80,7 +83,7 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
     }
     if (const auto value = value_for(slo, *record)) values.push_back(*value);
   }
-  const Selection& selected = run.info.selected;
+  const Selection& selected = run.selected;
   const uint64_t wanted =
       std::clamp(rows_under(slo, selected), result.rows, std::max(selected.rows, result.rows));
   values.insert(values.end(), wanted - result.rows, never);

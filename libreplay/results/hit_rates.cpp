@@ -49,7 +49,8 @@ std::optional<Shortfalls> find_shortfalls(const RunData& run) {
     const Metrics& metrics = record->metrics;
     const double missing =
         metrics[Metric::ideal_cached].value_or(0) - metrics[Metric::usage_cached].value_or(0);
-    if (!metrics[Metric::usage_prompt] || missing < std::max(run.info.block_size, 1U)) continue;
+    if (!metrics[Metric::usage_prompt] || missing < std::max(run.info.load.block_size, 1U))
+      continue;
     add_to(found.all, *record, missing);
     const auto source =
         std::ranges::lower_bound(by_index, record->prefix_from.value_or(0), {}, &Record::index);

@@ -13,13 +13,13 @@ namespace replay {
 namespace {
 
 void replace_slos(RunData& run, const std::vector<Slo>& slos) {
-  Selection& selected = run.info.selected;
+  Selection& selected = run.selected;
   if (selected.kinds.empty()) {
     std::map<std::string, uint64_t> recorded;
     for (const Record* record : run.records) ++recorded[kind_label(record->kind)];
     for (const auto& [kind, rows] : recorded) selected.kinds.push_back({kind, rows});
   }
-  check_slos(slos, selected, run.info.body.stream);
+  check_slos(slos, selected, run.info.load.body.stream);
   run.info.rules.slos = slos;
 }
 

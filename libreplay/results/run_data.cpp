@@ -11,19 +11,53 @@
 namespace replay {
 namespace {
 
-/// A closed loop has no schedule: its rows are those that it got to before --duration.
-void settle_closed_loop(RunData& run) {
-  Selection& selected = run.info.selected;
-  if (!run.records.empty()) selected.last_due = run.records.back()->start - run.info.start;
-  selected.duration = run.info.pacing.duration.value_or(selected.last_due);
-  if (!run.end || run.end->reason != RunEnd::Reason::finished || run.end->started >= selected.rows)
-    return;
-  selected = {.rows = std::max<uint64_t>(run.end->started, run.records.size()),
+/// For a run that did not write down what became due: it was killed, or is of format 1.
+Selection due_by_records(const RunData& run) {
+  const Pacing& pacing = run.info.load.pacing;
+  Selection selected = run.info.plan.selected;
+  if (selected.times_known && !pacing.is_closed_loop()) return selected;
+  if (!run.records.empty())
+    selected.last_due = std::max(selected.last_due, run.records.back()->start - run.info.start);
+  selected.duration = pacing.duration.value_or(selected.last_due);
+  selected.times_known = true;
+  const bool was_cut =
+      run.end && run.end->reason == RunEnd::Reason::finished && run.end->started < selected.rows;
+  if (!was_cut && !pacing.is_endless()) return selected;
+
+  // A closed loop's rows are those that it got to before --duration.
+  selected = {.rows = std::max<uint64_t>(run.end ? run.end->started : 0, run.records.size()),
               .last_due = selected.last_due,
               .duration = selected.duration,
               .cut = true};
   for (const Record* record : run.records) selected.input_tokens += record->input_length;
-  run.info.capacity_curve.clear();
+  return selected;
+}
+
+void choose_curve(RunData& run) {
+  const Plan& plan = run.info.plan;
+  if (run.end && !run.end->capacity_curve.empty()) {
+    run.capacity_curve = run.end->capacity_curve;
+    for (const Record* record : run.records) run.curve_tokens += record->input_length;
+    return;
+  }
+  // A shard's is the whole run's, and a closed loop may not have got to all the rows of its own.
+  if (plan.shard.count > 1) return;
+  if (run.info.load.pacing.is_closed_loop() && run.selected.rows != plan.selected.rows) return;
+  run.capacity_curve = plan.capacity_curve;
+  run.curve_tokens = plan.selected.input_tokens;
+}
+
+void check_records(const RunData& run, const fs::path& file) {
+  std::vector<uint64_t> rows;
+  rows.reserve(run.records.size());
+  for (const Record* record : run.records) rows.push_back(record->index);
+  std::ranges::sort(rows);
+  const auto twice = std::ranges::adjacent_find(rows);
+  if (twice == rows.end() && rows.size() <= run.selected.rows) return;
+  fail("{}: {}; restore the file as the run wrote it", file.string(),
+       twice != rows.end()
+           ? fmt::format("session_num: {} has more than one record", *twice)
+           : fmt::format("has more records than the run's {} rows", run.selected.rows));
 }
 
 }  // namespace
@@ -38,6 +72,10 @@ void RunData::add(Record record) {
     signals.back().to = time;
     if (i > 0 && !record.failure) chunk_gaps.add(gap);
   }
+  if (record.failure)
+    dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
+  record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));
+  record.metrics.set(Metric::latency_from_ready, record.from_ready(Metric::latency_from_due));
   cache_reported |= record.metrics[Metric::usage_cached].has_value();
   storage.push_back(std::move(record));
 }
@@ -56,10 +94,10 @@ Span RunData::window() const {
 }
 
 std::string client_of(const RunData& run) {
-  return run.tool.value_or("replay " + run.info.replay_version);
+  return run.is_from_other_tool() ? run.tool : "replay " + run.info.replay_version;
 }
 
-RunData load_run(const fs::path& folder) {
+RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
   if (!is_present(folder / run_file::info)) {
     if (is_present(folder / run_file::records)) return load_aiperf_folder(folder);
     if (!shard_folders_in(folder).empty())
@@ -68,24 +106,15 @@ RunData load_run(const fs::path& folder) {
          folder.string(), run_file::info, run_file::records);
   }
   RunData run{.info = read_run_info(folder / run_file::info)};
-  if (is_present(folder / run_file::end)) run.end = read_run_end(folder / run_file::end);
+  run.end = end;
+  if (!end && is_present(folder / run_file::end)) run.end = read_run_end(folder / run_file::end);
   run.last_line_cut = read_records(folder, [&](Record record) { run.add(std::move(record)); });
   run.index();
-  run.scrapes = read_scrape_log(folder / run_file::scrapes, run.info.metrics.sources);
+  run.scrapes = read_scrape_log(folder / run_file::scrapes, run.info.server.metrics.sources);
 
-  std::vector<uint32_t> rows;
-  rows.reserve(run.records.size());
-  for (const Record* record : run.records) rows.push_back(record->index);
-  std::ranges::sort(rows);
-  const auto twice = std::ranges::adjacent_find(rows);
-  if (twice != rows.end() || rows.size() > run.info.selected.rows) {
-    fail("{}: {}; restore the file as the run wrote it", (folder / run_file::records).string(),
-         twice != rows.end()
-             ? fmt::format("session_num: {} has more than one record", *twice)
-             : fmt::format("has more records than the run's {} rows", run.info.selected.rows));
-  }
-  if (run.info.shard.count > 1) run.info.capacity_curve.clear();  // It is the whole run's.
-  if (run.info.pacing.closed_loop) settle_closed_loop(run);
+  run.selected = run.end && run.end->due ? *run.end->due : due_by_records(run);
+  check_records(run, folder / run_file::records);
+  choose_curve(run);
   return run;
 }
 

@@ -26,17 +26,23 @@ using Records = std::span<const Record* const>;
 /// Its size grows with the requests, not with their tokens.
 struct RunData {
   RunInfo info;
-  /// What made a folder that is not ours, such as "AIPerf 0.6.0". `info` then has only what its
-  /// files say.
-  std::optional<std::string> tool;
+  /// For Source::other_tool, its name, such as "AIPerf 0.6.0". `info` then has only what its files
+  /// say.
+  std::string tool;
   std::optional<RunEnd> end;  // Absent if the run was killed, or is still going.
+  /// The rows that the run is judged on: those that became due.
+  Selection selected;
+  std::vector<CurvePoint> capacity_curve;
+  uint64_t curve_tokens = 0;  // Those of all the prompts that the curve is for.
   bool last_line_cut = false;
-  std::vector<History> scrapes;  // One for each of `info.metrics.sources`.
+  std::vector<History> scrapes;  // One for each of `info.server.metrics.sources`.
 
   std::deque<Record> storage;  // Without their chunks, which the next two sum up.
   DurationPool chunk_gaps;
   /// For each request, the stretches in which signals came at most --stall apart.
   std::vector<Span> signals;
+  /// For each request that did not succeed, the time from its last token, or its start, to its end.
+  std::vector<Span> dead_waits;
 
   std::vector<const Record*> records;  // By start.
   bool cache_reported = false;         // Some reply said how many of its tokens were cached.
@@ -47,12 +53,14 @@ struct RunData {
 
   /// From when the first row was due until the run ended.
   [[nodiscard]] Span window() const;
+  [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
 };
 
 /// "replay 0.1.0" or "AIPerf 0.6.0".
 std::string client_of(const RunData& run);
 
 /// Reads one of our folders or one of AIPerf's. Throws an Error if it is neither, or is damaged.
-RunData load_run(const fs::path& folder);
+/// `end` stands in for the folder's end.json.
+RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end = std::nullopt);
 
 }  // namespace replay

@@ -24,6 +24,7 @@ void for_each_slice(const RunData& run, Nanos width,
   if (run.records.empty()) return;
   constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency};
   const Concurrency concurrency(run.records);
+
   const Nanos origin = run.records.front()->start;
   const Nanos last = std::ranges::max(run.records, {}, &Record::end)->end;
   for (Records left = run.records; !left.empty();) {

@@ -17,9 +17,9 @@ Nanos window_width(Nanos span);
 /// The same for the time from a run's first start to its last end.
 Nanos window_width(const RunData& run);
 
-/// Cuts the run into slices of `width` from its first request's start. A request belongs wholly to
-/// the slice in which it started, and a slice in which none did is skipped. Only the concurrency
-/// counts every request that overlaps the slice.
+/// Cuts the run into slices of `width` from its first request's start. A
+/// request belongs wholly to the slice in which it started, and a slice in which none did is
+/// skipped. Only the concurrency counts every request that overlaps the slice.
 void for_each_slice(const RunData& run, Nanos width,
                     const std::function<void(const Slice&)>& visit);
 

@@ -14,6 +14,8 @@ constexpr std::array kind_metrics{Metric::ttft,
                                   Metric::latency,
                                   Metric::ttft_from_due,
                                   Metric::latency_from_due,
+                                  Metric::ttft_from_ready,
+                                  Metric::latency_from_ready,
                                   Metric::output_rate,
                                   Metric::input_tokens,
                                   Metric::output_tokens,
@@ -51,8 +53,7 @@ std::vector<ErrorGroup> group_errors(const RunData& run) {
 
 AiperfCoverage aiperf_coverage(const RunData& run) {
   const auto extend = [&](double& covered, Nanos time) {
-    const auto share =
-        ratio(to_seconds(time - run.info.start), to_seconds(run.info.selected.duration));
+    const auto share = ratio(to_seconds(time - run.info.start), to_seconds(run.selected.duration));
     covered = std::clamp(share.value_or(1), covered, 1.0);
   };
   AiperfCoverage coverage;
@@ -68,6 +69,7 @@ AiperfCoverage aiperf_coverage(const RunData& run) {
 
 Summary summarize(const RunData& run) {
   Summary summary{.rows = count_rows(run),
+                  .delivery = delivery_of(run),
                   .verdict = judge(run),
                   .overall = {"", figures_of(run), hit_rates(run, run.records)},
                   .kinds = group_by_kind(run),

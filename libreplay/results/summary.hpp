@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
 #include "results/hit_rates.hpp"
@@ -34,6 +35,7 @@ struct AiperfCoverage {
 
 struct Summary {
   RowCounts rows;
+  Delivery delivery;
   Verdict verdict;
   Group overall;
   std::vector<Group> kinds;        // By name. Empty if no row has a kind.

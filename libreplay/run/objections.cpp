@@ -4,10 +4,12 @@
 
 #include <fmt/format.h>
 
+#include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/system.hpp"
-#include "dispatch/schedule.hpp"
 #include "results/verdict/verdict.hpp"
+#include "run/workload.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 namespace {
@@ -23,11 +25,15 @@ std::optional<double> fitting_seconds(Nanos last_due, const Rules& rules) {
 
 }  // namespace
 
-void advise_on_schedule(const Trace& trace, const Selection& selected, const Rules& rules,
-                        Advice& advice) {
-  // How long rows with no timestamp take depends on the server.
-  if (std::ranges::all_of(trace.rows, &Row::timed) &&
-      selected.last_due < coverage_threshold(selected, rules)) {
+void apply_advice(const Advice& advice, bool force, std::vector<std::string>& warnings) {
+  if (!advice.objections.empty() && !force)
+    fail("{}\nNo trace row was sent. --force runs it all the same.", join(advice.objections, "\n"));
+  for (const std::string& objection : advice.objections) warnings.push_back("forced: " + objection);
+  warnings.insert(warnings.end(), advice.warnings.begin(), advice.warnings.end());
+}
+
+void advise_on_schedule(const Selection& selected, const Rules& rules, Advice& advice) {
+  if (selected.times_known && selected.last_due < coverage_threshold(selected, rules)) {
     const auto fitting = fitting_seconds(selected.last_due, rules);
     advice.objections.push_back(fmt::format(
         "the trace ends at {}, which is {} of --duration {}, so the run would fail the coverage "
@@ -48,17 +54,18 @@ void advise_on_schedule(const Trace& trace, const Selection& selected, const Rul
   }
 }
 
-void advise_on_context(const Trace& trace, const Selection& selected, const Rules& rules,
+void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice) {
   uint64_t refused = 0;
   uint64_t refused_tokens = 0;
   uint64_t shortened = 0;
   const Row* longest = nullptr;
   int64_t most_needed = limit.tokens;
-  for (const Row& row : std::span(trace.rows).first(selected.rows)) {
+  for_each_planned_row(Conversations(trace), pacing, [&](const PlannedRow& planned) {
+    const Row& row = planned.row;
     const int64_t prompt = row.prompt_length() + limit.template_tokens;
     const int64_t needed = prompt + row.output_limit().value_or(1);
-    if (needed <= limit.tokens || trace.is_literal(row)) continue;
+    if (needed <= limit.tokens || trace.is_literal(row)) return;
     if (needed > most_needed) longest = &row;
     most_needed = std::max(most_needed, needed);
     if (limit.shortens_replies && prompt < limit.tokens) {
@@ -67,7 +74,7 @@ void advise_on_context(const Trace& trace, const Selection& selected, const Rule
       ++refused;
       refused_tokens += row.prompt_length();
     }
-  }
+  });
   if (longest == nullptr) return;
   const std::string remedy =
       fmt::format("a limit of {} would hold them all (line {} needs the most)",
@@ -78,6 +85,7 @@ void advise_on_context(const Trace& trace, const Selection& selected, const Rule
                     format_count(limit.tokens), count_of(shortened, "row"), remedy));
   }
   if (refused == 0) return;
+  const Selection selected = select_rows(trace, pacing);
   const bool fatal = error_share(selected, refused, refused_tokens) > rules.max_error_rate;
   (fatal ? advice.objections : advice.warnings)
       .push_back(fmt::format(
@@ -90,19 +98,22 @@ void advise_on_context(const Trace& trace, const Selection& selected, const Rule
           format_percent(rules.max_error_rate), remedy));
 }
 
-Validation validate(const PlanOptions& options) {
-  Validation validation{.loaded = load_trace(options.trace)};
+Validation validate(const WorkloadOptions& options) {
+  Workload workload = prepare_workload(options);
+  Validation validation{.loaded = std::move(workload.loaded), .pacing = workload.pacing};
   Findings& findings = validation.loaded.findings;
   validation.readable = findings.fault_count == 0;
   if (!validation.readable) return validation;
 
   const Trace& trace = validation.loaded.trace;
-  const Selection selected = select_rows(trace, options.pacing);
-  if (options.pacing.duration || options.pacing.speed != 1) validation.selected = selected;
+  const Pacing& pacing = validation.pacing;
+  const Selection selected = select_rows(trace, pacing);
+  if (pacing.duration || pacing.speed != 1 || pacing.rate || pacing.max_rows)
+    validation.selected = selected;
   Advice advice;
-  advise_on_schedule(trace, selected, options.rules, advice);
+  advise_on_schedule(selected, options.rules, advice);
   if (options.max_context) {
-    advise_on_context(trace, selected, options.rules, {*options.max_context}, advice);
+    advise_on_context(trace, pacing, options.rules, {*options.max_context}, advice);
   }
   for (const std::string& objection : advice.objections) findings.add({0, "", objection});
   findings.warnings.insert(findings.warnings.end(), advice.warnings.begin(), advice.warnings.end());

@@ -24,15 +24,17 @@ struct ContextLimit {
   bool shortens_replies = false;  // As llama.cpp does, where others refuse the request.
 };
 
+/// Throws an Error that refuses the run or, with `force`, keeps the objections as warnings.
+void apply_advice(const Advice& advice, bool force, std::vector<std::string>& warnings);
+
 /// Objects to a --duration that the trace cannot fill, and to more rows than memory can sum up.
-void advise_on_schedule(const Trace& trace, const Selection& selected, const Rules& rules,
-                        Advice& advice);
+void advise_on_schedule(const Selection& selected, const Rules& rules, Advice& advice);
 
 /// Objects if the rows over the limit would alone fail the run, and otherwise warns of them.
-void advise_on_context(const Trace& trace, const Selection& selected, const Rules& rules,
+void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice);
 
 /// Loads a trace and raises all that can be raised with no server.
-Validation validate(const PlanOptions& options);
+Validation validate(const WorkloadOptions& options);
 
 }  // namespace replay

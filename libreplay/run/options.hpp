@@ -14,15 +14,21 @@
 namespace replay {
 
 /// What decides, with no server, which rows a run sends and whether it could count.
-struct PlanOptions {
+struct WorkloadOptions {
   TraceOptions trace;
-  Pacing pacing;
+  Pacing pacing;  // Its limits on rows and conversations are given in the trace's shaping.
+  std::optional<uint64_t> default_seed;  // For a random schedule, if the pacing has no seed.
+  /// An option that does not apply to the trace's timing is dropped with a notice, as in AIPerf,
+  /// rather than refused.
+  bool drops_unused = false;
+  /// The shaping's limits hold only away from a fixed schedule, and the run loops to reach them.
+  bool counts_are_aiperfs = false;
   Rules rules;
   std::optional<uint32_t> max_context;
 };
 
 struct RunOptions {
-  PlanOptions plan;
+  WorkloadOptions workload;
   std::vector<Url> urls;
   bool stub = false;
   std::vector<std::string> stub_flags;  // As `replay stub` takes them.
@@ -44,6 +50,22 @@ struct RunOptions {
   std::optional<Nanos> start_at;  // The Unix time at which the first row is due.
   bool is_sweep_point = false;  // It waits for an idle server, and stops once an objective is lost.
   std::string command;          // For the report.
+
+  /// AIPerf goes on whatever it finds.
+  [[nodiscard]] bool overrides_advice() const { return force || aiperf.decide_exit; }
 };
+
+/// Throws an Error for options of `run` or `sweep` that do not go together.
+void check_options(const RunOptions& options);
+
+/// The endpoint that the URLs name, or else the chosen one, or chat. Throws an Error if they
+/// differ.
+Endpoint choose_endpoint(const std::vector<Url>& urls, std::optional<Endpoint> chosen);
+
+/// Adds a header that is to carry the conversation's id. Throws an Error for an unfit name.
+void add_session_header(BodyOptions& body, std::string_view name);
+
+/// The flags that make the stub the server that a dry run expects.
+std::vector<std::string> stub_arguments(const RunOptions& options);
 
 }  // namespace replay

@@ -125,7 +125,7 @@ class Inspection {
       return Problem{fmt::format("the server has no model {}; give --model one of {}",
                                  in_quotes(found_.model), quote(names_of(models)))};
     }
-    found_.facts.is_stub |= model->is_stub;
+    found_.is_stub |= model->is_stub;
     if (model->context && (!found_.context || model->context->tokens < found_.context->tokens)) {
       found_.context = model->context;
     }
@@ -138,9 +138,8 @@ class Inspection {
     const Reply reply = probe(target_, body, probe_timeout);
     if (reply.failure) return explain(*reply.failure, body);
     const Usage& usage = reply.usage;
-    found_.facts.reports_usage = usage.prompt && usage.completion;
-    if (usage.prompt)
-      found_.facts.template_tokens = std::llround(*usage.prompt) - probe_input_tokens;
+    found_.reports_usage = usage.prompt && usage.completion;
+    if (usage.prompt) found_.template_tokens = std::llround(*usage.prompt) - probe_input_tokens;
     return std::nullopt;
   }
 
@@ -187,10 +186,9 @@ Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
     if (found.model.empty()) throw Error(message);  // Not even --force could go on.
     advice.objections.push_back(message);
   }
-  if (options.plan.max_context) found.context = {*options.plan.max_context};
+  if (options.workload.max_context) found.context = {*options.workload.max_context};
   if (found.context) {
-    found.context->template_tokens = std::max<int64_t>(found.facts.template_tokens.value_or(0), 0);
-    found.facts.context_limit = found.context->tokens;
+    found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
   }
   return found;
 }

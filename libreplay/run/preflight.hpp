@@ -11,7 +11,9 @@ namespace replay {
 
 struct Preflight {
   std::string model;
-  ServerFacts facts;
+  bool is_stub = false;
+  std::optional<int64_t> template_tokens;
+  std::optional<bool> reports_usage;
   std::optional<ContextLimit> context;  // The tightest of the servers'.
 };
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "dispatch/reply.hpp"
+#include "dispatch/reply_reader.hpp"
 #include "http/target.hpp"
 #include "prompt/body.hpp"
 

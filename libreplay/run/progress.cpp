@@ -22,10 +22,11 @@ void write_if_possible(std::string_view text) {
 
 std::string format_progress(const Progress& progress) {
   const Nanos left = progress.last_due.value_or(0s) - progress.elapsed;
-  const char* ending = progress.done + progress.in_flight < progress.total ? "" : "draining";
+  const char* ending = progress.total > progress.done + progress.in_flight ? "" : "draining";
   return fmt::format(
-      "{}  {}/{} done  {} in flight{}  {}  TTFT {}  {}", format_clock(progress.elapsed),
-      format_count(progress.done), format_count(progress.total), format_count(progress.in_flight),
+      "{}  {}{} done  {} in flight{}  {}  TTFT {}  {}", format_clock(progress.elapsed),
+      format_count(progress.done), progress.total ? '/' + format_count(*progress.total) : "",
+      format_count(progress.in_flight),
       progress.waiting > 0 ? fmt::format("  {} held", format_count(progress.waiting)) : "",
       count_of(progress.errors, "error"),
       progress.ttft_ms ? format_duration(from_ms(*progress.ttft_ms)) : "n/a",

@@ -10,8 +10,8 @@ namespace replay {
 
 struct Progress {
   Nanos elapsed{};
-  std::optional<Nanos> last_due;  // Unknown in a closed loop with no --duration.
-  uint64_t total = 0;
+  std::optional<Nanos> last_due;  // Unknown if it depends on the server, with no --duration.
+  std::optional<uint64_t> total;  // Unknown in an endless loop.
   uint64_t done = 0;
   uint64_t in_flight = 0;
   uint64_t waiting = 0;

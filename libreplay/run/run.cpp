@@ -7,11 +7,9 @@
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "base/system.hpp"
-#include "cache/prefix_cache.hpp"
 #include "dispatch/dispatcher.hpp"
-#include "dispatch/schedule.hpp"
-#include "record/recorder.hpp"
-#include "run/plan.hpp"
+#include "record/run_writer.hpp"
+#include "run/announce.hpp"
 #include "run/progress.hpp"
 #include "run/stop_rules.hpp"
 #include "run/wait.hpp"
@@ -24,6 +22,7 @@ namespace {
 /// The parts of a run in progress.
 struct Replay {
   const RunInfo& info;
+  Scheduler& scheduler;
   Dispatcher& dispatcher;
   const Recorder& recorder;
   const StopRules& rules;
@@ -32,9 +31,16 @@ struct Replay {
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - anchor.steady; }
 };
 
-void await_drain(Plan& plan, bool force) {
-  const Nanos patience = plan.info.pacing.grace_period;
-  const auto idle = wait_until_idle(plan, patience);
+void check_start(const RunOptions& options) {
+  if (!options.start_at || *options.start_at > unix_now()) return;
+  fail(
+      "--start-at: that was {} ago; give a time by which every shard has started and checked its "
+      "server",
+      format_duration(unix_now() - *options.start_at));
+}
+
+void await_drain(Servers& servers, Nanos patience, bool force) {
+  const auto idle = wait_until_idle(servers, patience);
   if (!idle)
     log::notice(
         "the server has no gauge of its requests, so only the probe shows that it has drained; see "
@@ -46,30 +52,14 @@ void await_drain(Plan& plan, bool force) {
       format_duration(patience));
 }
 
-void announce(const Plan& plan, const RunOptions& options, const fs::path& folder) {
-  log::info(describe(plan, folder));
-  if (options.start_at)
-    log::info(
-        fmt::format("The first row is due in {}", format_duration(*options.start_at - unix_now())));
-  for (const std::string& notice : plan.loaded.findings.notices) log::notice(notice);
-  if (options.seed) {
-    log::notice("--seed is pinned: a server that has seen it before may have these prompts cached");
-  }
-  for (const std::string& warning : plan.info.warnings) log::warning(warning);
-}
-
 /// Writes run.json with a start a moment ahead. If the disk is so slow that the moment has passed,
 /// it writes it again with a longer one, so that the first rows are not late.
-Anchor write_start(RunInfo info, const Secrets& secrets, const fs::path& folder,
-                   std::optional<Nanos> start_at) {
-  for (ExtraField& field : info.body.extra) field.json = secrets.redact(field.json);
-  info.command = secrets.redact(info.command, 8);
+Anchor start_clock(RunWriter& writer, std::optional<Nanos> start_at) {
   for (Nanos lead = 3ms;;) {
     const Nanos now = unix_now();
     const Anchor anchor{Clock::now() + (start_at ? *start_at - now : lead),
                         start_at.value_or(now + lead)};
-    info.start = anchor.unix_time;
-    replace_file(folder / run_file::info, to_json(info));
+    writer.write_start(anchor.unix_time);
     const Nanos overrun = Clock::now() + 1ms - anchor.steady;
     if (overrun <= 0ns || start_at) return anchor;
     lead = 2 * (lead + overrun);
@@ -85,24 +75,29 @@ std::optional<RunEnd> reason_to_stop(const Replay& replay) {
   if (const auto error = replay.recorder.error()) {
     return RunEnd{.reason = Reason::write_failed, .detail = *error};
   }
-  if (const auto why = replay.rules.reason(replay.dispatcher.tally().started)) {
+  if (const auto why = replay.rules.reason(replay.scheduler.has_sent_all())) {
     return RunEnd{.reason = Reason::stopped_early, .detail = *why};
   }
   return std::nullopt;
 }
 
+/// When the last request of all shards is due, where that is known ahead.
+std::optional<Nanos> end_of_schedule(const RunInfo& info) {
+  return info.plan.whole.times_known ? info.plan.whole.last_due : info.load.pacing.duration;
+}
+
 Progress progress_of(const Replay& replay) {
   const Tally& tally = replay.dispatcher.tally();
   const uint64_t done = tally.succeeded + tally.failed + tally.cancelled;
-  return {.elapsed = replay.elapsed(),
-          .last_due = replay.info.pacing.closed_loop ? replay.info.pacing.duration
-                                                     : replay.info.selected.last_due,
-          .total = replay.info.selected.rows,
-          .done = done,
-          .in_flight = tally.started - done,
-          .waiting = replay.dispatcher.waiting(),
-          .errors = tally.failed,
-          .ttft_ms = replay.recorder.recent_ttft()};
+  Progress progress{.elapsed = replay.elapsed(),
+                    .last_due = end_of_schedule(replay.info),
+                    .done = done,
+                    .in_flight = replay.scheduler.sent() - done,
+                    .waiting = replay.scheduler.waiting(),
+                    .errors = tally.failed,
+                    .ttft_ms = replay.recorder.recent_ttft()};
+  if (!replay.info.load.pacing.is_endless()) progress.total = replay.info.plan.selected.rows;
+  return progress;
 }
 
 /// Shows progress, and stops the run if there is a reason to, until its last request has ended.
@@ -112,90 +107,95 @@ RunEnd watch(const Replay& replay) {
   try {
     while (!replay.dispatcher.wait(50ms)) {
       if (!stop) stop = reason_to_stop(replay);
-      if (stop) replay.dispatcher.stop();
+      if (stop) replay.scheduler.stop();
       if (line.is_due(replay.elapsed())) line.show(progress_of(replay));
     }
   } catch (const std::exception& error) {
     stop = {.reason = RunEnd::Reason::stopped_early,
             .detail = fmt::format("stopped early: the client failed ({})", error.what())};
   }
-  if (const auto why = replay.rules.reason(replay.info.selected.rows); why && !stop)
+  if (const auto why = replay.rules.reason(true); why && !stop)
     stop = {.reason = RunEnd::Reason::stopped_early, .detail = *why};
   RunEnd end = stop.value_or(RunEnd());
   end.time = replay.anchor.unix_time + std::max(replay.elapsed(), 0ns);
-  end.started = replay.dispatcher.tally().started;
   return end;
+}
+
+/// Plays the measured requests against the servers.
+RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& options,
+             Scheduler& scheduler, RunWriter& writer) {
+  const RunInfo& info = run.info;
+  StopRules rules(info, options.is_sweep_point);
+  Prompter prompter(run.loaded.trace, info.load.body, info.seed, run.corpus.get());
+  const Job job{.trace = run.loaded.trace,
+                .scheduler = scheduler,
+                .prompter = prompter,
+                .body = info.load.body,
+                .run_id = info.id,
+                .threads = info.threads,
+                .targets = servers.targets,
+                .secrets = servers.secrets,
+                .on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); },
+                .deliver =
+                    [&](Record record) {
+                      rules.count(record);
+                      writer.add(std::move(record));
+                    }};
+  // Connections opened ahead may take every descriptor, and run.json needs one.
+  std::optional<File> reserve = File::open("/dev/null");
+  Dispatcher dispatcher(job);
+  reserve.reset();
+  const Anchor anchor = start_clock(writer, options.start_at);
+  if (deferred_signal()) scheduler.stop();
+  dispatcher.start(anchor);
+  return watch({info, scheduler, dispatcher, writer.recorder(), rules, anchor});
+}
+
+/// The last scrape must come after the other shards' requests too.
+void await_other_shards(const RunInfo& info, Nanos start, Servers& servers) {
+  const Selection& whole = info.plan.whole;
+  const Nanos last_due = whole.cut ? end_of_schedule(info).value_or(0ns) : whole.last_due;
+  wait_until_unix_time(start + last_due + 100ms);
+  wait_until_idle(servers, info.load.pacing.grace_period);
 }
 
 }  // namespace
 
 FinishedRun run_trace(const RunOptions& options) {
   raise_descriptor_limit();
-  Plan plan = make_plan(options);
-  RunInfo& info = plan.info;
-  const BlockTrace blocks = chain_blocks(plan.loaded.trace, info.whole.rows);
-  const Trace& trace = plan.loaded.trace;
-  if (std::ranges::none_of(trace.rows, [&](const Row& row) { return trace.is_literal(row); })) {
-    info.capacity_curve = LruCurve(blocks).at(round_capacities(blocks));
-  }
-  const std::vector<uint32_t> first_turns = first_turns_of(trace, info.whole.rows, info.shard);
-  const Simulation predicted =
-      info.cache.tiers.empty() ? Simulation() : simulate(blocks, info.cache);
+  check_start(options);
+  PreparedRun run = prepare_run(options);
+  Servers servers = connect_servers(options, run);
+  const RunInfo& info = run.info;
+  Scheduler scheduler(run.loaded.trace, info.load.pacing, {info.plan.shard, info.threads});
+  HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard);
+  check_start(options);
+  if (options.is_sweep_point) await_drain(servers, info.load.pacing.grace_period, options.force);
 
-  if (options.is_sweep_point) await_drain(plan, options.force);
   defer_first_signal();
-  FinishedRun run{.folder = make_run_folder(options.output, info.trace.name)};
-  announce(plan, options, run.folder);
-  Recorder recorder(File::create(run.folder / run_file::records), info.id);
-  if (info.warmup.requests || info.warmup.duration || options.start_at)
-    write_start(info, plan.secrets, run.folder, options.start_at);
-  warm_up(plan, [&](Record record) { recorder.add(std::move(record)); });
+  FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
+  announce(run, options, finished.folder);
+  RunWriter writer(finished.folder, info, hits, servers.secrets);
+  // A run that is killed while it waits or warms up still leaves a folder that opens.
+  if (info.load.warmup.is_wanted() || options.start_at) start_clock(writer, options.start_at);
+  warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
   if (options.start_at) wait_until_unix_time(*options.start_at - 1s);
-  Scraper scraper(plan.endpoints, info.metrics.interval, plan.secrets, run.folder);
-  {
-    StopRules rules(info, options.is_sweep_point);
-    const auto deliver = [&](Record record) {
-      rules.count(record);
-      recorder.add(std::move(record));
-    };
-    const Job job{trace,        info,         first_turns, blocks,           predicted.hits,
-                  plan.targets, plan.secrets, deliver,     plan.corpus.get()};
-    // Connections opened ahead may take every descriptor, and run.json needs one.
-    std::optional<File> reserve = File::open("/dev/null");
-    Dispatcher dispatcher(job);
-    reserve.reset();
-    const Anchor anchor = write_start(info, plan.secrets, run.folder, options.start_at);
-    if (deferred_signal()) dispatcher.stop();
-    dispatcher.start(anchor);
-    run.end = watch({info, dispatcher, recorder, rules, anchor});
-  }
-  recorder.finish();
 
-  if (run.end.reason == RunEnd::Reason::interrupted) run.signal = deferred_signal();
-  if (const auto error = recorder.error()) {
-    run.end.reason = RunEnd::Reason::write_failed;
-    run.end.detail = "stopped, as records were being lost: " + *error;
-  }
-  try {
-    replace_file(run.folder / run_file::end, to_json(run.end));
-  } catch (const Error& error) {
-    log::error(error.what());
-  }
-  if (info.shard.count > 1 && !plan.endpoints.empty() &&
-      run.end.reason == RunEnd::Reason::finished) {
-    // The last scrape must come after the other shards' requests too.
-    wait_until_unix_time(options.start_at.value_or(0ns) + info.whole.last_due + 100ms);
-    wait_until_idle(plan, info.pacing.grace_period);
-  }
-  scraper.finish(run.end.reason == RunEnd::Reason::finished);
-  return run;
+  Scraper scraper(servers.endpoints, info.server.metrics.interval, servers.secrets,
+                  finished.folder);
+  const RunEnd end = drive(run, servers, options, scheduler, writer);
+  if (end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
+  finished.end = writer.finish(end, scheduler.accounts());
+  const bool reached_end = finished.end.reason == RunEnd::Reason::finished;
+  if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end)
+    await_other_shards(info, options.start_at.value_or(0ns), servers);
+  scraper.finish(reached_end);
+  return finished;
 }
 
 Results results_of(const FinishedRun& run) {
-  RunData data = load_run(run.folder);
-  data.end = run.end;
   Results results;
-  results.emplace_back(std::move(data));
+  results.emplace_back(load_run(run.folder, run.end));
   return results;
 }
 

@@ -13,8 +13,8 @@ StopRules::StopRules(const RunInfo& info, bool watch_objectives) : info_(info) {
   for (const Slo& slo : info.rules.slos) {
     if (!watch_objectives || !slo.rank) continue;
     // One more than the percentile leaves, as it lies between two rows.
-    budgets_.push_back(
-        {slo, 1 + (static_cast<double>(rows_under(slo, info.selected)) * (1 - (*slo.rank / 100)))});
+    budgets_.push_back({slo, 1 + (static_cast<double>(rows_under(slo, info.plan.selected)) *
+                                  (1 - (*slo.rank / 100)))});
   }
 }
 
@@ -30,8 +30,9 @@ void StopRules::count(const Record& record) {
   reason_ = judge_errors();
   for (Budget& budget : budgets_) {
     if (!server_missed(budget.slo, record) || --budget.misses_left >= 0) continue;
-    reason_ = fmt::format("stopped early: {} could no longer be {}", budget.slo.subject(),
-                          budget.slo.bound());
+    reason_ = fmt::format(
+        "stopped early: so many requests had missed the limit that {} could no longer be {}",
+        budget.slo.subject(), budget.slo.bound());
   }
 }
 
@@ -39,24 +40,26 @@ std::optional<std::string> StopRules::judge_errors() const {
   if (failed_ == 0) return std::nullopt;
   if (info_.aiperf.decide_exit) {
     const double limit = info_.aiperf.failed_request_threshold.value_or(1);
-    if (ended_ < std::max(info_.pacing.concurrency.value_or(0), 10U) ||
+    if (ended_ < std::max(info_.load.pacing.concurrency.value_or(0), 10U) ||
         static_cast<double>(failed_) / static_cast<double>(ended_) <= limit)
       return std::nullopt;
     return fmt::format(
         "stopped early: {} of the first {} requests failed, over the threshold of {}", failed_,
         ended_, format_percent(limit));
   }
-  if (error_share(info_.whole, failed_, failed_tokens_) > info_.rules.max_error_rate) {
+  // An endless loop may yet send enough rows to outweigh any number of failures.
+  if (!info_.load.pacing.is_endless() &&
+      error_share(info_.plan.whole, failed_, failed_tokens_) > info_.rules.max_error_rate) {
     return fmt::format("stopped early: with {}, error_rate could no longer pass",
                        count_of(failed_, "failure"));
   }
   return std::nullopt;
 }
 
-std::optional<std::string> StopRules::reason(uint64_t started) const {
+std::optional<std::string> StopRules::reason(bool sent_all) const {
   const std::scoped_lock lock(mutex_);
   if (info_.aiperf.decide_exit) return reason_;
-  if (started == info_.selected.rows) return std::nullopt;
+  if (sent_all) return std::nullopt;
   if (!reason_ && failed_ >= 100 && failed_ == ended_)
     return "stopped early: 100 failures and no success";
   return reason_;

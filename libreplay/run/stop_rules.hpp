@@ -16,8 +16,8 @@ class StopRules {
   StopRules(const RunInfo& info, bool watch_objectives);
 
   void count(const Record& record);
-  /// Once every row has `started` there is nothing left to spare, so only AIPerf's rule holds.
-  [[nodiscard]] std::optional<std::string> reason(uint64_t started) const;
+  /// Once every row has been sent there is nothing left to spare, so only AIPerf's rule holds.
+  [[nodiscard]] std::optional<std::string> reason(bool sent_all) const;
 
  private:
   struct Budget {

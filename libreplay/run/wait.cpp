@@ -11,11 +11,11 @@
 namespace replay {
 namespace {
 
-std::optional<double> requests_in_servers(Plan& plan) {
+std::optional<double> requests_in_servers(Servers& servers) {
   std::optional<double> total;
-  for (MetricsEndpoint& endpoint : plan.endpoints) {
+  for (MetricsEndpoint& endpoint : servers.endpoints) {
     try {
-      if (const auto count = requests_inside(endpoint.scrape(plan.secrets).exposition))
+      if (const auto count = requests_inside(endpoint.scrape(servers.secrets).exposition))
         total = total.value_or(0) + *count;
     } catch (const Error&) {
       continue;  // The scraper tells of an endpoint that does not answer.
@@ -31,10 +31,10 @@ void wait_until_unix_time(Nanos time) {
     std::this_thread::sleep_for(std::min<Nanos>(time - unix_now(), 50ms));
 }
 
-std::optional<bool> wait_until_idle(Plan& plan, Nanos patience) {
+std::optional<bool> wait_until_idle(Servers& servers, Nanos patience) {
   const auto begun = Clock::now();
   for (bool said = false; !deferred_signal(); wait_until_unix_time(unix_now() + 250ms)) {
-    const auto count = requests_in_servers(plan);
+    const auto count = requests_in_servers(servers);
     if (!count) return std::nullopt;
     if (*count < 1) return true;
     if (Clock::now() - begun >= patience) break;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "run/plan.hpp"
+#include "run/servers.hpp"
 
 namespace replay {
 
@@ -12,6 +12,6 @@ void wait_until_unix_time(Nanos time);
 
 /// Until the servers' own gauges show no request. Returns whether they did within `patience`, or
 /// nothing if they have no such gauges.
-std::optional<bool> wait_until_idle(Plan& plan, Nanos patience);
+std::optional<bool> wait_until_idle(Servers& servers, Nanos patience);
 
 }  // namespace replay

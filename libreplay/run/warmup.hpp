@@ -3,12 +3,13 @@
 #include <functional>
 
 #include "record/record.hpp"
-#include "run/plan.hpp"
+#include "run/servers.hpp"
 
 namespace replay {
 
-/// Sends the plan's warm-up, if it has one, and returns when that has drained or a signal has come.
-/// Its requests have the shapes of the trace's first rows, and text from another seed.
-void warm_up(const Plan& plan, const std::function<void(Record)>& deliver);
+/// Sends the run's warm-up, if it has one, and returns when that has drained or a signal has come.
+/// It loops over the trace's conversations with no delays, and with text from another seed.
+void warm_up(const PreparedRun& run, const Servers& servers,
+             const std::function<void(Record)>& deliver);
 
 }  // namespace replay

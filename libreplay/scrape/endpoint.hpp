@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "http/target.hpp"
-#include "record/run_info.hpp"
+#include "record/server_info.hpp"
 #include "scrape/prometheus.hpp"
 
 namespace replay {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "record/run_info.hpp"
+#include "record/server_info.hpp"
 #include "scrape/prometheus.hpp"
 
 namespace replay {

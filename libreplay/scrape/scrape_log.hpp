@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/files.hpp"
+#include "base/json_writer.hpp"
 #include "scrape/history.hpp"
 
 // server_metrics.jsonl: a line a scrape, with only what changed since that endpoint's last.

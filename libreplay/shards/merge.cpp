@@ -6,7 +6,8 @@
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
-#include "compare/differences.hpp"
+#include "record/load_differences.hpp"
+#include "results/run_data.hpp"
 
 namespace replay {
 namespace {
@@ -24,56 +25,64 @@ std::vector<ShardFolder> read_shards(const std::vector<fs::path>& folders) {
     const std::vector<fs::path> inside = shard_folders_in(folder);
     for (const fs::path& path : inside.empty() ? std::vector{folder} : inside) {
       const RunData run = load_run(path);  // Which checks its files, before anything is written.
-      const bool is_shard =
-          run.info.shard.count > 1 || fs::absolute(path / "").parent_path().filename() == "shard-0";
-      if (run.tool || !is_shard)
+      const bool is_shard = run.info.plan.shard.count > 1 ||
+                            fs::absolute(path / "").parent_path().filename() == "shard-0";
+      if (run.is_from_other_tool() || !is_shard)
         fail("{} is not a shard; give the folders that `replay run --shard` wrote, or their parent",
              path.string());
       ShardFolder& shard =
           shards.emplace_back(ShardFolder{path, read_run_info(path / run_file::info), run.end});
-      if (shard.info.shard.count == 1) shard.info.whole = shard.info.selected;
+      if (shard.info.plan.shard.count == 1) shard.info.plan.whole = shard.info.plan.selected;
       if (!run.records.empty())
         shard.start_delay = from_ms(run.records.front()->metrics[Metric::lateness].value_or(0));
     }
   }
   std::ranges::stable_sort(shards, {},
-                           [](const ShardFolder& shard) { return shard.info.shard.index; });
+                           [](const ShardFolder& shard) { return shard.info.plan.shard.index; });
   return shards;
 }
 
-std::vector<Stated> what_shards_share(const RunInfo& info) {
-  const Rules& rules = info.rules;
-  std::string limits = fmt::format("{} {} {} {}", rules.min_coverage, format_duration(rules.stall),
-                                   rules.max_error_rate, format_duration(rules.max_lateness));
-  for (const Slo& slo : rules.slos) limits += fmt::format(", {} {}", slo.subject(), slo.bound());
-  std::vector<Stated> shared{{"the number of shards", std::to_string(info.shard.count)},
-                             {"--start-at", fmt::format("{}", to_seconds(info.start))},
-                             {"the seed", std::to_string(info.seed)},
-                             {"the model", info.body.model},
-                             {"streaming", info.body.stream ? "on" : "off"},
-                             {"the verdict's limits", limits},
-                             {"replay's version", info.replay_version}};
-  std::ranges::move(workload_of(info), std::back_inserter(shared));
-  shared.push_back({"the number of rows", std::to_string(info.whole.rows)});
-  return shared;
+std::string describe_rules(const Rules& rules) {
+  std::string text = fmt::format("coverage {}, stall {}, error rate {}, lateness {}",
+                                 rules.min_coverage, format_duration(rules.stall),
+                                 rules.max_error_rate, format_duration(rules.max_lateness));
+  for (const Slo& slo : rules.slos) text += fmt::format(", {} {}", slo.subject(), slo.bound());
+  return text;
+}
+
+/// What shows that two shards are not of one run.
+std::vector<Difference> differences_of_shards(const RunInfo& first, RunInfo second) {
+  std::vector<Difference> found;
+  const auto check = [&](std::string_view what, const auto& ours, const auto& theirs) {
+    if (ours != theirs) found.push_back({what, fmt::format("{}", ours), fmt::format("{}", theirs)});
+  };
+  check("the number of shards", first.plan.shard.count, second.plan.shard.count);
+  check("--start-at", to_seconds(first.start), to_seconds(second.start));
+  check("the seed", first.seed, second.seed);
+  check("the model", first.load.body.model, second.load.body.model);
+  check("replay's version", first.replay_version, second.replay_version);
+  if (first.rules != second.rules)
+    found.push_back(
+        {"the verdict's limits", describe_rules(first.rules), describe_rules(second.rules)});
+  second.load.pacing.concurrency = first.load.pacing.concurrency;  // Each shard has its own.
+  std::ranges::move(load_differences(first, second), std::back_inserter(found));
+  check("the number of rows", first.plan.whole.rows, second.plan.whole.rows);
+  return found;
 }
 
 void check_shards(const std::vector<ShardFolder>& shards) {
   const ShardFolder& first = shards.front();
-  const std::vector<Stated> expected = what_shards_share(first.info);
-  std::vector<const ShardFolder*> by_index(std::min<size_t>(first.info.shard.count, limits::rows));
+  std::vector<const ShardFolder*> by_index(
+      std::min<size_t>(first.info.plan.shard.count, limits::rows));
   for (const ShardFolder& shard : shards) {
-    const std::vector<Stated> found = what_shards_share(shard.info);
-    for (size_t i = 0; i < found.size(); ++i) {
-      if (found[i].value == expected[i].value) continue;
+    if (const auto found = differences_of_shards(first.info, shard.info); !found.empty()) {
       fail(
           "{} and {} are not of one run: {} is {} in one and {} in the other; merge the shards of "
           "each by themselves",
-          first.path.string(), shard.path.string(), found[i].what, expected[i].value,
-          found[i].value);
+          first.path.string(), shard.path.string(), found[0].what, found[0].first, found[0].second);
     }
-    if (const ShardFolder* twin = std::exchange(by_index.at(shard.info.shard.index), &shard)) {
-      fail("shard {} is there twice, as {} and {}; give it once", shard.info.shard.index,
+    if (const ShardFolder* twin = std::exchange(by_index.at(shard.info.plan.shard.index), &shard)) {
+      fail("shard {} is there twice, as {} and {}; give it once", shard.info.plan.shard.index,
            twin->path.string(), shard.path.string());
     }
   }
@@ -90,8 +99,8 @@ void check_shards(const std::vector<ShardFolder>& shards) {
 
 RunInfo merged_info(const std::vector<ShardFolder>& shards) {
   RunInfo info = shards.front().info;
-  info.selected = info.whole;
-  info.shard = {};
+  info.plan.selected = info.plan.whole;
+  info.plan.shard = {};
   info.merged.shards = static_cast<uint32_t>(shards.size());
   std::vector<Nanos> delays;
   const auto add_new = [](std::vector<std::string>& all, const std::vector<std::string>& more) {
@@ -100,18 +109,19 @@ RunInfo merged_info(const std::vector<ShardFolder>& shards) {
     }
   };
   for (const ShardFolder& shard : shards) {
-    add_new(info.urls, shard.info.urls);
+    add_new(info.server.urls, shard.info.server.urls);
     add_new(info.warnings, shard.info.warnings);
     if (shard.start_delay) delays.push_back(*shard.start_delay);
   }
   if (!delays.empty()) info.merged.start_skew = std::ranges::max(delays) - std::ranges::min(delays);
   if (std::ranges::any_of(shards, [&](const ShardFolder& shard) {
-        return shard.info.pacing.concurrency != info.pacing.concurrency;
+        return shard.info.load.pacing.concurrency != info.load.pacing.concurrency;
       })) {
     info.warnings.emplace_back(
         "the shards differ in --concurrency, and the one shown is shard 0's");
   }
-  if (info.urls.size() > shards.front().info.urls.size() && !info.metrics.sources.empty()) {
+  if (info.server.urls.size() > shards.front().info.server.urls.size() &&
+      !info.server.metrics.sources.empty()) {
     info.warnings.emplace_back(
         "the shards used different servers, and only those that shard 0 scraped are in the "
         "server's figures");
@@ -126,10 +136,14 @@ std::optional<RunEnd> merged_end(const std::vector<ShardFolder>& shards) {
     if (!shard.end) return std::nullopt;
     merged.time = std::max(merged.time, shard.end->time);
     merged.started += shard.end->started;
+    if (const auto& due = shard.end->due) {
+      merged.due = merged.due ? combined(*merged.due, *due) : *due;
+      merged.never_due = merged.never_due.value_or(0) + shard.end->never_due.value_or(0);
+    }
     if (merged.reason != RunEnd::Reason::finished || shard.end->reason == RunEnd::Reason::finished)
       continue;
     merged.reason = shard.end->reason;
-    merged.detail = fmt::format("shard {}: {}", shard.info.shard.index, shard.end->detail);
+    merged.detail = fmt::format("shard {}: {}", shard.info.plan.shard.index, shard.end->detail);
   }
   return merged;
 }
@@ -157,7 +171,7 @@ fs::path merge_shards(const std::vector<fs::path>& folders, const OutputOptions&
   }
   check_output(output);
   const RunInfo info = merged_info(shards);
-  fs::path out = make_run_folder(output, info.trace.name);
+  fs::path out = make_run_folder(output, info.load.trace.name);
   replace_file(out / run_file::records, [&](File& file) {
     for (const ShardFolder& shard : shards) append_records(file, shard.path / run_file::records);
   });

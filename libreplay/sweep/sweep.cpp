@@ -23,8 +23,8 @@ bool is_lost_by_client(const SloResult& result) {
 Nanos queue_growth(const RunData& run) {
   std::vector<double> waits;
   for (const Record* record : run.records) {
-    const auto wait =
-        record->metrics[run.info.body.stream ? Metric::ttft_from_due : Metric::latency_from_due];
+    const auto wait = record->metrics[run.info.load.body.stream ? Metric::ttft_from_ready
+                                                                : Metric::latency_from_ready];
     if (wait) waits.push_back(*wait - record->metrics[Metric::lateness].value_or(0));
   }
   const auto tenth = std::ssize(waits) / 10;
@@ -38,7 +38,7 @@ Nanos queue_growth(const RunData& run) {
 /// The objectives may hold only because the schedule ended before the queue had outgrown them.
 void check_length(const RunData& run, SweepPoint& point) {
   const Nanos growth = queue_growth(run);
-  const Nanos schedule = run.info.selected.duration;
+  const Nanos schedule = run.selected.duration;
   if (run.info.rules.slos.empty() || growth < std::max<Nanos>(schedule / 10, 250ms)) return;
   point.finding = PointFinding::too_short;
   point.reason = fmt::format(
@@ -47,11 +47,50 @@ void check_length(const RunData& run, SweepPoint& point) {
       format_duration(growth), format_duration(schedule));
 }
 
+constexpr double least_delivered_share = 0.9;
+
+/// A turn waits for the one before it however fast the trace is played, so a higher speed may not
+/// raise the load. The objectives then hold at a load that was never applied.
+void check_delivery(const Result& result, SweepPoint& point) {
+  const Summary& summary = result.summary;
+  const double share = summary.delivery.ready_in_time.value_or(1);
+  if (share >= least_delivered_share || point.stopped_early) return;
+  // Turns that were still waiting at the duration fail checks, but are not the server's errors.
+  const bool lost_only_unsent = summary.rows.failed + summary.rows.cancelled == 0 &&
+                                std::ranges::all_of(summary.slos, [&](const SloResult& slo) {
+                                  return slo.holds() || slo.met + summary.rows.unsent >= slo.rows;
+                                });
+  const bool is_excused =
+      summary.rows.unsent > 0 && lost_only_unsent && !result.run.info.load.pacing.concurrency;
+  if (point.finding != PointFinding::passed && !is_excused) return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: turns waited for the replies before them, so only {} of the "
+      "requests could be sent within the schedule; use --scale-by copies",
+      format_percent(share));
+}
+
+/// The same for turns with no timestamp, which are never late but come no faster than the replies.
+void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
+  if (point.finding != PointFinding::passed || !point.is_paced_by_server ||
+      !lightest.is_paced_by_server)
+    return;
+  const auto rise =
+      ratio(point.offered.requests.value_or(0), lightest.offered.requests.value_or(0));
+  const double delivered = rise.value_or(0) * lightest.place.load;
+  if (!rise || delivered >= least_delivered_share * point.place.load) return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: turns follow the replies before them, so the requests came only "
+      "as fast as at {:.3g}x; give a longer trace and --duration, or use --scale-by copies",
+      delivered);
+}
+
 }  // namespace
 
 std::string_view name_of(SweepPoint::Finding finding) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"passed", "failed", "client_late", "too_short"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"passed", "failed", "client_late", "too_short", "not_delivered"});
   return names.at(static_cast<size_t>(finding));
 }
 
@@ -60,30 +99,33 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
   if (!end || end->reason == RunEnd::Reason::interrupted ||
       end->reason == RunEnd::Reason::write_failed)
     return std::nullopt;
-  SweepPoint point{.place = place,
-                   .stopped_early = end->reason == RunEnd::Reason::stopped_early,
-                   .offered = result.breakdown.offered,
-                   .summary = result.summary};
+  SweepPoint point{
+      .place = place,
+      .stopped_early = end->reason == RunEnd::Reason::stopped_early,
+      .offered = result.breakdown.offered,
+      .is_paced_by_server = !result.run.info.plan.selected.times_known && !result.run.selected.cut,
+      .summary = result.summary};
   const std::vector<SloResult>& slos = result.summary.slos;
   const bool by_our_lateness = std::ranges::all_of(
       slos, [](const SloResult& slo) { return slo.holds() || is_lost_by_client(slo); });
   for (const Check& check : result.summary.verdict.checks) {
     if (check.passed) continue;
-    if (check.name == "lateness" || check.name == "client") {
+    if (check.id == CheckId::lateness || check.id == CheckId::client) {
       point.finding = PointFinding::client_late;
       point.reason = check.detail;
       return point;
     }
     if (point.finding != PointFinding::passed) continue;
-    point.finding =
-        check.name == "slo" && by_our_lateness ? PointFinding::client_late : PointFinding::failed;
+    point.finding = check.id == CheckId::slo && by_our_lateness ? PointFinding::client_late
+                                                                : PointFinding::failed;
     point.reason = point.stopped_early ? end->detail : check.detail;
   }
+  check_delivery(result, point);
   if (point.finding == PointFinding::passed) check_length(result.run, point);
   const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
   if (point.finding != PointFinding::passed && held && held->max > 0) {
     point.reason += fmt::format(" (--concurrency {} held requests back, and may be the cause)",
-                                result.run.info.pacing.concurrency.value_or(0));
+                                result.run.info.load.pacing.concurrency.value_or(0));
   }
   return point;
 }
@@ -95,11 +137,13 @@ void Sweep::add(const SweepFile::Point& place, const Result& result) {
                                          [](const SweepPoint& other) { return other.place.load; }),
                 *point);
   setup = result.run.info;
+  if (file.axis != LoadAxis::speed) return;
+  for (SweepPoint& other : points) check_against_lightest(points.front(), other);
 }
 
 const SweepPoint* Sweep::knee() const {
   const auto ttft_of = [](const SweepPoint& point) {
-    return point.summary.overall.figures.percentile(Metric::ttft_from_due, 90).value_or(0);
+    return point.summary.overall.figures.percentile(Metric::ttft_from_ready, 90).value_or(0);
   };
   const SweepPoint* best = nullptr;
   for (const SweepPoint& point : points) {
@@ -115,6 +159,19 @@ const SweepPoint* Sweep::knee() const {
 const SweepPoint* Sweep::beyond_knee() const {
   const SweepPoint* next = knee() != nullptr ? knee() + 1 : points.data();
   return next != points.data() + points.size() ? next : nullptr;
+}
+
+SweepLimit Sweep::limit() const {
+  const SweepPoint* beyond = beyond_knee();
+  if (beyond == nullptr) return SweepLimit::none;
+  switch (beyond->finding) {
+    case PointFinding::client_late: return SweepLimit::client;
+    case PointFinding::too_short: return SweepLimit::duration;
+    case PointFinding::not_delivered: return SweepLimit::turns;
+    case PointFinding::passed:
+    case PointFinding::failed: break;
+  }
+  return SweepLimit::server;
 }
 
 Sweep load_sweep(const fs::path& folder) {

@@ -12,13 +12,15 @@ namespace replay {
 
 /// What one run of a sweep showed.
 struct SweepPoint {
-  enum class Finding : uint8_t { passed, failed, client_late, too_short };
+  enum class Finding : uint8_t { passed, failed, client_late, too_short, not_delivered };
 
   SweepFile::Point place;
   Finding finding = Finding::passed;
   std::string reason;  // Unless it passed.
   bool stopped_early = false;
   OfferedLoad offered;
+  /// It played the whole trace, whose later turns came as fast as the server replied.
+  bool is_paced_by_server = false;
   Summary summary;
 };
 
@@ -26,6 +28,12 @@ std::string_view name_of(SweepPoint::Finding finding);
 
 /// Nothing for a run that was interrupted or killed, and so showed nothing.
 std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Result& result);
+
+/// What kept a sweep from showing a higher capacity.
+enum class SweepLimit : uint8_t { none, server, client, duration, turns };
+
+inline constexpr auto sweep_limit_names =
+    std::to_array<std::string_view>({"none", "server", "client", "duration", "turns"});
 
 struct Sweep {
   SweepFile file;
@@ -38,6 +46,7 @@ struct Sweep {
   [[nodiscard]] const SweepPoint* knee() const;
   /// The first above the knee, which shows what limits it.
   [[nodiscard]] const SweepPoint* beyond_knee() const;
+  [[nodiscard]] SweepLimit limit() const;
 };
 
 /// With the points that are finished.

@@ -17,30 +17,27 @@ std::string load_label(const Sweep& sweep, const SweepPoint& point) {
                                              : fmt::format("{:.4g}x", point.place.load);
 }
 
-std::string_view limit_of(const Sweep& sweep) {
-  const SweepPoint* beyond = sweep.beyond_knee();
-  if (beyond == nullptr) return "none";
-  if (beyond->finding == SweepPoint::Finding::too_short) return "duration";
-  return beyond->finding == SweepPoint::Finding::client_late ? "client" : "server";
-}
-
 Banner sweep_banner(const Sweep& sweep) {
   const SweepPoint* knee = sweep.knee();
   const SweepPoint* beyond = sweep.beyond_knee();
   if (sweep.points.empty()) return {Tone::warning, "NO POINT", "No run of the sweep has ended."};
   std::string text = "No load tried was too much.";
   if (beyond != nullptr) {
-    text = fmt::format(
-        "At {}{}: {}.", load_label(sweep, *beyond),
-        limit_of(sweep) == "client" ? " the client was late, which says nothing of the server" : "",
-        beyond->reason.empty() ? "TTFT p90 is over three times that of the lightest load"
-                               : beyond->reason);
+    text = fmt::format("At {}{}: {}.", load_label(sweep, *beyond),
+                       sweep.limit() == SweepLimit::client
+                           ? " the client was late, which says nothing of the server"
+                           : "",
+                       beyond->reason.empty()
+                           ? "TTFT p90 is over three times that of the lightest load"
+                           : beyond->reason);
   }
-  if (knee == nullptr && limit_of(sweep) != "server") return {Tone::warning, "NOT MEASURED", text};
+  if (knee == nullptr && sweep.limit() != SweepLimit::server)
+    return {Tone::warning, "NOT MEASURED", text};
   if (knee == nullptr) return {Tone::bad, "NO LOAD PASSED", text};
-  const bool is_found = limit_of(sweep) == "server";
+  const bool is_found = sweep.limit() == SweepLimit::server;
   return {is_found ? Tone::good : Tone::warning,
-          (is_found ? "CAPACITY " : (limit_of(sweep) == "duration" ? "ROUGHLY " : "AT LEAST ")) +
+          (is_found ? "CAPACITY "
+                    : (sweep.limit() == SweepLimit::duration ? "ROUGHLY " : "AT LEAST ")) +
               load_label(sweep, *knee),
           fmt::format("{} req/s and {} prompt tokens/s. {}", format_known(knee->offered.requests),
                       format_known(knee->offered.input_tokens), text)};
@@ -59,14 +56,16 @@ Grid point_grid(const Sweep& sweep) {
     if (point.finding == SweepPoint::Finding::client_late) result = {"client late", Tone::warning};
     if (point.finding == SweepPoint::Finding::too_short)
       result = {"too short to tell", Tone::warning};
+    if (point.finding == SweepPoint::Finding::not_delivered)
+      result = {"load not delivered", Tone::warning};
     const Figures& figures = point.summary.overall.figures;
     grid.rows.push_back({load_label(sweep, point),
                          result,
                          format_known(point.offered.requests),
                          format_known(figures.scalar(total::request_rate)),
                          format_known(figures.scalar(total::goodput)),
-                         format_known(figures.percentile(Metric::ttft_from_due, 50)),
-                         format_known(figures.percentile(Metric::ttft_from_due, 99)),
+                         format_known(figures.percentile(Metric::ttft_from_ready, 50)),
+                         format_known(figures.percentile(Metric::ttft_from_ready, 99)),
                          format_known(figures.percentile(Metric::itl, 99)),
                          format_share(point.summary.overall.cache.reported),
                          {point.place.folder, Tone::faint}});
@@ -74,7 +73,8 @@ Grid point_grid(const Sweep& sweep) {
   return grid;
 }
 
-/// A line for all requests, and one for each kind. A point at which the client was late is in none.
+/// A line for all requests, and one for each kind. A point that says nothing of its load is in
+/// none.
 Chart against_load(const Sweep& sweep, std::string title, std::string unit, const auto& value_of) {
   constexpr auto x_labels =
       std::to_array<const char*>({"speed", "copies of the trace", "offered req/s"});
@@ -92,7 +92,9 @@ Chart against_load(const Sweep& sweep, std::string title, std::string unit, cons
   for (const std::string& kind : kinds) {
     Line line{kind.empty() ? "all" : kind, {}, colour++};
     for (const SweepPoint& point : sweep.points) {
-      if (point.finding == SweepPoint::Finding::client_late) continue;
+      if (point.finding == SweepPoint::Finding::client_late ||
+          point.finding == SweepPoint::Finding::not_delivered)
+        continue;
       const auto group = std::ranges::find(point.summary.kinds, kind, &Group::kind);
       Point& place = line.points.emplace_back(Point{point.place.load});
       if (kind.empty() || group != point.summary.kinds.end())
@@ -104,7 +106,7 @@ Chart against_load(const Sweep& sweep, std::string title, std::string unit, cons
 }
 
 /// At the percentile of the metric's objective, if that is one that summaries have.
-Chart latency_against_load(const Sweep& sweep, std::string_view name, Metric metric) {
+Chart latency_against_load(const Sweep& sweep, std::string_view name, Metric metric, Metric drawn) {
   int rank = 90;
   std::optional<Mark> limit;
   for (const SloResult& result : sweep.points.front().summary.slos) {
@@ -117,7 +119,7 @@ Chart latency_against_load(const Sweep& sweep, std::string_view name, Metric met
   }
   Chart chart =
       against_load(sweep, fmt::format("{} p{}", name, rank), "ms",
-                   [&](const Group& group) { return group.figures.percentile(metric, rank); });
+                   [&](const Group& group) { return group.figures.percentile(drawn, rank); });
   chart.y_mark = limit;
   chart.in_markdown = metric == Metric::ttft_from_due;
   return chart;
@@ -128,12 +130,13 @@ Charts sweep_charts(const Sweep& sweep) {
     return against_load(sweep, title, unit,
                         [&](const Group& group) { return group.figures.scalar(name); });
   };
-  Charts charts{latency_against_load(sweep, "TTFT", Metric::ttft_from_due),
-                rate("Goodput", "req/s", total::goodput),
-                latency_against_load(sweep, "ITL", Metric::itl),
-                latency_against_load(sweep, "Latency", Metric::latency_from_due),
-                rate("Output", "tok/s", total::output_rate),
-                rate("Prompt cache hits", "%", total::cache_read)};
+  Charts charts{
+      latency_against_load(sweep, "TTFT", Metric::ttft_from_due, Metric::ttft_from_ready),
+      rate("Goodput", "req/s", total::goodput),
+      latency_against_load(sweep, "ITL", Metric::itl, Metric::itl),
+      latency_against_load(sweep, "Latency", Metric::latency_from_due, Metric::latency_from_ready),
+      rate("Output", "tok/s", total::output_rate),
+      rate("Prompt cache hits", "%", total::cache_read)};
   charts[1].in_markdown = true;
   return charts;
 }
@@ -164,7 +167,7 @@ std::string sweep_json(const Sweep& sweep) {
     json.field("axis", load_axis_names.at(static_cast<size_t>(sweep.file.axis)));
     json.field("max_load",
                sweep.knee() != nullptr ? std::optional(sweep.knee()->place.load) : std::nullopt);
-    json.field("limited_by", limit_of(sweep));
+    json.field("limited_by", sweep_limit_names.at(static_cast<size_t>(sweep.limit())));
     json.key("knee").object_or_null(sweep.knee(),
                                     [&](const SweepPoint& point) { write_point(json, point); });
     json.key("points").objects(sweep.points, [&](const SweepPoint& point) {
@@ -180,16 +183,17 @@ Page sweep_page(const Sweep& sweep) {
             {{"", {sweep_banner(sweep)}}}};
   if (!sweep.setup) return page;
   const RunInfo& info = *sweep.setup;
-  page.title += " on " + printable(info.body.model, 100);
+  page.title += " on " + printable(info.load.body.model, 100);
   for (const Slo& slo : info.rules.slos)
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& points = page.sections.front();
   points.add(point_grid(sweep));
   points.parts.emplace_back(
-      Note{"Times are in ms, from the due time, and of the requests that succeeded: where a point "
+      Note{"Times are in ms, from when a request could first be sent, and of the requests that "
+           "succeeded: where a point "
            "stopped early, "
            "they are less than they would have become. Each folder has its run's own report."});
-  if (info.server.is_stub)
+  if (info.source == Source::stub)
     points.parts.emplace_back(Note{"A dry run against the stub measures no model.", Tone::warning});
   page.sections.emplace_back(Section{"Against load"}).add(sweep_charts(sweep));
   Grid reasons{.text_columns = 2};

@@ -7,10 +7,11 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
-#include "dispatch/schedule.hpp"
 #include "report/write.hpp"
 #include "run/run.hpp"
 #include "run/wait.hpp"
+#include "run/workload.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 namespace {
@@ -19,8 +20,8 @@ namespace {
 struct SweptTrace {
   std::string name;
   TraceIdentity identity;
-  Nanos span{};
-  double rate = 0;  // Of the rows that a run selects.
+  std::optional<Nanos> span;  // The least that it lasts at a load of 1, unless it loops.
+  double rate = 0;            // Of the rows that a run selects.
 };
 
 std::vector<SweptTrace> check_traces(const SweepOptions& options) {
@@ -30,17 +31,22 @@ std::vector<SweptTrace> check_traces(const SweepOptions& options) {
       fail(
           "a sweep reads its trace for each point, so it cannot come from standard input; give a "
           "file");
-    TraceOptions reading = options.run.plan.trace;
-    reading.trace = name;
-    const LoadedTrace loaded = load_trace(reading);
+    WorkloadOptions reading = options.run.workload;
+    reading.trace.trace = name;
+    auto [loaded, pacing] = prepare_workload(reading);
     loaded.require_sound();
-    const Selection selected = select_rows(loaded.trace, options.run.plan.pacing);
+    const Selection selected = select_rows(loaded.trace, pacing);
     const Nanos length = selected.length();
     if (length == 0ns)
       fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
            loaded.identity.file);
-    traces.push_back({name, loaded.identity, loaded.trace.span(),
-                      static_cast<double>(selected.rows) / to_seconds(length)});
+    std::optional<Nanos> span;
+    if (!pacing.loop) {
+      pacing.duration.reset();
+      span = select_rows(loaded.trace, pacing).last_due;
+    }
+    traces.push_back(
+        {name, loaded.identity, span, static_cast<double>(selected.rows) / to_seconds(length)});
   }
   return traces;
 }
@@ -102,30 +108,40 @@ class Sweeper {
   [[nodiscard]] RunOptions options_for(const SweptTrace& trace,
                                        const SweepFile::Point& place) const {
     RunOptions run = options_.run;
-    Pacing& pacing = run.plan.pacing;
-    run.plan.trace.trace = trace.name;
+    Pacing& pacing = run.workload.pacing;
+    run.workload.trace.trace = trace.name;
     run.is_sweep_point = true;
     run.output = {.folder = state_.folder / place.folder,
                   .overwrite = run.output.overwrite,
                   .set_aside = !run.output.overwrite};
     run.command += ' ' + shell_word(trace.name);
-    if (axis() == LoadAxis::speed)
-      run.command += fmt::format(" --speed {}", pacing.speed *= place.load);
-    if (axis() == LoadAxis::copies)
-      run.command += fmt::format(" --copies {}", run.plan.trace.shaping.copies *= place.load);
+    const double speedup = axis() == LoadAxis::speed ? place.load : 1;
+    if (axis() == LoadAxis::speed) {
+      pacing.speed *= speedup;
+      run.command += fmt::format(" --speed {}", pacing.speed);
+      if (pacing.rate) {
+        *pacing.rate *= speedup;
+        run.command += fmt::format(" --rate {}", *pacing.rate);
+      }
+    }
+    if (axis() == LoadAxis::copies) {
+      run.workload.trace.shaping.copies *= place.load;
+      run.command += fmt::format(" --copies {}", run.workload.trace.shaping.copies);
+    }
     // At a high speed the trace may end before --duration does.
-    if (const double seconds = to_seconds(trace.span) / pacing.speed;
-        pacing.duration && seconds < to_seconds(*pacing.duration)) {
+    const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
+    if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
       pacing.duration =
           std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
-      log::notice(fmt::format("at this speed the whole trace lasts only {}",
-                              format_duration(*pacing.duration)));
+      log::notice(
+          fmt::format("at this speed the trace's own times end after {}, and so does this point",
+                      format_duration(*pacing.duration)));
       run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
     }
     return run;
   }
 
-  void measure(const SweptTrace& trace, const SweepFile::Point& place) {
+  void measure(const SweptTrace& trace, SweepFile::Point place) {
     Sweep& sweep = state_.sweep;
     if (std::ranges::count(sweep.points, place.folder,
                            [](const SweepPoint& point) { return point.place.folder; }) > 0)
@@ -134,12 +150,15 @@ class Sweeper {
     state_.signal = deferred_signal();
     if (state_.signal) return;
     const FinishedRun finished = run_trace(options_for(trace, place));
+    const Results results = results_of(finished);
+    // The rate of a trace whose turns follow the replies is known only now.
+    if (axis() == LoadAxis::traces && !results.front().run.info.plan.selected.times_known)
+      place.load = results.front().breakdown.offered.requests.value_or(place.load);
     // Only now: until the run has replaced it, the folder may hold that of another sweep.
     if (std::ranges::count(sweep.file.points, place.folder, &SweepFile::Point::folder) == 0)
       sweep.file.points.push_back(place);
     write_sweep_file(state_.folder, sweep.file);
 
-    const Results results = results_of(finished);
     write_results(finished.folder, results);
     if (finished.end.reason == RunEnd::Reason::write_failed) throw Error(finished.end.detail);
     state_.signal = finished.signal;
@@ -156,8 +175,9 @@ class Sweeper {
 
 }  // namespace
 
-FinishedSweep run_sweep(const SweepOptions& options,
+FinishedSweep run_sweep(SweepOptions options,
                         const std::function<void(const FinishedSweep&)>& show) {
+  settle_points(options);
   return Sweeper(options, show).run();
 }
 

@@ -94,6 +94,11 @@ void link_turns(Trace& trace) {
     row.turn = before != nullptr ? before->turn + 1 : 0;
     if (before != nullptr) before->next_turn = place;
   }
+  trace.edges.clear();
+  for (uint32_t place = 0; place < trace.rows.size(); ++place) {
+    const uint32_t next = trace.rows[place].next_turn;
+    if (next != Row::none) trace.edges.push_back({place, next, trace.rows[next].delay});
+  }
 }
 
 void order_and_link(Trace& trace) {

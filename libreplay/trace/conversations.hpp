@@ -11,7 +11,8 @@ namespace replay {
 /// Sorts the rows by time or, for a closed loop, by conversation.
 void sort_rows(Trace& trace, bool by_conversation = false);
 
-/// Numbers the conversations and turns of sorted rows, and joins each turn to the next.
+/// Numbers the conversations and turns of sorted rows, and gives each later turn its edge from the
+/// turn before it.
 void link_turns(Trace& trace);
 
 /// Times the later turns, sorts the rows by time, and links them.

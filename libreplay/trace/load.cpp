@@ -104,13 +104,10 @@ void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& l
     ended = piece.empty();
     return piece;
   };
-  loaded.trace = read_trace(
-      next_piece,
-      {options.time_unit,
-       options.timing == Timing::by_first_row ? std::nullopt
-                                              : std::optional(options.timing == Timing::timestamps),
-       options.format},
-      loaded.findings);
+  ReadOptions reading{.time_unit = options.time_unit, .format = options.format};
+  reading.needs_timestamps = options.timestamps == Timestamps::required;
+  if (options.timestamps == Timestamps::as_first_row) reading.needs_timestamps.reset();
+  loaded.trace = read_trace(next_piece, reading, loaded.findings);
   if (loaded.trace.rows.empty() && loaded.findings.fault_count == 0) {
     loaded.findings.add({0, "", "the file is empty of requests; a trace has one on each line"});
   }
@@ -166,42 +163,6 @@ void put_rows_in_order(LoadedTrace& loaded) {
   loaded.conversations = count_conversations(trace);
 }
 
-void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
-  Trace& trace = loaded.trace;
-  std::vector<std::string>& notices = loaded.findings.notices;
-  if (options.shaping.default_output) {
-    std::erase_if(notices, [](const std::string& notice) {
-      return notice.starts_with("output_length is absent");
-    });
-  }
-  loaded.closed_loop = options.timing == Timing::closed_loop || !trace.has_timestamps;
-  Shaping shaping = options.shaping;
-  const bool counts = shaping.counts_are_aiperfs && (shaping.max_rows || shaping.max_conversations);
-  if (counts && !loaded.closed_loop) {
-    shaping.max_rows = shaping.max_conversations = std::nullopt;
-    notices.emplace_back(
-        "as in AIPerf, a count of requests or sessions has no effect on a fixed schedule");
-  } else if (counts && (shaping.max_rows > trace.rows.size() ||
-                        shaping.max_conversations > loaded.conversations)) {
-    fail(
-        "the count of requests or sessions is more than the trace's {} in {}, and going round it "
-        "again is not supported; lower the count",
-        count_of(trace.rows.size(), "row"), count_of(loaded.conversations, "conversation"));
-  }
-  loaded.shaped = shape(trace, shaping, loaded.closed_loop);
-  std::ranges::copy(loaded.shaped.changes, std::back_inserter(notices));
-  if (loaded.closed_loop) drop_timestamps(trace);
-  settle_history(trace, options.append_history, loaded.findings);
-  const auto literal =
-      std::ranges::count_if(trace.rows, [&](const Row& row) { return trace.is_literal(row); });
-  if (literal == 0) return;
-  notices.push_back(
-      fmt::format("the prompts of {} are the trace's own text: their lengths are guessed at 4 "
-                  "bytes a token, their ideal hits are "
-                  "unknown, and a second run may find them cached",
-                  count_of(static_cast<uint64_t>(literal), "row")));
-}
-
 /// Returns false for the wrong file, whose other faults are beside the point.
 bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_view pinned_by) {
   loaded.identity.verified = loaded.identity.sha256 == expected;
@@ -241,7 +202,7 @@ void LoadedTrace::require_sound() const {
   fail("the trace has {}:\n{}", count_of(findings.fault_count, "fault"), faults);
 }
 
-LoadedTrace load_trace(const TraceOptions& options) {
+LoadedTrace read_checked_trace(const TraceOptions& options) {
   const Source source = find_source(options);
   LoadedTrace loaded;
   loaded.identity.file = source.file == "-" ? "(standard input)" : printable(source.file.string());
@@ -251,6 +212,39 @@ LoadedTrace load_trace(const TraceOptions& options) {
   settle_block_size(source, options, loaded);
   put_rows_in_order(loaded);
   check_pins(source, options, loaded);
+  return loaded;
+}
+
+void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
+  Trace& trace = loaded.trace;
+  std::vector<std::string>& notices = loaded.findings.notices;
+  loaded.shaped = shape(trace, options.shaping);
+  std::ranges::copy(loaded.shaped.changes, std::back_inserter(notices));
+  settle_history(trace, options.append_history, loaded.findings);
+
+  uint64_t unlimited = 0;
+  uint64_t literal = 0;
+  for (const Row& row : trace.rows) {
+    const bool is_payload = trace.contents[row.content].mode == Content::Mode::payload;
+    if (row.output_length == 0 && !is_payload) ++unlimited;
+    if (trace.is_literal(row)) ++literal;
+  }
+  if (unlimited > 0) {
+    notices.push_back(
+        fmt::format("output_length is absent on {}: sent with no limit and without ignore_eos",
+                    count_of(unlimited, "row")));
+  }
+  if (literal > 0) {
+    notices.push_back(
+        fmt::format("the prompts of {} are the trace's own text: their lengths are guessed at 4 "
+                    "bytes a token, their ideal hits are unknown, and a second run may find them "
+                    "cached",
+                    count_of(literal, "row")));
+  }
+}
+
+LoadedTrace load_trace(const TraceOptions& options) {
+  LoadedTrace loaded = read_checked_trace(options);
   if (loaded.findings.fault_count == 0) apply_options(options, loaded);
   return loaded;
 }

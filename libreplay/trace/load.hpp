@@ -13,8 +13,8 @@
 
 namespace replay {
 
-/// What decides when a conversation begins.
-enum class Timing : uint8_t { timestamps, closed_loop, by_first_row };
+/// Whether each conversation's first turn must have a timestamp.
+enum class Timestamps : uint8_t { required, optional, as_first_row };
 
 struct TraceOptions {
   std::string trace;  // A path, "-", or a name in a lock file.
@@ -25,7 +25,7 @@ struct TraceOptions {
   std::optional<std::string> format;  // As AIPerf names it. A file of another is refused.
   bool infer_block_size = true;       // Otherwise it is the format's own, or 512.
   std::optional<bool> append_history;
-  Timing timing = Timing::timestamps;
+  Timestamps timestamps = Timestamps::required;
   Shaping shaping;
 };
 
@@ -44,7 +44,6 @@ struct LoadedTrace {
   Findings findings;
   uint64_t conversations = 0;  // In the file, before any shaping.
   Shaped shaped;
-  bool closed_loop = false;
 
   /// Throws an Error that lists the faults, if there are any.
   void require_sound() const;
@@ -52,6 +51,12 @@ struct LoadedTrace {
 
 /// Finds a trace, reads it once, and checks the bytes that it parsed against every pin that
 /// applies. A file that is not there throws; what is wrong with its content is in the findings.
+LoadedTrace read_checked_trace(const TraceOptions& options);
+
+/// Applies the shaping and the history option to a trace with no fault.
+void apply_options(const TraceOptions& options, LoadedTrace& loaded);
+
+/// The two above.
 LoadedTrace load_trace(const TraceOptions& options);
 
 /// Checks a file's rows each by itself, and returns how many are sound.

@@ -17,18 +17,29 @@ namespace {
 
 class Shaper {
  public:
-  Shaper(Trace& trace, const Shaping& shaping, bool closed_loop)
-      : trace_(trace), shaping_(shaping), closed_loop_(closed_loop) {}
+  Shaper(Trace& trace, const Shaping& shaping) : trace_(trace), shaping_(shaping) {}
 
   Shaped run() {
     drop_rows();
     limit_outputs();
+    limit_delays();
     move_times();
     if (shaping_.copies != 1) overlay_copies();
+    if (!shaped_.changes.empty()) shaped_.digest = digest();
     return shaped_;
   }
 
  private:
+  /// Below 2^53, so that it survives any JSON reader.
+  [[nodiscard]] uint64_t digest() const {
+    uint64_t hash = 0;
+    for (const Row& row : trace_.rows) {
+      hash = hash_numbers({hash, row.index, static_cast<uint64_t>(row.time.count()),
+                           static_cast<uint64_t>(row.delay.count()), row.output_length});
+    }
+    return hash >> 11U;
+  }
+
   void drop(const std::string& why, const auto& is_dropped) {
     const size_t count = std::erase_if(trace_.rows, is_dropped);
     if (trace_.rows.empty())
@@ -76,7 +87,7 @@ class Shaper {
     }
     if (const auto most = shaping_.max_rows) {
       uint64_t seen = 0;
-      sort_rows(trace_, closed_loop_);
+      sort_rows(trace_, shaping_.by_conversation);
       drop("after the first " + format_count(*most),
            [&](const Row& /*row*/) { return ++seen > *most; });
       order_and_link(trace_);
@@ -113,6 +124,19 @@ class Shaper {
                                             count_of(shaping_.max_output.value_or(0), "token")));
   }
 
+  void limit_delays() {
+    uint64_t cut = 0;
+    const Nanos longest = shaping_.max_delay.value_or(longest_time);
+    for (Row& row : trace_.rows) {
+      if (row.delay <= longest) continue;
+      row.delay = longest;
+      ++cut;
+    }
+    if (cut > 0)
+      shaped_.changes.push_back(
+          fmt::format("cut {} to {}", count_of(cut, "delay"), format_duration(longest)));
+  }
+
   void move_times() {
     const Nanos longest_gap = shaping_.max_gap.value_or(longest_time);
     Nanos before = trace_.rows.front().time;
@@ -138,11 +162,30 @@ class Shaper {
     if (trace_.sessions.size() > 1) order_and_link(trace_);
   }
 
-  /// Copy `number` is rotated in time by a multiple of the golden ratio, which spreads any count of
-  /// copies evenly. Turns that it pushes past the end are left out.
+  /// How far a copy moves each conversation in time. It is rotated by a multiple of the golden
+  /// ratio, which spreads any number of copies evenly, among the start times that let its last
+  /// timestamp stay within the trace's.
+  static std::vector<Nanos> moves_of_copy(const Trace& original, uint32_t number) {
+    std::vector<Nanos> begins;
+    std::vector<Nanos> ends;
+    for (const Row& row : original.rows) {
+      if (row.turn == 0) {
+        begins.push_back(row.time);
+        ends.push_back(row.time);
+      }
+      if (row.timed) ends[row.conversation] = row.time;
+    }
+    const Nanos span = std::ranges::max(ends);
+    std::vector<Nanos> moves(begins.size());
+    for (size_t i = 0; i < moves.size(); ++i) {
+      const Nanos latest_begin = span - (ends[i] - begins[i]);
+      moves[i] = scaled(latest_begin, std::fmod(number / std::numbers::phi, 1.0));
+      if (begins[i] + moves[i] > latest_begin) moves[i] -= latest_begin;
+    }
+    return moves;
+  }
+
   void add_copy(const Trace& original, uint32_t number, double share) {
-    const Nanos span = original.span();
-    const Nanos shift = scaled(span, std::fmod(number / std::numbers::phi, 1.0));
     const auto sessions_before = static_cast<uint32_t>(trace_.sessions.size() - 1);
     for (const Session& session : std::span(original.sessions).subspan(1)) {
       trace_.sessions.push_back(
@@ -150,13 +193,11 @@ class Shaper {
            session.appends});
     }
     const uint32_t indexes = std::ranges::max(original.rows, {}, &Row::index).index + 1;
-    std::vector<Nanos> moves(original.sessions.size());
+    const std::vector<Nanos> moves = moves_of_copy(original, number);
     for (Row row : original.rows) {
       // A part of a copy is conversations spread evenly over it, from the first on.
       if (std::fmod(row.conversation / std::numbers::phi, 1.0) >= share) continue;
-      if (row.turn == 0) moves[row.session] = row.time + shift > span ? shift - span : shift;
-      row.time += moves[row.session];
-      if (row.time > span) continue;
+      row.time += moves[row.conversation];
       const auto ids = original.ids_of(row);
       row.first_id = trace_.ids.size();
       for (const uint64_t id : ids)
@@ -197,23 +238,12 @@ class Shaper {
 
   Trace& trace_;
   const Shaping& shaping_;
-  bool closed_loop_;
+
   Shaped shaped_;
 };
 
 }  // namespace
 
-Shaped shape(Trace& trace, const Shaping& shaping, bool closed_loop) {
-  return Shaper(trace, shaping, closed_loop).run();
-}
-
-void drop_timestamps(Trace& trace) {
-  sort_rows(trace, true);
-  link_turns(trace);
-  for (Row& row : trace.rows) {
-    row.time = 0ns;
-    row.timed = false;
-  }
-}
+Shaped shape(Trace& trace, const Shaping& shaping) { return Shaper(trace, shaping).run(); }
 
 }  // namespace replay

@@ -18,9 +18,10 @@ struct Shaping {
   std::optional<uint32_t> max_input;
   std::optional<uint64_t> max_rows;
   std::optional<uint64_t> max_conversations;
-  bool counts_are_aiperfs = false;  // Those two hold only in a closed loop, and must be reached.
+  bool by_conversation = false;  // `max_rows` takes a conversation after another, not by time.
   std::optional<uint32_t> default_output, max_output;
-  std::optional<Nanos> max_gap;
+  std::optional<Nanos> max_gap;    // Between rows, and of delays.
+  std::optional<Nanos> max_delay;  // Of delays alone.
   double delay_factor = 1;
   double copies = 1;
 };
@@ -28,12 +29,10 @@ struct Shaping {
 struct Shaped {
   uint64_t dropped_rows = 0;
   std::vector<std::string> changes;  // In plain words.
+  std::optional<uint64_t> digest;    // Of the rows that are left, if anything was changed.
 };
 
 /// Takes and leaves sorted, linked rows. Throws an Error if none is left.
-Shaped shape(Trace& trace, const Shaping& shaping, bool closed_loop);
-
-/// For a closed loop: all rows are due at once, a conversation after another.
-void drop_timestamps(Trace& trace);
+Shaped shape(Trace& trace, const Shaping& shaping);
 
 }  // namespace replay

@@ -46,7 +46,9 @@ struct Session {
 struct Row {
   static constexpr uint32_t none = std::numeric_limits<uint32_t>::max();
 
-  Nanos time{};           // Since the trace's first row. With no timestamp, the earliest possible.
+  /// Since the trace's first row. For a turn with no timestamp it is only a lower bound: the time
+  /// at which an instant server would get it.
+  Nanos time{};
   Nanos delay{};          // After the turn before it, if it has no timestamp.
   uint64_t first_id = 0;  // Where its ids start in Trace::ids.
   uint32_t id_count = 0;
@@ -70,8 +72,20 @@ struct Row {
   [[nodiscard]] uint32_t prompt_length() const { return history_length + input_length; }
 };
 
+/// One thing that a row waits for: `to` is sent no sooner than `delay` after `from` has ended or
+/// started. A row with several edges waits for all of them. Both rows are of one conversation.
+struct Edge {
+  enum class After : uint8_t { end, start };
+
+  uint32_t from = 0;  // Into Trace::rows, as is `to`.
+  uint32_t to = 0;
+  Nanos delay{};  // It does not apply where `to` is sent at its own timestamp.
+  After after = After::end;
+};
+
 struct Trace {
-  std::vector<Row> rows;  // By time; rows with equal times keep the file's order.
+  std::vector<Row> rows;    // By time; rows with equal times keep the file's order.
+  std::vector<Edge> edges;  // Sorted by `from`.
   std::vector<uint64_t> ids;
   std::vector<std::string> kinds{""};        // "" stands for rows with no kind.
   std::vector<Content> contents{Content()};  // The first is that of a plain row.

@@ -126,13 +126,16 @@ def test_without_timestamps_it_is_a_closed_loop_of_so_many_requests(replay):
     run = profile(replay, trace, url, *flags)
     assert run.rows == {"succeeded": 4} and run.summary["input_config"]["closed_loop"]
     assert run.file("p.json") == run.summary and len(run.records) == 6
-    assert "going round it again" in profile(replay, trace, url, "--request-count", 7).err
+    assert "warms the server's cache" not in run.err
+    again = profile(replay, trace, url, "--request-count", 7)
+    assert again.rows == {"succeeded": 7} and "warms the server's cache" in again.err
 
 
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        ("--request-rate 5", "--request-rate: not supported"),
+        ("--num-users 5", "--num-users: not supported"),
+        ("--request-rate 5 --arrival-pattern gamma", "use poisson or constant"),
         ("--image-width-mean 5", "--image-width-mean is not an option"),
         ("--custom-dataset-type weka_trace", "'weka_trace' is not supported"),
         ("--scenario agentx --unsafe-override", "agentic_replay"),

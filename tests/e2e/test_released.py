@@ -4,8 +4,10 @@ import json
 import re
 import shutil
 from pathlib import Path
+from statistics import median
 
 import pytest
+from harness import read_lines
 
 RELEASED = Path(__file__).with_name("released")
 RUNS = sorted(file.parent for file in RELEASED.glob("**/run.json"))
@@ -40,21 +42,28 @@ def assert_still_holds(old, new, path=""):
         assert new == (pytest.approx(old) if isinstance(old, float) else old), path
 
 
+def with_corrections(old, path):
+    """Format 1 counted a turn's wait for the one before it against its objective."""
+    if path.name == "format-1-conversations":
+        metrics = [record["metrics"] for record in read_lines(path / "profile_export.jsonl")]
+        old["slos"][0]["observed"] = old["verdict"]["checks"][-1]["observed"] = median(
+            m["request_latency_from_due"]["value"] - m.get("turn_wait", {"value": 0})["value"]
+            for m in metrics
+        )
+    # It also counted a report's windows from the first request, not from the start of the run.
+    if path.match("format-1-*/shard-1") and "timeline" in old:
+        old["timeline"]["slices"][0]["t_s"] = 0.04
+    return old
+
+
 @each(RUNS)
-def test_a_released_run_folder_gives_the_same_summary(replay, path):
-    rebuilt = replay("report", path, "--out", "rebuilt", "--json").json
-    assert_still_holds(read(path / "profile_export_aiperf.json"), rebuilt)
-
-
-@each([folder for folder in RUNS if (folder / "data.json").exists()])
-def test_a_released_run_folder_gives_the_same_report_data(replay, path):
+def test_a_released_run_folder_gives_the_same_figures(replay, path):
     replay("report", path, "--out", "rebuilt")
-    old, new = read(path / "data.json"), read(replay.folder / "rebuilt/data.json")
-    # Format 1's windows began at the first request, not at the start of the run.
-    old_windows, new_windows = old.pop("timeline")["slices"], new["timeline"]["slices"]
-    assert_still_holds(old, new)
-    assert old_windows[0].keys() <= new_windows[0].keys()
-    assert sum(w["requests"] for w in old_windows) == sum(w["requests"] for w in new_windows)
+    for name in ("profile_export_aiperf.json", "data.json"):
+        if (path / name).exists():
+            old = with_corrections(read(path / name), path)
+            assert_still_holds(old, read(replay.folder / "rebuilt" / name))
+    assert (path / "profile_export_aiperf.json").exists()
 
 
 @each(sorted(RELEASED.glob("*-shards")))

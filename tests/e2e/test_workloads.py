@@ -92,10 +92,14 @@ def test_history_is_not_added_twice(replay):
     assert "sends it twice" in forced.warnings
 
 
-def test_a_turn_that_is_not_ready_by_the_duration_is_unsent(replay):
-    trace = [turn("s", timestamp=0), turn("s", delay=0)]
-    run = replay.run(trace, "--stub", "--ttft", 400, "--duration", "200ms")
-    assert run.rows == {"succeeded": 1, "unsent": 1} and "an earlier turn" in run.warnings
+def test_a_turn_that_is_not_ready_by_the_duration_is_unsent_only_if_it_was_due(replay):
+    flags = ("--stub", "--ttft", 400, "--duration", "200ms", "--force")
+    delayed = replay.run([turn("s", timestamp=0), turn("s", delay=0)], *flags)
+    assert (delayed.code, delayed.rows) == (0, {"succeeded": 1})
+    assert delayed.summary["schedule"]["never_due"] == 1
+    timed = replay.run([turn("s", timestamp=0), turn("s", timestamp=100)], *flags)
+    assert timed.rows == {"succeeded": 1, "unsent": 1} and "earlier turns held" in timed.warnings
+    assert "--concurrency" not in timed.out
 
 
 def test_a_signal_ends_the_wait_for_a_turn(replay):

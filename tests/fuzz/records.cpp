@@ -23,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     return 0;
   }
   run.index();
-  run.info.selected = {.rows = run.records.size() + 1, .duration = 10s};
+  run.selected = {.rows = run.records.size() + 1, .duration = 10s};
   run.info.rules.slos = {parse_slo("ttft:p90=1")};
   Results results;
   const Result& result = results.emplace_back(std::move(run));

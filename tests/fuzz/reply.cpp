@@ -1,13 +1,12 @@
 // Any bytes from a server end in a record, and in the same one however they are cut, and
 // whether or not every event is parsed, as it is when the text is kept.
 
-#include "dispatch/reply.hpp"
-
 #include <cstdlib>
 
 #include "base/json_reader.hpp"
-#include "dispatch/measure.hpp"
+#include "dispatch/reply_reader.hpp"
 #include "http/transport_error.hpp"
+#include "record/measure.hpp"
 
 namespace {
 

@@ -23,7 +23,7 @@ std::optional<Level> Readings::over(Span span) const {
 Readings read_gauges(const RunData& run, const std::vector<Located>& series, Combine combine) {
   Readings readings;
   if (series.empty()) return readings;
-  const Nanos interval = run.info.metrics.interval;
+  const Nanos interval = run.info.server.metrics.interval;
   const Span window = run.window();
   // The clock of the first endpoint sets the times, and the others' nearest scrapes are used.
   for (const Nanos time : series.front().history->times) {

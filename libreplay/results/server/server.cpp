@@ -56,7 +56,7 @@ class ActivityReader {
   /// The first and the last stretch take in the scrapes before and after the run.
   [[nodiscard]] ServerActivity over(Span span) const {
     const auto during = [&](Counters counters) {
-      const Nanos half_step = run_.info.metrics.interval / 2;
+      const Nanos half_step = run_.info.server.metrics.interval / 2;
       if (span.from > window_.from) counters.from = span.from + half_step;
       if (span.to < window_.to) counters.to = span.to + half_step;
       return counters;
@@ -66,7 +66,7 @@ class ActivityReader {
     const Counters output_side = during(deployment_.output_side());
     ServerActivity activity{
         .time = span,
-        .hits = deployment_.hit_rates(prompt_side, run_.info.metrics.kv_offload),
+        .hits = deployment_.hit_rates(prompt_side, run_.info.server.metrics.kv_offload),
         .prompt_tokens = deployment_.prompt_tokens(prompt_side),
         .output_tokens = output_side.total(engine_.output_tokens),
         .preemptions = all.total(engine_.preemptions),
@@ -158,13 +158,13 @@ void warn_of_figures(const RunData& run, ServerFigures& figures) {
   }
   // After a kill, the server has also counted requests that left no record.
   const auto counted = figures.whole.prompt_tokens;
-  if (run.end && !run.tool && run.info.shard.count == 1 && counted &&
+  if (run.end && !run.is_from_other_tool() && run.info.plan.shard.count == 1 && counted &&
       *counted > (1.05 * sent) + 256) {
     figures.warnings.push_back(
         fmt::format("the server counted {} prompt tokens and we sent {}: someone else was using it",
                     format_number(*counted), format_number(sent)));
   }
-  if (const auto length = figures.whole.acceptance_length; length && !run.info.corpus_sha256) {
+  if (const auto length = figures.whole.acceptance_length; length && !run.info.load.corpus_sha256) {
     figures.warnings.push_back(
         fmt::format("the server decodes speculatively, at an acceptance length of {}: prompts of "
                     "random words distort that, and so ITL; see --corpus",
@@ -181,8 +181,8 @@ ServerFigures server_figures(const RunData& run) {
   const Span window = run.window();
   ServerFigures figures{.whole = reader.over(window), .gpus = telemetry.gpus};
   if (deployment.engine() != nullptr) figures.engine = deployment.engine()->name;
-  if (!run.tool && (!figures.engine.empty() || !figures.gpus.empty())) {
-    const Nanos width = std::max(window_width(run), run.info.metrics.interval);
+  if (!run.is_from_other_tool() && (!figures.engine.empty() || !figures.gpus.empty())) {
+    const Nanos width = std::max(window_width(run), run.info.server.metrics.interval);
     for (Nanos from = window.from; from < window.to; from += width) {
       figures.windows.push_back(reader.over({from, std::min(from + width, window.to)}));
     }

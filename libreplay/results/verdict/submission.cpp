@@ -15,7 +15,7 @@ std::optional<Submission> judge_submission(const RunData& run, const Summary& su
   if (overflows * 100 > summary.rows.succeeded + summary.rows.failed)
     submission.invalid_reasons.emplace_back("context_overflow_rate_exceeded");
   if (summary.verdict.partial) submission.invalid_reasons.emplace_back("run_cancelled");
-  submission.coverage_applies = !summary.verdict.partial && run.info.pacing.duration >= 900s;
+  submission.coverage_applies = !summary.verdict.partial && run.info.load.pacing.duration >= 900s;
   submission.coverage_fails =
       submission.coverage_applies &&
       std::max(summary.coverage.ttft, summary.coverage.itl) < aiperf_min_coverage;

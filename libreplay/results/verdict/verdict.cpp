@@ -17,22 +17,23 @@ namespace {
 /// For both coverage and stall.
 std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
   const bool is_off = run.info.rules.min_coverage == 0;
-  if (run.tool && is_off) return "not judged: the planned duration is unknown";
-  if (run.info.shard.count > 1) return "judged when the shards are merged";
+  if (run.is_from_other_tool() && is_off) return "not judged: the planned duration is unknown";
+  if (run.info.plan.shard.count > 1) return "judged when the shards are merged";
   if (is_off) return "turned off";
   return std::nullopt;
 }
 
 Check check_coverage(const RunData& run) {
   const RunInfo& info = run.info;
-  if (const auto why = why_silence_is_not_judged(run)) return {.name = "coverage", .detail = *why};
-  const Nanos duration = info.selected.duration;
-  const Nanos threshold = coverage_threshold(info.selected, info.rules);
+  if (const auto why = why_silence_is_not_judged(run))
+    return {.id = CheckId::coverage, .detail = *why};
+  const Nanos duration = run.selected.duration;
+  const Nanos threshold = coverage_threshold(run.selected, info.rules);
   const auto share = [&](Nanos time) {
     return std::clamp(ratio(to_seconds(time), to_seconds(duration)).value_or(1), 0.0, 1.0);
   };
   const bool shortened = threshold < scaled(duration, info.rules.min_coverage);
-  Check check{.name = "coverage",
+  Check check{.id = CheckId::coverage,
               .passed = false,
               .observed = 0,
               .limit = shortened ? share(threshold) : info.rules.min_coverage,
@@ -45,22 +46,26 @@ Check check_coverage(const RunData& run) {
   check.detail = fmt::format("the server answered through {} of the {} (at least {})",
                              format_percent(share(last)), format_duration(duration),
                              format_percent(check.limit.value_or(0)));
-  if (info.selected.last_due < threshold) {
-    check.remedy = fmt::format("the trace itself ends at {}; shorten or leave out --duration",
-                               format_duration(info.selected.last_due));
+  if (run.selected.last_due < threshold) {
+    check.remedy =
+        fmt::format("the trace itself ends at {}; shorten or leave out --duration{}",
+                    format_duration(run.selected.last_due),
+                    info.load.pacing.timing == Timing::timestamps ? "" : ", or add --loop");
   }
   return check;
 }
 
 Check check_stall(const RunData& run, const std::vector<Span>& stalls) {
   const RunInfo& info = run.info;
-  if (const auto why = why_silence_is_not_judged(run)) return {.name = "stall", .detail = *why};
-  if (!info.body.stream) return {.name = "stall", .detail = "not judged without streaming"};
+  if (const auto why = why_silence_is_not_judged(run))
+    return {.id = CheckId::stall, .detail = *why};
+  if (!info.load.body.stream)
+    return {.id = CheckId::stall, .detail = "not judged without streaming"};
   Nanos total{};
   for (const Span& stall : stalls) total += stall.length();
-  const Nanos limit = scaled(info.selected.duration, 1 - info.rules.min_coverage);
+  const Nanos limit = scaled(run.selected.duration, 1 - info.rules.min_coverage);
   const std::string over = format_duration(info.rules.stall);
-  return {.name = "stall",
+  return {.id = CheckId::stall,
           .passed = total <= limit,
           .observed = to_seconds(total),
           .limit = to_seconds(limit),
@@ -70,8 +75,17 @@ Check check_stall(const RunData& run, const std::vector<Span>& stalls) {
           .remedy = "see the server's log at the times in the warnings"};
 }
 
+std::string remedy_for_unsent(const Pacing& pacing) {
+  if (!pacing.duration)
+    return "most waited behind requests that hung; see the server's log, or raise --grace-period";
+  return pacing.concurrency ? "most still waited at --duration, at the cap or for a turn; raise "
+                              "--concurrency or lower the load"
+                            : "most still waited for an earlier turn at --duration; lower --speed, "
+                              "or add capacity";
+}
+
 Check check_error_rate(const RunData& run, const RowCounts& rows) {
-  const Selection& selected = run.info.selected;
+  const Selection& selected = run.selected;
   uint64_t tokens = selected.input_tokens;
   for (const Record* record : run.records) {
     if (!record->failure) tokens -= std::min<uint64_t>(record->input_length, tokens);
@@ -79,7 +93,7 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
   const uint64_t lost = rows.selected - rows.succeeded;
   const double share = error_share(selected, lost, tokens);
   const double limit = run.info.rules.max_error_rate;
-  Check check{.name = "error_rate",
+  Check check{.id = CheckId::error_rate,
               .passed = share <= limit,
               .observed = share,
               .limit = limit,
@@ -96,9 +110,7 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
   if (!run.end || run.end->reason != RunEnd::Reason::finished) {
     if (rows.failed < lost - rows.failed) check.remedy = "most never ended, as the run did not";
   } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
-    check.remedy =
-        "most still waited at --duration, at the cap or for a turn; raise --concurrency or lower "
-        "--speed";
+    check.remedy = remedy_for_unsent(run.info.load.pacing);
   } else if (rows.cancelled > rows.failed) {
     check.remedy = "most were still in flight at the end; raise --grace-period or lower --speed";
   }
@@ -108,24 +120,25 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
 Check check_lateness(const RunData& run) {
   const double limit = to_ms(run.info.rules.max_lateness);
   const auto lateness = distribution_of(values_of(run.records, Metric::lateness));
-  if (run.tool && !lateness)
-    return {.name = "lateness", .detail = "not judged: the records have no due times"};
-  if (!lateness) return {.name = "lateness", .limit = limit, .detail = "no request was recorded"};
+  if (run.is_from_other_tool() && !lateness)
+    return {.id = CheckId::lateness, .detail = "not judged: the records have no due times"};
+  if (!lateness)
+    return {.id = CheckId::lateness, .limit = limit, .detail = "no request was recorded"};
   const double p99 = lateness->percentile(99);
   return {
-      .name = "lateness",
+      .id = CheckId::lateness,
       .passed = p99 <= limit,
       .observed = p99,
       .limit = limit,
-      .detail = fmt::format("99% of requests left within {} of their time (at most {})",
+      .detail = fmt::format("99% of requests were sent within {} of schedule (at most {})",
                             format_duration(from_ms(p99)), format_duration(from_ms(limit))),
       .remedy = "the client fell behind; give it an idle core or more --threads, or lower --speed"};
 }
 
 Check check_complete(const RunData& run, const RowCounts& rows) {
-  if (run.tool && !run.end)
-    return {.name = "complete", .detail = "not judged: only the records are there"};
-  Check check{.name = "complete", .passed = false, .observed = 0, .limit = 1};
+  if (run.is_from_other_tool() && !run.end)
+    return {.id = CheckId::complete, .detail = "not judged: only the records are there"};
+  Check check{.id = CheckId::complete, .passed = false, .observed = 0, .limit = 1};
   if (!run.end) {
     check.detail = "the run was killed, or is still going";
   } else if (run.end->reason != RunEnd::Reason::finished) {
@@ -133,7 +146,8 @@ Check check_complete(const RunData& run, const RowCounts& rows) {
   } else if (rows.unknown > 0) {
     check.detail = fmt::format("the folder lacks {}", count_of(rows.unknown, "record"));
   } else {
-    return {.name = "complete", .observed = 1, .limit = 1, .detail = "the run reached its end"};
+    return {
+        .id = CheckId::complete, .observed = 1, .limit = 1, .detail = "the run reached its end"};
   }
   check.remedy = "the figures cover only what was recorded";
   return check;
@@ -145,7 +159,7 @@ std::optional<Check> check_client(const RunData& run) {
     return record->failure && record->failure->cause == Cause::client_resources;
   });
   if (count == 0) return std::nullopt;
-  return Check{.name = "client",
+  return Check{.id = CheckId::client,
                .passed = false,
                .observed = count,
                .limit = 0,
@@ -175,7 +189,7 @@ std::optional<Check> check_objectives(const RunData& run) {
     if (result.holds() == worst.holds()) details.push_back(describe_slo(result));
   }
   return Check{
-      .name = "slo",
+      .id = CheckId::slo,
       .passed = worst.holds(),
       .observed = worst.observed,
       .limit = worst.slo.limit,
@@ -189,7 +203,7 @@ RowCounts count_rows(const RunData& run) {
   const auto count = [&](Outcome outcome) {
     return static_cast<uint64_t>(std::ranges::count(run.records, outcome, &Record::outcome));
   };
-  RowCounts rows{.selected = run.info.selected.rows,
+  RowCounts rows{.selected = run.selected.rows,
                  .succeeded = count(Outcome::succeeded),
                  .failed = count(Outcome::failed),
                  .cancelled = count(Outcome::cancelled)};
@@ -205,8 +219,9 @@ bool Verdict::is_valid() const { return std::ranges::all_of(checks, &Check::pass
 
 Verdict judge(const RunData& run) {
   const RowCounts rows = count_rows(run);
-  const std::vector<Span> stalls =
-      run.info.body.stream && run.info.shard.count == 1 ? find_stalls(run) : std::vector<Span>();
+  const std::vector<Span> stalls = run.info.load.body.stream && run.info.plan.shard.count == 1
+                                       ? find_stalls(run)
+                                       : std::vector<Span>();
   const Check complete = check_complete(run, rows);
   Verdict verdict{.checks = {check_coverage(run), check_stall(run, stalls),
                              check_error_rate(run, rows), check_lateness(run), complete},

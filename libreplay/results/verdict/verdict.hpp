@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "results/run_data.hpp"
@@ -21,13 +23,22 @@ struct RowCounts {
 
 RowCounts count_rows(const RunData& run);
 
+enum class CheckId : uint8_t { coverage, stall, error_rate, lateness, complete, slo, client };
+
+inline constexpr auto check_names = std::to_array<std::string_view>(
+    {"coverage", "stall", "error_rate", "lateness", "complete", "slo", "client"});
+
 struct Check {
-  std::string name;
+  CheckId id = CheckId::complete;
   bool passed = true;
   std::optional<double> observed;  // Absent if it was not judged, or there was nothing to observe.
   std::optional<double> limit;
   std::string detail;  // In plain words.
   std::string remedy;  // For when it failed.
+
+  [[nodiscard]] std::string name() const {
+    return std::string(check_names.at(static_cast<size_t>(id)));
+  }
 };
 
 struct Verdict {

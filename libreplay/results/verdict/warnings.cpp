@@ -1,9 +1,11 @@
 #include "results/verdict/warnings.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
+#include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/hit_rates.hpp"
 #include "results/verdict/stalls.hpp"
@@ -40,24 +42,57 @@ void warn_of_silence(const RunData& run, const std::vector<Span>& stalls, Warnin
   }
 }
 
-void warn_of_cap(const RunData& run, const RowCounts& rows, Warnings& warnings) {
-  std::vector<double> waits = values_of(run.records, Metric::concurrency_wait);
+/// The waits that are longer than 0.
+std::vector<double> waits_of(const RunData& run, Metric metric) {
+  std::vector<double> waits = values_of(run.records, metric);
   std::erase(waits, 0.0);
-  const bool finished = run.end && run.end->reason == RunEnd::Reason::finished;
-  const uint64_t never_sent = finished ? rows.unsent : 0;
-  if (waits.empty() && never_sent == 0) return;
-  if (waits.empty() && run.info.appends_history) {
-    warnings.push_back(fmt::format(
-        "{} never left: at --duration they still waited for an earlier turn{}",
-        count_of(never_sent, "row"), run.info.pacing.concurrency ? " or at the cap" : ""));
-    return;
-  }
-  warnings.push_back(fmt::format(
-      "--concurrency {} held back {}{}{}: the server did not get the trace's load; see the times "
-      "from due",
-      run.info.pacing.concurrency.value_or(0), count_of(waits.size() + never_sent, "request"),
+  return waits;
+}
+
+std::string held_back(std::string_view by, const std::vector<double>& waits, uint64_t never_sent,
+                      std::string_view advice) {
+  return fmt::format(
+      "{} held back {}{}{}: the server did not get the trace's load; {}", by,
+      count_of(waits.size() + never_sent, "request"),
       waits.empty() ? "" : ", for up to " + format_duration(from_ms(std::ranges::max(waits))),
-      never_sent == 0 ? "" : fmt::format(", and {} never left", format_count(never_sent))));
+      never_sent == 0 ? "" : fmt::format(", and {} never left", format_count(never_sent)), advice);
+}
+
+void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings) {
+  const Pacing& pacing = run.info.load.pacing;
+  const bool finished = run.end && run.end->reason == RunEnd::Reason::finished;
+  uint64_t never_sent = finished ? rows.unsent : 0;
+  if (never_sent > 0 && !pacing.duration) {
+    warnings.push_back(fmt::format(
+        "{} never left: they waited behind requests that sent no token for the --grace-period",
+        count_of(std::exchange(never_sent, 0), "row")));
+  }
+
+  const std::vector<double> cap_waits = waits_of(run, Metric::concurrency_wait);
+  const bool has_turns = run.info.load.appends_history.has_value();
+  if (!cap_waits.empty() || (never_sent > 0 && !has_turns)) {
+    warnings.push_back(held_back(fmt::format("--concurrency {}", pacing.concurrency.value_or(0)),
+                                 cap_waits, std::exchange(never_sent, 0),
+                                 "see the times from due"));
+  }
+
+  // Any real trace has a few turns that come before the reply to the last one has ended.
+  const std::vector<double> turn_waits = waits_of(run, Metric::turn_wait);
+  const auto long_waits = std::ranges::count_if(turn_waits, [](double ms) { return ms >= 100; });
+  if (never_sent > 0 || static_cast<uint64_t>(long_waits) * 100 > rows.selected) {
+    const bool may_be_cap = never_sent > 0 && pacing.concurrency;
+    warnings.push_back(held_back(may_be_cap ? "earlier turns or the cap" : "earlier turns",
+                                 turn_waits, never_sent, "see turn_wait"));
+  }
+}
+
+void warn_of_hung_slots(const RunData& run, Warnings& warnings) {
+  const auto slots = delivery_of(run).slots;
+  if (!slots || slots->hung <= 0.1 * slots->open) return;
+  warnings.push_back(fmt::format(
+      "only {:.1f} of the closed loop's {:.1f} slots worked, on average: the others waited for "
+      "requests that hung or failed, so the figures are those of a lighter load",
+      slots->working(), slots->open));
 }
 
 void warn_of_lateness(const RunData& run, Warnings& warnings) {
@@ -101,8 +136,8 @@ void warn_of_lengths(const RunData& run, Warnings& warnings) {
     warnings.push_back(fmt::format(
         "{} ended short of output_length, a shortfall of {} of the output tokens: the server {}",
         count_of(short_replies, "request"), format_percent(1 - (received / asked)),
-        run.info.body.ignore_eos ? "disregards ignore_eos or reached its context limit"
-                                 : "was free to stop, as ignore_eos is off"));
+        run.info.load.body.ignore_eos ? "disregards ignore_eos or reached its context limit"
+                                      : "was free to stop, as ignore_eos is off"));
   }
   const size_t long_replies = count_where(run, [](const Record& record) {
     return record.output_length > 0 &&
@@ -145,13 +180,13 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
     const size_t count = count_where(run, holds);
     if (count > 0) warnings.push_back(fmt::format("{} {}", count_of(count, "request"), text));
   };
-  warn(run.info.body.stream
+  warn(run.info.load.body.stream
            ? "had no usage: their token counts and ITL are estimates, from the trace and the chunks"
            : "had no usage: their input counts are estimates from the trace, their output unknown",
        [](const Record& record) { return record.estimated; });
   warn("got no streamed token, and so no TTFT; does a proxy buffer the replies?",
        [&](const Record& record) {
-         return run.info.body.stream && !record.failure && !record.metrics[Metric::ttft];
+         return run.info.load.body.stream && !record.failure && !record.metrics[Metric::ttft];
        });
   warn("got an event that was not JSON, which was skipped; a token's time may be missing",
        [](const Record& record) { return record.garbled && !record.failure; });
@@ -167,7 +202,8 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
                                         const std::vector<Span>& stalls) {
   Warnings warnings = run.info.warnings;
   warn_of_silence(run, stalls, warnings);
-  warn_of_cap(run, rows, warnings);
+  warn_of_waits(run, rows, warnings);
+  warn_of_hung_slots(run, warnings);
   warn_of_lateness(run, warnings);
   warn_of_late_reads(run, rows, warnings);
   warn_of_lengths(run, warnings);

@@ -177,9 +177,8 @@ void TraceBuilder::read_input(std::string_view field, Json value) {
 }
 
 void TraceBuilder::read_output(std::string_view field, Json value) {
-  if (!value) {
-    ++unlimited_outputs_;
-  } else if (const auto length = read_length(field, value, 0)) {
+  if (!value) return;
+  if (const auto length = read_length(field, value, 0)) {
     if (*length == 0) ++empty_outputs_;
     row_.output_length = std::max(*length, 1U);
   }
@@ -250,11 +249,6 @@ void TraceBuilder::add_notices() {
   if (empty_outputs_ > 0) {
     notices.push_back(fmt::format("output_length is 0 on {}: sent with a limit of 1 token",
                                   count_of(empty_outputs_, "row")));
-  }
-  if (unlimited_outputs_ > 0) {
-    notices.push_back(
-        fmt::format("output_length is absent on {}: sent with no limit and without ignore_eos",
-                    count_of(unlimited_outputs_, "row")));
   }
   std::map<std::string, std::string> by_spelling;
   for (const std::string& kind : trace_.kinds) {

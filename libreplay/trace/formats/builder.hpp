@@ -74,7 +74,6 @@ class TraceBuilder {
   std::map<std::string, uint32_t> sessions_;
   std::set<std::string> ignored_;
   size_t empty_outputs_ = 0;
-  size_t unlimited_outputs_ = 0;
 };
 
 /// "Input Length", "inputLength" and "input-length" are all input_length.

@@ -21,7 +21,7 @@ Pinned pin_trace(TraceOptions options, const std::string& name) {
   const auto entries = is_present(lock) ? read_lock(lock) : std::vector<LockEntry>();
 
   options.lock = is_present(lock) ? lock : "/dev/null";  // A lock yet to be made pins nothing.
-  options.timing = Timing::closed_loop;                  // Which needs no timestamps.
+  options.timestamps = Timestamps::optional;
   const LoadedTrace loaded = load_trace(options);
   loaded.require_sound();
   loaded.findings.log_remarks();

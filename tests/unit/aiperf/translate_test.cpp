@@ -43,10 +43,10 @@ benchmark:
                                                       {"deep", R"({"on":true})"},
                                                       {"seed", "2"},
                                                       {"name", "\"x\""}});
-  CHECK(options.plan.trace.trace == "t-1");
-  CHECK(options.plan.trace.timing == Timing::closed_loop);
-  CHECK(options.plan.pacing.duration == 300s);
-  CHECK(options.plan.pacing.grace_period == 0s);
+  CHECK(options.workload.trace.trace == "t-1");
+  CHECK(options.workload.pacing.timing == Timing::closed_loop);
+  CHECK(options.workload.pacing.duration == 300s);
+  CHECK(options.workload.pacing.grace_period == 0s);
   CHECK(options.warmup.requests == 3);
   CHECK(options.warmup.concurrency == 9);
   CHECK_FALSE(options.body.stream);
@@ -59,7 +59,11 @@ TEST_CASE("what a scenario file gets wrong is named with its line") {
   CHECK(refusal_of("endpoint: {streaming: maybe}") == Has{"s.yaml:3: endpoint.streaming: 'maybe'"});
   CHECK(refusal_of("model: ${REPLAY_TEST_UNSET}") == Has{"REPLAY_TEST_UNSET is not set"});
   CHECK(refusal_of("phases: [{type: agentic_replay}]") == Has{"'agentic_replay' is not supported"});
-  CHECK(refusal_of("phases: [{rate: 5}]") == Has{"phase.rate: not supported"});
+  CHECK(refusal_of("phases: [{users: 5}]") == Has{"phase.users: not supported"});
+  CHECK(refusal_of("phases: [{type: poisson}]") == Has{"s.yaml:3: phase.type: needs a rate"});
+  CHECK(refusal_of("phases: [{type: fixed_schedule, rate: 5}]") == Has{"has its own times"});
+  CHECK(refusal_of("phases: [{concurrencyRamp: {duration: 5, strategy: poisson}}]") ==
+        Has{"use linear"});
   CHECK(refusal_of("phases: [{duration: 1}, {duration: 2}]") == Has{"one profiling phase"});
   CHECK(refusal_of("phases: [{startOffset: 5, autoOffset: true}]") == Has{"contradicts"});
   CHECK(refusal_of("phases: [{gracePeriod: 5}]") == Has{"needs a duration"});
@@ -71,7 +75,8 @@ TEST_CASE("what a scenario file gets wrong is named with its line") {
 TEST_CASE(
     "AIPerf's coverage rule holds under a scenario, from 900 s, for a run that was not cancelled") {
   const auto reasons = [](Nanos duration, double ttft, double itl, bool partial = false) {
-    const RunData run{.info = {.pacing = {.duration = duration}, .aiperf = {.scenario = "agentx"}}};
+    const RunData run{
+        .info = {.load = {.pacing = {.duration = duration}}, .aiperf = {.scenario = "agentx"}}};
     return join(judge_submission(run, {.verdict = {.partial = partial}, .coverage = {ttft, itl}})
                     .value()
                     .invalid_reasons,

@@ -17,7 +17,9 @@ RunData drifting_run(uint64_t seed, double slowdown, uint32_t rows = 2000,
                      double drift_size = 0.03) {
   Random work(1);
   Random noise(seed);
-  RunData run{.info = {.selected = {.rows = rows}}, .end = RunEnd{.started = rows}};
+  RunData run{.info = {.plan = {.selected = {.rows = rows}}},
+              .end = RunEnd{.started = rows},
+              .selected = {.rows = rows}};
   double drift = 0;
   for (uint32_t i = 0; i < rows; ++i) {
     drift = (0.95 * drift) + (drift_size * (noise.uniform() - 0.5));

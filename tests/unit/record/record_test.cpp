@@ -73,7 +73,7 @@ TEST_CASE("adding records never waits for a disk that hangs, and loses none") {
   std::array<int, 2> ends{};  // Nobody reads the pipe at first, so the writing thread blocks.
   REQUIRE(pipe(ends.data()) == 0);
   File disk(ends[0], "pipe");
-  Recorder recorder(File(ends[1], "pipe"), "run");
+  Recorder recorder(File(ends[1], "pipe"), "run", [](Record& /*record*/) {});
   constexpr size_t count = 1000;
   for (size_t i = 0; i < count; ++i) recorder.add(success());
   pollfd written{.fd = ends[0], .events = POLLIN};
@@ -89,10 +89,17 @@ TEST_CASE("adding records never waits for a disk that hangs, and loses none") {
 TEST_CASE("run.json reads back, and one from a later release is refused") {
   const Scratch scratch;
   const RunInfo info{.seed = UINT64_MAX,
-                     .urls = {"a", "b"},
-                     .body = {.endpoint = Endpoint::completions, .extra = {{"n", "[1]"}}},
-                     .pacing = {.duration = 30s, .concurrency = 4},
-                     .server = {.template_tokens = -1}};
+                     .load = {.body = {.endpoint = Endpoint::completions,
+                                       .extra = {{"n", "[1]"}},
+                                       .session_headers = {"X-A"}},
+                              .pacing = {.timing = Timing::rate,
+                                         .duration = 30s,
+                                         .rate = 2.5,
+                                         .concurrency = 4,
+                                         .cap_unit = CapUnit::conversations,
+                                         .order = Order::random,
+                                         .seed = 7}},
+                     .server = {.urls = {"a", "b"}, .template_tokens = -1}};
   CHECK(to_json(read_run_info(scratch.write("run.json", to_json(info)))) == to_json(info));
   CHECK(error_of([&] { read_run_info(scratch.write("run.json", R"({"format_version": 99})")); }) ==
         Has{"later release"});

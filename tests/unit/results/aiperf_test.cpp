@@ -13,7 +13,7 @@ RunData records_of(std::string_view folder) {
   RunData run;
   read_records(data_file(folder), [&](Record record) { run.add(std::move(record)); });
   run.index();
-  run.info.selected.rows = run.records.size();
+  run.selected.rows = run.records.size();
   run.info.start = run.records.front()->start;  // Where that release of AIPerf began its window.
   return run;
 }

@@ -10,8 +10,8 @@ namespace {
 
 /// 100 rows, chat and agent in turn, whose TTFTs are 1 to 100 ms. The last `lost` were never sent.
 RunData run_with_slos(const std::vector<std::string>& objectives, uint32_t lost = 0) {
-  RunData run{.info = {.selected = {.rows = 100, .kinds = {{"chat", 50}, {"agent", 50}}}},
-              .end = RunEnd{.time = 10s, .started = 100 - lost}};
+  RunData run{.end = RunEnd{.time = 10s, .started = 100 - lost},
+              .selected = {.rows = 100, .kinds = {{"chat", 50}, {"agent", 50}}}};
   for (const std::string& text : objectives) run.info.rules.slos.push_back(parse_slo(text));
   for (uint32_t i = 0; i < 100 - lost; ++i) {
     Record record{.index = i, .kind = i % 2 == 0 ? "chat" : "agent"};
@@ -41,7 +41,7 @@ TEST_CASE("an objective with a percentile is a check, in which lost rows are inf
   const auto last_check = [](const std::vector<std::string>& objectives, uint32_t lost = 0) {
     return judge(run_with_slos(objectives, lost)).checks.back();
   };
-  CHECK(last_check({"ttft=1"}).name == "complete");
+  CHECK(last_check({"ttft=1"}).id == CheckId::complete);
   CHECK(last_check({"ttft:p90=91"}).passed);
   const Check missed = last_check({"ttft:p90=91", "agent:ttft:p50=50"});
   CHECK_FALSE(missed.passed);

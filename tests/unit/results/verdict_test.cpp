@@ -15,8 +15,9 @@ namespace {
 RunData make_run(int seconds, const std::function<void(int, Record&)>& change = {},
                  RunInfo info = {}) {
   const auto rows = static_cast<uint64_t>(seconds) + 1;
-  info.selected = {rows, 0, seconds * 1s, info.pacing.duration.value_or(seconds * 1s)};
+
   RunData run{.info = info, .end = RunEnd{.time = seconds * 1s + 1s, .started = rows}};
+  run.selected = {rows, 0, seconds * 1s, info.load.pacing.duration.value_or(seconds * 1s)};
   for (int second = 0; second <= seconds; ++second) {
     Record record{.input_length = 100,
                   .start = second * 1s,
@@ -25,7 +26,7 @@ RunData make_run(int seconds, const std::function<void(int, Record&)>& change = 
     record.metrics.set(Metric::ttft, 100);
     record.metrics.set(Metric::lateness, 0.1);
     if (change) change(second, record);
-    run.info.selected.input_tokens += record.input_length;
+    run.selected.input_tokens += record.input_length;
     run.add(record);
   }
   run.index();
@@ -48,7 +49,7 @@ Check check(const RunData& run, std::string_view name) {
 std::string failed_checks(const RunData& run) {
   std::vector<std::string> names;
   for (const Check& each : judge(run).checks) {
-    if (!each.passed) names.push_back(each.name);
+    if (!each.passed) names.push_back(each.name());
   }
   return join(names, " ");
 }
@@ -64,18 +65,19 @@ TEST_CASE("a run that was served is valid, with no warning") {
 }
 
 TEST_CASE("an hour's trace under a duration of 3900 s fails coverage with the true ratio") {
-  const RunData run = make_run(3600, {}, {.pacing = {.duration = 3900s}});
+  const RunData run = make_run(3600, {}, {.load = {.pacing = {.duration = 3900s}}});
   CHECK(failed_checks(run) == "coverage");
   CHECK(check(run, "coverage").observed.value_or(0) == doctest::Approx(3600.2 / 3900));
   CHECK(summarize(run).coverage.ttft == doctest::Approx(3600.1 / 3900));
   CHECK(failed_checks(
-            make_run(3600, {}, {.pacing = {.duration = 3900s}, .rules = {.min_coverage = 0}}))
+            make_run(3600, {},
+                     {.load = {.pacing = {.duration = 3900s}}, .rules = {.min_coverage = 0}}))
             .empty());
 }
 
 TEST_CASE("where the duration cuts a trace in a lull, the last due time is enough") {
-  RunData run = make_run(10, {}, {.pacing = {.duration = 30s}});
-  run.info.selected.cut = true;
+  RunData run = make_run(10, {}, {.load = {.pacing = {.duration = 30s}}});
+  run.selected.cut = true;
   CHECK(failed_checks(run).empty());
 }
 
@@ -105,8 +107,8 @@ TEST_CASE("a gap inside the only stream is a stall, and a lull in the trace is n
     record.end = 41s;
   };
   CHECK(check(make_run(0, one_long_gap), "stall").observed == 40);
-  CHECK_FALSE(
-      check(make_run(0, one_long_gap, {.body = {.stream = false}}), "stall").observed.has_value());
+  CHECK_FALSE(check(make_run(0, one_long_gap, {.load = {.body = {.stream = false}}}), "stall")
+                  .observed.has_value());
   const RunData lull = make_run(2, [](int second, Record& record) {
     record.start = second * 100s;
     record.end = record.start + 200ms;
@@ -179,7 +181,7 @@ TEST_CASE("rows always add up, and only a run with no end has unknown ones") {
         fail_with(random.chance(0.5) ? Cause::cancelled : Cause::timeout, record);
     });
     const uint32_t more = random.below(5);
-    run.info.selected.rows += more;
+    run.selected.rows += more;
     const bool killed = random.chance(0.3);
     if (killed) run.end.reset();
     const RowCounts rows = count_rows(run);

@@ -25,7 +25,7 @@ inline Scraped rose(Role role, const std::string& text) { return {role, {"up 1\n
 /// A run that has only these scrapes, which go through the log as real ones do.
 inline RunData run_with(const std::vector<Scraped>& endpoints,
                         std::optional<bool> kv_offload = std::nullopt) {
-  RunData run{.info = {.metrics = {.kv_offload = kv_offload}, .start = 100ms}};
+  RunData run{.info = {.start = 100ms, .server = {.metrics = {.kv_offload = kv_offload}}}};
   for (const Scraped& endpoint : endpoints) {
     run.scrapes.push_back({.source = {fmt::format("e{}", run.scrapes.size()), endpoint.role}});
   }

@@ -10,10 +10,10 @@ using Found = SweepPoint::Finding;
 
 /// 100 rows under the objective TTFT p90 of 100 ms, each with this TTFT and this lateness on top.
 RunData steady_run(double ttft, double lateness) {
-  RunData run{.info = {.rules = {.min_coverage = 0, .slos = {parse_slo("ttft:p90=100")}},
-                       .selected = {.rows = 100}},
-              .end = RunEnd{.started = 100}};
-  run.info.whole = run.info.selected;
+  RunData run{.info = {.rules = {.min_coverage = 0, .slos = {parse_slo("ttft:p90=100")}}},
+              .end = RunEnd{.started = 100},
+              .selected = {.rows = 100}};
+  run.info.plan.whole = run.info.plan.selected = run.selected;
   for (uint32_t i = 0; i < 100; ++i) {
     Record record{.index = i};
     record.metrics.set(Metric::ttft_from_due, ttft + lateness);
@@ -61,7 +61,7 @@ TEST_CASE("a point stops once the server has missed more rows than the percentil
     const RunData run = steady_run(ttft, lateness);
     StopRules rules(run.info, true);
     size_t count = 0;
-    while (count < 100 && !rules.reason(count)) rules.count(*run.records[count++]);
+    while (count < 100 && !rules.reason(false)) rules.count(*run.records[count++]);
     return count;
   };
   CHECK(rows_until_stop(150, 0) >= 11);

@@ -1,10 +1,10 @@
-#include "dispatch/reply.hpp"
+#include "dispatch/reply_reader.hpp"
 
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "dispatch/measure.hpp"
 #include "http/transport_error.hpp"
+#include "record/measure.hpp"
 #include "stub/answer.hpp"
 #include "support.hpp"
 

@@ -12,28 +12,11 @@
 #include "http/message.hpp"
 #include "http/sse.hpp"
 #include "record/failure.hpp"
+#include "record/reply.hpp"
 
 namespace replay {
 
 class Json;
-
-/// The server's own counts.
-struct Usage {
-  std::optional<double> prompt, completion, total, reasoning, cached;
-};
-
-/// What came back for one request. Times count from its start.
-struct Reply {
-  std::optional<Nanos> headers;
-  std::vector<Nanos> chunks;          // Events with text, reasoning or a tool call.
-  std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
-  Nanos end{};
-  bool streamed = false;
-  bool garbled = false;           // An event was broken JSON, and was skipped.
-  std::string answer, reasoning;  // Only if the text was to be kept.
-  Usage usage;
-  std::optional<Failure> failure;  // Its message is as the server sent it.
-};
 
 /// Reads a response from an OpenAI-style server in any engine's dialect. It takes bytes and the
 /// times at which they came, and does no I/O.
@@ -54,6 +37,9 @@ class ReplyReader {
     return http_.keeps_alive() && http_.rest().empty() && !abandoned_;
   }
   [[nodiscard]] size_t chunk_count() const { return reply_.chunks.size(); }
+  [[nodiscard]] Nanos last_chunk() const {
+    return reply_.chunks.empty() ? 0ns : reply_.chunks.back();
+  }
 
   /// The server closed the connection.
   void close() { http_.close(); }

@@ -1,4 +1,4 @@
-#include "dispatch/reply.hpp"
+#include "dispatch/reply_reader.hpp"
 
 #include <algorithm>
 #include <array>

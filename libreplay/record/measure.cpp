@@ -1,4 +1,4 @@
-#include "dispatch/measure.hpp"
+#include "record/measure.hpp"
 
 #include <algorithm>
 
@@ -46,10 +46,33 @@ void time_stream(const Reply& reply, Nanos since_due, Metrics& metrics) {
 
 }  // namespace
 
+Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, Nanos start) {
+  const Row& row = trace.rows[dispatch.row];
+  Record record{.index = dispatch.id,
+                .trace_line = row.line,
+                .input_length = row.prompt_length(),
+                .output_length = row.output_length,
+                .conversation = dispatch.play.number,
+                .turn = row.turn,
+                .lap = dispatch.play.lap,
+                .length_guessed = trace.is_literal(row) || row.history_length > 0,
+                .kind = trace.kinds[row.kind],
+                .session = trace.sessions[row.session].name,
+                .due = origin + dispatch.due,
+                .start = origin + start};
+  record.metrics.set(Metric::lateness, to_ms(std::max(start - dispatch.send_time(), 0ns)));
+  record.metrics.set(Metric::concurrency_wait, to_ms(dispatch.cap_wait));
+  if (row.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(dispatch.dependency_wait));
+  return record;
+}
+
 void measure(Reply reply, Record& record) {
   Metrics& metrics = record.metrics;
   record.end = record.start + reply.end;
   record.garbled = reply.garbled;
+  record.resent = reply.resent;
+  record.first_read_chunks = reply.first_read_chunks;
+  if (reply.read_delay) metrics.set(Metric::read_delay, to_ms(*reply.read_delay));
   if (reply.headers) record.headers = record.start + *reply.headers;
   if (reply.failure) {
     metrics.set(Metric::error_input_tokens, record.input_length);

@@ -1,0 +1,91 @@
+#include "prompt/conversation.hpp"
+
+#include <fmt/format.h>
+
+#include "base/hash.hpp"
+#include "base/json_writer.hpp"
+
+namespace replay {
+namespace {
+
+/// A row's own fields, without those that hold text.
+Content without_text(const Content& content) {
+  Content plain{.fields = content.fields};
+  std::erase_if(plain.fields, [](const ExtraField& field) {
+    return field.name == "messages" || field.name == "prompt" || field.name == "system" ||
+           field.name.starts_with("tool");
+  });
+  return plain;
+}
+
+/// Puts `marker` at the start of the first text in compact JSON: a string, or a list of messages.
+void mark_first_text(std::string& json, std::string_view marker) {
+  size_t start = json.starts_with('"') ? 1 : std::string::npos;
+  for (const std::string_view key : {R"("content":")", R"("text":")"}) {
+    if (const size_t at = json.find(key); at != std::string::npos)
+      start = std::min(start, at + key.size());
+  }
+  if (start != std::string::npos) json.insert(start, marker);
+}
+
+}  // namespace
+
+Prompter::Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const Corpus* corpus,
+                   OwnText own_text)
+    : trace_(trace),
+      bodies_(std::move(options)),
+      seed_(seed),
+      corpus_(corpus),
+      own_text_(own_text) {}
+
+std::string Prompter::body_of(const Turn& turn) {
+  const Row& row = turn.row;
+  const bool has_history = row.turn > 0 && trace_.appends(row);
+  if (row.content == 0 && !has_history) return bodies_.make(prompt_of(turn), row.output_limit());
+  const Content content = content_of(turn);
+  std::string messages = has_history ? history_of(turn.play) : "";
+  bodies_.append_turn(messages, content, prompt_of(turn));
+  return bodies_.make(content, messages, row.output_limit());
+}
+
+void Prompter::end_turn(const Turn& turn, std::string_view reply) {
+  if (!trace_.appends(turn.row)) return;
+  if (turn.is_last) {
+    const std::scoped_lock lock(mutex_);
+    histories_.erase(turn.play);
+    return;
+  }
+  std::string& history = history_of(turn.play);
+  bodies_.append_turn(history, content_of(turn), prompt_of(turn));
+  history += ',';
+  if (!reply.empty())
+    history += fmt::format(R"({{"role":"assistant","content":{}}},)", json_string(reply));
+}
+
+PromptSpec Prompter::prompt_of(const Turn& turn) const {
+  const Row& row = turn.row;
+  const uint64_t seed = turn.prefix_set == 0 ? seed_ : hash_numbers({seed_, turn.prefix_set});
+  return {seed, row.input_length, trace_.block_size, trace_.ids_of(row), row.index, corpus_};
+}
+
+Content Prompter::content_of(const Turn& turn) const {
+  Content content = trace_.contents[turn.row.content];
+  if (own_text_ == OwnText::replaced) return without_text(content);
+  const bool opens_prompt = turn.row.turn == 0 || !trace_.appends(turn.row);
+  if (turn.prefix_set == 0 || !opens_prompt || !trace_.is_literal(turn.row)) return content;
+
+  // No seed changes a row's own text, so a marker gives it a prefix of its own.
+  const std::string marker = fmt::format(R"([rid:{:012x}]\n\n)", prompt_of(turn).seed >> 16U);
+  mark_first_text(content.json, marker);
+  for (ExtraField& field : content.fields) {
+    if (field.name == "messages" || field.name == "prompt") mark_first_text(field.json, marker);
+  }
+  return content;
+}
+
+std::string& Prompter::history_of(uint32_t play) {
+  const std::scoped_lock lock(mutex_);
+  return histories_[play];
+}
+
+}  // namespace replay

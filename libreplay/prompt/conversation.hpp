@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "prompt/body.hpp"
+
+namespace replay {
+
+/// A row as one play of its conversation sends it.
+struct Turn {
+  const Row& row;
+  uint32_t play = 0;
+  uint32_t prefix_set = 0;  // Rows of different sets share no text.
+  bool is_last = true;      // Of its play.
+};
+
+/// What becomes of the text that rows bring themselves.
+enum class OwnText : uint8_t {
+  sent,
+  replaced,  // By generated text of its length, so that a warm-up leaves none of it in the cache.
+};
+
+/// Makes the body of each request of a run, and keeps the history of the open conversations. Any
+/// thread may use it, as long as the turns of one play come one after another.
+class Prompter {
+ public:
+  Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const Corpus* corpus = nullptr,
+           OwnText own_text = OwnText::sent);
+
+  [[nodiscard]] std::string body_of(const Turn& turn);
+  /// Whether the next turn is sent with this one's reply.
+  [[nodiscard]] bool needs_reply(const Turn& turn) const {
+    return !turn.is_last && trace_.appends(turn.row);
+  }
+  /// Adds a turn that has ended to its conversation's history. `reply` is empty if it failed.
+  void end_turn(const Turn& turn, std::string_view reply);
+
+ private:
+  [[nodiscard]] PromptSpec prompt_of(const Turn& turn) const;
+  [[nodiscard]] Content content_of(const Turn& turn) const;
+  std::string& history_of(uint32_t play);
+
+  const Trace& trace_;
+  BodyMaker bodies_;
+  uint64_t seed_;
+  const Corpus* corpus_;
+  OwnText own_text_;
+  std::mutex mutex_;                           // Guards the map, but not its strings.
+  std::map<uint32_t, std::string> histories_;  // By play: messages, each followed by a comma.
+};
+
+}  // namespace replay

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "record/record.hpp"
+#include "record/reply.hpp"
+#include "schedule/dispatch.hpp"
+
+namespace replay {
+
+/// The record of a dispatch that was sent at `start`, but for its reply and its cache hits.
+/// `origin` is the Unix time from which the run's times count.
+Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, Nanos start);
+
+/// Completes a record with what `reply` shows.
+void measure(Reply reply, Record& record);
+
+}  // namespace replay

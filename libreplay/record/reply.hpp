@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.hpp"
+#include "record/failure.hpp"
+
+namespace replay {
+
+/// The server's own counts.
+struct Usage {
+  std::optional<double> prompt, completion, total, reasoning, cached;
+};
+
+/// What came back for one request. Times count from its start.
+struct Reply {
+  std::optional<Nanos> headers;
+  std::vector<Nanos> chunks;          // Events with text, reasoning or a tool call.
+  std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
+  Nanos end{};
+  bool streamed = false;
+  bool garbled = false;           // An event was broken JSON, and was skipped.
+  std::string answer, reasoning;  // Only if the text was to be kept.
+  Usage usage;
+  std::optional<Failure> failure;  // Its message is as the server sent it.
+
+  // How the client got it.
+  bool resent = false;
+  uint32_t first_read_chunks = 0;   // How many chunks came in the same read as the first.
+  std::optional<Nanos> read_delay;  // How long that read may have waited for the client.
+
+  /// What a conversation's history gets of it.
+  [[nodiscard]] std::string_view text() const {
+    if (failure) return "";
+    return answer.empty() ? reasoning : answer;
+  }
+};
+
+}  // namespace replay

@@ -1,0 +1,44 @@
+#include "record/run_writer.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "record/folder.hpp"
+
+namespace replay {
+
+RunWriter::RunWriter(fs::path folder, RunInfo info, HitTracker& hits, const Secrets& secrets)
+    : folder_(std::move(folder)),
+      info_(std::move(info)),
+      hits_(hits),
+      recorder_(File::create(folder_ / run_file::records), info_.id, [this](Record& record) {
+        if (!record.warmup) hits_.add_hits(record);
+      }) {
+  for (ExtraField& field : info_.load.body.extra) field.json = secrets.redact(field.json);
+  info_.command = secrets.redact(info_.command, 8);
+  info_.plan.capacity_curve = hits_.planned_curve();
+}
+
+void RunWriter::write_start(Nanos start) {
+  info_.start = start;
+  replace_file(folder_ / run_file::info, to_json(info_));
+}
+
+RunEnd RunWriter::finish(RunEnd end, const Accounts& accounts) {
+  recorder_.finish();
+  end.started = accounts.sent;
+  end.due = accounts.due;
+  end.never_due = accounts.never_due;
+  end.capacity_curve = hits_.measured_curve();
+  if (const auto error = recorder_.error()) {
+    end.reason = RunEnd::Reason::write_failed;
+    end.detail = "stopped, as records were being lost: " + *error;
+  }
+  try {
+    replace_file(folder_ / run_file::end, to_json(end));
+  } catch (const Error& error) {
+    log::error(error.what());
+  }
+  return end;
+}
+
+}  // namespace replay

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+#include "cache/options.hpp"
+
+namespace replay {
+
+/// What a scraped endpoint is, in the order of `role_names`.
+enum class Role : uint8_t { none, unified, prefill, decode, several, gpu };
+
+inline constexpr auto role_names =
+    std::to_array<std::string_view>({"none", "unified", "prefill", "decode", "several", "gpu"});
+
+struct MetricsSource {
+  std::string url;
+  Role role = Role::none;
+};
+
+struct MetricsInfo {
+  std::vector<MetricsSource> sources;
+  Nanos interval = 1s;
+  std::optional<bool> kv_offload;  // Not declared is not the same as off.
+};
+
+/// What a run knows of the deployment that it measures.
+struct ServerInfo {
+  std::vector<std::string> urls;
+  // From the preflight.
+  std::optional<uint32_t> context_limit;
+  std::optional<int64_t> template_tokens;  // What the server adds to a prompt.
+  std::optional<bool> reports_usage;
+
+  MetricsInfo metrics;
+  CacheOptions cache;  // With tiers, what the run predicts hits for.
+};
+
+}  // namespace replay

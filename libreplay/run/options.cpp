@@ -1,0 +1,71 @@
+#include "run/options.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace replay {
+
+void check_options(const RunOptions& options) {
+  const WorkloadOptions& workload = options.workload;
+  if (workload.trace.trace.empty())
+    fail("TRACE is missing; give a path, or a pinned name such as synthetic-enterprise-1h");
+  if (workload.pacing.is_closed_loop() && !workload.pacing.rate && !workload.pacing.concurrency)
+    fail("a closed loop needs --concurrency, the number of conversations at a time");
+  if (options.stub != options.urls.empty())
+    fail("give either --url URL for a real server, or --stub for a dry run");
+  if (!options.stub && !options.stub_flags.empty()) {
+    fail("{} is an option of the stub; use it with --stub, or on `replay stub`",
+         split(options.stub_flags.front(), '=').front());
+  }
+  const MetricsOptions& metrics = options.metrics;
+  if (!metrics.enabled && (!metrics.urls.empty() || !metrics.required_prefixes.empty()))
+    fail("--no-metrics contradicts --metrics and --require-metric; leave one out");
+  if (options.shard && !options.start_at)
+    fail("--shard needs --start-at, the same for all shards: $(( $(date +%s) + 60 ))");
+  for (const std::string& name : options.body.session_headers) {
+    if (name != correlation_header && has_header(options.http.headers, name))
+      fail("--session-header: --header gives {} a fixed value too; leave one out", name);
+  }
+}
+
+Endpoint choose_endpoint(const std::vector<Url>& urls, std::optional<Endpoint> chosen) {
+  for (const Url& url : urls) {
+    if (!url.path.ends_with(route_of(Endpoint::completions))) continue;
+    const Endpoint named =
+        url.path.ends_with(route_of(Endpoint::chat)) ? Endpoint::chat : Endpoint::completions;
+    if (chosen.value_or(named) != named) {
+      fail("--url: {} is the {} route, but the endpoint type is {}; end the URL at /v1",
+           url.shown(), name_of(named), name_of(chosen.value_or(named)));
+    }
+    chosen = named;
+  }
+  return chosen.value_or(Endpoint::chat);
+}
+
+void add_session_header(BodyOptions& body, std::string_view name) {
+  if (trim(name).empty() || contains(name, ":") || contains(trim(name), " "))
+    fail("{} is not a header's name; give the name alone, such as X-Session-ID", in_quotes(name));
+  const std::string header = parse_header(fmt::format("{}:", name)).name;
+  const std::string lower = lower_case(header);
+  for (const char* taken : {"accept", "authorization", "connection", "content-type", "host",
+                            "user-agent", "x-request-id"}) {
+    if (lower == taken) fail("{} has another use; choose a name such as X-Session-ID", header);
+  }
+  if (std::ranges::count(body.session_headers, lower, lower_case) == 0)
+    body.session_headers.push_back(header);
+}
+
+std::vector<std::string> stub_arguments(const RunOptions& options) {
+  std::vector<std::string> flags = options.stub_flags;
+  if (!options.body.model.empty()) flags.push_back("--model=" + options.body.model);
+  if (const auto limit = options.workload.max_context)
+    flags.push_back(fmt::format("--max-context={}", *limit));
+  for (const auto& [name, capacity] : options.cache.tiers)
+    flags.push_back(fmt::format("--tier={}={}", name, capacity));
+  if (options.cache.inclusive) flags.emplace_back("--inclusive");
+  flags.push_back(fmt::format("--policy={}", name_of(options.cache.policy)));
+  return flags;
+}
+
+}  // namespace replay

@@ -1,0 +1,135 @@
+#include "run/prepare.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/random.hpp"
+#include "base/system.hpp"
+#include "results/goodput.hpp"
+#include "run/objections.hpp"
+#include "schedule/assumed_order.hpp"
+
+namespace replay {
+namespace {
+
+/// One thread for as long as it is mostly idle, and never more than half of the cores: the server
+/// is often on the same machine.
+uint32_t suitable_threads(const Trace& trace, const Pacing& pacing, const Plan& plan) {
+  constexpr double events_per_thread_second = 30'000;
+  constexpr double events_per_request = 5;  // What a request costs, in tokens read.
+  constexpr double events_per_stream_second = 100;
+  double rate = pacing.concurrency.value_or(1) * events_per_stream_second;
+  if (!pacing.is_closed_loop()) {
+    double events = 0;
+    for_each_planned_row(Conversations(trace), pacing, [&](const PlannedRow& planned) {
+      if (plan.shard.has(planned.play.number))
+        events += events_per_request + planned.row.output_length;
+    });
+    rate = events / std::max(to_seconds(plan.selected.last_due), 10.0);
+  }
+  const double wanted = std::ceil(rate / events_per_thread_second);
+  return static_cast<uint32_t>(
+      std::clamp<double>(wanted, 1, std::clamp(usable_cores() / 2, 1U, 16U)));
+}
+
+/// Shards take theirs from their common start.
+uint64_t choose_seed(const RunOptions& options) {
+  if (options.seed) return *options.seed;
+  if (!options.shard) return fresh_seed();
+  return hash_numbers({static_cast<uint64_t>(options.start_at.value_or(0ns).count())}) >> 11U;
+}
+
+Load load_of(const RunOptions& options, const Workload& workload) {
+  const Trace& trace = workload.loaded.trace;
+  Load load{.trace = workload.loaded.identity,
+            .block_size = trace.block_size,
+            .shaped = workload.loaded.shaped,
+            .body = options.body,
+            .pacing = workload.pacing,
+            .warmup = options.warmup};
+  for (const Row& row : trace.rows) {
+    if (row.turn > 0) load.appends_history = load.appends_history == true || trace.appends(row);
+  }
+  return load;
+}
+
+RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t seed) {
+  const Trace& trace = workload.loaded.trace;
+  const Pacing& pacing = workload.pacing;
+  const Shard shard = options.shard.value_or(Shard());
+  RunInfo info{.replay_version = std::string(version()),
+               .id = fmt::format("{:012x}", fresh_seed() >> 5U),
+               .command = options.command,
+               .seed = seed,
+               .slice_duration = options.slice_duration,
+               .load = load_of(options, workload),
+               .plan = {select_rows(trace, pacing, shard), shard, select_rows(trace, pacing)},
+               .server = {.cache = options.cache},
+               .rules = options.workload.rules,
+               .aiperf = options.aiperf,
+               .warnings = workload.loaded.findings.warnings};
+  info.threads = options.threads.value_or(suitable_threads(trace, pacing, info.plan));
+  // The command is to repeat this very schedule, with fresh prompts.
+  if (pacing.seed && !options.workload.pacing.seed && !options.aiperf.decide_exit)
+    info.command += fmt::format(" --schedule-seed {}", *pacing.seed);
+  if (shard.count > 1 && !options.cache.tiers.empty() && !order_is_certain(trace, pacing)) {
+    info.warnings.emplace_back(
+        "a shard cannot see when the other shards' requests start, so the predicted hits assume "
+        "the order that `replay analyze` does");
+  }
+  return info;
+}
+
+void check_export_names(const OutputOptions& output, const LoadedTrace& loaded) {
+  for (const fs::path& file : prefixed_paths(output)) {
+    std::error_code ignored;
+    if (fs::equivalent(file, loaded.identity.file, ignored))
+      fail("the export prefix would give the records the name of the trace, {}; choose another",
+           file.string());
+  }
+}
+
+/// Throws for rows that the completions endpoint has no form for.
+void check_endpoint(const LoadedTrace& loaded, Endpoint endpoint) {
+  const Trace& trace = loaded.trace;
+  for (const Row& row : trace.rows) {
+    const bool has_messages = trace.contents[row.content].mode == Content::Mode::messages;
+    if (endpoint == Endpoint::chat || (!has_messages && row.history_length == 0)) continue;
+    fail("{}:{}: {}: the completions endpoint takes one text; use --endpoint-type chat{}",
+         loaded.identity.file, row.line, has_messages ? "messages" : "session_id",
+         has_messages ? "" : " or --history none");
+  }
+}
+
+void load_corpus(PreparedRun& run, const fs::path& file) {
+  run.corpus = std::make_unique<Corpus>(file);
+  run.info.load.corpus_sha256 = run.corpus->sha256();
+  run.loaded.findings.notices.push_back(fmt::format("--corpus: kept {} of its words and marks: {}",
+                                                    format_percent(run.corpus->share_kept()),
+                                                    count_of(run.corpus->size(), "token")));
+}
+
+}  // namespace
+
+PreparedRun prepare_run(const RunOptions& options) {
+  check_output(options.output);
+  const uint64_t seed = choose_seed(options);
+  WorkloadOptions wanted = options.workload;
+  wanted.default_seed = wanted.default_seed.value_or(seed);
+  Workload workload = prepare_workload(std::move(wanted));
+  workload.loaded.require_sound();
+  check_export_names(options.output, workload.loaded);
+
+  RunInfo info = info_of(options, workload, seed);
+  check_slos(info.rules.slos, info.plan.whole, info.load.body.stream);
+  check_endpoint(workload.loaded, info.load.body.endpoint);
+  PreparedRun run{.loaded = std::move(workload.loaded), .info = std::move(info)};
+  if (options.corpus) load_corpus(run, *options.corpus);
+  Advice advice;
+  advise_on_schedule(run.info.plan.whole, run.info.rules, advice);
+  apply_advice(advice, options.overrides_advice(), run.info.warnings);
+  return run;
+}
+
+}  // namespace replay

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "prompt/corpus.hpp"
+#include "run/workload.hpp"
+
+namespace replay {
+
+/// A run that has passed every check that needs no server.
+struct PreparedRun {
+  LoadedTrace loaded;
+  std::unique_ptr<Corpus> corpus;
+  RunInfo info;  // All but its start, and what the servers say.
+};
+
+/// Uses no network, except to download a pinned trace. Throws an Error to refuse the run.
+PreparedRun prepare_run(const RunOptions& options);
+
+}  // namespace replay

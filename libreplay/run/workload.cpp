@@ -1,0 +1,127 @@
+#include "run/workload.hpp"
+
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "schedule/selection.hpp"
+
+namespace replay {
+namespace {
+
+using Notices = std::vector<std::string>;
+
+void check_rate(const Pacing& pacing) {
+  if (pacing.rate && pacing.timing != Timing::rate)
+    fail("--rate and --closed-loop each decide when a conversation begins; leave one out");
+  if (!pacing.rate && pacing.timing == Timing::rate)
+    fail("--arrivals needs --rate, the conversations to begin each second");
+  if (pacing.rate > limits::rate)
+    fail("the rate is over the limit of {} a second; lower it", format_count(limits::rate));
+}
+
+/// The timestamps decide the order, and end the run.
+void settle_fixed_schedule(WorkloadOptions& options, Notices& notices) {
+  Pacing& pacing = options.pacing;
+  Shaping& shaping = options.trace.shaping;
+  if (!options.drops_unused && (pacing.loop || pacing.order != Order::trace)) {
+    fail(
+        "{} does not go with the trace's timestamps; add --closed-loop and --concurrency N, or "
+        "--rate R",
+        pacing.loop ? "--loop" : "--shuffle");
+  }
+  if (pacing.order != Order::trace || pacing.prefixes == Prefixes::per_conversation)
+    notices.emplace_back("sampling and cache busting have no bearing on a fixed schedule");
+  if (std::exchange(shaping.max_delay, std::nullopt))
+    notices.emplace_back("the cap on a trace's idle gaps has no bearing on a fixed schedule");
+  if (options.counts_are_aiperfs) {
+    shaping.max_rows = shaping.max_conversations = std::nullopt;
+    notices.emplace_back(
+        "as in AIPerf, a count of requests or sessions has no effect on a fixed schedule");
+  }
+  pacing.loop = false;
+  pacing.order = Order::trace;
+  pacing.prefixes = Prefixes::per_lap;
+}
+
+/// In a closed loop or at a rate, the scheduler takes a conversation after another.
+void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
+  Pacing& pacing = options.pacing;
+  Shaping& shaping = options.trace.shaping;
+  if (pacing.is_closed_loop()) pacing.concurrency = pacing.concurrency.value_or(1);
+  pacing.loop |= options.counts_are_aiperfs;
+  shaping.by_conversation = true;
+  if (pacing.loop || pacing.order != Order::trace) {
+    // These count what is sent, not the first rows of the file.
+    pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
+    pacing.max_conversations = std::exchange(shaping.max_conversations, std::nullopt);
+  }
+  if (pacing.loop && !pacing.duration && !pacing.max_rows && !pacing.max_conversations)
+    fail("--loop would go round {} for ever; end it with --max-rows or, in a run, --duration",
+         loaded.identity.name);
+  if (pacing.loop && pacing.is_closed_loop() && pacing.concurrency > limits::slots)
+    fail("--concurrency: a loop may have {} at most; lower it", format_count(limits::slots));
+}
+
+void settle_ramp(WorkloadOptions& options, Notices& notices) {
+  Pacing& pacing = options.pacing;
+  if (!pacing.ramp) return;
+  if (pacing.concurrency > limits::slots)
+    fail("--concurrency: a ramp may rise to {} at most; lower it", format_count(limits::slots));
+  if (!pacing.concurrency) {
+    if (!options.drops_unused) fail("--ramp needs --concurrency, the number to rise to");
+    notices.emplace_back("the ramp has no bearing without a concurrency to rise to");
+    pacing.ramp.reset();
+  } else if (pacing.duration && pacing.ramp >= pacing.duration) {
+    notices.emplace_back(
+        "the duration ends before the ramp does, so the run never has its full concurrency");
+  }
+}
+
+/// Says so if the run may send a prompt twice.
+void settle_repeats(Workload& workload) {
+  Pacing& pacing = workload.pacing;
+  const Trace& trace = workload.loaded.trace;
+  if (pacing.prefixes != Prefixes::shared) return;
+  bool repeats = pacing.is_endless();
+  for_each_planned_row(Conversations(trace), pacing,
+                       [&](const PlannedRow& planned) { repeats |= planned.play.lap > 0; });
+  if (!repeats) {
+    pacing.prefixes = Prefixes::per_lap;
+    return;
+  }
+  workload.loaded.findings.notices.emplace_back(
+      "as in AIPerf, a conversation that comes round again repeats its prompts, which warms the "
+      "server's cache; --cache-bust first_turn_prefix gives each its own");
+}
+
+}  // namespace
+
+Workload prepare_workload(WorkloadOptions options) {
+  Pacing& pacing = options.pacing;
+  check_rate(pacing);
+  if (pacing.timing != Timing::timestamps) options.trace.timestamps = Timestamps::optional;
+  Workload workload{read_checked_trace(options.trace), pacing};
+  LoadedTrace& loaded = workload.loaded;
+  if (loaded.findings.fault_count > 0) return workload;
+
+  if (pacing.timing == Timing::timestamps && !loaded.trace.has_timestamps)
+    pacing.timing = Timing::closed_loop;
+  if (pacing.timing == Timing::timestamps) {
+    settle_fixed_schedule(options, loaded.findings.notices);
+  } else {
+    settle_sequence(options, loaded);
+  }
+  settle_ramp(options, loaded.findings.notices);
+  if (!pacing.is_random()) {
+    pacing.seed.reset();
+  } else if (!pacing.seed) {
+    pacing.seed = options.default_seed.value_or(0);
+  }
+  apply_options(options.trace, loaded);
+  workload.pacing = pacing;
+  settle_repeats(workload);
+  return workload;
+}
+
+}  // namespace replay

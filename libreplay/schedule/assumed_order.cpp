@@ -1,0 +1,37 @@
+#include "schedule/assumed_order.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+
+namespace replay {
+
+AssumedOrder::AssumedOrder(const Trace& trace, const Pacing& pacing, uint32_t shards)
+    : trace_(trace), pacing_(pacing) {
+  if (pacing.timing == Timing::timestamps) return;
+  pacing_.grace_period = longest_time;
+  if (pacing.is_closed_loop()) {
+    pacing_.duration.reset();  // How far the real run gets depends on the server.
+    pacing_.concurrency = static_cast<uint32_t>(
+        std::min<uint64_t>(uint64_t{pacing.concurrency.value_or(1)} * shards, limits::rows));
+  } else {
+    pacing_.concurrency.reset();
+  }
+  const Nanos latency = pacing.is_closed_loop() ? 1s : 0s;
+  scheduler_ = std::make_unique<Scheduler>(trace, pacing_);
+  run_.emplace(*scheduler_, [latency](const Dispatch& /*dispatch*/) { return latency; });
+}
+
+std::optional<Dispatch> AssumedOrder::next() {
+  if (run_) return run_->next();
+  if (next_row_ == trace_.rows.size()) return std::nullopt;
+  const Row& row = trace_.rows[next_row_];
+  const Nanos due = at_speed(row.time, pacing_.speed);
+  if (pacing_.is_over_at(due)) return std::nullopt;
+  return Dispatch{.id = row.index,
+                  .row = static_cast<uint32_t>(next_row_++),
+                  .play = {.number = row.conversation, .conversation = row.conversation},
+                  .due = due};
+}
+
+}  // namespace replay

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/units.hpp"
+
+namespace replay {
+
+/// What decides when a conversation begins. A row with no session is a conversation of one turn.
+enum class Timing : uint8_t {
+  timestamps,
+  closed_loop,  // One begins when another ends.
+  rate,
+};
+
+enum class Arrivals : uint8_t { poisson, constant };
+
+/// The order of the conversations, where their timestamps do not decide it.
+enum class Order : uint8_t {
+  trace,
+  shuffled,  // Anew for each lap.
+  random,    // Drawn with replacement.
+};
+
+/// What `concurrency` counts.
+enum class CapUnit : uint8_t {
+  requests,
+  conversations,  // A conversation keeps its slot between its turns.
+};
+
+/// Which conversations get the same text for the same hash id.
+enum class Prefixes : uint8_t { per_lap, shared, per_conversation };
+
+inline constexpr auto timing_names =
+    std::to_array<std::string_view>({"timestamps", "closed_loop", "rate"});
+inline constexpr auto arrivals_names = std::to_array<std::string_view>({"poisson", "constant"});
+inline constexpr auto order_names =
+    std::to_array<std::string_view>({"trace", "shuffled", "random"});
+inline constexpr auto cap_unit_names =
+    std::to_array<std::string_view>({"requests", "conversations"});
+inline constexpr auto prefixes_names =
+    std::to_array<std::string_view>({"per_lap", "shared", "per_conversation"});
+
+inline constexpr Nanos default_grace_period = 300s;
+
+/// When requests are sent, and how long they may take.
+struct Pacing {
+  Timing timing = Timing::timestamps;
+  std::optional<Nanos> duration;  // On the replay's clock, after `speed`.
+  double speed = 1;               // Divides the trace's timestamps and delays, but not `rate`.
+  std::optional<double> rate;     // Conversations a second, under Timing::rate.
+  Arrivals arrivals = Arrivals::poisson;
+
+  std::optional<uint32_t> concurrency;  // A closed loop always has one.
+  CapUnit cap_unit = CapUnit::requests;
+  std::optional<Nanos> ramp;  // The concurrency rises from 1 over this time.
+
+  // These are for a closed loop or a rate.
+  Order order = Order::trace;
+  bool loop = false;  // Go round the trace until `duration` or one of the next two.
+  std::optional<uint64_t> max_rows;
+  std::optional<uint64_t> max_conversations;
+  Prefixes prefixes = Prefixes::per_lap;
+  std::optional<uint64_t> seed;  // Of the order and the arrivals, if either is random.
+
+  Nanos grace_period = default_grace_period;
+  Nanos timeout = 1h;
+
+  [[nodiscard]] bool is_closed_loop() const { return timing == Timing::closed_loop; }
+  [[nodiscard]] bool is_random() const {
+    return order != Order::trace || (timing == Timing::rate && arrivals == Arrivals::poisson);
+  }
+  /// Whether only the server's speed limits the number of rows.
+  [[nodiscard]] bool is_endless() const {
+    return is_closed_loop() && loop && !max_rows && !max_conversations;
+  }
+  /// Whether a later turn's timestamp is used, if it has one.
+  [[nodiscard]] bool uses_timestamps() const { return !is_closed_loop(); }
+  [[nodiscard]] bool is_over_at(Nanos time) const { return duration && time >= *duration; }
+};
+
+/// One of several processes that share a run. It has every `count`th play of a conversation.
+struct Shard {
+  uint32_t index = 0;
+  uint32_t count = 1;
+
+  [[nodiscard]] bool has(uint32_t play) const { return play % count == index; }
+};
+
+}  // namespace replay

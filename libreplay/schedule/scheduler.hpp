@@ -1,0 +1,129 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "schedule/dispatch.hpp"
+
+namespace replay {
+
+/// Why a run was closed. Requests that are still in flight are then to be cancelled.
+enum class Closing : uint8_t {
+  none,
+  stopped,
+  grace_over,  // The grace period has passed since the duration, or since the last send.
+  silence,     // All that is left waits on requests that have been silent for too long.
+};
+
+struct SchedulerOptions {
+  Shard shard;
+  uint32_t threads = 1;  // That call `next_timed`.
+  /// Waits for the last requests as long as they send tokens, whatever the grace period.
+  bool drains = false;
+};
+
+/// Decides which row is due when. It has no clock, socket or thread: a driver tells it what
+/// happened and when, counted from the start of the run. For each dispatch that it gets from
+/// `next_timed` or in `released`, the driver
+///
+///   1. waits until its `send_time()`, and calls `admit`;
+///   2. if that returns true, calls `started`, sends it, and calls `finished` once it has ended.
+///
+/// Any thread may call it. Independent rows with no cap take no lock.
+class Scheduler {
+ public:
+  Scheduler(const Trace& trace, const Pacing& pacing, SchedulerOptions options = {});
+
+  /// The look-ahead: a thread's share of the dispatches whose time is known from the start, in
+  /// order of time.
+  std::optional<Dispatch> next_timed(uint32_t thread = 0);
+  /// Whether to send it now. If not, the driver forgets it: one that has to wait at the cap comes
+  /// back later in `released`.
+  bool admit(Dispatch& dispatch, Nanos now);
+  void started(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released);
+  /// Whether it succeeded or not.
+  void finished(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released);
+  /// Notes that a token came at this time.
+  void heard(Nanos time);
+
+  /// When the run closes unless something happens first; Nanos::max() if no such time is known.
+  [[nodiscard]] Nanos deadline() const;
+  /// Closes the run if its deadline has passed, and says whether it is closed.
+  Closing check_deadline(Nanos now);
+  void stop();
+  /// Whether no further request will be admitted.
+  [[nodiscard]] bool has_sent_all() const;
+
+  [[nodiscard]] const Pacing& pacing() const { return pacing_; }
+  /// How long requests may be silent while the rest of the run waits for them.
+  [[nodiscard]] Nanos longest_silence() const;
+  [[nodiscard]] uint64_t sent() const { return sent_; }
+  /// Rows that are due, and held back by the cap.
+  [[nodiscard]] size_t waiting() const;
+  /// The largest number of requests that could be admitted now.
+  [[nodiscard]] size_t room() const;
+  [[nodiscard]] Accounts accounts() const;
+
+ private:
+  /// One thread's place in the dispatches that are timed from the start.
+  struct Cursor {
+    Plays plays;
+    uint64_t plays_seen = 0;
+    std::optional<Play> next_play;
+    uint64_t next_slot = 0;
+  };
+  struct Waiter {
+    Dispatch dispatch;
+    Nanos since{};
+  };
+  /// A row with several edges, of which some are met.
+  struct Join {
+    uint32_t edges_met = 0;
+    Nanos ready{};
+  };
+
+  void plan();
+  [[nodiscard]] Dispatch first_turn(const Play& play) const;
+  /// When a ramp opens this slot, counted from 0; nothing if it never does.
+  [[nodiscard]] std::optional<Nanos> opening_time(uint64_t slot) const;
+  [[nodiscard]] bool counts_conversations() const;
+  [[nodiscard]] bool is_closed() const { return closing_ != Closing::none; }
+  [[nodiscard]] bool waits_out_grace() const;
+
+  // These are called with the lock held.
+  void release(const Dispatch& from, Edge::After after, Nanos now, std::vector<Dispatch>& released);
+  std::optional<Dispatch> fill_free_slot(Nanos now);
+  void count_begun(const Play& play, Nanos due);
+
+  const Trace& trace_;
+  const Pacing pacing_;
+  const SchedulerOptions options_;
+  const Conversations conversations_;
+  const Selection planned_;
+  std::vector<uint32_t> edges_into_;  // By row. Empty if the trace has no edges.
+  uint64_t timed_plays_ = 0;          // In a closed loop, those that fill the first slots.
+  std::vector<Cursor> cursors_;
+
+  std::atomic<Closing> closing_ = Closing::none;
+  std::atomic<uint64_t> on_the_clock_ = 0;  // Dispatches that have a time and await `admit`.
+  std::atomic<uint64_t> sent_ = 0;
+  std::atomic<Nanos> last_send_;
+  std::atomic<Nanos> last_activity_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  Plays later_plays_;         // Of a closed loop.
+  uint32_t free_slots_ = 0;
+  std::deque<Waiter> waiters_;
+  std::map<uint32_t, uint32_t> turns_finished_;          // By play, for those that are open.
+  std::map<std::pair<uint32_t, uint32_t>, Join> joins_;  // By play and row.
+  RowTally due_;
+  uint64_t rows_begun_ = 0;  // In the plays that a closed loop has begun.
+};
+
+}  // namespace replay

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "run/options.hpp"
+
+namespace replay {
+
+struct SweepOptions {
+  RunOptions run;  // Of each point, but for its trace, load and folder. Its command has no trace.
+  std::vector<std::string> traces;
+  std::vector<double> loads;
+  bool find_max = false;
+  bool by_copies = false;
+  double precision = 0.05;
+  uint32_t max_points = 12;
+  Nanos cooldown{};
+  std::string identity;  // Those of its options that a resumed sweep must have too.
+};
+
+/// Throws an Error unless there is exactly one way to raise the load of a run with this pacing.
+void check_axis(const SweepOptions& options, const Pacing& pacing);
+
+/// Gives each objective a percentile, and the points their seeds.
+void settle_points(SweepOptions& options);
+
+}  // namespace replay
