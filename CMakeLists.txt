@@ -26,6 +26,7 @@ find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(utfcpp_headers utf8.h PATH_SUFFIXES utf8cpp REQUIRED)  # conda-forge has no CMake files.
 pkg_check_modules(others REQUIRED IMPORTED_TARGET libxxhash libzstd yaml-cpp)
 
 # Without fused multiply-adds, generated traces are the same on every processor.
@@ -78,6 +79,7 @@ add_library(libreplay STATIC ${library_sources})
 unite_by_folder(libreplay)
 set_target_properties(libreplay PROPERTIES OUTPUT_NAME replay)
 target_include_directories(libreplay PUBLIC libreplay PRIVATE ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(libreplay SYSTEM PRIVATE ${utfcpp_headers})
 target_compile_definitions(libreplay PRIVATE REPLAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(libreplay
   PUBLIC Boost::headers fmt::fmt simdjson::simdjson Threads::Threads ZLIB::ZLIB PkgConfig::others

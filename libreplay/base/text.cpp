@@ -8,20 +8,17 @@
 #include <functional>
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include "base/json_writer.hpp"
 
 namespace replay {
 namespace {
 
-constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
-
 /// C0 and C1 controls, and the characters that reorder or break a line without being one.
-bool is_control(std::string_view character) {
-  const auto lead = static_cast<unsigned char>(character[0]);
-  return lead < 0x20 || lead == 0x7F || (character >= "\u0080" && character <= "\u009F") ||
-         (character > "\u2027" && character < "\u202F") ||
-         (character > "\u2065" && character < "\u206A");
+bool is_control(char32_t c) {
+  return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069);
 }
 
 std::string percent_encoded(std::string_view text) {
@@ -99,50 +96,22 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
   }
 }
 
-size_t utf8_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  if (text.empty()) return 0;
-  if (byte(0) < 0x80) return 1;
-  if (byte(0) < 0xC2 || byte(0) > 0xF4) return 0;
-  size_t length = 2;
-  if (byte(0) >= 0xE0) length = byte(0) >= 0xF0 ? 4 : 3;
-  if (text.size() < length) return 0;
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-  }
-  const bool overlong = (byte(0) == 0xE0 && byte(1) < 0xA0) || (byte(0) == 0xF0 && byte(1) < 0x90);
-  const bool surrogate = byte(0) == 0xED && byte(1) > 0x9F;
-  const bool past_unicode = byte(0) == 0xF4 && byte(1) > 0x8F;
-  return overlong || surrogate || past_unicode ? 0 : length;
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string valid;
-  valid.reserve(text.size());
-  while (!text.empty()) {
-    const size_t length = utf8_length(text);
-    valid += length == 0 ? replacement_character : text.substr(0, length);
-    text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return valid;
-}
+std::string valid_utf8(std::string_view text) { return utf8::replace_invalid(text); }
 
 std::string printable(std::string_view text, size_t max_bytes) {
   constexpr std::string_view ellipsis = "...";
   std::string shown;
   size_t cut = 0;  // The last character boundary that leaves room for the ellipsis.
-  text = trim(text);
-  while (!text.empty()) {
-    const size_t length = utf8_length(text);
-    const auto character = length == 0 ? replacement_character : text.substr(0, length);
+  const std::string valid = valid_utf8(trim(text));
+  for (auto next = valid.begin(); next != valid.end();) {
+    const char32_t character = utf8::next(next, valid.end());
     if (!is_control(character)) {
-      shown += character;
-    } else if (trim(character).empty() && !shown.ends_with(' ')) {
+      utf8::append(character, shown);
+    } else if (character >= '\t' && character <= '\r' && !shown.ends_with(' ')) {
       shown += ' ';
     }
     if (shown.size() > max_bytes) return shown.substr(0, cut).append(ellipsis);
     if (shown.size() + ellipsis.size() <= max_bytes) cut = shown.size();
-    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return shown;
 }

@@ -20,10 +20,7 @@ inline std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-/// The length of the well-formed UTF-8 character that `text` starts with, or 0.
-size_t utf8_length(std::string_view text);
-
-/// `text` with U+FFFD for each byte that is not part of a well-formed character.
+/// `text` with U+FFFD for each sequence of bytes that is not a well-formed character.
 std::string valid_utf8(std::string_view text);
 
 /// Foreign text made safe to store and show: one line of valid UTF-8 with no control codes, cut

@@ -15,6 +15,15 @@ TEST_CASE("printable text is one line of UTF-8 with no control codes") {
   CHECK(printable("\xC3\xA9\xC3\xA9\xC3\xA9\xC3\xA9", 6) == "\xC3\xA9...");
 }
 
+TEST_CASE("a broken character is replaced, and its neighbours are kept") {
+  // Cut short, overlong, a surrogate, past U+10FFFF, and a stray continuation byte.
+  for (const std::string broken :
+       {"\xE2\x82", "\xF0", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\x80"}) {
+    CHECK(valid_utf8("\U0001F600" + broken) == "\U0001F600\uFFFD");
+    CHECK(valid_utf8(broken + "z") == "\uFFFDz");
+  }
+}
+
 TEST_CASE("any bytes become a JSON string that reads back") {
   Random random(1);
   JsonParser parser;
