@@ -1,8 +1,9 @@
 #include "trace/formats/timestamps.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
+#include <ctime>
 
 #include <fmt/format.h>
 
@@ -11,65 +12,35 @@
 namespace replay {
 namespace {
 
-/// Takes fixed-width fields off the front of a date, and remembers whether all were there.
-struct DateScanner {
-  std::string_view rest;
-  bool failed = false;
-
-  bool skip(std::string_view any_of) {
-    const bool found = !rest.empty() && contains(any_of, rest.substr(0, 1));
-    if (found) rest.remove_prefix(1);
-    return found;
-  }
-  void expect(std::string_view any_of) { failed |= !skip(any_of); }
-  [[nodiscard]] size_t digits_ahead() const {
-    return std::min(rest.find_first_not_of("0123456789"), rest.size());
-  }
-  int number(size_t digits, int max) {
-    failed |= digits_ahead() < digits;
-    if (failed) return 0;
-    int value = 0;
-    std::from_chars(rest.data(), rest.data() + digits, value);
-    rest.remove_prefix(digits);
-    failed |= value > max;
-    return value;
-  }
-  double decimals() {
-    const size_t digits = digits_ahead();
-    failed |= digits == 0;
-    const auto value = to_number(fmt::format("0.{}", rest.substr(0, digits)));
-    rest.remove_prefix(digits);
-    return value.value_or(0);
-  }
-};
-
-std::optional<Timestamp> parse_date(std::string_view text) {
+std::optional<Timestamp> parse_date(const std::string& text) {
   using namespace std::chrono;
-  DateScanner scan{text};
-  const year y(scan.number(4, 9999));
-  scan.expect("-/");
-  const month m(static_cast<unsigned>(scan.number(2, 12)));
-  scan.expect("-/");
-  const year_month_day date = y / m / day(static_cast<unsigned>(scan.number(2, 31)));
-  scan.expect("Tt ");
-  seconds time = hours(scan.number(2, 23));
-  scan.expect(":");
-  time += minutes(scan.number(2, 59));
-  if (scan.skip(":")) time += seconds(scan.number(2, 60));
-  const double fraction = scan.skip(".,") ? scan.decimals() : 0;
-
-  scan.skip(" ");
-  const bool zoned = !scan.rest.empty();
-  if (zoned && !scan.skip("Zz") && scan.rest != "UTC") {
-    const int sign = scan.rest.starts_with('-') ? -1 : 1;
-    scan.expect("+-");
-    time -= sign * hours(scan.number(2, 23));
-    if (scan.skip(":") || !scan.rest.empty()) time -= sign * minutes(scan.number(2, 59));
+  constexpr const char* digits = "0123456789";
+  std::tm parts{};
+  const char* rest = text.c_str();
+  const auto take = [&](const char* format) {
+    const char* end = strptime(rest, format, &parts);
+    if (end != nullptr) rest = end;
+    return end != nullptr;
+  };
+  // %Y alone would take the 11 of 11/12/23 for a year, and a space in a format matches nothing too.
+  const bool has_day = std::strspn(rest, digits) == 4 && (take("%Y-%m-%d") || take("%Y/%m/%d"));
+  const bool has_time = take("T%R") || take("t%R") || (*rest == ' ' && take(" %R"));
+  if (!has_day || !has_time) return std::nullopt;
+  std::string_view decimals;
+  if (take(":%S") && (take(".") || take(","))) {
+    decimals = {rest, std::strspn(rest, digits)};
+    rest += decimals.size();
   }
-  if (scan.failed || !date.ok() || (!scan.rest.empty() && scan.rest != "UTC")) return std::nullopt;
+  const bool zoned = take(" %z") || take(" z") || take(" UTC");
+
+  const auto date = year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday;
+  const seconds offset(parts.tm_gmtoff);
+  if (rest != text.c_str() + text.size() || !date.ok() || parts.tm_sec > 60 || abs(offset) >= 24h)
+    return std::nullopt;
+  const seconds time = hours(parts.tm_hour) + minutes(parts.tm_min) + seconds(parts.tm_sec);
   return Timestamp{.form = zoned ? Timestamp::Form::zoned_date : Timestamp::Form::local_date,
-                   .whole = (sys_days(date).time_since_epoch() + time).count(),
-                   .fraction = fraction};
+                   .whole = (sys_days(date).time_since_epoch() + time - offset).count(),
+                   .fraction = to_number(fmt::format("0.{}", decimals)).value_or(0)};
 }
 
 }  // namespace
@@ -87,7 +58,7 @@ std::optional<Timestamp> parse_timestamp(std::string_view text) {
   const auto integer = std::from_chars(text.data(), end, whole);
   if (integer.ec == std::errc() && integer.ptr == end) return Timestamp{.whole = whole};
   if (const auto number = to_number(text)) return timestamp_of(*number);
-  return parse_date(text);
+  return parse_date(std::string(text));
 }
 
 std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Nanos number_unit) {
