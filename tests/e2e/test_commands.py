@@ -100,6 +100,40 @@ def test_compressed_and_piped_traces_are_the_same(replay):
         assert replay("validate", path).code == 1
 
 
+@pytest.mark.parametrize("program, checksum_at", [("gzip", -8), ("zstd", -4), ("pzstd", -4)])
+def test_damaged_compressed_data_is_never_a_shorter_trace(replay, program, checksum_at):
+    def validate(packed):
+        path = replay.new_path(".packed")
+        path.write_bytes(packed)
+        return replay("validate", path)
+
+    # Each part ends with a whole row, so only the decompressor can tell that something is missing.
+    content = replay.trace(rows(10_000, every=3)).read_bytes()
+    part = subprocess.run([program, "-c"], input=content, capture_output=True, check=True).stdout
+    whole = validate(part + part)
+    assert whole.code == 0 and "20,000" in whole.out, whole
+    wrong_checksum = bytearray(part)
+    wrong_checksum[checksum_at] ^= 1
+    cut = [part[:length] for length in (1, 5, 10, len(part) // 2, checksum_at, -1)]
+    for second in (*cut, wrong_checksum, b"!" + part[1:]):
+        result = validate(part + second)
+        assert result.code == 1 and "copy or download the file again" in result.out, result
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_of_wide_encodings_only_utf16_with_a_mark_is_read(replay, encoding, mark):
+    table = "Timestamp,Request tokens,Response tokens\n" + "1,10,5\n" * 30_000
+    for text in (replay.trace(rows(30_000, every=3)).read_text(), table):
+        path = replay.new_path(".txt")
+        path.write_bytes((mark + text).encode(encoding))
+        if mark and "16" in encoding:
+            assert replay("validate", path, "--json").json["input_tokens"] == 300_000
+        else:
+            result = replay("validate", path)
+            assert result.code == 1 and "save it as UTF-8" in result.out, result
+
+
 def test_a_generated_trace_is_pinned_and_then_guarded(replay):
     assert replay("synth", "enterprise", "--duration", "20", "-o", "t.jsonl").code == 0
     assert replay("pin", "t.jsonl", "--name", "mine").code == 0

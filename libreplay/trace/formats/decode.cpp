@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <memory>
 #include <new>
-#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,8 +19,6 @@
 namespace replay {
 namespace {
 
-using namespace std::string_view_literals;
-
 /// Converts some of `input` into some of `output`, and shortens both by what it used. Returns
 /// whether the data could properly end here.
 using Codec = std::function<bool(std::string_view& input, std::span<char>& output)>;
@@ -31,6 +28,8 @@ using Codec = std::function<bool(std::string_view& input, std::span<char>& outpu
       fmt::format("the {} data is {}; copy or download the file again", format, cause));
 }
 
+// zlib and libzstd are called directly because their wrappers lose data in silence: libarchive 3.6
+// skips gzip's CRC, and Boost.Iostreams 1.81 takes a zstd stream that is cut short for a whole one.
 Codec gzip_codec() {
   const std::shared_ptr<z_stream> stream(new z_stream{}, [](z_stream* ended) {
     inflateEnd(ended);
@@ -69,14 +68,14 @@ Codec zstd_codec() {
   };
 }
 
-Codec unicode_codec(const char* encoding) {
-  iconv_t handle = iconv_open("UTF-8", encoding);
+Codec utf16_codec() {
+  iconv_t handle = iconv_open("UTF-8", "UTF-16");  // It takes the byte order from the mark.
   if (reinterpret_cast<intptr_t>(handle) == -1) {
-    throw Unreadable(fmt::format("this system cannot read {}; save the file as UTF-8", encoding));
+    throw Unreadable("this system cannot read UTF-16; save the file as UTF-8");
   }
   const std::shared_ptr<void> converter(handle, iconv_close);
-  return [converter, encoding, waiting = std::string()](std::string_view& input,
-                                                        std::span<char>& output) mutable {
+  return [converter, waiting = std::string()](std::string_view& input,
+                                              std::span<char>& output) mutable {
     waiting += std::exchange(input, {});  // A character can straddle two pieces.
     char* in = waiting.data();
     char* out = output.data();
@@ -84,7 +83,7 @@ Codec unicode_codec(const char* encoding) {
     size_t out_left = output.size();
     if (iconv(converter.get(), &in, &in_left, &out, &out_left) == static_cast<size_t>(-1) &&
         errno == EILSEQ) {
-      damaged(encoding, "damaged");
+      damaged("UTF-16", "damaged");
     }
     waiting.erase(0, waiting.size() - in_left);
     output = output.last(out_left);
@@ -136,18 +135,6 @@ std::string peek(Pieces& pieces) {
   return start;
 }
 
-std::optional<const char*> wide_encoding(std::string_view start) {
-  if (start.starts_with("\xFF\xFE\0\0"sv)) return "UTF-32LE";
-  if (start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32BE";
-  for (const auto mark : {"\xFF\xFE"sv, "{\0"sv, "[\0"sv}) {
-    if (start.starts_with(mark)) return "UTF-16LE";
-  }
-  for (const auto mark : {"\xFE\xFF"sv, "\0{"sv, "\0["sv}) {
-    if (start.starts_with(mark)) return "UTF-16BE";
-  }
-  return std::nullopt;
-}
-
 void refuse_binary(std::string_view start) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 4> formats{{
       {"PK\x03\x04", "a zip archive or a spreadsheet; unpack it, or export it as JSON lines"},
@@ -157,6 +144,11 @@ void refuse_binary(std::string_view start) {
   }};
   for (const auto& [magic, advice] : formats) {
     if (start.starts_with(magic)) throw Unreadable(fmt::format("this is {}", advice));
+  }
+  if (start.find('\0') != std::string_view::npos) {
+    throw Unreadable(
+        "the file has NUL bytes, so it is UTF-32, UTF-16 with no byte-order mark, or not text; "
+        "save it as UTF-8");
   }
 }
 
@@ -174,7 +166,8 @@ Pieces decoded_text(Pieces bytes) {
   } else if (start.starts_with("\x28\xB5\x2F\xFD") || start.starts_with("\x50\x2A\x4D\x18")) {
     convert(zstd_codec(), "zstd");  // The second is the skippable frame that pzstd starts with.
   }
-  if (const auto encoding = wide_encoding(start)) convert(unicode_codec(*encoding), *encoding);
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF"))
+    convert(utf16_codec(), "UTF-16");
   refuse_binary(start);
   return pieces;
 }
