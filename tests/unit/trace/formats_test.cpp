@@ -50,6 +50,12 @@ TEST_CASE("no row of a table is dropped in silence") {
   CHECK(load_text(start + "2,0,0\n").findings.notices.at(0) == Has{"left out: 1 row"});
 }
 
+TEST_CASE("a stray quote in a table swallows no row, and a quoted line end counts as a line") {
+  const std::string start = "Timestamp,Request tokens,Response tokens,Note\r\n";
+  CHECK(table_rows(start + "1,5,5,\"a\" b\r\n2,6,6,\"c\"\r\n") == "0/5/5 1000/6/6");
+  CHECK(table_rows(start + "1,5,5,\"a\r\nb\"\r\n\r\n2,x,5,\r\n") == Has{"f:5: Request tokens"});
+}
+
 TEST_CASE("Bailian rows are in seconds and blocks of 16, and join by their parents") {
   const auto chat = [](int id, int parent, double time, int turn) {
     return fmt::format(
