@@ -198,11 +198,10 @@ std::string describe_cause(const Failure& failure) {
 
 std::string describe_goodput(const Summary& summary) {
   const Figures& figures = summary.overall.figures;
-  const auto good = figures.scalar(total::good_requests);
-  if (!good) return "";
+  if (!figures.scalar(total::good_requests)) return "";
   return fmt::format("{} req/s: {} of the rows met their objectives",
                      format_known(figures.scalar(total::goodput)),
-                     format_share(ratio(*good, static_cast<double>(summary.rows.selected))));
+                     format_share(summary.good_share()));
 }
 
 std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& shortfalls) {

@@ -53,8 +53,7 @@ std::vector<GridRow> slo_rows(const Result& result) {
                   found.holds() ? Tone::good : Tone::bad};
     }
     rows.push_back(
-        {found.slo.subject(), found.slo.bound(), observed,
-         format_share(ratio(static_cast<double>(found.met), static_cast<double>(found.rows)))});
+        {found.slo.subject(), found.slo.bound(), observed, format_share(found.share_met())});
   }
   return rows;
 }

@@ -33,10 +33,6 @@ Value mean_in_flight(const Window& window) {
   return level ? Value(level->mean) : std::nullopt;
 }
 
-Value failures_a_second(const Window& window) {
-  return ratio(window.figures.scalar(total::errors).value_or(0), to_seconds(window.length));
-}
-
 Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerActivity::* member,
                                 double scale = 1) {
   return {std::move(name), [=](const ServerActivity& window) {
@@ -45,10 +41,8 @@ Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerAct
 }
 
 Plot<ServerActivity> rate_plot(std::string name, Value ServerActivity::* member) {
-  return {std::move(name), [=](const ServerActivity& window) {
-            return window.*member ? ratio(*(window.*member), to_seconds(window.time.length()))
-                                  : std::nullopt;
-          }};
+  return {std::move(name),
+          [=](const ServerActivity& window) { return window.time.per_second(window.*member); }};
 }
 
 Plot<ServerActivity> tier_plot(std::string name, Value ServerHits::* tier) {
@@ -117,8 +111,9 @@ Charts client_panels(const Results& results) {
                     {scalar_plot("reported", total::cache_read)})};
   if (std::ranges::any_of(results,
                           [](const Result& result) { return result.summary.rows.failed > 0; })) {
-    charts.insert(charts.begin() + 1,
-                  panel<Window>(results, "Errors", "req/s", {{"failed", failures_a_second}}, true));
+    charts.insert(
+        charts.begin() + 1,
+        panel<Window>(results, "Errors", "req/s", {{"failed", &Window::failures_a_second}}, true));
     if (results.size() == 1 && !charts[1].lines.empty())
       charts[1].lines.front().colour = 4;  // Red.
   }

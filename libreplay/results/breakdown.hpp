@@ -30,6 +30,10 @@ struct Window {
   Figures figures;  // Where no request started, only counts and rates of 0, and the concurrency.
   bool is_empty = false;
   std::optional<double> offered_rate;  // Of the rows due in it.
+
+  [[nodiscard]] std::optional<double> failures_a_second() const {
+    return ratio(figures.scalar(total::errors).value_or(0), to_seconds(length));
+  }
 };
 
 /// A run taken apart for its report.

@@ -17,6 +17,9 @@ struct SloResult {
   /// no percentile or no row has the metric.
   std::optional<double> observed;
 
+  [[nodiscard]] std::optional<double> share_met() const {
+    return ratio(static_cast<double>(met), static_cast<double>(rows));
+  }
   [[nodiscard]] bool holds() const { return !observed || *observed <= slo.limit; }
 };
 

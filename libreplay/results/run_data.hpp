@@ -17,6 +17,9 @@ struct Span {
   Nanos to{};
 
   [[nodiscard]] Nanos length() const { return to - from; }
+  [[nodiscard]] std::optional<double> per_second(std::optional<double> amount) const {
+    return amount ? ratio(*amount, to_seconds(length())) : std::nullopt;
+  }
 };
 
 /// Some of a run's records, in order of their starts.

@@ -47,6 +47,12 @@ struct Summary {
   uint64_t resent = 0;
   uint64_t estimated = 0;
   uint64_t shared_first_reads = 0;
+
+  /// Of the rows, those that met their objectives. Nothing if the run has none.
+  [[nodiscard]] std::optional<double> good_share() const {
+    const auto good = overall.figures.scalar(total::good_requests);
+    return good ? ratio(*good, static_cast<double>(rows.selected)) : std::nullopt;
+  }
 };
 
 Summary summarize(const RunData& run);
