@@ -11,6 +11,7 @@ import pytest
 
 BINARY = Path(os.environ.get("REPLAY_BINARY", "build/replay")).resolve()
 PATIENCE = 300  # Seconds. Only a hang takes that long.
+CASES = Path(__file__).with_name("cases")
 INSTANT = ("--ttft", "0", "--itl", "0")
 
 uninstrumented = pytest.mark.skipif(
@@ -35,6 +36,10 @@ def read_lines(path):
 
 def values(records, tag):
     return [record["metrics"][tag]["value"] for record in records]
+
+
+def metadata(records, key):
+    return [record["metadata"].get(key) for record in records]
 
 
 def wait_until(condition):
@@ -79,6 +84,12 @@ class Result:
     def records(self):
         found = read_lines(self.folder / "profile_export.jsonl")
         return sorted(found, key=lambda record: record["metadata"]["trace_line"])
+
+    @property
+    def sent(self):
+        """The measured records, in the order in which their requests started."""
+        measured = [r for r in self.records if r["metadata"]["benchmark_phase"] == "profiling"]
+        return sorted(measured, key=lambda record: record["metadata"]["request_start_ns"])
 
     @property
     def rows(self):
@@ -159,6 +170,11 @@ class Replay:
 
     def run(self, trace, *args, **options):
         return self.start_run(trace, *args, **options).finish()
+
+    def profile(self, *args, **options):
+        folder = self.new_path()
+        flags = (*args, "--artifact-dir", folder)
+        return self.start("profile", *flags, folder=folder, **options).finish()
 
     def stub(self, *args, port=0):
         """A stub of its own, with its `url`."""
