@@ -245,7 +245,8 @@ void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
 }
 
 /// Whether these have a bearing is known only once the trace has shown its timing.
-void apply_sampling(const SettingReader& read, WorkloadOptions& workload) {
+void apply_sampling(const SettingReader& read, RunOptions& options) {
+  WorkloadOptions& workload = options.workload;
   Pacing& pacing = workload.pacing;
   workload.drops_unused = true;
   read.allow("dataset.sampling", {"sequential", "shuffle", "random"});
@@ -257,6 +258,7 @@ void apply_sampling(const SettingReader& read, WorkloadOptions& workload) {
              {"none", "first_turn_prefix", "system_prefix", "first_turn_suffix", "system_suffix"});
   read.each("dataset.cache_bust.target", [&](std::string_view text) {
     if (as_choice(text).ends_with("prefix")) pacing.prefixes = Prefixes::per_conversation;
+    options.body.shares_system_prompt = as_choice(text) == "first_turn_prefix";
     if (as_choice(text).ends_with("suffix"))
       log::notice(
           "a cache-busting suffix would leave the prefix before it cached, so none is added");
@@ -269,7 +271,7 @@ void apply_phases(const SettingReader& read, RunOptions& options) {
   TraceOptions& trace = options.workload.trace;
   Shaping& shaping = trace.shaping;
   apply_timing(read, options.workload);
-  apply_sampling(read, options.workload);
+  apply_sampling(read, options);
   read("phase.start_offset", shaping.from_ms, as_offset);
   read("phase.end_offset", shaping.to_ms, as_offset);
   shaping.raw_offsets = shaping.from_ms || shaping.to_ms;
@@ -451,7 +453,8 @@ RunOptions profile_options(const Settings& settings) {
   if (read.has("phase.failed_request_threshold"))
     options.aiperf.failed_request_threshold = options.workload.rules.max_error_rate;
   options.warmup.concurrency = options.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
-  options.warmup.grace_period = options.warmup.grace_period.value_or(pacing.timeout);
+  options.warmup.grace_period = options.warmup.grace_period.value_or(
+      read.has("phase.grace_period") ? pacing.grace_period : pacing.timeout);
   options.body.ignore_eos |=
       std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
   apply_variables(options);

@@ -39,6 +39,8 @@ struct BodyOptions {
   bool legacy_max_tokens = false;  // For chat: max_tokens in place of max_completion_tokens.
   std::vector<ExtraField> extra;
   std::optional<std::string> path;  // In place of the endpoint's own.
+  /// The marker that gives a row's own messages a new prefix goes after their system message.
+  bool shares_system_prompt = false;
   /// The headers that carry the conversation's id.
   std::vector<std::string> session_headers{std::string(correlation_header)};
 };

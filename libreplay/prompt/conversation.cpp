@@ -1,8 +1,11 @@
 #include "prompt/conversation.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/hash.hpp"
+#include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
 
 namespace replay {
@@ -18,11 +21,24 @@ Content without_text(const Content& content) {
   return plain;
 }
 
+/// Where the first user message begins in a compact list of messages, or 0.
+size_t first_user_message(const std::string& list) {
+  JsonParser parser;
+  std::optional<size_t> place;
+  const Json messages =
+      parser.parse(list.starts_with('{') ? '[' + list + ']' : list).value_or(Json());
+  messages.for_each_item([&](Json message) {
+    if (!place && message["role"].text() == "user") place = list.find(message.dump());
+  });
+  return place.value_or(0);
+}
+
 /// Puts `marker` at the start of the first text in compact JSON: a string, or a list of messages.
-void mark_first_text(std::string& json, std::string_view marker) {
+void mark_first_text(std::string& json, std::string_view marker, bool after_system) {
+  const size_t from = after_system ? first_user_message(json) : 0;
   size_t start = json.starts_with('"') ? 1 : std::string::npos;
   for (const std::string_view key : {R"("content":")", R"("text":")"}) {
-    if (const size_t at = json.find(key); at != std::string::npos)
+    if (const size_t at = json.find(key, from); at != std::string::npos)
       start = std::min(start, at + key.size());
   }
   if (start != std::string::npos) json.insert(start, marker);
@@ -33,6 +49,7 @@ void mark_first_text(std::string& json, std::string_view marker) {
 Prompter::Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const Corpus* corpus,
                    OwnText own_text)
     : trace_(trace),
+      shares_system_prompt_(options.shares_system_prompt),
       bodies_(std::move(options)),
       seed_(seed),
       corpus_(corpus),
@@ -76,9 +93,10 @@ Content Prompter::content_of(const Turn& turn) const {
 
   // No seed changes a row's own text, so a marker gives it a prefix of its own.
   const std::string marker = fmt::format(R"([rid:{:012x}]\n\n)", prompt_of(turn).seed >> 16U);
-  mark_first_text(content.json, marker);
+  mark_first_text(content.json, marker, shares_system_prompt_);
   for (ExtraField& field : content.fields) {
-    if (field.name == "messages" || field.name == "prompt") mark_first_text(field.json, marker);
+    if (field.name == "messages" || field.name == "prompt")
+      mark_first_text(field.json, marker, shares_system_prompt_);
   }
   return content;
 }

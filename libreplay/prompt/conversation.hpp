@@ -45,6 +45,7 @@ class Prompter {
   std::string& history_of(uint32_t play);
 
   const Trace& trace_;
+  bool shares_system_prompt_;
   BodyMaker bodies_;
   uint64_t seed_;
   const Corpus* corpus_;

@@ -56,6 +56,8 @@ void list_load_options(auto& io, auto& load) {
     item("json", field.json);
   });
   io.or_default(Option{"session_headers", "the session header"}, body.session_headers);
+  io.or_default(Option{"shares_system_prompt", "sharing the system prompt"},
+                body.shares_system_prompt);
   io(Option{"appends_history", "appending the history"}, load.appends_history);
   io(Option{"corpus_sha256", "the corpus"}, load.corpus_sha256);
 

@@ -52,6 +52,7 @@ OptionTexts texts_of(Load load) {
   Pacing& pacing = load.pacing;
   if (pacing.is_closed_loop() || !pacing.concurrency || !load.appends_history)
     pacing.cap_unit = CapUnit::requests;
+  if (pacing.prefixes != Prefixes::per_conversation) load.body.shares_system_prompt = false;
   if (!load.warmup.is_wanted()) load.warmup = {};
   load.appends_history = load.appends_history == true;
   OptionTexts texts;

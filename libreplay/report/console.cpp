@@ -176,8 +176,8 @@ std::string describe_rows(const RowCounts& rows) {
 
 std::string describe_never_due(const Delivery& delivery) {
   if (delivery.never_due.value_or(0) == 0) return "";
-  return fmt::format("{} did not become due within the duration. That is no error.",
-                     count_of(delivery.never_due.value_or(0), "more row"));
+  return fmt::format("Left out of the verdict: {} that did not become due within the duration.",
+                     count_of(delivery.never_due.value_or(0), "row"));
 }
 
 std::string describe_slots(const RunInfo& info, const SlotUse& slots) {

@@ -20,7 +20,8 @@ std::optional<double> share_ready_in_time(const RunData& run) {
 }
 
 std::optional<SlotUse> slot_use(const RunData& run) {
-  if (!run.info.load.pacing.is_closed_loop()) return std::nullopt;
+  if (run.info.plan.selected.times_known && !run.info.load.pacing.is_closed_loop())
+    return std::nullopt;
   Span window = run.window();
   if (run.selected.length() > 0ns)
     window.to = std::min(window.to, window.from + run.selected.length());
@@ -48,11 +49,12 @@ std::optional<SlotUse> slot_use(const RunData& run) {
 }  // namespace
 
 Delivery delivery_of(const RunData& run) {
-  Delivery delivery{.ready_in_time = share_ready_in_time(run), .slots = slot_use(run)};
+  Delivery delivery{.ready_in_time = share_ready_in_time(run), .conversations = slot_use(run)};
+  if (run.info.load.pacing.is_closed_loop()) delivery.slots = delivery.conversations;
   if (run.end && !run.is_from_other_tool()) {
     delivery.became_due = run.selected.rows;
     delivery.sent = run.end->started;
-    delivery.never_due = run.end->never_due;
+    if (run.end->reason == RunEnd::Reason::finished) delivery.never_due = run.end->never_due;
   }
   return delivery;
 }

@@ -7,9 +7,10 @@
 
 namespace replay {
 
-/// The slots of a closed loop, on average over the time in which it began requests.
+/// How many conversations there were, on average over the schedule. In a closed loop each has a
+/// slot.
 struct SlotUse {
-  double open = 0;  // Had a conversation, in flight or between its turns.
+  double open = 0;  // In flight, or between two turns.
   double hung = 0;  // Of those, waited in vain for a request that never succeeded.
 
   [[nodiscard]] double working() const { return open - hung; }
@@ -19,11 +20,12 @@ struct SlotUse {
 struct Delivery {
   std::optional<uint64_t> became_due;  // These three are unknown for a run that was killed.
   std::optional<uint64_t> sent;
-  std::optional<uint64_t> never_due;
+  std::optional<uint64_t> never_due;  // Also unknown for a run that was stopped.
   /// The share of the due rows that no earlier turn held back beyond the end of the schedule. Only
   /// for conversations in an open loop.
   std::optional<double> ready_in_time;
-  std::optional<SlotUse> slots;  // Only for a closed loop.
+  std::optional<SlotUse> conversations;  // Only where the server sets the pace.
+  std::optional<SlotUse> slots;          // The same, but only for a closed loop.
 };
 
 Delivery delivery_of(const RunData& run);

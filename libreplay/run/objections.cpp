@@ -32,16 +32,21 @@ void apply_advice(const Advice& advice, bool force, std::vector<std::string>& wa
   warnings.insert(warnings.end(), advice.warnings.begin(), advice.warnings.end());
 }
 
-void advise_on_schedule(const Selection& selected, const Rules& rules, Advice& advice) {
+void advise_on_schedule(const Selection& selected, const Pacing& pacing, const Rules& rules,
+                        Advice& advice) {
   if (selected.times_known && selected.last_due < coverage_threshold(selected, rules)) {
-    const auto fitting = fitting_seconds(selected.last_due, rules);
+    // Random arrivals end at another time in each run, so no one duration fits them.
+    std::string remedy = "add --loop or ";
+    if (!pacing.rate) {
+      const auto fitting = fitting_seconds(selected.last_due, rules);
+      remedy = fitting ? fmt::format("use --duration {} or ", *fitting) : "";
+    }
     advice.objections.push_back(fmt::format(
         "the trace ends at {}, which is {} of --duration {}, so the run would fail the coverage "
         "check (--min-coverage {}) even if every request were served; {}leave out --duration",
         format_duration(selected.last_due),
         format_percent(to_seconds(selected.last_due) / to_seconds(selected.duration)),
-        to_seconds(selected.duration), format_percent(rules.min_coverage),
-        fitting ? fmt::format("use --duration {} or ", *fitting) : ""));
+        to_seconds(selected.duration), format_percent(rules.min_coverage), remedy));
   }
   constexpr size_t bytes_per_row = sizeof(Record) + 160;  // With its share of the sorted lists.
   if (selected.rows * bytes_per_row > memory_limit()) {
@@ -111,7 +116,7 @@ Validation validate(const WorkloadOptions& options) {
   if (pacing.duration || pacing.speed != 1 || pacing.rate || pacing.max_rows)
     validation.selected = selected;
   Advice advice;
-  advise_on_schedule(selected, options.rules, advice);
+  advise_on_schedule(selected, pacing, options.rules, advice);
   if (options.max_context) {
     advise_on_context(trace, pacing, options.rules, {*options.max_context}, advice);
   }

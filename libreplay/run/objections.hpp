@@ -28,7 +28,8 @@ struct ContextLimit {
 void apply_advice(const Advice& advice, bool force, std::vector<std::string>& warnings);
 
 /// Objects to a --duration that the trace cannot fill, and to more rows than memory can sum up.
-void advise_on_schedule(const Selection& selected, const Rules& rules, Advice& advice);
+void advise_on_schedule(const Selection& selected, const Pacing& pacing, const Rules& rules,
+                        Advice& advice);
 
 /// Objects if the rows over the limit would alone fail the run, and otherwise warns of them.
 void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,

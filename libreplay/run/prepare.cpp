@@ -127,7 +127,7 @@ PreparedRun prepare_run(const RunOptions& options) {
   PreparedRun run{.loaded = std::move(workload.loaded), .info = std::move(info)};
   if (options.corpus) load_corpus(run, *options.corpus);
   Advice advice;
-  advise_on_schedule(run.info.plan.whole, run.info.rules, advice);
+  advise_on_schedule(run.info.plan.whole, run.info.load.pacing, run.info.rules, advice);
   apply_advice(advice, options.overrides_advice(), run.info.warnings);
   return run;
 }

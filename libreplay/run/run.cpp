@@ -167,7 +167,9 @@ FinishedRun run_trace(const RunOptions& options) {
   PreparedRun run = prepare_run(options);
   Servers servers = connect_servers(options, run);
   const RunInfo& info = run.info;
-  Scheduler scheduler(run.loaded.trace, info.load.pacing, {info.plan.shard, info.threads});
+  Scheduler scheduler(
+      run.loaded.trace, info.load.pacing,
+      {.shard = info.plan.shard, .threads = info.threads, .hears_tokens = info.load.body.stream});
   HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard);
   check_start(options);
   if (options.is_sweep_point) await_drain(servers, info.load.pacing.grace_period, options.force);

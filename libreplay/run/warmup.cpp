@@ -37,7 +37,9 @@ void warm_up(const PreparedRun& run, const Servers& servers,
   if (!info.load.warmup.is_wanted() || deferred_signal()) return;
   log::info("Warming up ...");
   const Trace& trace = run.loaded.trace;
-  Scheduler scheduler(trace, warmup_pacing(info.load), {.threads = info.threads, .drains = true});
+  Scheduler scheduler(
+      trace, warmup_pacing(info.load),
+      {.threads = info.threads, .drains = true, .hears_tokens = info.load.body.stream});
   Prompter prompter(trace, info.load.body, hash_numbers({info.seed, hash_text(info.id)}),
                     run.corpus.get(), OwnText::replaced);
   HitTracker hits(trace, scheduler.pacing(), {});

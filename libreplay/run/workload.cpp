@@ -1,5 +1,7 @@
 #include "run/workload.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/error.hpp"
@@ -55,6 +57,11 @@ void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
     // These count what is sent, not the first rows of the file.
     pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
     pacing.max_conversations = std::exchange(shaping.max_conversations, std::nullopt);
+    // In one pass, as in the trace's own order, the limit is on each copy.
+    if (pacing.max_rows && !pacing.loop) {
+      const double rows = std::ceil(static_cast<double>(*pacing.max_rows) * shaping.copies);
+      pacing.max_rows = static_cast<uint64_t>(std::min<double>(rows, limits::rows));
+    }
   }
   if (pacing.loop && !pacing.duration && !pacing.max_rows && !pacing.max_conversations)
     fail("--loop would go round {} for ever; end it with --max-rows or, in a run, --duration",

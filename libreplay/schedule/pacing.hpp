@@ -50,6 +50,7 @@ inline constexpr Nanos default_grace_period = 300s;
 struct Pacing {
   Timing timing = Timing::timestamps;
   std::optional<Nanos> duration;  // On the replay's clock, after `speed`.
+  bool may_end_early = false;     // A run whose rows run out before `duration` is complete.
   double speed = 1;               // Divides the trace's timestamps and delays, but not `rate`.
   std::optional<double> rate;     // Conversations a second, under Timing::rate.
   Arrivals arrivals = Arrivals::poisson;

@@ -204,8 +204,8 @@ bool Scheduler::waits_out_grace() const {
 
 Nanos Scheduler::longest_silence() const {
   // A grace period of 0 is meant for the last replies, and would here end a run at its first one.
-  return pacing_.grace_period == 0ns ? default_grace_period
-                                     : std::max<Nanos>(pacing_.grace_period, 1s);
+  const bool is_telling = options_.hears_tokens && pacing_.grace_period > 0ns;
+  return std::max<Nanos>(pacing_.grace_period, is_telling ? 1s : default_grace_period);
 }
 
 Nanos Scheduler::deadline() const {

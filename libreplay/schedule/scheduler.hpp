@@ -26,6 +26,7 @@ struct SchedulerOptions {
   uint32_t threads = 1;  // That call `next_timed`.
   /// Waits for the last requests as long as they send tokens, whatever the grace period.
   bool drains = false;
+  bool hears_tokens = true;  // Without streaming, a silent request may well be working.
 };
 
 /// Decides which row is due when. It has no clock, socket or thread: a driver tells it what

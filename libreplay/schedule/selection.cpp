@@ -21,10 +21,9 @@ Selection RowTally::selection(const Pacing& pacing, bool cut) const {
       selected.kinds.push_back({kind_label(trace_.kinds[i]), rows_of_kind_[i]});
   }
   selected.cut = cut;
-  // A loop that reaches its count of rows first is complete, and need not fill the duration.
-  const bool ended_by_count = pacing.loop && !cut;
-  selected.duration =
-      ended_by_count ? selected.last_due : pacing.duration.value_or(selected.last_due);
+  // A loop that reaches its count of rows first need not fill the duration either.
+  const bool ended_early = !cut && (pacing.loop || pacing.may_end_early);
+  selected.duration = ended_early ? selected.last_due : pacing.duration.value_or(selected.last_due);
   return selected;
 }
 

@@ -66,7 +66,7 @@ void check_delivery(const Result& result, SweepPoint& point) {
   point.finding = PointFinding::not_delivered;
   point.reason = fmt::format(
       "the load was not delivered: turns waited for the replies before them, so only {} of the "
-      "requests could be sent within the schedule; use --scale-by copies",
+      "requests could be sent within the schedule",
       format_percent(share));
 }
 
@@ -78,11 +78,12 @@ void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
   const auto rise =
       ratio(point.offered.requests.value_or(0), lightest.offered.requests.value_or(0));
   const double delivered = rise.value_or(0) * lightest.place.load;
-  if (!rise || delivered >= least_delivered_share * point.place.load) return;
+  // With --duration the points play different rows, so their rates may differ a little by chance.
+  if (!rise || delivered >= 0.75 * point.place.load) return;
   point.finding = PointFinding::not_delivered;
   point.reason = fmt::format(
       "the load was not delivered: turns follow the replies before them, so the requests came only "
-      "as fast as at {:.3g}x; give a longer trace and --duration, or use --scale-by copies",
+      "as fast as at {:.3g}x",
       delivered);
 }
 
@@ -99,12 +100,11 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
   if (!end || end->reason == RunEnd::Reason::interrupted ||
       end->reason == RunEnd::Reason::write_failed)
     return std::nullopt;
-  SweepPoint point{
-      .place = place,
-      .stopped_early = end->reason == RunEnd::Reason::stopped_early,
-      .offered = result.breakdown.offered,
-      .is_paced_by_server = !result.run.info.plan.selected.times_known && !result.run.selected.cut,
-      .summary = result.summary};
+  SweepPoint point{.place = place,
+                   .stopped_early = end->reason == RunEnd::Reason::stopped_early,
+                   .offered = result.breakdown.offered,
+                   .is_paced_by_server = !result.run.info.plan.selected.times_known,
+                   .summary = result.summary};
   const std::vector<SloResult>& slos = result.summary.slos;
   const bool by_our_lateness = std::ranges::all_of(
       slos, [](const SloResult& slo) { return slo.holds() || is_lost_by_client(slo); });

@@ -19,7 +19,7 @@ struct SweepPoint {
   std::string reason;  // Unless it passed.
   bool stopped_early = false;
   OfferedLoad offered;
-  /// It played the whole trace, whose later turns came as fast as the server replied.
+  /// Its trace has turns with no timestamp, which come as fast as the server replies.
   bool is_paced_by_server = false;
   Summary summary;
 };

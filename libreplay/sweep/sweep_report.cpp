@@ -31,6 +31,11 @@ Banner sweep_banner(const Sweep& sweep) {
                            ? "TTFT p90 is over three times that of the lightest load"
                            : beyond->reason);
   }
+  if (sweep.limit() == SweepLimit::turns && sweep.file.axis == LoadAxis::speed) {
+    const bool has_rate = sweep.setup && sweep.setup->load.pacing.rate;
+    text += has_rate ? " More conversations would raise it: use --loop and a longer --duration."
+                     : " More conversations would raise it: use --scale-by copies.";
+  }
   if (knee == nullptr && sweep.limit() != SweepLimit::server)
     return {Tone::warning, "NOT MEASURED", text};
   if (knee == nullptr) return {Tone::bad, "NO LOAD PASSED", text};

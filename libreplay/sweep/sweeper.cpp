@@ -20,7 +20,7 @@ namespace {
 struct SweptTrace {
   std::string name;
   TraceIdentity identity;
-  std::optional<Nanos> span;  // The least that it lasts at a load of 1, unless it loops.
+  std::optional<Nanos> span;  // At a load of 1, if its timestamps alone decide that.
   double rate = 0;            // Of the rows that a run selects.
 };
 
@@ -41,7 +41,7 @@ std::vector<SweptTrace> check_traces(const SweepOptions& options) {
       fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
            loaded.identity.file);
     std::optional<Nanos> span;
-    if (!pacing.loop) {
+    if (selected.times_known && !pacing.rate) {
       pacing.duration.reset();
       span = select_rows(loaded.trace, pacing).last_due;
     }
@@ -116,26 +116,25 @@ class Sweeper {
                   .set_aside = !run.output.overwrite};
     run.command += ' ' + shell_word(trace.name);
     const double speedup = axis() == LoadAxis::speed ? place.load : 1;
-    if (axis() == LoadAxis::speed) {
+    if (axis() == LoadAxis::speed && pacing.rate) {
+      *pacing.rate *= speedup;
+      run.command += fmt::format(" --rate {}", *pacing.rate);
+    } else if (axis() == LoadAxis::speed) {
       pacing.speed *= speedup;
       run.command += fmt::format(" --speed {}", pacing.speed);
-      if (pacing.rate) {
-        *pacing.rate *= speedup;
-        run.command += fmt::format(" --rate {}", *pacing.rate);
-      }
     }
     if (axis() == LoadAxis::copies) {
       run.workload.trace.shaping.copies *= place.load;
       run.command += fmt::format(" --copies {}", run.workload.trace.shaping.copies);
     }
     // At a high speed the trace may end before --duration does.
+    pacing.may_end_early = !trace.span;
     const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
     if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
       pacing.duration =
           std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
-      log::notice(
-          fmt::format("at this speed the trace's own times end after {}, and so does this point",
-                      format_duration(*pacing.duration)));
+      log::notice(fmt::format("at this speed the whole trace lasts only {}",
+                              format_duration(*pacing.duration)));
       run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
     }
     return run;

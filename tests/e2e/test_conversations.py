@@ -143,9 +143,11 @@ def test_a_speed_that_turns_cannot_follow_is_no_capacity(replay, cut):
     assert "AT LEAST 0.5x" in result.err and "the load was not delivered" in result.err
 
 
-def test_nor_is_one_that_leaves_untimed_turns_as_slow_as_they_were(replay):
-    flags = ("--ttft", 100, "--slo", "ttft:p99=1h", "--speeds", "1,40")
-    result = sweep(replay, CASES / "untimed-turns.jsonl", *flags)
+@pytest.mark.parametrize("cut", [[], ["--duration", "0.6"], ["--duration", "1h"]])
+def test_nor_is_one_that_leaves_untimed_turns_as_slow_as_they_were(replay, cut):
+    flags = ("--ttft", 100, "--slo", "ttft:p99=1h", "--speeds", "1,40", "--min-coverage", 0.5)
+    result = sweep(replay, CASES / "untimed-turns.jsonl", *flags, *cut)
+    assert "use --scale-by copies" in result.err
     assert [point["finding"] for point in result.json["points"]] == ["passed", "not_delivered"]
 
 
@@ -206,6 +208,23 @@ def test_slots_of_a_closed_loop_that_hang_are_shown(replay, mock):
     healthy = replay.run(chats(9, 2, delay=200), "--stub", *flags)
     assert healthy.summary["schedule"]["working_concurrency"] > 6
     assert "slots worked" not in healthy.warnings and "of 8 slots at work" in healthy.out
+
+
+@pytest.mark.parametrize("flags", ["", "--closed-loop --concurrency 2 --loop"])
+def test_a_server_that_stops_answering_does_not_shorten_the_schedule_it_must_cover(
+    replay, mock, flags
+):
+    calls = itertools.count()
+    server = mock(lambda request: request.serve() if next(calls) < 30 else request.hang())
+    timing = ("--duration", 5, "--grace-period", 0, "--history", "none")
+    run = replay.run(chats(2, 100, delay=0), "--url", server.url, *timing, *flags.split())
+    assert run.failed_checks == ["coverage"] and run.checks["coverage"]["limit"] == 0.95
+
+
+def test_conversations_that_hang_in_an_open_loop_are_shown(replay, mock):
+    flags = ("--duration", 2, "--grace-period", 0, "--history", "none")
+    run = replay.run(chats(8, 200, delay=10), "--url", mock(hangs_first(7)).url, *flags)
+    assert "open conversations worked, on average" in run.warnings
 
 
 def test_an_idle_gap_cap_shortens_the_delay_between_turns(replay):

@@ -81,6 +81,7 @@ def test_a_loop_that_is_killed_or_interrupted_still_has_results(replay):
         running.finish()
         summary = replay("report", running.folder, "--json").json
         assert summary["verdict"]["partial"] and summary["rows"]["succeeded"] > 4
+        assert summary["schedule"]["never_due"] is None
 
 
 def test_a_shuffle_follows_its_seed_and_a_row_limit_takes_from_all_of_the_trace(replay):
@@ -91,6 +92,7 @@ def test_a_shuffle_follows_its_seed_and_a_row_limit_takes_from_all_of_the_trace(
     assert sorted(order) == list(range(1, 13)) and order != sorted(order)
     assert lines(shuffled("--seed", 2)) != order
     assert lines(shuffled("--schedule-seed", 1, "--max-rows", 6)) == order[:6]
+    assert len(lines(shuffled("--max-rows", 4, "--copies", 2))) == 8
     info = shuffled().file("run.json")
     assert info["command"].endswith(f"--schedule-seed {info['seed']}")
 
@@ -172,7 +174,7 @@ def test_session_headers_repeat_the_conversations_id(replay, mock):
         ("--rate 1 --arrivals gamma", "neither poisson nor constant"),
         ("--rate 1e9", "over the limit"),
         ("--rate 1e-12", "over 50 years"),
-        ("--rate 10 --duration 60", "leave out --duration"),
+        ("--rate 10 --duration 60", "add --loop or leave out --duration"),
         ("--ramp 5", "needs --concurrency"),
         ("--session-header X-A:1", "the name alone"),
         ("--session-header Authorization", "another use"),
@@ -215,6 +217,17 @@ def test_cache_busting_leaves_sharing_only_within_a_conversation(replay):
     for tag in ("ideal_cached_tokens", "usage_prompt_cache_read_tokens"):
         assert values(run.sent, tag) == [0, 64] * 3
     assert "warms the server's cache" not in run.err
+
+
+@pytest.mark.parametrize(("target", "marked"), [("system_prefix", 0), ("first_turn_prefix", 1)])
+def test_cache_busting_marks_the_message_that_it_names(replay, mock, target, marked):
+    server = mock()
+    messages = [{"role": "system", "content": "é"}, {"content": "é", "role": "user"}]
+    trace = [{"messages": messages, "output_length": 1}]
+    profile(replay, server.url, trace, "--request-count", 2, "--cache-bust", target)
+    first, second = (request["body"]["messages"] for request in server.requests)
+    assert first[1 - marked] == second[1 - marked] == messages[1 - marked]
+    assert first[marked] != second[marked] and first[marked]["content"].endswith("]\n\né")
 
 
 def test_profile_takes_a_rate_and_a_ramp_by_aiperfs_names(replay):

@@ -23,12 +23,24 @@ std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
   return std::nullopt;
 }
 
+/// A lull before the duration excuses the server. But where it sets the pace, a lull may be of its
+/// own making, so the schedule lasts for as long as a request waited in vain.
+Nanos last_signal_owed(const RunData& run) {
+  Selection selected = run.selected;
+  if (!run.info.plan.selected.times_known) {
+    if (!run.end) selected.last_due = selected.duration;  // What was in flight is unknown.
+    for (const Span& wait : run.dead_waits)
+      selected.last_due = std::max(selected.last_due, wait.to - run.info.start);
+  }
+  return coverage_threshold(selected, run.info.rules);
+}
+
 Check check_coverage(const RunData& run) {
   const RunInfo& info = run.info;
   if (const auto why = why_silence_is_not_judged(run))
     return {.id = CheckId::coverage, .detail = *why};
   const Nanos duration = run.selected.duration;
-  const Nanos threshold = coverage_threshold(run.selected, info.rules);
+  const Nanos threshold = last_signal_owed(run);
   const auto share = [&](Nanos time) {
     return std::clamp(ratio(to_seconds(time), to_seconds(duration)).value_or(1), 0.0, 1.0);
   };
@@ -46,7 +58,7 @@ Check check_coverage(const RunData& run) {
   check.detail = fmt::format("the server answered through {} of the {} (at least {})",
                              format_percent(share(last)), format_duration(duration),
                              format_percent(check.limit.value_or(0)));
-  if (run.selected.last_due < threshold) {
+  if (!run.selected.cut && run.selected.last_due < threshold) {
     check.remedy =
         fmt::format("the trace itself ends at {}; shorten or leave out --duration{}",
                     format_duration(run.selected.last_due),
@@ -112,7 +124,7 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
   } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
     check.remedy = remedy_for_unsent(run.info.load.pacing);
   } else if (rows.cancelled > rows.failed) {
-    check.remedy = "most were still in flight at the end; raise --grace-period or lower --speed";
+    check.remedy = "most were still in flight at the end; raise --grace-period or lower the load";
   }
   return check;
 }
@@ -125,14 +137,14 @@ Check check_lateness(const RunData& run) {
   if (!lateness)
     return {.id = CheckId::lateness, .limit = limit, .detail = "no request was recorded"};
   const double p99 = lateness->percentile(99);
-  return {
-      .id = CheckId::lateness,
-      .passed = p99 <= limit,
-      .observed = p99,
-      .limit = limit,
-      .detail = fmt::format("99% of requests were sent within {} of schedule (at most {})",
-                            format_duration(from_ms(p99)), format_duration(from_ms(limit))),
-      .remedy = "the client fell behind; give it an idle core or more --threads, or lower --speed"};
+  return {.id = CheckId::lateness,
+          .passed = p99 <= limit,
+          .observed = p99,
+          .limit = limit,
+          .detail = fmt::format("99% of requests were sent within {} of schedule (at most {})",
+                                format_duration(from_ms(p99)), format_duration(from_ms(limit))),
+          .remedy =
+              "the client fell behind; give it an idle core or more --threads, or lower the load"};
 }
 
 Check check_complete(const RunData& run, const RowCounts& rows) {
@@ -194,7 +206,7 @@ std::optional<Check> check_objectives(const RunData& run) {
       .observed = worst.observed,
       .limit = worst.slo.limit,
       .detail = join(details, "; "),
-      .remedy = "the deployment misses its objective at this load; lower --speed or add capacity"};
+      .remedy = "the deployment misses its objective at this load; lower it or add capacity"};
 }
 
 }  // namespace

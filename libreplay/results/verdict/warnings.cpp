@@ -87,12 +87,13 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
 }
 
 void warn_of_hung_slots(const RunData& run, Warnings& warnings) {
-  const auto slots = delivery_of(run).slots;
-  if (!slots || slots->hung <= 0.1 * slots->open) return;
+  const Delivery delivery = delivery_of(run);
+  const auto& use = delivery.conversations;
+  if (!use || use->hung <= 0.1 * use->open) return;
   warnings.push_back(fmt::format(
-      "only {:.1f} of the closed loop's {:.1f} slots worked, on average: the others waited for "
-      "requests that hung or failed, so the figures are those of a lighter load",
-      slots->working(), slots->open));
+      "only {:.1f} of {:.1f} {} worked, on average: the others waited for requests that hung or "
+      "failed, so the figures are those of a lighter load",
+      use->working(), use->open, delivery.slots ? "slots" : "open conversations"));
 }
 
 void warn_of_lateness(const RunData& run, Warnings& warnings) {

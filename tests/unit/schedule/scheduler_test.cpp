@@ -243,6 +243,7 @@ TEST_CASE("tokens keep a run open, and a short grace period does not cut a healt
   scheduler.started(first, 1h, released);
   scheduler.heard(1h + 1500ms);
   CHECK(scheduler.deadline() == 1h + 3500ms);
+  CHECK(with_hang(trace, 1, {.grace_period = 2s}, {.hears_tokens = false}).end == 300s);
   CHECK(sends("a@0 b@0 c@0", closed_loop(1, {.grace_period = 0s})) == "a0@0 b0@100 c0@200");
   CHECK(sends("a@0 b@0 c@0", closed_loop(1, {.grace_period = 1ms})) == "a0@0 b0@100 c0@200");
 }
