@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks all sources and tests: clang-format, clang-tidy, ruff, mypy and shellcheck.
+# Checks all sources and tests: clang-format, clang-tidy, ruff, mypy, shellcheck, and the order of
+# includes between folders.
 # Usage: tools/lint.sh [--fix]     --fix reformats instead of checking the format
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -29,6 +30,7 @@ ruff format --check --quiet
 ruff check --quiet
 /usr/bin/mypy --no-error-summary
 files '*.sh' .ci/run | xargs shellcheck --external-sources
+tools/check_includes.py
 
 # A folder at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
 BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-19" \

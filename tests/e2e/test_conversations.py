@@ -15,7 +15,7 @@ ROOMY = ("--max-lateness", "1h")
 def chats(count, turns, **later):
     """Conversations that begin 20 ms apart."""
     return [
-        dict(session_id=f"s{i}", input_length=8, output_length=2)
+        {"session_id": f"s{i}", "input_length": 8, "output_length": 2}
         | (later if turn else {"timestamp": 20 * i})
         for i in range(count)
         for turn in range(turns)
@@ -85,7 +85,7 @@ def test_predicted_hits_follow_the_order_in_which_requests_started(replay, concu
 
 def test_the_ideal_hit_goes_to_the_request_that_really_came_second(replay):
     """By the timestamps the turn is first, but it must wait for a slow reply."""
-    shared = dict(input_length=64, hash_ids=[7])
+    shared = {"input_length": 64, "hash_ids": [7]}
     trace = [row(0, session_id="s"), row(10, session_id="s", **shared), row(20, **shared)]
     run = replay.run(trace, "--stub", "--ttft", 600, "--history", "none")
     assert values(run.records, "ideal_cached_tokens") == [0, 64, 0]
