@@ -1,16 +1,11 @@
 #include "base/text.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
-#include <charconv>
 #include <cstdint>
-#include <functional>
 
 #include <fmt/format.h>
 #include <utf8.h>
-
-#include "base/json_writer.hpp"
 
 namespace replay {
 namespace {
@@ -19,35 +14,6 @@ namespace {
 bool is_control(char32_t c) {
   return c < 0x20 || (c >= 0x7F && c <= 0x9F) || (c >= 0x2028 && c <= 0x202E) ||
          (c >= 0x2066 && c <= 0x2069);
-}
-
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (std::isalnum(byte) != 0 || contains("-._~", {&c, 1})) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", byte);
-    }
-  }
-  return encoded;
-}
-
-/// Go, Java and .NET write characters such as + and = in JSON as \u002B and \u003d.
-std::string without_needless_escapes(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0;
-       (at = text.find("\\u00")) != std::string_view::npos && at + 6 <= text.size();) {
-    const std::string_view digits = text.substr(at + 4, 2);
-    uint8_t code = 0;
-    std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
-    const bool needless = code > '"' && code <= '~' && code != '\\';
-    plain += text.substr(0, needless ? at : at + 6);
-    if (needless) plain += static_cast<char>(code);
-    text.remove_prefix(at + 6);
-  }
-  return plain.append(text);
 }
 
 }  // namespace
@@ -117,38 +83,6 @@ std::string printable(std::string_view text, size_t max_bytes) {
 }
 
 std::string in_quotes(std::string_view text) { return fmt::format("'{}'", printable(text, 80)); }
-
-bool names_a_secret(std::string_view name) {
-  constexpr std::array hints{"auth", "key", "token", "secret", "pass", "cookie", "sig", "cred"};
-  const std::string lower = lower_case(name);
-  return std::ranges::any_of(hints, [&](const char* hint) { return contains(lower, hint); });
-}
-
-void Secrets::add(std::string_view secret) {
-  if (secret.empty()) return;
-  std::string json = json_string(secret);
-  json = json.substr(1, json.size() - 2);
-  std::string json_with_slashes = json;
-  replace_all(json_with_slashes, "/", "\\/");
-  std::string html(secret);
-  replace_all(html, "&", "&amp;");
-  replace_all(html, "<", "&lt;");
-  replace_all(html, ">", "&gt;");
-  replace_all(html, "\"", "&quot;");
-  forms_.insert(forms_.end(),
-                {std::string(secret), json, json_with_slashes, html, percent_encoded(secret)});
-  std::ranges::sort(forms_, std::greater(),
-                    [](const std::string& form) { return std::pair(form.size(), form); });
-  forms_.erase(std::ranges::unique(forms_).begin(), forms_.end());
-}
-
-std::string Secrets::redact(std::string text, size_t min_length) const {
-  if (!forms_.empty()) text = without_needless_escapes(text);
-  for (const std::string& form : forms_) {
-    if (form.size() >= min_length) replace_all(text, form, "***");
-  }
-  return text;
-}
 
 std::string shell_word(std::string text) {
   const auto is_plain = [](char c) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <span>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "http/target.hpp"
 #include "prompt/conversation.hpp"

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "http/message.hpp"
 #include "http/tls.hpp"

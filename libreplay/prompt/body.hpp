@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "prompt/prompt.hpp"
 #include "trace/trace.hpp"

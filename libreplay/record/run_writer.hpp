@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "record/hit_tracker.hpp"
 #include "record/recorder.hpp"

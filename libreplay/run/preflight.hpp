@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "run/objections.hpp"
 #include "run/options.hpp"
 

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "prompt/body.hpp"
 

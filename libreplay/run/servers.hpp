@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "run/prepare.hpp"
 #include "stub/child.hpp"
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "http/target.hpp"
 #include "record/server_info.hpp"
 #include "scrape/prometheus.hpp"

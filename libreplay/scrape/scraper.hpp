@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/secrets.hpp"
 #include "scrape/endpoint.hpp"
 #include "scrape/scrape_log.hpp"
 

@@ -3,6 +3,7 @@
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
 #include "base/random.hpp"
+#include "base/secrets.hpp"
 #include "support.hpp"
 
 namespace replay::test {

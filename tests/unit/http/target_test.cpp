@@ -1,5 +1,6 @@
 #include "http/target.hpp"
 
+#include "base/secrets.hpp"
 #include "support.hpp"
 
 namespace replay::test {

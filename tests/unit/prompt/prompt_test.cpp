@@ -4,6 +4,7 @@
 
 #include "base/json_reader.hpp"
 #include "base/random.hpp"
+#include "base/secrets.hpp"
 #include "prompt/body.hpp"
 #include "support.hpp"
 
