@@ -35,6 +35,10 @@ require_packages() {
   done
   [[ ${#missing[@]} -gt 0 || -n $wants_boost ]] || return 0
 
+  # Two scripts may run at once, and apt-get does not wait for another of its kind.
+  local lock
+  exec {lock}<"${BASH_SOURCE[0]}"
+  flock "$lock"
   echo "Installing with apt-get: ${missing[*]}${wants_boost:+ and Boost} (REPLAY_NO_INSTALL=1 skips this)" >&2
   as_root apt-get update -qq >&2
   if [[ -n $wants_boost ]]; then
@@ -42,4 +46,5 @@ require_packages() {
   fi
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  flock --unlock "$lock"
 }

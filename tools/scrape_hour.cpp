@@ -7,6 +7,7 @@
 
 #include "base/random.hpp"
 #include "record/folder.hpp"
+#include "record/run_info.hpp"
 #include "scrape/scrape_log.hpp"
 
 namespace replay {

@@ -40,12 +40,12 @@ void check_start(const RunOptions& options) {
 }
 
 void await_drain(Servers& servers, Nanos patience, bool force) {
-  const auto idle = wait_until_idle(servers, patience);
-  if (!idle)
+  const ServerState state = wait_until_idle(servers, patience);
+  if (state == ServerState::no_gauge)
     log::notice(
         "the server has no gauge of its requests, so only the probe shows that it has drained; see "
         "--cooldown");
-  if (idle != false || force || deferred_signal()) return;
+  if (state != ServerState::busy || force || deferred_signal()) return;
   fail(
       "the server still has requests after the --grace-period of {}; stop its other traffic, or "
       "pass --force",

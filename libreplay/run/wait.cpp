@@ -31,18 +31,18 @@ void wait_until_unix_time(Nanos time) {
     std::this_thread::sleep_for(std::min<Nanos>(time - unix_now(), 50ms));
 }
 
-std::optional<bool> wait_until_idle(Servers& servers, Nanos patience) {
+ServerState wait_until_idle(Servers& servers, Nanos patience) {
   const auto begun = Clock::now();
   for (bool said = false; !deferred_signal(); wait_until_unix_time(unix_now() + 250ms)) {
     const auto count = requests_in_servers(servers);
-    if (!count) return std::nullopt;
-    if (*count < 1) return true;
+    if (!count) return ServerState::no_gauge;
+    if (*count < 1) return ServerState::idle;
     if (Clock::now() - begun >= patience) break;
     if (!said)
       log::info(fmt::format("Waiting for the server to end its {:.0f} requests ...", *count));
     said = true;
   }
-  return false;
+  return ServerState::busy;
 }
 
 }  // namespace replay

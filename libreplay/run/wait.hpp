@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <cstdint>
 
 #include "run/servers.hpp"
 
@@ -10,8 +10,9 @@ namespace replay {
 
 void wait_until_unix_time(Nanos time);
 
-/// Until the servers' own gauges show no request. Returns whether they did within `patience`, or
-/// nothing if they have no such gauges.
-std::optional<bool> wait_until_idle(Servers& servers, Nanos patience);
+enum class ServerState : uint8_t { idle, busy, no_gauge };
+
+/// Until the servers' own gauges show no request, but no longer than `patience`.
+ServerState wait_until_idle(Servers& servers, Nanos patience);
 
 }  // namespace replay

@@ -1,6 +1,7 @@
 #include "scrape/endpoint.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.hpp"
 #include "base/log.hpp"

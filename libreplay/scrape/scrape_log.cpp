@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
+#include "base/text.hpp"
 #include "record/folder.hpp"
 
 namespace replay {

@@ -44,7 +44,11 @@ class JsonRows {
         is_bailian_ = BailianReader::knows(*object);
         builder_.is_in_format(*is_bailian_ ? "bailian_trace" : "mooncake_trace");
       }
-      *is_bailian_ ? bailian_.read(*object, row) : mooncake_.read(*object, row);
+      if (*is_bailian_) {
+        bailian_.read(*object, row);
+      } else {
+        mooncake_.read(*object, row);
+      }
     }
     builder_.end_row();
   }
@@ -72,7 +76,11 @@ Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
     const Pieces decoded = decoded_text(std::move(bytes));
     std::optional<std::string_view> first = decoded();
     const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
-    is_csv(*first) ? read_csv(text, builder, csv_line) : splitter.split(text);
+    if (is_csv(*first)) {
+      read_csv(text, builder, csv_line);
+    } else {
+      splitter.split(text);
+    }
     rows.finish();
   } catch (const Unreadable& error) {
     findings.add({std::max(csv_line, splitter.line()), "", error.what()});

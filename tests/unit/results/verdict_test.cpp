@@ -13,7 +13,7 @@ namespace {
 
 /// One row a second, each served with two tokens, until `change` says otherwise.
 RunData make_run(int seconds, const std::function<void(int, Record&)>& change = {},
-                 RunInfo info = {}) {
+                 const RunInfo& info = {}) {
   const auto rows = static_cast<uint64_t>(seconds) + 1;
 
   RunData run{.info = info, .end = RunEnd{.time = seconds * 1s + 1s, .started = rows}};
