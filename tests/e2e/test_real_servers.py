@@ -1,9 +1,10 @@
 """Against real engines with the Qwen3 tokenizer; docs/development.md says how to start them."""
 
 import os
+from itertools import pairwise
 
 import pytest
-from harness import read_lines, row, values
+from harness import CASES, read_lines, row, values
 
 TEMPLATE_TOKENS = 8
 
@@ -34,14 +35,52 @@ def test_idle_gaps_around_the_keep_alive_limit_cause_no_failure(replay, url):
     assert (result.code, result.rows) == (0, {"succeeded": 12}), result
 
 
-def test_vllm_reports_the_ideal_hits(replay):
-    url = os.environ.get("REPLAY_TEST_VLLM_URL") or pytest.skip("set REPLAY_TEST_VLLM_URL")
+@pytest.fixture
+def vllm():
+    return os.environ.get("REPLAY_TEST_VLLM_URL") or pytest.skip("set REPLAY_TEST_VLLM_URL")
+
+
+def test_vllm_reports_the_ideal_hits(replay, vllm):
     options = ("--rate", "4000", "--duration", "30", "--max-context", "8000", "-o", "t.jsonl")
     assert replay("synth", "enterprise", *options).code == 0
     trace = [r | {"output_length": 2} for r in read_lines(replay.folder / "t.jsonl")]
-    result = replay.run(trace, "--url", url)
+    result = replay.run(trace, "--url", vllm)
     cache = result.summary["cache"]
     assert cache["ideal"] > 0.1 and cache["reported"] == pytest.approx(cache["ideal"], abs=0.02)
     assert cache["server"]["overall"] == pytest.approx(cache["reported"], abs=0.01)
     assert "cache was warm" not in result.warnings and "someone else" not in result.warnings
+    print(result.out)
+
+
+def test_each_turn_is_sent_after_the_real_replies_before_it(replay, url):
+    first = [row(50 * i, 600, 8, session_id=f"s{i}") for i in range(3)]
+    later = [r | {"timestamp": None, "delay": 20, "input_length": 200} for r in first * 3]
+    result = replay.run(first + later, "--url", url, "--session-header", "X-Session-ID")
+    assert (result.code, result.rows) == (0, {"succeeded": 12}), result
+    for session in range(3):
+        turns = result.records[session::3]
+        prompts = values(turns, "usage_prompt_tokens")
+        assert all(b - a > 200 for a, b in pairwise(prompts))
+        for a, b in pairwise(turn["metadata"] for turn in turns):
+            assert b["due_ns"] - a["request_end_ns"] == 20e6
+    print(result.out)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--history append --closed-loop --concurrency 4 --max-rows 24",
+        "--closed-loop --concurrency 4 --ramp 1 --shuffle --loop --max-rows 120",
+        "--rate 3 --max-rows 36",
+    ],
+)
+def test_vllm_reports_the_ideal_hits_of_conversations(replay, vllm, flags):
+    trace = read_lines(CASES / "growing-chats.jsonl")
+    if "append" in flags:
+        trace = [r | {"input_length": 512, "hash_ids": []} for r in trace]
+    result = replay.run(trace, "--url", vllm, "--tier", "gpu=250k", *flags.split())
+    cache = result.summary["cache"]
+    assert result.code == 0 and cache["ideal"] > 0.6, result
+    assert cache["reported"] == pytest.approx(cache["ideal"], abs=0.02)
+    assert cache["reported"] == pytest.approx(cache["predicted"], abs=0.02)
     print(result.out)
