@@ -145,6 +145,9 @@ std::optional<RunEnd> merged_end(const std::vector<ShardFolder>& shards) {
     merged.reason = shard.end->reason;
     merged.detail = fmt::format("shard {}: {}", shard.info.plan.shard.index, shard.end->detail);
   }
+  // Shards of format 1 do not say what became due.
+  const auto lacks_due = [](const ShardFolder& shard) { return !shard.end->due; };
+  if (std::ranges::any_of(shards, lacks_due)) merged.due.reset();
   return merged;
 }
 
