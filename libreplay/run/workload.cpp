@@ -70,6 +70,20 @@ void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
     fail("--concurrency: a loop may have {} at most; lower it", format_count(limits::slots));
 }
 
+/// At a rate, a turn's timestamp counts from that of its conversation's first turn.
+void check_first_timestamps(const LoadedTrace& loaded) {
+  std::vector<const Row*> first_turns;
+  for (const Row& row : loaded.trace.rows) {
+    if (row.turn == 0) first_turns.push_back(&row);
+    const Row& first = *first_turns[row.conversation];
+    if (!row.timed || first.timed) continue;
+    fail(
+        "{}:{}: timestamp: missing, and the turn on line {} counts from it; give this row one, or "
+        "that turn a delay",
+        loaded.identity.file, first.line, row.line);
+  }
+}
+
 void settle_ramp(WorkloadOptions& options, Notices& notices) {
   Pacing& pacing = options.pacing;
   if (!pacing.ramp) return;
@@ -119,6 +133,7 @@ Workload prepare_workload(WorkloadOptions options) {
   } else {
     settle_sequence(options, loaded);
   }
+  if (pacing.rate) check_first_timestamps(loaded);
   settle_ramp(options, loaded.findings.notices);
   if (!pacing.is_random()) {
     pacing.seed.reset();

@@ -110,6 +110,12 @@ def test_a_rate_replaces_the_timestamps(replay):
     assert checked["selected_rows"] == len(first.sent)
 
 
+def test_at_a_rate_a_turns_timestamp_needs_one_on_its_first_turn(replay):
+    trace = [row(0), row(None, session_id="s"), row(3_600_000, session_id="s")]
+    result = replay.run(trace, "--stub", "--rate", 50)
+    assert result.code == 2 and ":2: timestamp: missing, and the turn on line 3" in result.err
+
+
 def test_a_sweep_multiplies_the_rate(replay):
     flags = ("--stub", *INSTANT, "--rate", 20, "--arrivals", "constant", "--loop", "--duration", 1)
     result = replay("sweep", TWELVE, *flags, "--max-lateness", "1h", "--speeds", "1,3", "--json")
