@@ -1,7 +1,8 @@
+#include "aiperf/profile.hpp"
+
 #include <memory>
 
 #include "aiperf/exit_rules.hpp"
-#include "aiperf/translate.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "run/repeat.hpp"

@@ -1,68 +1,19 @@
 #include "aiperf/translate.hpp"
 
 #include <algorithm>
-#include <array>
 
+#include "aiperf/setting_reader.hpp"
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
-#include "base/system.hpp"
 
 namespace replay {
 namespace {
 
-/// AIPerf takes a choice in any case, and with hyphens for underscores.
-std::string as_choice(std::string_view text) {
-  std::string choice = lower_case(text);
-  std::ranges::replace(choice, '-', '_');
-  return choice;
-}
-
-/// Reads settings, and puts their places into what their parsers throw.
-struct SettingReader {
-  const Settings& settings;
-
-  void each(std::string_view key, const auto& use) const {
-    const auto found = settings.find(key);
-    if (found == settings.end()) return;
-    try {
-      for (const std::string& value : found->second.values) use(std::string_view(value));
-    } catch (const Error& error) {
-      fail("{}: {}", found->second.place, error.what());
-    }
-  }
-  void operator()(std::string_view key, auto& target, const auto& parse) const {
-    size_t count = 0;
-    each(key, [&](std::string_view value) {
-      if (++count > 1) fail("several are not supported; give one");
-      target = parse(value);
-    });
-  }
-  /// Refuses any other value.
-  void allow(std::string_view key, const std::vector<std::string>& supported) const {
-    each(key, [&](std::string_view value) {
-      if (std::ranges::count(supported, as_choice(value)) == 0)
-        fail("{} is not supported; use {}", in_quotes(value), join(supported, " or "));
-    });
-  }
-  [[nodiscard]] bool has(std::string_view key) const { return settings.contains(key); }
-  /// Of a setting that it has.
-  [[nodiscard]] const std::string& place_of(std::string_view key) const {
-    return settings.find(key)->second.place;
-  }
-};
-
 std::string as_word(std::string_view text) {
   if (text.empty()) fail("the value is empty; is a variable unset?");
   return std::string(text);
-}
-
-bool as_switch(std::string_view text) {
-  const std::string word = lower_case(text);
-  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
-  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
-  fail("{} is neither true nor false", in_quotes(text));
 }
 
 Nanos as_seconds(std::string_view text) {
@@ -370,34 +321,6 @@ void apply_scenario(const SettingReader& read, RunOptions& options) {
                   join(broken, ", ")));
 }
 
-/// One of AIPerf's variables that are true or false.
-std::optional<bool> switch_variable(const char* name) {
-  const auto text = environment(name);
-  if (!text) return std::nullopt;
-  const Settings variable{{name, {{*text}, name}}};
-  bool value = false;
-  SettingReader{variable}(name, value, as_switch);
-  return value;
-}
-
-void apply_variables(RunOptions& options) {
-  if (const auto verify = switch_variable("AIPERF_HTTP_SSL_VERIFY"))
-    options.http.tls.insecure = !*verify;
-  constexpr auto session_variables = std::to_array<std::pair<const char*, const char*>>(
-      {{"AIPERF_HTTP_X_SESSION_ID_FROM_CORRELATION_ID", "X-Session-ID"},
-       {"AIPERF_HTTP_X_SMG_ROUTING_KEY_FROM_CORRELATION_ID", "X-SMG-Routing-Key"},
-       {"AIPERF_HTTP_X_DYNAMO_SESSION_ID_FROM_CORRELATION_ID", "X-Dynamo-Session-ID"},
-       {"AIPERF_HTTP_X_SESSION_AFFINITY_FROM_CORRELATION_ID", "X-Session-Affinity"}});
-  for (const auto& [variable, name] : session_variables) {
-    if (switch_variable(variable) != true) continue;
-    add_session_header(options.body, name);
-    // As in AIPerf, it replaces a --header of its name.
-    const std::string lower = lower_case(name);
-    std::erase_if(options.http.headers,
-                  [&](const Header& header) { return lower_case(header.name) == lower; });
-  }
-}
-
 }  // namespace
 
 void apply_settings(const Settings& settings, RunOptions& options) {
@@ -409,59 +332,6 @@ void apply_settings(const Settings& settings, RunOptions& options) {
   apply_results(read, options);
   note_unused(settings);
   apply_scenario(read, options);
-}
-
-RunOptions profile_options(const Settings& settings) {
-  const SettingReader read{settings};
-  RunOptions options;
-  Pacing& pacing = options.workload.pacing;
-  TraceOptions& trace = options.workload.trace;
-  options.aiperf.decide_exit = true;
-  options.body.stream = options.body.ignore_eos = false;
-  options.http.key_from_environment = false;
-  options.output.set_aside = true;
-  pacing.timeout = 6h;
-  pacing.cap_unit = CapUnit::conversations;
-  pacing.prefixes = Prefixes::shared;
-  trace.infer_block_size = false;
-  trace.append_history = true;
-  trace.timestamps = Timestamps::as_first_row;
-  if (!read.has("dataset.format")) pacing.timing = Timing::closed_loop;
-  apply_settings(settings, options);
-  pacing.loop = pacing.duration.has_value();
-
-  if (trace.trace.empty())
-    fail("--input-file is missing; replay sends only traces, and `replay synth` makes one");
-  if (!read.has("phase.type") && pacing.is_closed_loop()) {
-    log::notice(
-        "as in AIPerf, this is a closed loop; --fixed-schedule sends the rows at their timestamps");
-  }
-  if (pacing.rate)
-    log::notice(
-        "--request-rate counts conversations as they begin; a later turn follows the one before "
-        "it");
-  if (options.urls.empty()) options.urls.push_back(parse_url("http://localhost:8000"));
-  trace.shaping.delay_factor = pacing.speed;  // AIPerf scales no delay.
-  if (!read.has("phase.grace_period")) {
-    const bool from_file = std::ranges::any_of(settings, [](const auto& entry) {
-      return entry.first.starts_with("phase.") && entry.second.from_file;
-    });
-    pacing.grace_period = !pacing.duration ? pacing.timeout : (from_file ? 0s : 30s);
-  } else if (!pacing.duration) {
-    fail("{}: needs a duration; give one, or remove this", read.place_of("phase.grace_period"));
-  }
-  if (read.has("phase.failed_request_threshold"))
-    options.aiperf.failed_request_threshold = options.workload.rules.max_error_rate;
-  options.warmup.concurrency = options.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
-  options.warmup.grace_period = options.warmup.grace_period.value_or(
-      read.has("phase.grace_period") ? pacing.grace_period : pacing.timeout);
-  options.body.ignore_eos |=
-      std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
-  apply_variables(options);
-  if (options.metrics.enabled) add_from_environment(options.metrics);
-  // AIPerf sends no probe, but some of the series that a pipeline requires appear only after one.
-  options.probe = !options.metrics.required_prefixes.empty();
-  return options;
 }
 
 }  // namespace replay

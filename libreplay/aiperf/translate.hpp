@@ -9,7 +9,4 @@ namespace replay {
 /// for what would change the workload and is not supported.
 void apply_settings(const Settings& settings, RunOptions& options);
 
-/// The run that AIPerf would make of `settings`, with its defaults.
-RunOptions profile_options(const Settings& settings);
-
 }  // namespace replay

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "aiperf/translate.hpp"
+#include "aiperf/profile.hpp"
 #include "base/error.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "aiperf/profile.hpp"
 #include "results/verdict/submission.hpp"
 #include "support.hpp"
 

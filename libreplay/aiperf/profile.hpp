@@ -1,0 +1,11 @@
+#pragma once
+
+#include "aiperf/settings.hpp"
+#include "run/options.hpp"
+
+namespace replay {
+
+/// The run that AIPerf would make of `settings`, with its defaults.
+RunOptions profile_options(const Settings& settings);
+
+}  // namespace replay

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "aiperf/settings.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+
+/// AIPerf takes a choice in any case, and with hyphens for underscores.
+std::string as_choice(std::string_view text);
+/// Throws an Error for a word that is neither true nor false.
+bool as_switch(std::string_view text);
+
+/// Reads settings, and puts their places into what their parsers throw.
+struct SettingReader {
+  const Settings& settings;
+
+  void each(std::string_view key, const auto& use) const {
+    const auto found = settings.find(key);
+    if (found == settings.end()) return;
+    try {
+      for (const std::string& value : found->second.values) use(std::string_view(value));
+    } catch (const Error& error) {
+      fail("{}: {}", found->second.place, error.what());
+    }
+  }
+  void operator()(std::string_view key, auto& target, const auto& parse) const {
+    size_t count = 0;
+    each(key, [&](std::string_view value) {
+      if (++count > 1) fail("several are not supported; give one");
+      target = parse(value);
+    });
+  }
+  /// Refuses any other value.
+  void allow(std::string_view key, const std::vector<std::string>& supported) const {
+    each(key, [&](std::string_view value) {
+      if (std::ranges::count(supported, as_choice(value)) == 0)
+        fail("{} is not supported; use {}", in_quotes(value), join(supported, " or "));
+    });
+  }
+  [[nodiscard]] bool has(std::string_view key) const { return settings.contains(key); }
+  /// Of a setting that it has.
+  [[nodiscard]] const std::string& place_of(std::string_view key) const {
+    return settings.find(key)->second.place;
+  }
+};
+
+}  // namespace replay
