@@ -33,10 +33,7 @@ void apply_variables(RunOptions& options) {
   for (const auto& [variable, name] : session_variables) {
     if (switch_variable(variable) != true) continue;
     add_session_header(options.body, name);
-    // As in AIPerf, it replaces a --header of its name.
-    const std::string lower = lower_case(name);
-    std::erase_if(options.http.headers,
-                  [&](const Header& header) { return lower_case(header.name) == lower; });
+    remove_header(options.http.headers, name);  // As in AIPerf, it replaces a --header.
   }
 }
 

@@ -23,10 +23,13 @@ RunInfo as_one_run(RunInfo info) {
 
 std::vector<std::string> differences_between(const Result& a, const Result& b) {
   std::vector<std::string> warnings;
+  const auto tell = [&](std::string_view what, const std::string& first,
+                        const std::string& second) {
+    warnings.push_back(fmt::format("{} differs: {} in A, {} in B", what, first, second));
+  };
   const auto warn = [&](std::string_view what, const std::string& first,
                         const std::string& second) {
-    if (first != second)
-      warnings.push_back(fmt::format("{} differs: {} in A, {} in B", what, first, second));
+    if (first != second) tell(what, first, second);
   };
   warn("the client that measured", client_of(a.run), client_of(b.run));
   if (a.run.is_from_other_tool() || b.run.is_from_other_tool()) {
@@ -40,7 +43,7 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
   } else {
     for (const auto& [what, first, second] :
          load_differences(as_one_run(a.run.info), as_one_run(b.run.info)))
-      warnings.push_back(fmt::format("{} differs: {} in A, {} in B", what, first, second));
+      tell(what, first, second);
     const auto server = [](const Result& result) {
       return result.run.info.source == Source::stub ? "the stub" : "a real one";
     };

@@ -236,7 +236,8 @@ Task<> Worker::supervise() {
     // If this tick is late the client was paused, and tokens may be waiting to be read.
     const Nanos attended_until = std::min(now, tick_timer_.expiry()) - shared_.anchor.steady;
     if (const Closing why = scheduler_.check_deadline(attended_until); why != Closing::none) {
-      for (Exchange& exchange : in_flight_) exchange.abort(cancellation(why));
+      const Failure failure = cancellation(why);
+      for (Exchange& exchange : in_flight_) exchange.abort(failure);
     }
     if (scheduler_.has_sent_all()) {
       schedule_timer_.cancel();

@@ -150,8 +150,12 @@ bool has_header(const std::vector<Header>& headers, std::string_view name) {
   return std::ranges::any_of(headers, [&](const Header& h) { return same_name(h.name, name); });
 }
 
+void remove_header(std::vector<Header>& headers, std::string_view name) {
+  std::erase_if(headers, [&](const Header& old) { return same_name(old.name, name); });
+}
+
 void set_header(std::vector<Header>& headers, Header header) {
-  std::erase_if(headers, [&](const Header& old) { return same_name(old.name, header.name); });
+  remove_header(headers, header.name);
   headers.push_back(std::move(header));
 }
 

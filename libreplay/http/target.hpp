@@ -17,6 +17,7 @@ namespace replay {
 Header parse_header(std::string_view text);
 /// A later header replaces an earlier one of its name.
 void set_header(std::vector<Header>& headers, Header header);
+void remove_header(std::vector<Header>& headers, std::string_view name);
 bool has_header(const std::vector<Header>& headers, std::string_view name);
 /// The same check for a key that will be sent in a header.
 std::string parse_api_key(std::string_view text);

@@ -59,7 +59,8 @@ std::string Prompter::body_of(const Turn& turn) {
   const Row& row = turn.row;
   const bool has_history = row.turn > 0 && trace_.appends(row);
   if (row.content == 0 && !has_history) return bodies_.make(prompt_of(turn), row.output_limit());
-  const Content content = content_of(turn);
+  Content altered;
+  const Content& content = content_of(turn, altered);
   std::string messages = has_history ? history_of(turn.play) : "";
   bodies_.append_turn(messages, content, prompt_of(turn));
   return bodies_.make(content, messages, row.output_limit());
@@ -73,7 +74,8 @@ void Prompter::end_turn(const Turn& turn, std::string_view reply) {
     return;
   }
   std::string& history = history_of(turn.play);
-  bodies_.append_turn(history, content_of(turn), prompt_of(turn));
+  Content altered;
+  bodies_.append_turn(history, content_of(turn, altered), prompt_of(turn));
   history += ',';
   if (!reply.empty())
     history += fmt::format(R"({{"role":"assistant","content":{}}},)", json_string(reply));
@@ -85,20 +87,24 @@ PromptSpec Prompter::prompt_of(const Turn& turn) const {
   return {seed, row.input_length, trace_.block_size, trace_.ids_of(row), row.index, corpus_};
 }
 
-Content Prompter::content_of(const Turn& turn) const {
-  Content content = trace_.contents[turn.row.content];
-  if (own_text_ == OwnText::replaced) return without_text(content);
+const Content& Prompter::content_of(const Turn& turn, Content& altered) const {
+  const Content& content = trace_.contents[turn.row.content];
+  if (own_text_ == OwnText::replaced) {
+    altered = without_text(content);
+    return altered;
+  }
   const bool opens_prompt = turn.row.turn == 0 || !trace_.appends(turn.row);
   if (turn.prefix_set == 0 || !opens_prompt || !trace_.is_literal(turn.row)) return content;
 
   // No seed changes a row's own text, so a marker gives it a prefix of its own.
   const std::string marker = fmt::format(R"([rid:{:012x}]\n\n)", prompt_of(turn).seed >> 16U);
-  mark_first_text(content.json, marker, shares_system_prompt_);
-  for (ExtraField& field : content.fields) {
+  altered = content;
+  mark_first_text(altered.json, marker, shares_system_prompt_);
+  for (ExtraField& field : altered.fields) {
     if (field.name == "messages" || field.name == "prompt")
       mark_first_text(field.json, marker, shares_system_prompt_);
   }
-  return content;
+  return altered;
 }
 
 std::string& Prompter::history_of(uint32_t play) {

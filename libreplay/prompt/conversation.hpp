@@ -41,7 +41,8 @@ class Prompter {
 
  private:
   [[nodiscard]] PromptSpec prompt_of(const Turn& turn) const;
-  [[nodiscard]] Content content_of(const Turn& turn) const;
+  /// The row's own content, or `altered` if this turn needs a changed copy of it.
+  [[nodiscard]] const Content& content_of(const Turn& turn, Content& altered) const;
   std::string& history_of(uint32_t play);
 
   const Trace& trace_;

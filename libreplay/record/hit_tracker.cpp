@@ -3,10 +3,14 @@
 #include <algorithm>
 
 namespace replay {
+namespace {
 
+/// Whether the very same prompt may be sent twice, so that all of it can hit.
 Tails tails_for(const Pacing& pacing) {
   return pacing.prefixes == Prefixes::shared ? Tails::counted : Tails::left_out;
 }
+
+}  // namespace
 
 HitTracker::HitTracker(const Trace& trace, const Pacing& pacing, const CacheOptions& cache,
                        Shard shard)

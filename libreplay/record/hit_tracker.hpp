@@ -54,7 +54,4 @@ class HitTracker {
   std::deque<Dispatch> starts_;
 };
 
-/// Whether the very same prompt may be sent twice, so that all of it can hit.
-Tails tails_for(const Pacing& pacing);
-
 }  // namespace replay

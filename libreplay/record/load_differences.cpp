@@ -93,7 +93,7 @@ bool same_shaping(const RunInfo& first, const RunInfo& second) {
   if (ours.digest && theirs.digest) return ours.digest == theirs.digest;
   // Format 1 has no digest, so the totals must do.
   const auto totals = [](const RunInfo& info) {
-    const Selection& whole = info.plan.shard.count > 1 ? info.plan.whole : info.plan.selected;
+    const Selection& whole = info.plan.whole;
     return std::tuple(info.load.shaped.dropped_rows, whole.rows, whole.input_tokens,
                       whole.output_tokens, whole.last_due);
   };

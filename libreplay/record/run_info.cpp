@@ -143,6 +143,7 @@ RunInfo read_run_info(const fs::path& file) {
     if (info.plan.shard.index >= info.plan.shard.count) fail("shard_index: wrong value");
     if (info.slice_duration == 0ns) fail("slice_duration_ns: wrong value");
   });
+  if (info.plan.shard.count == 1) info.plan.whole = info.plan.selected;  // The file has it once.
   return info;
 }
 

@@ -58,18 +58,19 @@ RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t se
   const Trace& trace = workload.loaded.trace;
   const Pacing& pacing = workload.pacing;
   const Shard shard = options.shard.value_or(Shard());
+  const Selection whole = select_rows(trace, pacing);
   RunInfo info{.replay_version = std::string(version()),
                .id = fmt::format("{:012x}", fresh_seed() >> 5U),
                .command = options.command,
                .seed = seed,
                .slice_duration = options.slice_duration,
                .load = load_of(options, workload),
-               .plan = {select_rows(trace, pacing, shard), shard, select_rows(trace, pacing)},
+               .plan = {shard.count > 1 ? select_rows(trace, pacing, shard) : whole, shard, whole},
                .server = {.cache = options.cache},
                .rules = options.workload.rules,
                .aiperf = options.aiperf,
                .warnings = workload.loaded.findings.warnings};
-  info.threads = options.threads.value_or(suitable_threads(trace, pacing, info.plan));
+  info.threads = options.threads ? *options.threads : suitable_threads(trace, pacing, info.plan);
   // The command is to repeat this very schedule, with fresh prompts.
   if (pacing.seed && !options.workload.pacing.seed && !options.aiperf.decide_exit)
     info.command += fmt::format(" --schedule-seed {}", *pacing.seed);

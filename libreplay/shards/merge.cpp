@@ -32,7 +32,6 @@ std::vector<ShardFolder> read_shards(const std::vector<fs::path>& folders) {
              path.string());
       ShardFolder& shard =
           shards.emplace_back(ShardFolder{path, read_run_info(path / run_file::info), run.end});
-      if (shard.info.plan.shard.count == 1) shard.info.plan.whole = shard.info.plan.selected;
       if (!run.records.empty())
         shard.start_delay = from_ms(run.records.front()->metrics[Metric::lateness].value_or(0));
     }
