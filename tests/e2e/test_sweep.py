@@ -2,9 +2,10 @@
 
 import json
 import signal
+import time
 
 import pytest
-from harness import INSTANT, read_lines, rows, wait_until
+from harness import INSTANT, read_lines, row, rows, wait_until
 
 ROOMY = ("--max-lateness", "1h", "--min-coverage", 0)
 
@@ -93,9 +94,18 @@ def test_a_kinds_own_limit_replaces_the_general_one(replay):
     assert "holds a sweep" in replay("run", trace, "--stub", "--out", result.folder).err
 
 
-def test_a_point_that_ends_before_its_queue_shows_does_not_pass(replay):
-    trace = replay.trace(rows(100, every=1, input_length=1000))
-    flags = ("--stub", "--prefill-rate", "100k", "--slo", "ttft:p99=1h", "--speeds", 1)
+def test_a_point_that_ends_before_its_queue_shows_does_not_pass(replay, mock):
+    """The last ten requests wait 0.5 s longer than any other can have, at any machine speed."""
+    began, folder = time.monotonic(), replay.folder / "sweep/point-1x"
+
+    def keep_the_last_waiting(request):
+        if request.body["max_completion_tokens"] == 2:
+            wait_until(lambda: len(read_lines(folder / "profile_export.jsonl")) >= 40)
+            time.sleep(time.monotonic() - began + 0.5)
+        request.serve()
+
+    trace = replay.trace([row(i, output_length=1 if i < 40 else 2) for i in range(50)])
+    flags = ("--url", mock(keep_the_last_waiting).url, "--slo", "ttft:p99=1h", "--speeds", 1)
     result = start(replay, [trace], *flags).finish()
     assert findings(result) == {1: "too_short"} and result.json["limited_by"] == "duration"
 

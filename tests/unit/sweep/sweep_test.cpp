@@ -8,13 +8,16 @@ namespace {
 
 using Found = SweepPoint::Finding;
 
-/// 100 rows under the objective TTFT p90 of 100 ms, each with this TTFT and this lateness on top.
-RunData steady_run(double ttft, double lateness) {
-  RunData run{.info = {.rules = {.min_coverage = 0, .slos = {parse_slo("ttft:p90=100")}}},
+/// 100 rows under this objective, with the TTFT and the lateness on top that `times` gives each.
+RunData run_under(std::string_view slo, Nanos duration,
+                  const std::function<std::pair<double, double>(uint32_t)>& times) {
+  RunData run{.info = {.rules = {.min_coverage = 0, .slos = {parse_slo(slo)}}},
               .end = RunEnd{.started = 100},
               .selected = {.rows = 100}};
+  run.selected.duration = duration;
   run.info.plan.whole = run.info.plan.selected = run.selected;
   for (uint32_t i = 0; i < 100; ++i) {
+    const auto [ttft, lateness] = times(i);
     Record record{.index = i};
     record.metrics.set(Metric::ttft_from_due, ttft + lateness);
     record.metrics.set(Metric::lateness, lateness);
@@ -22,6 +25,10 @@ RunData steady_run(double ttft, double lateness) {
   }
   run.index();
   return run;
+}
+
+RunData steady_run(double ttft, double lateness) {
+  return run_under("ttft:p90=100", 0s, [&](uint32_t) { return std::pair(ttft, lateness); });
 }
 
 Sweep search(const std::function<RunData(double)>& run_at) {
@@ -54,6 +61,20 @@ TEST_CASE("a point that the client's lateness lost is not counted against the se
   const Sweep sweep = search([](double load) { return steady_run(50, load > 2 ? 300 : 0); });
   CHECK(sweep.knee()->place.load == 2);
   CHECK(sweep.beyond_knee()->finding == Found::client_late);
+}
+
+TEST_CASE("a point is too short if its queue grew by a tenth of its length and by 250 ms") {
+  const auto finding = [](Nanos duration, double last_ttft, double last_lateness = 0) {
+    const auto times = [&](uint32_t row) {
+      return row < 90 ? std::pair(800.0, 0.0) : std::pair(last_ttft, last_lateness);
+    };
+    return judge_point({}, Result(run_under("ttft:p99=1h", duration, times))).value().finding;
+  };
+  CHECK(finding(100ms, 1049) == Found::passed);
+  CHECK(finding(100ms, 1051) == Found::too_short);
+  CHECK(finding(10s, 1799) == Found::passed);
+  CHECK(finding(10s, 1801) == Found::too_short);
+  CHECK(finding(100ms, 1000, 90) == Found::passed);  // Our own lateness is not the server's queue.
 }
 
 TEST_CASE("a point stops once the server has missed more rows than the percentile leaves") {
