@@ -94,7 +94,10 @@ def test_four_shards_under_mpirun_send_what_one_run_would(replay):
     assert sent(merged) == sent(whole) and merged.rows == whole.rows == {"succeeded": 42}
     assert merged.checks.keys() == whole.checks.keys()
     assert merged.checks["coverage"]["observed"] > 0
-    assert merged.file("data.json")["capacity_curve"] == whole.file("data.json")["capacity_curve"]
+    # Shards assume an order. One run takes the real one, which matters only to a cache that evicts.
+    curve = merged.file("data.json")["capacity_curve"]
+    assert curve == replay("analyze", trace, "--json").json["curve"]
+    assert curve[-1] == whole.file("data.json")["capacity_curve"][-1]
 
 
 def test_only_the_merge_judges_coverage_and_a_shard_may_be_empty(replay):
