@@ -21,14 +21,14 @@ def findings(result):
 
 def test_each_point_is_a_run_with_a_fresh_seed_and_the_report_marks_the_knee(replay):
     # A copy takes a fifth of the stub's prefill, so 40 of them queue for over 7 s.
-    trace = replay.trace(rows(20, every=50, input_length=1000, kind="chat"))
-    flags = ("--stub", "--prefill-rate", "100k", "--slo", "ttft=3s", "--grace-period", "5s")
+    trace = replay.trace(rows(4, every=250, input_length=50, kind="chat"))
+    flags = ("--stub", "--prefill-rate", "1k", "--slo", "ttft=3s", "--grace-period", "5s")
     result = start(replay, [trace], *flags, "--speeds", "1,2,40", "--scale-by", "copies").finish()
     assert result.code == 0 and findings(result) == {1: "passed", 2: "passed", 40: "failed"}
     assert (result.json["max_load"], result.json["limited_by"]) == (2, "server")
     runs = [result.file(f"point-{load}x/run.json") for load in (1, 2, 40)]
     assert len({run["seed"] for run in runs}) == 3
-    assert [run["selected"]["rows"] for run in runs] == [20, 40, 800]
+    assert [run["selected"]["rows"] for run in runs] == [4, 8, 160]
     assert runs[1]["command"].endswith("--copies 2")
     page = (result.folder / "report.html").read_text()
     assert ">knee<" in page and "Goodput" in page and "chat" in page
