@@ -88,7 +88,7 @@ Flags shaping_flags(WorkloadOptions& workload) {
        [&](std::string_view text) {
          pacing.arrivals =
              as_either(text, "poisson", "constant") ? Arrivals::poisson : Arrivals::constant;
-         pacing.timing = Timing::rate;
+         workload.arrivals_given = true;
        }},
       option("--closed-loop", "",
              "Ignore the timestamps, and keep --concurrency conversations going", pacing.timing,

@@ -18,6 +18,7 @@ struct WorkloadOptions {
   TraceOptions trace;
   Pacing pacing;  // Its limits on rows and conversations are given in the trace's shaping.
   std::optional<uint64_t> default_seed;  // For a random schedule, if the pacing has no seed.
+  bool arrivals_given = false;  // The pacing cannot tell a choice of Poisson from the default.
   /// An option that does not apply to the trace's timing is dropped with a notice, as in AIPerf,
   /// rather than refused.
   bool drops_unused = false;

@@ -13,10 +13,11 @@ namespace {
 
 using Notices = std::vector<std::string>;
 
-void check_rate(const Pacing& pacing) {
+void check_rate(const WorkloadOptions& options) {
+  const Pacing& pacing = options.pacing;
   if (pacing.rate && pacing.timing != Timing::rate)
     fail("--rate and --closed-loop each decide when a conversation begins; leave one out");
-  if (!pacing.rate && pacing.timing == Timing::rate)
+  if (!pacing.rate && options.arrivals_given)
     fail("--arrivals needs --rate, the conversations to begin each second");
   if (pacing.rate > limits::rate)
     fail("the rate is over the limit of {} a second; lower it", format_count(limits::rate));
@@ -120,7 +121,7 @@ void settle_repeats(Workload& workload) {
 
 Workload prepare_workload(WorkloadOptions options) {
   Pacing& pacing = options.pacing;
-  check_rate(pacing);
+  check_rate(options);
   if (pacing.timing != Timing::timestamps) options.trace.timestamps = Timestamps::optional;
   Workload workload{read_checked_trace(options.trace), pacing};
   LoadedTrace& loaded = workload.loaded;

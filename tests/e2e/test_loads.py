@@ -177,6 +177,7 @@ def test_session_headers_repeat_the_conversations_id(replay, mock):
         ("--closed-loop --concurrency 2M --loop --duration 1", "at most"),
         ("--closed-loop --concurrency 1 --rate 1", "leave one out"),
         ("--arrivals poisson", "needs --rate"),
+        ("--closed-loop --concurrency 1 --arrivals poisson", "needs --rate"),
         ("--rate 1 --arrivals gamma", "neither poisson nor constant"),
         ("--rate 1e9", "over the limit"),
         ("--rate 1e-12", "over 50 years"),
