@@ -70,7 +70,6 @@ AiperfCoverage aiperf_coverage(const RunData& run) {
 Summary summarize(const RunData& run) {
   Summary summary{.rows = count_rows(run),
                   .delivery = delivery_of(run),
-                  .verdict = judge(run),
                   .overall = {"", figures_of(run), hit_rates(run, run.records)},
                   .kinds = group_by_kind(run),
                   .errors = group_errors(run),
@@ -78,6 +77,7 @@ Summary summarize(const RunData& run) {
                   .shortfalls = find_shortfalls(run),
                   .server = server_figures(run),
                   .coverage = aiperf_coverage(run)};
+  summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
   if (const auto ideal = summary.overall.cache.ideal)
     summary.overall.figures.add(total::ideal_hits, 100 * *ideal);
   std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));

@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "results/figures.hpp"
-#include "results/goodput.hpp"
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/warnings.hpp"
 
@@ -189,8 +188,7 @@ std::string describe_slo(const SloResult& result) {
 }
 
 /// One check for all objectives with a percentile. Its figures are those of the tightest.
-std::optional<Check> check_objectives(const RunData& run) {
-  std::vector<SloResult> results = judge_slos(run);
+std::optional<Check> check_objectives(std::vector<SloResult> results) {
   std::erase_if(results, [](const SloResult& result) { return !result.slo.rank; });
   if (results.empty()) return std::nullopt;
   const SloResult worst = std::ranges::max(results, {}, [](const SloResult& result) {
@@ -229,17 +227,17 @@ RowCounts count_rows(const RunData& run) {
 
 bool Verdict::is_valid() const { return std::ranges::all_of(checks, &Check::passed); }
 
-Verdict judge(const RunData& run) {
-  const RowCounts rows = count_rows(run);
+Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& delivery,
+              const std::vector<SloResult>& slos) {
   const std::vector<Span> stalls = run.info.load.body.stream && run.info.plan.shard.count == 1
                                        ? find_stalls(run)
                                        : std::vector<Span>();
   const Check complete = check_complete(run, rows);
   Verdict verdict{.checks = {check_coverage(run), check_stall(run, stalls),
                              check_error_rate(run, rows), check_lateness(run), complete},
-                  .warnings = warnings_about(run, rows, stalls),
+                  .warnings = warnings_about(run, rows, delivery, stalls),
                   .partial = !complete.passed};
-  if (const auto slo = check_objectives(run)) verdict.checks.push_back(*slo);
+  if (const auto slo = check_objectives(slos)) verdict.checks.push_back(*slo);
   if (const auto client = check_client(run)) verdict.checks.push_back(*client);
   return verdict;
 }

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "results/delivery.hpp"
+#include "results/goodput.hpp"
 #include "results/run_data.hpp"
 
 namespace replay {
@@ -49,7 +51,8 @@ struct Verdict {
   [[nodiscard]] bool is_valid() const;
 };
 
-Verdict judge(const RunData& run);
+Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& delivery,
+              const std::vector<SloResult>& slos);
 
 /// The time by which a run's last signal must come, counted from its start.
 Nanos coverage_threshold(const Selection& selected, const Rules& rules);

@@ -86,8 +86,7 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
   }
 }
 
-void warn_of_hung_slots(const RunData& run, Warnings& warnings) {
-  const Delivery delivery = delivery_of(run);
+void warn_of_hung_slots(const Delivery& delivery, Warnings& warnings) {
   const auto& use = delivery.conversations;
   if (!use || use->hung <= 0.1 * use->open) return;
   warnings.push_back(fmt::format(
@@ -200,11 +199,11 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
 }  // namespace
 
 std::vector<std::string> warnings_about(const RunData& run, const RowCounts& rows,
-                                        const std::vector<Span>& stalls) {
+                                        const Delivery& delivery, const std::vector<Span>& stalls) {
   Warnings warnings = run.info.warnings;
   warn_of_silence(run, stalls, warnings);
   warn_of_waits(run, rows, warnings);
-  warn_of_hung_slots(run, warnings);
+  warn_of_hung_slots(delivery, warnings);
   warn_of_lateness(run, warnings);
   warn_of_late_reads(run, rows, warnings);
   warn_of_lengths(run, warnings);

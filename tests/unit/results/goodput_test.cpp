@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "results/verdict/verdict.hpp"
+#include "results/summary.hpp"
 #include "support.hpp"
 
 namespace replay::test {
@@ -39,7 +39,7 @@ TEST_CASE("goodput counts from the due time, by the most specific limit of each 
 
 TEST_CASE("an objective with a percentile is a check, in which lost rows are infinitely slow") {
   const auto last_check = [](const std::vector<std::string>& objectives, uint32_t lost = 0) {
-    return judge(run_with_slos(objectives, lost)).checks.back();
+    return summarize(run_with_slos(objectives, lost)).verdict.checks.back();
   };
   CHECK(last_check({"ttft=1"}).id == CheckId::complete);
   CHECK(last_check({"ttft:p90=91"}).passed);

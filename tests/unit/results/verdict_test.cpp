@@ -40,7 +40,7 @@ void fail_with(Cause cause, Record& record) {
 }
 
 Check check(const RunData& run, std::string_view name) {
-  const Verdict verdict = judge(run);
+  const Verdict verdict = summarize(run).verdict;
   const auto found = std::ranges::find(verdict.checks, name, &Check::name);
   REQUIRE(found != verdict.checks.end());
   return *found;
@@ -48,19 +48,19 @@ Check check(const RunData& run, std::string_view name) {
 
 std::string failed_checks(const RunData& run) {
   std::vector<std::string> names;
-  for (const Check& each : judge(run).checks) {
+  for (const Check& each : summarize(run).verdict.checks) {
     if (!each.passed) names.push_back(each.name());
   }
   return join(names, " ");
 }
 
-std::string warnings(const RunData& run) { return join(judge(run).warnings, "\n"); }
+std::string warnings(const RunData& run) { return join(summarize(run).verdict.warnings, "\n"); }
 
 }  // namespace
 
 TEST_CASE("a run that was served is valid, with no warning") {
   const RunData run = make_run(100);
-  CHECK(judge(run).is_valid());
+  CHECK(summarize(run).verdict.is_valid());
   CHECK(warnings(run).empty());
 }
 
@@ -188,7 +188,7 @@ TEST_CASE("rows always add up, and only a run with no end has unknown ones") {
     CHECK(rows.selected ==
           rows.succeeded + rows.failed + rows.cancelled + rows.unsent + rows.unknown);
     CHECK((killed ? rows.unknown : rows.unsent) == more);
-    CHECK(judge(run).partial == killed);
+    CHECK(summarize(run).verdict.partial == killed);
   }
 }
 
