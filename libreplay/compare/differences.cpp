@@ -13,9 +13,8 @@ namespace {
 
 /// With the concurrency of all its shards together.
 RunInfo as_one_run(RunInfo info) {
-  if (auto& concurrency = info.load.pacing.concurrency; concurrency && info.merged.shards > 1)
-    concurrency = static_cast<uint32_t>(
-        std::min<uint64_t>(uint64_t{*concurrency} * info.merged.shards, UINT32_MAX));
+  if (auto& concurrency = info.load.pacing.concurrency)
+    concurrency = static_cast<uint32_t>(std::min<uint64_t>(info.total_concurrency(), UINT32_MAX));
   return info;
 }
 

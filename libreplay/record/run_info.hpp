@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -54,6 +55,11 @@ struct RunInfo {
   AiperfRules aiperf;
   Merged merged;
   std::vector<std::string> warnings;  // From before the run.
+
+  /// Of all the shards that the folder joins.
+  [[nodiscard]] uint64_t total_concurrency() const {
+    return uint64_t{load.pacing.concurrency.value_or(1)} * std::max(merged.shards, 1U);
+  }
 };
 
 /// end.json.

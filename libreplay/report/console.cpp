@@ -181,9 +181,8 @@ std::string describe_never_due(const Delivery& delivery) {
 }
 
 std::string describe_slots(const RunInfo& info, const SlotUse& slots) {
-  const uint64_t asked =
-      uint64_t{info.load.pacing.concurrency.value_or(1)} * std::max(info.merged.shards, 1U);
-  return fmt::format("{:.1f} of {} at work, on average", slots.working(), count_of(asked, "slot"));
+  return fmt::format("{:.1f} of {} at work, on average", slots.working(),
+                     count_of(info.total_concurrency(), "slot"));
 }
 
 std::string verdict_word(const RunData& run, const Verdict& verdict) {
