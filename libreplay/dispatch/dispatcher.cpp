@@ -14,7 +14,8 @@ struct Dispatcher::State {
 };
 
 Dispatcher::Dispatcher(const Job& job) : state_(new State{.shared{.job = job}}) {
-  for (uint32_t i = 0; i < job.threads; ++i) state_->workers.emplace_back(state_->shared, i);
+  for (uint32_t i = 0; i < job.scheduler.threads(); ++i)
+    state_->workers.emplace_back(state_->shared, i);
   for (Worker& worker : state_->workers) worker.prime();
 }
 

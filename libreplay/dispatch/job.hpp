@@ -22,7 +22,6 @@ struct Job {
   Prompter& prompter;
   const BodyOptions& body;
   std::string run_id;
-  uint32_t threads = 1;             // As many as the scheduler was told of.
   std::span<const Target> targets;  // With their addresses found. Conversations take them in turn.
   const Secrets& secrets;
   // These are called on the timed threads, so they must not block.

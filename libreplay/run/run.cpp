@@ -132,7 +132,6 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
                 .prompter = prompter,
                 .body = info.load.body,
                 .run_id = info.id,
-                .threads = info.threads,
                 .targets = servers.targets,
                 .secrets = servers.secrets,
                 .on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); },

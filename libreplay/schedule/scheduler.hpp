@@ -62,6 +62,7 @@ class Scheduler {
   [[nodiscard]] bool has_sent_all() const;
 
   [[nodiscard]] const Pacing& pacing() const { return pacing_; }
+  [[nodiscard]] uint32_t threads() const { return options_.threads; }
   /// How long requests may be silent while the rest of the run waits for them.
   [[nodiscard]] Nanos longest_silence() const;
   [[nodiscard]] uint64_t sent() const { return sent_; }
