@@ -14,6 +14,9 @@ namespace replay {
 uint64_t hash_text(std::string_view text);
 uint64_t hash_numbers(std::initializer_list<uint64_t> numbers);
 
+/// The top 53 bits, which survive a JSON reader that holds every number in a double.
+constexpr uint64_t json_safe(uint64_t bits) { return bits >> 11U; }
+
 class Sha256 {
  public:
   Sha256();

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <random>
 
+#include "base/hash.hpp"
+
 namespace replay {
 namespace {
 
@@ -50,7 +52,7 @@ uint32_t Random::popular(uint32_t count) {
 uint64_t fresh_seed() {
   std::random_device device;
   const uint64_t high = device();
-  return ((high << 32U) | device()) >> 11U;
+  return json_safe((high << 32U) | device());
 }
 
 }  // namespace replay

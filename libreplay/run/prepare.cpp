@@ -37,7 +37,7 @@ uint32_t suitable_threads(const Trace& trace, const Pacing& pacing, const Plan& 
 uint64_t choose_seed(const RunOptions& options) {
   if (options.seed) return *options.seed;
   if (!options.shard) return fresh_seed();
-  return hash_numbers({static_cast<uint64_t>(options.start_at.value_or(0ns).count())}) >> 11U;
+  return json_safe(hash_numbers({static_cast<uint64_t>(options.start_at.value_or(0ns).count())}));
 }
 
 Load load_of(const RunOptions& options, const Workload& workload) {

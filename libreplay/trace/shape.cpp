@@ -30,14 +30,13 @@ class Shaper {
   }
 
  private:
-  /// Below 2^53, so that it survives any JSON reader.
   [[nodiscard]] uint64_t digest() const {
     uint64_t hash = 0;
     for (const Row& row : trace_.rows) {
       hash = hash_numbers({hash, row.index, static_cast<uint64_t>(row.time.count()),
                            static_cast<uint64_t>(row.delay.count()), row.output_length});
     }
-    return hash >> 11U;
+    return json_safe(hash);
   }
 
   void drop(const std::string& why, const auto& is_dropped) {
