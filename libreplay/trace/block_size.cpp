@@ -58,7 +58,8 @@ void check_blocks(const Trace& trace, Findings& findings) {
     findings.add({row.line, "hash_ids",
                   fmt::format("{} are too many at block size {}; the row fits {}. Correct the row "
                               "or pass --block-size",
-                              layout_of(row), trace.block_size, list(exact_sizes(row)))});
+                              layout_of(row), trace.block_size, list(exact_sizes(row))),
+                  "too many ids"});
   }
 }
 

@@ -164,26 +164,24 @@ void put_rows_in_order(LoadedTrace& loaded) {
 }
 
 /// Returns false for the wrong file, whose other faults are beside the point.
-bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_view pinned_by) {
+bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_view pinned_by,
+                bool is_download = false) {
   loaded.identity.verified = loaded.identity.sha256 == expected;
   if (loaded.identity.verified) return true;
   loaded.findings = {};
   loaded.findings.add(
       {0, "sha256",
        fmt::format("the file has {}, but {} expects {}; restore the pinned file, or "
-                   "update the pin if the change is meant",
-                   loaded.identity.sha256, pinned_by, expected)});
+                   "update the pin if the change is meant{}",
+                   loaded.identity.sha256, pinned_by, expected,
+                   is_download ? "; `replay fetch` downloads it again" : "")});
   return false;
 }
 
 void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
   if (options.sha256 && !check_hash(loaded, *options.sha256, "--sha256")) return;
   for (const LockEntry& pin : source.pins) {
-    if (!check_hash(loaded, pin.sha256, pin.place())) {
-      if (pin.path.empty())
-        loaded.findings.faults.front().message += "; `replay fetch` downloads it again";
-      return;
-    }
+    if (!check_hash(loaded, pin.sha256, pin.place(), pin.path.empty())) return;
     const uint64_t rows = loaded.conversations;
     if (loaded.findings.fault_count == 0 && pin.entries && *pin.entries != rows) {
       loaded.findings.add({0, "entries",

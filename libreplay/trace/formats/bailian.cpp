@@ -26,15 +26,17 @@ void BailianReader::read(Json object, Row& row) {
     const auto number = whole_number(value);
     if (value.integer()) return value.integer().value_or(0);
     if (number && std::abs(*number) < 0x1p53) return static_cast<int64_t>(*number);
-    if (value || !if_absent)
-      builder_.fault(name, (value ? shown(value) + " is not a whole number" : "missing") +
-                               "; give an integer");
+    if (value) {
+      builder_.fault(name, shown(value), "is not a whole number; give an integer");
+    } else if (!if_absent) {
+      builder_.missing(name, "give an integer");
+    }
     return if_absent.value_or(no_parent);
   };
   const int64_t id = take_integer("chat_id", std::nullopt);
   if (!parents_.emplace(id, take_integer("parent_chat_id", no_parent)).second && id != no_parent) {
-    builder_.fault("chat_id",
-                   fmt::format("{} is on an earlier row too; give each row its own", id));
+    builder_.fault("chat_id", std::to_string(id),
+                   "is on an earlier row too; give each row its own");
   }
   chat_ids_.resize(row.index + 1, id);
   row.turn = static_cast<uint32_t>(std::clamp<int64_t>(take_integer("turn", 1), 0, Row::none));

@@ -79,6 +79,7 @@ Row& TraceBuilder::begin_row(uint32_t line) {
   if (held > memory_limit_ / 4) throw std::bad_alloc();
   shares_line_ = line == row_.line;
   faults_before_ = findings_.fault_count;
+  object_ = {};
   return row_ = {.first_id = trace_.ids.size(), .line = line, .index = rows_seen_++};
 }
 
@@ -88,9 +89,28 @@ bool TraceBuilder::end_row() {
   return sound;
 }
 
-void TraceBuilder::fault(std::string_view field, std::string message) {
+void TraceBuilder::add_fault(std::string_view field, std::string message, std::string_view rule) {
   if (shares_line_) message += fmt::format(" (row {})", row_.index + 1);
-  findings_.add({row_.line, std::string(field), std::move(message)});
+  findings_.add({row_.line, std::string(field), std::move(message), std::string(rule)});
+}
+
+void TraceBuilder::fault(std::string_view field, std::string_view rule) {
+  add_fault(field, std::string(rule), rule);
+}
+
+void TraceBuilder::fault(std::string_view field, std::string_view found, std::string_view rule) {
+  add_fault(field, fmt::format("{} {}", found, rule), rule);
+}
+
+void TraceBuilder::missing(std::string_view field, std::string_view remedy) {
+  std::vector<std::string> names;
+  object_.for_each_field([&](std::string_view name, Json value) {
+    if (value) names.push_back(in_quotes(name));
+  });
+  std::string message = fmt::format("missing; {}", remedy);
+  if (!names.empty())
+    message += fmt::format(" (the row has {})", printable(join(names, ", "), 300));
+  add_fault(field, std::move(message), remedy);
 }
 
 bool TraceBuilder::join_session(const std::string& name) {
@@ -116,12 +136,11 @@ void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_t
   if (!value) {
     trace_.has_timestamps &= is_later_turn;
     if (is_later_turn || options_.needs_timestamps == false) return;
-    fault(field, "missing; give the row's send time, or replay the trace with --closed-loop");
+    missing(field, "give the row's send time, or replay the trace with --closed-loop");
   } else if (value.is_object() || value.is_array()) {
     fault(field, "holds a whole column; export with to_json(orient='records', lines=True)");
   } else if (!stamp) {
-    fault(field,
-          shown(value) + " is not a time; give a number, or a date as 2025-10-09 08:53:20.25");
+    fault(field, shown(value), "is not a time; give a number, or a date as 2025-10-09 08:53:20.25");
   } else {
     place_in_time(field, *stamp, value);
   }
@@ -131,13 +150,13 @@ void TraceBuilder::place_in_time(std::string_view field, const Timestamp& stamp,
   if (!first_stamp_) first_stamp_ = stamp;
   const auto time = time_between(*first_stamp_, stamp, options_.time_unit.value_or(1ms));
   if (stamp.form != first_stamp_->form) {
-    fault(field, shown(value) +
-                     " is not in the first row's form; use numbers, dates with a zone or "
-                     "dates without one throughout");
+    fault(field, shown(value),
+          "is not in the first row's form; use numbers, dates with a zone or "
+          "dates without one throughout");
   } else if (!time) {
-    fault(field, shown(value) +
-                     " is over 50 years from the first row's; correct it, or name the "
-                     "unit with --time-unit");
+    fault(field, shown(value),
+          "is over 50 years from the first row's; correct it, or name the "
+          "unit with --time-unit");
   } else {
     row_.time = *time;
   }
@@ -148,7 +167,7 @@ void TraceBuilder::read_delay(Json value) {
   const auto delay = value.string() ? to_number(trim(value.text())) : value.number();
   const Nanos unit = options_.time_unit.value_or(1ms);
   if (!delay || *delay < 0 || *delay * to_seconds(unit) > 366 * 86'400) {
-    fault("delay", shown(value) + " is not a wait; give milliseconds, from 0 to a year");
+    fault("delay", shown(value), "is not a wait; give milliseconds, from 0 to a year");
   } else {
     row_.delay = scaled(unit, *delay);
   }
@@ -158,10 +177,10 @@ std::optional<uint32_t> TraceBuilder::read_length(std::string_view field, Json v
                                                   uint32_t min) {
   const auto length = whole_number(value);
   if (!length || *length < min) {
-    fault(field, fmt::format("{} is not a token count; give a whole number, {} or more",
-                             shown(value), min));
+    fault(field, shown(value),
+          fmt::format("is not a token count; give a whole number, {} or more", min));
   } else if (*length > limits::tokens) {
-    fault(field, shown(value) + " is over the limit of 16 M tokens; shorten or remove the row");
+    fault(field, shown(value), "is over the limit of 16 M tokens; shorten or remove the row");
   } else {
     return static_cast<uint32_t>(*length);
   }
@@ -172,7 +191,7 @@ void TraceBuilder::read_input(std::string_view field, Json value) {
   if (value) {
     row_.input_length = read_length(field, value, 1).value_or(0);
   } else {
-    fault(field, "missing; give the prompt's length in tokens");
+    missing(field, "give the prompt's length in tokens");
   }
 }
 
@@ -186,7 +205,7 @@ void TraceBuilder::read_output(std::string_view field, Json value) {
 
 void TraceBuilder::read_ids(Json value) {
   if (value && !value.is_array()) {
-    fault("hash_ids", shown(value) + " is not a list; write it as [1, 2, 3]");
+    fault("hash_ids", shown(value), "is not a list; write it as [1, 2, 3]");
   }
   std::optional<Json> bad;
   value.for_each_item([&](Json item) {
@@ -197,12 +216,12 @@ void TraceBuilder::read_ids(Json value) {
       bad = item;
     }
   });
-  if (bad) fault("hash_ids", shown(*bad) + " is not an exact id; use integers or strings");
+  if (bad) fault("hash_ids", shown(*bad), "is not an exact id; use integers or strings");
 }
 
 void TraceBuilder::read_kind(std::string_view field, Json value) {
   if (value.is_object() || value.is_array()) {
-    fault(field, shown(value) + " is not a label; use a string such as \"chat\"");
+    fault(field, shown(value), "is not a label; use a string such as \"chat\"");
     return;
   }
   const std::string kind = printable(value && !value.string() ? value.dump() : value.text(), 200);

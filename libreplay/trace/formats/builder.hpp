@@ -34,7 +34,14 @@ class TraceBuilder {
   Row& begin_row(uint32_t line);
   /// Returns whether the row was kept.
   bool end_row();
-  void fault(std::string_view field, std::string message);
+  /// The row as JSON, so that a fault can name the fields that it has.
+  void set_object(Json object) { object_ = object; }
+
+  // Faults of one field with the same `rule` are listed once, so a row's own values go in `found`,
+  // with which the message begins.
+  void fault(std::string_view field, std::string_view rule);
+  void fault(std::string_view field, std::string_view found, std::string_view rule);
+  void missing(std::string_view field, std::string_view remedy);
 
   /// Returns whether the row is the session's first.
   bool join_session(const std::string& name);
@@ -55,6 +62,7 @@ class TraceBuilder {
   [[nodiscard]] Findings& findings() { return findings_; }
 
  private:
+  void add_fault(std::string_view field, std::string message, std::string_view rule);
   void place_in_time(std::string_view field, const Timestamp& stamp, Json value);
   std::optional<uint32_t> read_length(std::string_view field, Json value, uint32_t min);
   void rebase();
@@ -65,6 +73,7 @@ class TraceBuilder {
   uint64_t memory_limit_;
   Trace trace_{.kinds = {}};
   Row row_;
+  Json object_;
   size_t faults_before_ = 0;
   size_t text_bytes_ = 0;
   bool shares_line_ = false;  // As in an array on one line, where the line alone says little.

@@ -106,12 +106,12 @@ bool is_ambiguous(std::string_view cell, char separator) {
          groups[0].size() <= 3 && groups[1].size() == 3 && !cell.starts_with('0');
 }
 
-[[noreturn]] void refuse_columns() {
-  throw Unreadable(
-      "this CSV table has neither BurstGPT's columns (Timestamp, Request tokens, Response "
-      "tokens) nor "
-      "Azure's (TIMESTAMP, ContextTokens, GeneratedTokens); rename its columns, or convert it to "
-      "JSON lines");
+[[noreturn]] void refuse_columns(const Cells& heading) {
+  throw Unreadable(fmt::format(
+      "this CSV table has neither BurstGPT's columns (Timestamp, Request tokens, Response tokens) "
+      "nor Azure's (TIMESTAMP, ContextTokens, GeneratedTokens){}; rename its columns, or convert "
+      "it to JSON lines",
+      heading.empty() ? "" : ", but " + printable(join(heading, ", "), 300)));
 }
 
 class CsvRows {
@@ -130,9 +130,10 @@ class CsvRows {
     builder_.begin_row(line);
     if (cells.size() < heading_.size() ||
         !std::ranges::all_of(std::span(cells).subspan(heading_.size()), &std::string::empty)) {
-      builder_.fault("", fmt::format("the row has {} and the heading {}; complete or remove it, "
-                                     "and quote a number that has a separator",
-                                     count_of(cells.size(), "cell"), heading_.size()));
+      builder_.fault("",
+                     fmt::format("the row has {} and the heading {};",
+                                 count_of(cells.size(), "cell"), heading_.size()),
+                     "complete or remove it, and quote a number that has a separator");
       return;
     }
     if (to_number(cells[input_]) == 0.0) {
@@ -140,14 +141,14 @@ class CsvRows {
       return;
     }
     if (is_ambiguous(cells[time_], separator_)) {
-      builder_.fault(heading_[time_], fmt::format("the mark in {} may part thousands or decimals; "
-                                                  "save the table with commas between its cells",
-                                                  cells[time_]));
+      builder_.fault(
+          heading_[time_], "the mark in " + cells[time_],
+          "may part thousands or decimals; save the table with commas between its cells");
     }
     builder_.read_time(heading_[time_], value_of(plain_cell(cells[time_], separator_, false)));
     builder_.read_input(heading_[input_], value_of(plain_cell(cells[input_], separator_, true)));
     if (cells[output_].empty())
-      builder_.fault(heading_[output_], "missing; give the reply's length in tokens");
+      builder_.missing(heading_[output_], "give the reply's length in tokens");
     if (!cells[output_].empty())
       builder_.read_output(heading_[output_],
                            value_of(plain_cell(cells[output_], separator_, true)));
@@ -156,7 +157,7 @@ class CsvRows {
   }
 
   void finish() {
-    if (heading_.empty()) refuse_columns();
+    if (heading_.empty()) refuse_columns(heading_);
     if (title_rows_ > 0)
       builder_.findings().notices.push_back(
           fmt::format("left out: {} above the heading", count_of(title_rows_, "line")));
@@ -193,7 +194,7 @@ class CsvRows {
       }
       return;
     }
-    refuse_columns();
+    refuse_columns(heading_);
   }
 
   TraceBuilder& builder_;

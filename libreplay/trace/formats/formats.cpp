@@ -11,8 +11,11 @@
 namespace replay {
 namespace {
 
-std::string syntax_fault(std::string_view text, const std::string& problem) {
-  if (contains(problem, "UTF-8")) return "the row is not valid UTF-8; save the file as UTF-8";
+void report_syntax(std::string_view text, const std::string& problem, TraceBuilder& builder) {
+  if (contains(problem, "UTF-8")) {
+    builder.fault("", "the row is not valid UTF-8; save the file as UTF-8");
+    return;
+  }
   std::string_view remedy = "write one JSON object a line";
   if (text.starts_with("{'")) {
     remedy = "this is Python's repr, so write rows with json.dumps";
@@ -23,7 +26,7 @@ std::string syntax_fault(std::string_view text, const std::string& problem) {
   } else if (text.starts_with('{') && !contains(text, "}")) {
     remedy = "it is cut short, so complete or remove it";
   }
-  return fmt::format("the row is {}: {}; {}", problem, in_quotes(text), remedy);
+  builder.fault("", fmt::format("the row is {}: {};", problem, in_quotes(text)), remedy);
 }
 
 /// The first row tells the format of all.
@@ -36,10 +39,11 @@ class JsonRows {
     Row& row = builder_.begin_row(line);
     const auto object = parser_.parse(text);
     if (!object) {
-      builder_.fault("", syntax_fault(text, parser_.problem()));
+      report_syntax(text, parser_.problem(), builder_);
     } else if (!object->is_object()) {
-      builder_.fault("", fmt::format("a row is a JSON object, not {}", shown(*object)));
+      builder_.fault("", shown(*object), "is not a row; write one JSON object a line");
     } else {
+      builder_.set_object(*object);
       if (!is_bailian_) {
         is_bailian_ = BailianReader::knows(*object);
         builder_.is_in_format(*is_bailian_ ? "bailian_trace" : "mooncake_trace");

@@ -70,8 +70,8 @@ MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
     if (field == nullptr) field = fields.named(name);
     if (field != nullptr) {
       if (*field && field->dump() != value.dump()) {
-        builder_.fault(
-            name, fmt::format("given twice, as {} and {}; keep one", shown(*field), shown(value)));
+        builder_.fault(name, fmt::format("given twice, as {} and {};", shown(*field), shown(value)),
+                       "keep one");
       }
       *field = value;
     } else if (name == "hash_id_scope") {
@@ -83,7 +83,7 @@ MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
     } else if (name != "type") {
       builder_.ignore(key);
     } else if (value.text() != "mooncake_trace") {
-      builder_.fault(name, shown(value) + R"( is not "mooncake_trace"; for a label, use kind)");
+      builder_.fault(name, shown(value), R"(is not "mooncake_trace"; for a label, use kind)");
     }
   });
   return fields;
@@ -92,7 +92,7 @@ MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
 Content MooncakeReader::read_content(const Fields& fields, Row& row) {
   Content content;
   const auto require = [&](bool holds, std::string_view field, std::string_view remedy) {
-    if (!holds) builder_.fault(field, std::string(remedy));
+    if (!holds) builder_.fault(field, remedy);
   };
   const auto choose = [&](Mode mode, std::string_view field) {
     require(!fields.input_length && content.mode == Mode::generated, field,
@@ -160,8 +160,8 @@ void MooncakeReader::read(Json object, Row& row) {
   const auto check_choice = [&](std::string_view field, Json value, std::string_view first,
                                 std::string_view second) {
     if (!value || value.text() == first || value.text() == second) return;
-    builder_.fault(field,
-                   fmt::format("{} is not supported; use {} or {}", shown(value), first, second));
+    builder_.fault(field, shown(value),
+                   fmt::format("is not supported; use {} or {}", first, second));
   };
   check_choice("assistant_responses", fields.assistant_responses, "recorded", "live");
   check_choice("context_mode", fields.context_mode, "message_array_with_responses",
@@ -175,7 +175,7 @@ void MooncakeReader::read(Json object, Row& row) {
                   ? id.dump()
                   : fmt::format("{:.0f}", id.number().value_or(0));
   if (id && !id.string() && !id.number())
-    builder_.fault("session_id", shown(id) + " is not a name; use a string or a number");
+    builder_.fault("session_id", shown(id), "is not a name; use a string or a number");
   const bool is_later_turn = !session.empty() && !builder_.join_session(session);
   builder_.read_time("timestamp", fields.timestamp, is_later_turn);
   builder_.read_delay(fields.delay);

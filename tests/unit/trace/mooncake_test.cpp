@@ -198,10 +198,37 @@ TEST_CASE("a fault names its line, field and cause") {
   for (const auto& [text, expected] : cases) CHECK(faults_of(text) == Has{expected});
 }
 
-TEST_CASE("the first 20 faults are listed and the rest counted") {
-  const Findings findings = with_timestamps(std::vector<std::string>(25, "true")).findings;
+TEST_CASE("one fault on many rows is listed once, and hides no other") {
+  std::string text;
+  for (int i = 1; i <= 25; ++i)
+    text += fmt::format(R"({{"timestamp": "day {}", "isl": 5, "osl": null}})"
+                        "\n",
+                        i);
+  const Findings findings = load_text(text + R"({"timestamp": 0, "input_length": 0})").findings;
+  const std::string listed = findings.list_faults("f");
+  const auto lines = split(listed, '\n');
+  REQUIRE(lines.size() == 5);
+  CHECK(lines[0] == Has{R"(f:1: timestamp: "day 1" is not a time)"});
+  CHECK(lines[1] == "  25 rows have this fault, on lines 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ...");
+  CHECK(lines[2] ==
+        "f:1: input_length: missing; give the prompt's length in tokens (the row has 'timestamp', "
+        "'isl')");
+  CHECK(lines[3] == lines[1]);
+  CHECK(lines[4] == Has{"f:26: input_length: 0 is not a token count"});
+  CHECK(findings.fault_count == 51);
   CHECK(findings.faults.size() == 20);
-  CHECK(findings.list_faults("f") == Has{"and 5 more faults"});
+
+  for (const char* twice : {"a\nb\n", "1\n2\n", "{'a': 1}\n{'b': 2}\n",
+                            "timestamp,ContextTokens,GeneratedTokens\n1,x,1\n2,y,1"})
+    CHECK(faults_of(twice) == Has{"\n  2 rows have this fault, on lines"});
+  CHECK(
+      faults_of(R"([{"timestamp": 0}, {"timestamp": 1}])").ends_with("\n  2 rows have this fault"));
+}
+
+TEST_CASE("the first 20 different faults are listed and the rest counted") {
+  Findings findings;
+  for (uint32_t line = 1; line <= 25; ++line) findings.add({line, std::to_string(line), "wrong"});
+  CHECK(findings.list_faults("f").ends_with("f:20: 20: wrong\n... and 5 more faults"));
 }
 
 TEST_CASE("the public traces are read with no flag" * needs_data()) {
