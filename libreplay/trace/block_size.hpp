@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "trace/findings.hpp"
 #include "trace/trace.hpp"
@@ -15,10 +16,10 @@ inline constexpr uint32_t default_block_size = 512;
 std::optional<uint32_t> infer_block_size(const Trace& trace);
 
 /// Adds a fault for each row that has more ids than blocks of `trace.block_size`.
-void check_blocks(const Trace& trace, Findings& findings);
+void check_blocks(const Trace& trace, Findings& findings, std::string_view why_this_size = "");
 
-/// For a trace with no inferable size: names the first row that no size shares with those before
-/// it, as a warning if the default size can hold every row and as a fault if not.
-void explain_no_block_size(const Trace& trace, Findings& findings);
+/// For a trace with no inferable size: gives it the one that most rows fit, or else the default. A
+/// row with too many ids for that is a fault, and one with too few draws a warning.
+void assume_block_size(Trace& trace, Findings& findings);
 
 }  // namespace replay

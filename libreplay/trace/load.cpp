@@ -143,7 +143,7 @@ void settle_block_size(const Source& source, const TraceOptions& options, Loaded
     loaded.block_size_origin = trace.ids.empty() ? "unused: no row has ids" : "inferred";
   } else {
     loaded.block_size_origin = "assumed";
-    explain_no_block_size(trace, loaded.findings);
+    assume_block_size(trace, loaded.findings);
   }
 }
 

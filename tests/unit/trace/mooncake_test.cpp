@@ -157,7 +157,7 @@ TEST_CASE("the block size is inferred from every layout") {
   const LoadedTrace prefix_only = load_text(row_with_ids(1024, 2) + row_with_ids(9000, 2));
   CHECK(prefix_only.trace.block_size == 512);
   CHECK(prefix_only.findings.fault_count == 0);
-  CHECK(prefix_only.findings.warnings.at(0) == Has{"line 2"});
+  CHECK(prefix_only.findings.warnings.at(0) == Has{"Line 2"});
 }
 
 TEST_CASE("too many ids are refused with the sizes that would fit") {
@@ -166,6 +166,25 @@ TEST_CASE("too many ids are refused with the sizes that would fit") {
       Has{"f:1: hash_ids: 2 ids for an input_length of 20 are too many at block size 512; the row "
           "fits block size 8 or 16"});
   CHECK(faults_of(row_with_ids(5120, 10) + row_with_ids(20, 2)) == Has{"f:2: hash_ids"});
+}
+
+TEST_CASE("the row that is blamed is the one that disagrees with most others") {
+  const std::string legal = row_with_ids(200, 5) + row_with_ids(32, 2) + row_with_ids(48, 3);
+  const std::string odd = row_with_ids(20, 3);
+  const std::string sound = row_with_ids(64, 4);
+  CHECK(faults_of(legal + odd) ==
+        "f:4: hash_ids: 3 ids for an input_length of 20 are too many at block size 16, which most "
+        "rows fit; the row fits block size 8. Correct the row or pass --block-size");
+  CHECK(faults_of(odd + legal + sound).starts_with("f:1: hash_ids: 3 ids"));
+
+  const LoadedTrace without = load_text(legal);
+  CHECK(without.findings.fault_count == 0);
+  CHECK(without.trace.block_size == 16);
+  CHECK(without.findings.warnings.at(0) == Has{"Line 1 has only 5 ids"});
+
+  // Blocks of 100 tokens: one row fits 64 by chance, which is no reason to take 64.
+  CHECK(faults_of(row_with_ids(250, 3) + row_with_ids(1000, 10) + row_with_ids(2000, 20)) ==
+        Has{"no size fits most rows"});
 }
 
 TEST_CASE("a fault names its line, field and cause") {
