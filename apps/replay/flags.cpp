@@ -34,7 +34,9 @@ Flags reading_flags(TraceOptions& options) {
           options.lock, as_text),
       option("--block-size", "N", "Tokens a hash id (default: from the lock file, else inferred)",
              options.block_size, as_count(1, limits::tokens)),
-      option("--time-unit", "UNIT", "Of numeric timestamps: s, ms, us or ns (default ms)",
+      option("--time-unit", "UNIT",
+             "Of numeric timestamps: s, ms, us, ns, or d for a spreadsheet's days (default: ms in "
+             "Mooncake's format, else s)",
              options.time_unit, parse_time_unit),
   };
 }

@@ -79,8 +79,9 @@ Nanos parse_positive_duration(std::string_view text) {
 }
 
 Nanos parse_time_unit(std::string_view text) {
+  if (text == "d") return 24h;
   const auto unit = time_unit(text);
-  if (!unit || *unit > 1s) fail("{} is not a time unit; use s, ms, us or ns", in_quotes(text));
+  if (!unit || *unit > 1s) fail("{} is not a time unit; use s, ms, us, ns or d", in_quotes(text));
   return *unit;
 }
 

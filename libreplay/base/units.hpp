@@ -35,7 +35,7 @@ std::optional<double> to_number(std::string_view text);
 Nanos parse_duration(std::string_view text, Nanos bare_unit = 1s);
 /// The same, of 1 ms or more.
 Nanos parse_positive_duration(std::string_view text);
-/// "s", "ms", "us" or "ns".
+/// "s", "ms", "us", "ns", or "d" for the day numbers of a spreadsheet.
 Nanos parse_time_unit(std::string_view text);
 /// "512", "200k", "3M", in powers of 1,000.
 uint64_t parse_count(std::string_view text, uint64_t min, uint64_t max);

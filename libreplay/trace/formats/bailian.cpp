@@ -13,7 +13,7 @@ constexpr int64_t no_parent = -1;
 }  // namespace
 
 void BailianReader::read(Json object, Row& row) {
-  builder_.default_to_seconds();
+  builder_.expect_times_as(TimeFormat::seconds);
   std::map<std::string, Json> fields;
   object.for_each_field(
       [&](std::string_view key, Json value) { fields[canonical_name(key)] = value; });

@@ -67,10 +67,6 @@ void TraceBuilder::is_in_format(std::string_view name) const {
                                name, options_.format.value_or("")));
 }
 
-void TraceBuilder::default_to_seconds() {
-  if (!options_.time_unit) options_.time_unit = 1s;
-}
-
 Row& TraceBuilder::begin_row(uint32_t line) {
   if (rows_seen_ == limits::rows)
     throw Unreadable("the trace has more than the limit of 50 M rows; split it");
@@ -148,7 +144,7 @@ void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_t
 
 void TraceBuilder::place_in_time(std::string_view field, const Timestamp& stamp, Json value) {
   if (!first_stamp_) first_stamp_ = stamp;
-  const auto time = time_between(*first_stamp_, stamp, options_.time_unit.value_or(1ms));
+  const auto time = time_between(*first_stamp_, stamp, time_unit());
   if (stamp.form != first_stamp_->form) {
     fault(field, shown(value),
           "is not in the first row's form; use numbers, dates with a zone or "
@@ -165,7 +161,7 @@ void TraceBuilder::place_in_time(std::string_view field, const Timestamp& stamp,
 void TraceBuilder::read_delay(Json value) {
   if (!value) return;
   const auto delay = value.string() ? to_number(trim(value.text())) : value.number();
-  const Nanos unit = options_.time_unit.value_or(1ms);
+  const Nanos unit = time_unit();
   if (!delay || *delay < 0 || *delay * to_seconds(unit) > 366 * 86'400) {
     fault("delay", shown(value), "is not a wait; give milliseconds, from 0 to a year");
   } else {
@@ -254,12 +250,11 @@ void TraceBuilder::rebase() {
   }
   if (!first_stamp_ || last < first) return;
   for (Row& row : trace_.rows) row.time = row.timed ? row.time - first : 0ns;
-  const Nanos unit =
-      first_stamp_->form == Timestamp::Form::number ? options_.time_unit.value_or(1ms) : 1s;
+  const Nanos unit = first_stamp_->form == Timestamp::Form::number ? time_unit() : 1s;
   trace_.origin_ms =
       ((static_cast<double>(first_stamp_->whole) + first_stamp_->fraction) * to_ms(unit)) +
       to_ms(first);
-  const auto doubt = doubt_about_unit(*first_stamp_, rows_seen_, last - first);
+  const auto doubt = doubt_about_unit(*first_stamp_, time_format_, rows_seen_, last - first);
   if (doubt && !options_.time_unit) findings_.warnings.push_back(*doubt);
 }
 

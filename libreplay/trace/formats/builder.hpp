@@ -27,8 +27,7 @@ class TraceBuilder {
 
   /// Throws Unreadable if another was asked for.
   void is_in_format(std::string_view name) const;
-  /// For a format that counts in seconds.
-  void default_to_seconds();
+  void expect_times_as(TimeFormat format) { time_format_ = format; }
 
   /// Throws Unreadable, or std::bad_alloc, if there is no room for another.
   Row& begin_row(uint32_t line);
@@ -62,6 +61,9 @@ class TraceBuilder {
   [[nodiscard]] Findings& findings() { return findings_; }
 
  private:
+  [[nodiscard]] Nanos time_unit() const {
+    return options_.time_unit.value_or(unit_of(time_format_));
+  }
   void add_fault(std::string_view field, std::string message, std::string_view rule);
   void place_in_time(std::string_view field, const Timestamp& stamp, Json value);
   std::optional<uint32_t> read_length(std::string_view field, Json value, uint32_t min);
@@ -78,6 +80,7 @@ class TraceBuilder {
   size_t text_bytes_ = 0;
   bool shares_line_ = false;  // As in an array on one line, where the line alone says little.
   uint32_t rows_seen_ = 0;
+  TimeFormat time_format_ = TimeFormat::milliseconds;
   std::optional<Timestamp> first_stamp_;
   std::map<std::string, uint32_t> kinds_;
   std::map<std::string, uint32_t> sessions_;

@@ -15,11 +15,13 @@ using Cells = std::vector<std::string>;
 /// The names of a format's columns.
 struct Layout {
   std::string_view time, input, output, kind;
+  TimeFormat times;
 };
 
 constexpr std::array csv_layouts{
-    Layout{"Timestamp", "Request tokens", "Response tokens", "Log Type"},  // BurstGPT
-    Layout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", ""}};          // Azure
+    Layout{"Timestamp", "Request tokens", "Response tokens", "Log Type",
+           TimeFormat::seconds},                                                      // BurstGPT
+    Layout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", "", TimeFormat::dates}};  // Azure
 
 /// Letters and digits alone, in lower case.
 std::string column_key(std::string_view name) {
@@ -188,6 +190,7 @@ class CsvRows {
       output_ = place_of(layout.output);
       kind_ = place_of(layout.kind);
       if (std::max({time_, input_, output_}) == heading_.size()) continue;
+      builder_.expect_times_as(layout.times);
       for (size_t i = 0; i < heading_.size(); ++i) {
         if (i != time_ && i != input_ && i != output_ && i != kind_ && !heading_[i].empty())
           builder_.ignore(heading_[i]);
@@ -227,7 +230,6 @@ bool is_csv(std::string_view start) {
 
 void read_csv(const Pieces& text, TraceBuilder& builder, uint32_t& line) {
   builder.is_in_format("burst_gpt_trace");
-  builder.default_to_seconds();
   std::string_view piece = text();
   const std::string heading = heading_line(piece);
   const char separator = std::ranges::max({',', ';', '\t'}, {},

@@ -12,6 +12,17 @@
 namespace replay {
 namespace {
 
+struct NamedUnit {
+  Nanos length;
+  std::string_view name, symbol;
+};
+
+constexpr NamedUnit in_days{24h, "days", "d"};
+constexpr NamedUnit in_seconds{1s, "seconds", "s"};
+constexpr NamedUnit in_milliseconds{1ms, "milliseconds", "ms"};
+constexpr NamedUnit in_microseconds{1us, "microseconds", "us"};
+constexpr NamedUnit in_nanoseconds{1ns, "nanoseconds", "ns"};
+
 std::optional<Timestamp> parse_date(const std::string& text) {
   using namespace std::chrono;
   constexpr const char* digits = "0123456789";
@@ -68,25 +79,35 @@ std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Na
   return (to.whole - from.whole) * unit + scaled(unit, to.fraction) - scaled(unit, from.fraction);
 }
 
-std::optional<std::string> doubt_about_unit(const Timestamp& first, size_t rows, Nanos span) {
+Nanos unit_of(TimeFormat format) { return format == TimeFormat::milliseconds ? 1ms : 1s; }
+
+std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat format, size_t rows,
+                                            Nanos span) {
   if (first.form != Timestamp::Form::number) return std::nullopt;
-  const auto is_unix_time_in = [&](Nanos unit) {  // From 2001 to 2096.
-    const double seconds = static_cast<double>(first.whole) * to_seconds(unit);
-    return seconds >= 1e9 && seconds < 4e9;
-  };
-  const auto advice = [&](std::string_view evidence, std::string_view name, std::string_view unit) {
+  const NamedUnit& read_as = format == TimeFormat::milliseconds ? in_milliseconds : in_seconds;
+  const auto advice = [&](std::string_view evidence, const NamedUnit& likely) {
     return fmt::format(
-        "timestamps are read as milliseconds, which puts {} within {}{}; if they are {}, pass "
-        "--time-unit {} (--time-unit ms silences this)",
-        count_of(rows, "row"), format_duration(span), evidence, name, unit);
+        "timestamps are read as {}, which puts {} within {}{}; if they are {}, pass "
+        "--time-unit {} (--time-unit {} silences this)",
+        read_as.name, count_of(rows, "row"), format_duration(span), evidence, likely.name,
+        likely.symbol, read_as.symbol);
   };
-  constexpr std::string_view unix_time = ", but they look like Unix time in another unit";
-  if (is_unix_time_in(1s)) return advice(unix_time, "seconds", "s");
-  if (is_unix_time_in(1us)) return advice(unix_time, "microseconds", "us");
-  if (is_unix_time_in(1ns)) return advice(unix_time, "nanoseconds", "ns");
+  for (const NamedUnit& unit : {in_seconds, in_milliseconds, in_microseconds, in_nanoseconds}) {
+    const double seconds = static_cast<double>(first.whole) * to_seconds(unit.length);
+    if (seconds < 1e9 || seconds >= 4e9) continue;  // Not a Unix time from 2001 to 2096.
+    if (unit.length == read_as.length) return std::nullopt;
+    return advice(", but they look like Unix time in another unit", unit);
+  }
+  // A spreadsheet counts days from 1900. These are the years 2000 to 2099.
+  const bool is_day_number = first.whole >= 36'526 && first.whole < 73'051;
+  if (is_day_number && (format == TimeFormat::dates || (span > 0s && span < read_as.length)))
+    return advice(", but they look like a spreadsheet's day numbers", in_days);
+  if (format == TimeFormat::dates)
+    return advice(", but this format usually has dates", in_milliseconds);
   const bool implausible_rate = rows >= 100 && span > 0s && span < static_cast<int64_t>(rows) * 1ms;
-  if (implausible_rate && !is_unix_time_in(1ms)) return advice("", "seconds", "s");
-  return std::nullopt;
+  if (!implausible_rate) return std::nullopt;
+  if (format == TimeFormat::milliseconds) return advice("", in_seconds);
+  return is_day_number ? std::optional(advice("", in_days)) : std::nullopt;
 }
 
 }  // namespace replay

@@ -26,8 +26,14 @@ std::optional<Timestamp> parse_timestamp(std::string_view text);
 /// The time between two stamps of one form, or nothing if it is over `longest_time` either way.
 std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Nanos number_unit);
 
-/// Why numbers read as milliseconds, starting at `first`, are probably in another unit, if they
-/// are.
-std::optional<std::string> doubt_about_unit(const Timestamp& first, size_t rows, Nanos span);
+/// What a format's timestamps are, unless the user says otherwise.
+enum class TimeFormat : uint8_t { milliseconds, seconds, dates };
+
+/// The unit in which numbers are read: seconds, where there should have been dates.
+Nanos unit_of(TimeFormat format);
+
+/// Why numbers that start at `first` may not be in their format's unit, if there is a reason.
+std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat format, size_t rows,
+                                            Nanos span);
 
 }  // namespace replay

@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include <fmt/format.h>
 
 #include "base/text.hpp"
@@ -33,6 +35,30 @@ TEST_CASE("Azure's stamps keep their seven decimals") {
   CHECK(table_rows("TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 "
                    "18:15:46.6805900,374,44\n2023-11-16 18:15:50.9951691,396,109\n") ==
         "0/374/44 4314.5791/396/109");
+}
+
+TEST_CASE("a table's times in another unit draw a warning that names it, and its remedy works") {
+  const std::string azure = "TIMESTAMP,ContextTokens,GeneratedTokens";
+  const std::string burst = "Timestamp,Request tokens,Response tokens";
+  const auto table = [](const std::string& heading, const char* first, const char* last) {
+    return fmt::format("{}\n{},5,5\n{},5,5\n", heading, first, last);
+  };
+  const std::vector<std::tuple<std::string, std::string, Nanos>> cases{
+      {table(azure, "45246.75", "45246.875"), "d", 3h},
+      {table(azure, "45246", "45253"), "d", 7 * 24h},
+      {table(burst, "45246.75", "45246.875"), "d", 3h},
+      {table(azure, "1700158546680", "1700162146680"), "ms", 1h},
+      {table(burst, "1700158546680", "1700162146680"), "ms", 1h},
+      {table(azure, "1700158546680000", "1700158547680000"), "us", 1s},
+      {table(azure, "0", "250"), "ms", 250ms}};
+  for (const auto& [text, unit, span] : cases) {
+    CHECK(load_text(text).findings.warnings.at(0) == Has{"pass --time-unit " + unit + " "});
+    const LoadedTrace mended = load_text(text, {.time_unit = parse_time_unit(unit)});
+    CHECK(mended.findings.warnings.empty());
+    CHECK(mended.trace.span() == span);
+  }
+  CHECK(load_text(table(azure, "1700158546", "1700162146")).findings.warnings.empty());
+  CHECK(load_text(table(burst, "45246", "45300")).findings.warnings.empty());
 }
 
 TEST_CASE("no row of a table is dropped in silence") {
