@@ -107,6 +107,10 @@ Flags shaping_flags(WorkloadOptions& workload) {
              pacing.seed, parse_seed),
       option("--ramp", "TIME", "Raise the concurrency from 1 to --concurrency over this time",
              pacing.ramp, parse_positive_duration),
+      toggle("--sessions",
+             "Send the rows of a BurstGPT table that share a Session ID as the turns of a "
+             "conversation",
+             options.table_sessions),
   };
 }
 

@@ -104,13 +104,22 @@ void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& l
     ended = piece.empty();
     return piece;
   };
-  ReadOptions reading{.time_unit = options.time_unit, .format = options.format};
+  ReadOptions reading{.time_unit = options.time_unit,
+                      .format = options.format,
+                      .table_sessions = options.table_sessions};
   reading.needs_timestamps = options.timestamps == Timestamps::required;
   if (options.timestamps == Timestamps::as_first_row) reading.needs_timestamps.reset();
   loaded.trace = read_trace(next_piece, reading, loaded.findings);
   if (loaded.trace.rows.empty() && loaded.findings.fault_count == 0) {
-    loaded.findings.add({0, "", "the file is empty of requests; a trace has one on each line"});
+    const bool all_failed = loaded.trace.table.value_or(TableCounts()).failed > 0;
+    loaded.findings.add({0, "",
+                         all_failed
+                             ? "every row logs a failed request, with 0 tokens in or out; give a "
+                               "table with some that succeeded"
+                             : "the file is empty of requests; a trace has one on each line"});
   }
+  if (options.table_sessions && loaded.trace.sessions.size() == 1)
+    loaded.findings.warnings.emplace_back("--sessions has no effect, as no row has a Session ID");
   // A file that the reader gave up on may be endless. Read on only to tell that it is the wrong
   // one.
   while (!ended && (options.sha256 || !source.pins.empty())) next_piece();
@@ -160,7 +169,7 @@ void put_rows_in_order(LoadedTrace& loaded) {
                     early->line));
   }
   order_and_link(trace);
-  loaded.conversations = count_conversations(trace);
+  loaded.conversations = trace.table ? trace.table->with_prompt : count_conversations(trace);
 }
 
 /// Returns false for the wrong file, whose other faults are beside the point.

@@ -27,6 +27,7 @@ struct TraceOptions {
   std::optional<bool> append_history;
   Timestamps timestamps = Timestamps::required;
   Shaping shaping;
+  bool table_sessions = false;  // A table's rows with one session id are a conversation.
 };
 
 /// What identifies a trace in a run's results.
@@ -42,7 +43,7 @@ struct LoadedTrace {
   Trace trace;
   std::string block_size_origin;  // Such as "inferred".
   Findings findings;
-  uint64_t conversations = 0;  // In the file, before any shaping.
+  uint64_t conversations = 0;  // As a lock file counts them, before any shaping.
   Shaped shaped;
 
   /// Throws an Error that lists the faults, if there are any.

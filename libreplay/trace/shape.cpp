@@ -20,6 +20,7 @@ class Shaper {
   Shaper(Trace& trace, const Shaping& shaping) : trace_(trace), shaping_(shaping) {}
 
   Shaped run() {
+    if (trace_.table) note_reading(*trace_.table);
     drop_rows();
     limit_outputs();
     limit_delays();
@@ -37,6 +38,19 @@ class Shaper {
                            static_cast<uint64_t>(row.delay.count()), row.output_length});
     }
     return json_safe(hash);
+  }
+
+  /// What the reader changed is part of the load too, and so goes into a run's results.
+  void note_reading(const TableCounts& table) {
+    shaped_.dropped_rows += table.failed;
+    if (table.failed > 0)
+      shaped_.changes.push_back(
+          fmt::format("left out {} with 0 tokens in or out, as a failed request is logged",
+                      count_of(table.failed, "row")));
+    if (trace_.sessions.size() > 1)
+      shaped_.changes.push_back(
+          fmt::format("took the rows of {} as turns, each with its history in its own length",
+                      count_of(trace_.sessions.size() - 1, "session")));
   }
 
   void drop(const std::string& why, const auto& is_dropped) {

@@ -83,6 +83,12 @@ struct Edge {
   After after = After::end;
 };
 
+/// The rows of a CSV table that are not simply its requests.
+struct TableCounts {
+  uint64_t with_prompt = 0;  // What a lock file counts, whether they failed or have a session.
+  uint64_t failed = 0;       // They are left out.
+};
+
 struct Trace {
   std::vector<Row> rows;    // By time; rows with equal times keep the file's order.
   std::vector<Edge> edges;  // Sorted by `from`.
@@ -93,6 +99,7 @@ struct Trace {
   uint32_t block_size = 0;
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
+  std::optional<TableCounts> table;
 
   [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const {
     return std::span(ids).subspan(row.first_id, row.id_count);

@@ -17,6 +17,7 @@ struct ReadOptions {
   std::optional<Nanos> time_unit;  // Of numeric timestamps, in place of the format's own.
   std::optional<bool> needs_timestamps = true;  // Unset: if the first row has one.
   std::optional<std::string> format;
+  bool table_sessions = false;
 };
 
 /// Collects the rows of any format. A row's values are checked as they are given, under the name
@@ -57,6 +58,7 @@ class TraceBuilder {
   /// In the file's order, with times counted from the earliest.
   Trace finish();
 
+  [[nodiscard]] const ReadOptions& options() const { return options_; }
   [[nodiscard]] Trace& trace() { return trace_; }
   [[nodiscard]] Findings& findings() { return findings_; }
 

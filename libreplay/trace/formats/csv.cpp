@@ -12,16 +12,19 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-/// The names of a format's columns.
+/// The names of a format's columns, and how it fills them.
 struct Layout {
-  std::string_view time, input, output, kind;
-  TimeFormat times;
+  std::string_view time, input, output, kind, session;
+  TimeFormat times = TimeFormat::seconds;
+  bool empty_reply_is_failure = false;
 };
 
 constexpr std::array csv_layouts{
-    Layout{"Timestamp", "Request tokens", "Response tokens", "Log Type",
-           TimeFormat::seconds},                                                      // BurstGPT
-    Layout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", "", TimeFormat::dates}};  // Azure
+    // BurstGPT
+    Layout{"Timestamp", "Request tokens", "Response tokens", "Log Type", "Session ID",
+           TimeFormat::seconds, true},
+    // Azure
+    Layout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", "", "", TimeFormat::dates}};
 
 /// Letters and digits alone, in lower case.
 std::string column_key(std::string_view name) {
@@ -108,6 +111,24 @@ bool is_ambiguous(std::string_view cell, char separator) {
          groups[0].size() <= 3 && groups[1].size() == 3 && !cell.starts_with('0');
 }
 
+/// Whether a cell is empty, or says so as pandas, R, a database or a spreadsheet does.
+bool is_blank(std::string_view cell) {
+  constexpr auto blanks =
+      std::to_array<std::string_view>({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"});
+  return std::ranges::count(blanks, lower_case(cell)) > 0;
+}
+
+/// A table has no column of turns, and may be sorted by any other, so the times give their order.
+void number_turns_by_time(Trace& trace) {
+  std::vector<Row*> turns;
+  for (Row& row : trace.rows) {
+    if (row.session != 0) turns.push_back(&row);
+  }
+  std::ranges::stable_sort(turns, {}, &Row::time);
+  std::vector<uint32_t> seen(trace.sessions.size());
+  for (Row* row : turns) row->turn = seen[row->session]++;
+}
+
 [[noreturn]] void refuse_columns(const Cells& heading) {
   throw Unreadable(fmt::format(
       "this CSV table has neither BurstGPT's columns (Timestamp, Request tokens, Response tokens) "
@@ -129,7 +150,7 @@ class CsvRows {
       }
       return;
     }
-    builder_.begin_row(line);
+    Row& row = builder_.begin_row(line);
     if (cells.size() < heading_.size() ||
         !std::ranges::all_of(std::span(cells).subspan(heading_.size()), &std::string::empty)) {
       builder_.fault("",
@@ -138,8 +159,12 @@ class CsvRows {
                      "complete or remove it, and quote a number that has a separator");
       return;
     }
-    if (to_number(cells[input_]) == 0.0) {
-      ++empty_requests_;
+    const std::string input = plain_cell(cells[input_], separator_, true);
+    const std::string output = plain_cell(cells[output_], separator_, true);
+    const auto prompt = to_number(input);
+    if (prompt > 0.0) ++counts_.with_prompt;
+    if (prompt == 0.0 || (prompt > 0.0 && empty_reply_is_failure_ && to_number(output) == 0.0)) {
+      ++counts_.failed;
       return;
     }
     if (is_ambiguous(cells[time_], separator_)) {
@@ -148,12 +173,11 @@ class CsvRows {
           "may part thousands or decimals; save the table with commas between its cells");
     }
     builder_.read_time(heading_[time_], value_of(plain_cell(cells[time_], separator_, false)));
-    builder_.read_input(heading_[input_], value_of(plain_cell(cells[input_], separator_, true)));
-    if (cells[output_].empty())
-      builder_.missing(heading_[output_], "give the reply's length in tokens");
-    if (!cells[output_].empty())
-      builder_.read_output(heading_[output_],
-                           value_of(plain_cell(cells[output_], separator_, true)));
+    builder_.read_input(heading_[input_], value_of(input));
+    if (output.empty()) builder_.missing(heading_[output_], "give the reply's length in tokens");
+    builder_.read_output(heading_[output_], value_of(output));
+    if (session_ < heading_.size() && !is_blank(cells[session_]))
+      read_session(cells[session_], row);
     builder_.read_kind("kind", kind_ < heading_.size() ? value_of(cells[kind_]) : Json());
     builder_.end_row();
   }
@@ -163,13 +187,27 @@ class CsvRows {
     if (title_rows_ > 0)
       builder_.findings().notices.push_back(
           fmt::format("left out: {} above the heading", count_of(title_rows_, "line")));
-    if (empty_requests_ == 0) return;
-    builder_.findings().notices.push_back(
-        fmt::format("left out: {} with a prompt of 0 tokens, as a failed request is logged",
-                    count_of(empty_requests_, "row")));
+    if (ignored_sessions_ > 0) {
+      builder_.findings().notices.push_back(fmt::format(
+          "{} is ignored on {}; with --sessions, `replay run` sends such rows as the turns of "
+          "conversations",
+          heading_[session_], count_of(ignored_sessions_, "row")));
+    }
+    number_turns_by_time(builder_.trace());
+    builder_.trace().table = counts_;
   }
 
  private:
+  void read_session(const std::string& name, const Row& row) {
+    if (!builder_.options().table_sessions) {
+      ++ignored_sessions_;
+      return;
+    }
+    builder_.join_session(name);
+    // A row's length is that of the whole request, so no history is added to it.
+    builder_.trace().sessions[row.session].appends = false;
+  }
+
   Json value_of(const std::string& cell) {
     return cell.empty() ? Json() : parser_.parse(json_string(cell)).value_or(Json());
   }
@@ -189,11 +227,13 @@ class CsvRows {
       input_ = place_of(layout.input);
       output_ = place_of(layout.output);
       kind_ = place_of(layout.kind);
+      session_ = place_of(layout.session);
       if (std::max({time_, input_, output_}) == heading_.size()) continue;
       builder_.expect_times_as(layout.times);
+      empty_reply_is_failure_ = layout.empty_reply_is_failure;
+      const std::array known{time_, input_, output_, kind_, session_};
       for (size_t i = 0; i < heading_.size(); ++i) {
-        if (i != time_ && i != input_ && i != output_ && i != kind_ && !heading_[i].empty())
-          builder_.ignore(heading_[i]);
+        if (std::ranges::count(known, i) == 0 && !heading_[i].empty()) builder_.ignore(heading_[i]);
       }
       return;
     }
@@ -204,8 +244,10 @@ class CsvRows {
   char separator_;
   JsonParser parser_;
   Cells heading_;
-  size_t time_ = 0, input_ = 0, output_ = 0, kind_ = 0;
-  uint64_t empty_requests_ = 0;
+  size_t time_ = 0, input_ = 0, output_ = 0, kind_ = 0, session_ = 0;
+  bool empty_reply_is_failure_ = false;
+  TableCounts counts_;
+  uint64_t ignored_sessions_ = 0;
   uint64_t title_rows_ = 0;
 };
 

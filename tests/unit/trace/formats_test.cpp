@@ -74,7 +74,40 @@ TEST_CASE("no row of a table is dropped in silence") {
         Has{"f:3: Timestamp: the mark in 1.250"});
   CHECK(table_rows("timestamp,in,out\n1,2,3\n") ==
         Has{"GeneratedTokens), but timestamp, in, out;"});
-  CHECK(load_text(start + "2,0,0\n").findings.notices.at(0) == Has{"left out: 1 row"});
+  CHECK(load_text(start + "2,0,0\n").findings.notices.at(0) == Has{"left out 1 row"});
+}
+
+TEST_CASE("BurstGPT's failed requests are left out and counted, and its pins still hold") {
+  const std::string heading = "Timestamp,Request tokens,Response tokens\n";
+  const LoadedTrace loaded = load_text(heading + "1,5,5\n2,700,0\n3,0,0\n4,6,6\n");
+  CHECK(loaded.trace.rows.size() == 2);
+  CHECK(loaded.shaped.dropped_rows == 2);
+  CHECK(loaded.shaped.changes.at(0) == Has{"left out 2 rows"});
+  CHECK(loaded.conversations == 3);
+  CHECK(table_rows(heading + "1,5,0\n") == Has{"every row logs a failed request"});
+  CHECK(table_rows(heading + "1,x,0\n") == Has{"f:2: Request tokens"});
+  CHECK(table_rows("TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15,5,0\n") == "0/5/1");
+}
+
+TEST_CASE("BurstGPT's sessions are conversations on request, in the order of their times") {
+  const std::string text =
+      "Timestamp,Session ID,Request tokens,Response tokens\n"
+      "9,a,50,5\n1,a,10,5\n2,,7,5\n3,b,8,5\n4,a,30,0\n5,,7,5\n6,NA,7,5\n7,NA,7,5\n";
+  const LoadedTrace apart = load_text(text);
+  CHECK(apart.trace.edges.empty());
+  CHECK(apart.findings.notices.at(0) == Has{"Session ID is ignored on 3 rows; with --sessions"});
+
+  const LoadedTrace joined = load_text(text, {.table_sessions = true});
+  REQUIRE(joined.trace.edges.size() == 1);
+  const Row& first = joined.trace.rows.at(joined.trace.edges[0].from);
+  const Row& second = joined.trace.rows.at(joined.trace.edges[0].to);
+  CHECK(first.line == 3);
+  CHECK(second.time == 8s);
+  CHECK(second.prompt_length() == 50);
+  CHECK(joined.shaped.changes.back() == Has{"2 sessions"});
+  CHECK(joined.conversations == apart.conversations);
+  CHECK(load_text("Timestamp,Request tokens,Response tokens\n1,5,5\n", {.table_sessions = true})
+            .findings.warnings.at(0) == Has{"--sessions has no effect"});
 }
 
 TEST_CASE("a stray quote in a table swallows no row, and a quoted line end counts as a line") {
