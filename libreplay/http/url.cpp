@@ -44,6 +44,12 @@ Url parse_url(std::string_view text) {
         "the value is not a URL; write it as http://HOST:PORT, with an IPv6 address in brackets "
         "and any special character percent-encoded");
   }
+  // Boost.URL 1.81 takes whatever follows a port or an IP address for the start of the path.
+  if (!parsed->encoded_path().empty() && !parsed->is_path_absolute()) {
+    fail(
+        "the URL has stray text after its port or IP address; write it as http://HOST:PORT or "
+        "http://HOST:PORT/PATH");
+  }
   const std::string scheme = lower_case(parsed->scheme());
   if (scheme != "http" && scheme != "https") {
     fail("the scheme {} is not supported; use http or https", in_quotes(scheme));

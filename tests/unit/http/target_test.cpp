@@ -21,8 +21,10 @@ TEST_CASE("a URL may end before, at or after the API's base") {
 }
 
 TEST_CASE("a bad URL is refused without being repeated") {
-  for (const char* text : {"", "ftp://u:hunter2@h", "u:hunter2@h:99999", "u:hunter2@h:0",
-                           "u:hunter2@h/a b", "::1:8000", "http://a%0d%0ab/"}) {
+  for (const char* text :
+       {"", "ftp://u:hunter2@h", "u:hunter2@h:99999", "u:hunter2@h:0", "u:hunter2@h/a b",
+        "::1:8000", "http://a%0d%0ab/", "http://127.0.0.1:8000x", "u:hunter2@h:8000v1/", "h:80:90",
+        "h:port", "[::1]x", "h:8000,g:8000"}) {
     CAPTURE(text);
     const std::string message = error_of([&] { parse_url(text); });
     CHECK_FALSE(message.empty());
