@@ -2,46 +2,65 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <charconv>
 #include <cstdint>
-#include <functional>
+#include <numeric>
+#include <vector>
 
-#include <fmt/format.h>
+#include <utf8.h>
 
-#include "base/json_writer.hpp"
+#include "base/escapes.hpp"
 #include "base/text.hpp"
 
 namespace replay {
 namespace {
 
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (std::isalnum(byte) != 0 || contains("-._~", {&c, 1})) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", byte);
-    }
-  }
-  return encoded;
-}
+/// A proxy may wrap a server's JSON in its own, or in HTML, and each layer escapes the one inside.
+constexpr int escape_layers = 3;
+/// A shorter secret is hidden only in its own case. The usual key for an open server is "EMPTY",
+/// and hiding every "empty" would ruin the messages.
+constexpr size_t shortest_in_any_case = 6;
 
-/// Go, Java and .NET write characters such as + and = in JSON as \u002B and \u003d.
-std::string without_needless_escapes(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0;
-       (at = text.find("\\u00")) != std::string_view::npos && at + 6 <= text.size();) {
-    const std::string_view digits = text.substr(at + 4, 2);
-    uint8_t code = 0;
-    std::from_chars(digits.data(), digits.data() + digits.size(), code, 16);
-    const bool needless = code > '"' && code <= '~' && code != '\\';
-    plain += text.substr(0, needless ? at : at + 6);
-    if (needless) plain += static_cast<char>(code);
-    text.remove_prefix(at + 6);
+/// A text with some layers of escapes undone.
+struct Unescaped {
+  std::string text;
+  std::vector<uint32_t> origins;  // Where each byte, and the end, stood in the original.
+
+  explicit Unescaped(std::string_view original) : text(original), origins(original.size() + 1) {
+    std::iota(origins.begin(), origins.end(), 0);
   }
-  return plain.append(text);
+
+  /// Returns false if there was no escape left.
+  bool undo_layer() {
+    std::string plain;
+    for (size_t at = 0; at < text.size();) {
+      const size_t from = plain.size();
+      const auto escape = leading_escape(std::string_view(text).substr(at));
+      if (escape && !escape->is_byte) {
+        utf8::append(escape->code, plain);
+      } else {
+        plain += escape ? static_cast<char>(escape->code) : text[at];
+      }
+      // No character is longer than its escape, so this overwrites only what has been read.
+      const uint32_t origin = origins[at];
+      for (size_t i = from; i < plain.size(); ++i) origins[i] = origin;
+      at += escape ? escape->length : 1;
+    }
+    origins[plain.size()] = origins[text.size()];
+    const bool changed = plain.size() < text.size();
+    text = std::move(plain);
+    return changed;
+  }
+};
+
+/// From and to, in the original text.
+using HiddenSpans = std::vector<std::pair<size_t, size_t>>;
+
+void find_secret(const Unescaped& layer, const std::string& secret, HiddenSpans& spans) {
+  const bool any_case = secret.size() >= shortest_in_any_case;
+  const std::string text = any_case ? lower_case(layer.text) : layer.text;
+  const std::string wanted = any_case ? lower_case(secret) : secret;
+  for (size_t at = 0; (at = text.find(wanted, at)) != std::string::npos; at += wanted.size())
+    spans.emplace_back(layer.origins[at], layer.origins[at + wanted.size()]);
 }
 
 }  // namespace
@@ -54,28 +73,31 @@ bool names_a_secret(std::string_view name) {
 
 void Secrets::add(std::string_view secret) {
   if (secret.empty()) return;
-  std::string json = json_string(secret);
-  json = json.substr(1, json.size() - 2);
-  std::string json_with_slashes = json;
-  replace_all(json_with_slashes, "/", "\\/");
-  std::string html(secret);
-  replace_all(html, "&", "&amp;");
-  replace_all(html, "<", "&lt;");
-  replace_all(html, ">", "&gt;");
-  replace_all(html, "\"", "&quot;");
-  forms_.insert(forms_.end(),
-                {std::string(secret), json, json_with_slashes, html, percent_encoded(secret)});
-  std::ranges::sort(forms_, std::greater(),
-                    [](const std::string& form) { return std::pair(form.size(), form); });
-  forms_.erase(std::ranges::unique(forms_).begin(), forms_.end());
+  // What looks like an escape in the secret itself is undone along with the server's.
+  Unescaped form(secret);
+  forms_.insert(form.text);
+  for (int layer = 0; layer < escape_layers && form.undo_layer(); ++layer) forms_.insert(form.text);
 }
 
 std::string Secrets::redact(std::string text, size_t min_length) const {
-  if (!forms_.empty()) text = without_needless_escapes(text);
-  for (const std::string& form : forms_) {
-    if (form.size() >= min_length) replace_all(text, form, "***");
+  if (forms_.empty()) return text;
+  HiddenSpans spans;
+  Unescaped layer(text);
+  for (int undone = 0;; ++undone) {
+    for (const std::string& form : forms_) {
+      if (form.size() >= min_length) find_secret(layer, form, spans);
+    }
+    if (undone == escape_layers || !layer.undo_layer()) break;
   }
-  return text;
+  if (spans.empty()) return text;
+  std::ranges::sort(spans);
+  std::string clean;
+  size_t done = 0;
+  for (const auto& [from, to] : spans) {
+    if (from >= done) clean.append(text, done, from - done).append("***");
+    done = std::max(done, to);
+  }
+  return clean.append(text, done);
 }
 
 }  // namespace replay

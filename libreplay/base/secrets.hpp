@@ -1,8 +1,8 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace replay {
 
@@ -12,12 +12,13 @@ bool names_a_secret(std::string_view name);
 /// Text that must reach no file and no message, such as an API key.
 class Secrets {
  public:
-  /// Also hides the forms in which a server would echo `secret` inside JSON, HTML or a URL.
   void add(std::string_view secret);
+  /// `text` with "***" for each secret of `min_length` or more, also where a server has escaped it
+  /// for JSON, HTML or a URL, or changed its case.
   [[nodiscard]] std::string redact(std::string text, size_t min_length = 0) const;
 
  private:
-  std::vector<std::string> forms_;  // Longest first, so that no part of a longer one survives.
+  std::set<std::string> forms_;
 };
 
 }  // namespace replay

@@ -156,3 +156,12 @@ def test_an_echoed_secret_is_in_no_file_and_no_message(replay, mock, way, echoed
     written = result.out + result.err + "".join(p.read_text() for p in result.folder.glob("*"))
     assert "401" in written and secret not in written and basic not in written
     assert ("***" in written) == ((way, echoed_by) != ("extra", "get"))
+
+
+def test_a_key_echoed_with_html_entities_or_in_lower_case_is_in_no_file(replay, mock):
+    key = "Sk-Zq7+Wx9/Yv3="
+    echo = f"<p>Sk-Zq7&#43;Wx9&#x2F;Yv3&equals; is unknown, and so is {key.lower()}</p>"
+    url = mock(lambda request: request.reply(401, echo.encode())).url
+    result = replay.run(rows(1), "--url", url, "--api-key", key)
+    written = result.out + result.err + "".join(p.read_text() for p in result.folder.glob("*"))
+    assert "*** is unknown, and so is ***" in written and "zq7" not in written.lower()

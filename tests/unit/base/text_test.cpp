@@ -43,6 +43,29 @@ TEST_CASE("a secret is hidden in the forms in which servers echo it") {
   CHECK(secrets.redact(R"(k\u002Fe\"y\u00261 \u000a)") == R"(*** \u000a)");
 }
 
+TEST_CASE("a secret is hidden in any case and any mix of escapes, and nothing else changes") {
+  Secrets secrets;
+  secrets.add("Sk+a/B'c=");
+  for (const std::string echo :
+       {"sk+a/b'c=", "SK+A/B'C=", "Sk&#43;a&#x2F;B&#039;c&#X3d;", "Sk&plus;a&sol;B&apos;c&equals;",
+        "sk%2ba/b%27c%3d", "Sk%252Ba%252FB%2527c%253D",
+        "Sk&amp;#43;a/B'c=", "&#83;k+a/B'c=", R"(Sk\u0026#43;a\\\/B\'c=)"}) {
+    CHECK(secrets.redact("&lt;" + echo + "%20 &#x110000; \\ud800 &; %4") ==
+          "&lt;***%20 &#x110000; \\ud800 &; %4");
+  }
+  secrets.add("p%41ss+\u00E9");
+  CHECK(secrets.redact(R"(p%41ss&#43;&#233; p%2541ss%2B%C3%A9 p%41ss+\u00e9)") == "*** *** ***");
+  secrets.add("EMPTY");
+  CHECK(secrets.redact("EMPTY is empty") == "*** is empty");
+}
+
+TEST_CASE("no part of a secret is left where two overlap") {
+  Secrets secrets;
+  for (const char* secret : {"abcd", "cdef", "bc"}) secrets.add(secret);
+  CHECK(secrets.redact("1abcdef2") == "1***2");
+  CHECK(secrets.redact("bc abcd", 4) == "bc ***");
+}
+
 TEST_CASE("JSON nests to the limit and no deeper") {
   const auto nested = [](size_t depth) {
     return std::string(depth, '[') + "1" + std::string(depth, ']');
