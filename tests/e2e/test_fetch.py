@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pty
+import time
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ def remote(replay):
     def command(fields, *args, env=None, **options):
         (replay.folder / "lock.yaml").write_text(f"t: {json.dumps({'sha256': SHA256} | fields)}")
         own = {"XDG_CACHE_HOME": str(replay.folder / "cache"), "no_proxy": "127.0.0.1"}
+        own |= {"HOME": str(replay.folder), "HUGGING_FACE_HUB_TOKEN": ""}
         return replay(*args, env=own | (env or {}), **options)
 
     return command
@@ -62,6 +64,67 @@ def test_the_token_goes_to_the_hub_and_does_not_follow_a_redirect(mock, remote):
     assert remote(entry, "fetch", "t", env=env).code == 0
     assert server.gets[0] == f"/datasets/o/n/resolve/{'a' * 40}/d/a%20b.jsonl"
     assert tokens == ["Bearer hf_secret", "Bearer hf_secret", None]
+
+
+@pytest.mark.parametrize(
+    ("env", "expected"),
+    [
+        ({"XDG_CACHE_HOME": ""}, "Bearer in_home"),
+        ({}, "Bearer in_cache"),
+        ({"HF_HOME": "~/hf"}, "Bearer in_hf_home"),
+        ({"HF_HOME": "hf", "HF_TOKEN_PATH": "named"}, "Bearer in_named_file"),
+        ({"HUGGING_FACE_HUB_TOKEN": "older"}, "Bearer older"),
+        ({"HUGGING_FACE_HUB_TOKEN": "older", "HF_TOKEN": "newer"}, "Bearer newer"),
+        ({"HF_HOME": "nowhere"}, None),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "True"}, None),
+    ],
+)
+def test_the_token_of_a_login_goes_to_the_hub_alone(replay, mock, remote, env, expected):
+    saved = {
+        ".cache/huggingface/token": "in_home",
+        "cache/huggingface/token": "in_cache",
+        "hf/token": "in_hf_home",
+        "named": "in_named_file",
+    }
+    for name, token in saved.items():
+        (replay.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (replay.folder / name).write_text(token + "\r\n")
+    tokens = []
+
+    def refuse(request):
+        tokens.append(request.headers["Authorization"])
+        request.reply(401, b"")
+
+    url = mock(get=refuse).url
+    env = env | {"HF_ENDPOINT": url}
+    on_hub = remote({"repo": "o/n", "revision": "a" * 40, "file": "t"}, "fetch", "t", env=env)
+    remote({"url": url + "/t"}, "fetch", "t", env=env)
+    assert tokens == [expected, None] and "hf auth login" in on_hub.err
+
+
+@pytest.mark.parametrize(
+    ("name", "soon", "late"),
+    [("RateLimit", '"resolvers";r=0;t=0', '"resolvers";r=0;t=899'), ("Retry-After", "1", "900")],
+)
+def test_a_rate_limit_is_waited_for_within_a_bound(mock, remote, name, soon, late):
+    answers, times = [late, soon], []
+
+    def limited(request):
+        times.append(time.monotonic())
+        if not answers:
+            request.reply(200, CONTENT)
+            return
+        request.send_response(429)
+        request.send_header(name, answers.pop(0))
+        request.send_header("Content-Length", "0")
+        request.end_headers()
+
+    entry = {"url": mock(get=limited).url}
+    refused = remote(entry, "fetch", "t")
+    assert refused.code == 2 and "429 and asks for a wait of 900 s" in refused.err
+    result = remote(entry, "fetch", "t")
+    assert result.code == 0 and "trying again in 1 s" in result.err
+    assert len(times) == 3 and times[2] - times[1] >= 1
 
 
 def test_a_busy_server_and_a_cut_download_are_tried_again(mock, remote):

@@ -1,6 +1,6 @@
 #include "trace/pins/download.hpp"
 
-#include <cctype>
+#include <algorithm>
 #include <memory>
 #include <thread>
 
@@ -14,39 +14,28 @@
 #include "base/terminal.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "trace/pins/hub.hpp"
 
 namespace replay {
 namespace {
 
 constexpr int download_tries = 4;
 
+/// For all of a download's tries together. The hub renews its quotas every 5 minutes.
+constexpr Nanos longest_download_wait = 6min;
+
 /// A failure that another try may not meet.
 class Transient : public Error {
  public:
-  using Error::Error;
+  Transient(const std::string& message, std::optional<Nanos> asked) : Error(message), wait(asked) {}
+
+  std::optional<Nanos> wait;  // What the server asked for.
 };
-
-std::string escaped_path(std::string_view path, std::string_view kept) {
-  std::string escaped;
-  for (const char c : path) {
-    const bool plain = std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-                       contains("-._~", {&c, 1}) || contains(kept, {&c, 1});
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return escaped;
-}
-
-std::string address_of(const LockEntry& entry) {
-  if (!entry.url.empty()) return entry.url;
-  std::string hub = environment("HF_ENDPOINT").value_or("https://huggingface.co");
-  while (hub.ends_with('/')) hub.pop_back();
-  return fmt::format("{}/datasets/{}/resolve/{}/{}", hub, escaped_path(entry.repo, "/"),
-                     escaped_path(entry.revision, ""), escaped_path(entry.repo_file, "/"));
-}
 
 std::string remedy_for_download(const LockEntry& entry, long status) {
   if (entry.url.empty() && (status == 401 || status == 403))
-    return "set HF_TOKEN to a token that may read the dataset";
+    return "run `hf auth login`, or set HF_TOKEN, with a token that may read the dataset";
+  if (status == 429) return "its rate limit is used up, so try again later";
   return status != 0 ? "check the entry at " + entry.place()
                      : "check the network and the proxy variables";
 }
@@ -76,15 +65,26 @@ class Transfer {
                     : code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_TOO_MANY_REDIRECTS ||
                           code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
     if (lasting) throw Error(message);
-    throw Transient(message);
+    throw Transient(message, requested_wait(status));
   }
 
  private:
+  [[nodiscard]] std::optional<Nanos> requested_wait(long status) const {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+    if (seconds > 0) return std::min<curl_off_t>(seconds, longest_time / 1s) * 1s;
+    curl_header* header = nullptr;
+    if (status != 429 ||
+        curl_easy_header(curl_.get(), "RateLimit", 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+      return std::nullopt;
+    return rate_limit_reset(header->value);
+  }
+
   void configure(const LockEntry& entry) {
     const auto set = [&](CURLoption option, auto value) {
       curl_easy_setopt(curl_.get(), option, value);
     };
-    set(CURLOPT_URL, address_of(entry).c_str());
+    set(CURLOPT_URL, (entry.url.empty() ? hub_address(entry) : entry.url).c_str());
     set(CURLOPT_USERAGENT, fmt::format("replay/{}", version()).c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_FOLLOWLOCATION, 1L);
@@ -97,9 +97,9 @@ class Transfer {
     set(CURLOPT_WRITEDATA, this);
     if (const auto authorities = system_authorities()) set(CURLOPT_CAINFO, authorities->c_str());
     // libcurl sends the token to the first host, port and scheme only.
-    if (const auto token = environment("HF_TOKEN"); token && entry.url.empty()) {
+    if (const auto token = entry.url.empty() ? hub_token() : std::nullopt) {
       set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-      set(CURLOPT_XOAUTH2_BEARER, printable(*token).c_str());
+      set(CURLOPT_XOAUTH2_BEARER, token->c_str());
     }
   }
 
@@ -159,6 +159,7 @@ void download(const LockEntry& entry) {
     fail("cannot make {}: {}; set XDG_CACHE_HOME to a folder that can be written",
          file.parent_path().string(), error.message());
   log::info(fmt::format("Downloading {} ...", printable(entry.name)));
+  Nanos waited{};
   for (int tries = 1;; ++tries) {
     try {
       replace_file(file, [&](File& temporary) {
@@ -169,11 +170,22 @@ void download(const LockEntry& entry) {
       });
       return;
     } catch (const Error& problem) {
-      if (dynamic_cast<const Transient*>(&problem) == nullptr || tries == download_tries) {
+      const auto* transient = dynamic_cast<const Transient*>(&problem);
+      if (transient == nullptr || tries == download_tries) {
         fail("cannot download {}: {}", printable(entry.name), problem.what());
       }
-      log::notice(fmt::format("{}; trying again", split(problem.what(), ';').front()));
-      std::this_thread::sleep_for(250ms * tries * tries);
+      const std::string_view cause = split(problem.what(), ';').front();
+      const Nanos wait = transient->wait.value_or(250ms * tries * tries);
+      waited += wait;
+      if (transient->wait && waited > longest_download_wait) {
+        fail(
+            "cannot download {}: {} and asks for a wait of {}, but a download waits {} at most in "
+            "all; try again after that wait",
+            printable(entry.name), cause, format_duration(wait),
+            format_duration(longest_download_wait));
+      }
+      log::notice(fmt::format("{}; trying again in {}", cause, format_duration(wait)));
+      std::this_thread::sleep_for(wait);
     }
   }
 }
