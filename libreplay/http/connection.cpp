@@ -1,6 +1,5 @@
 #include "http/connection.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -34,14 +33,13 @@ constexpr size_t piece_bytes = 64 * limits::kibibyte;
   }
 }
 
-/// How long ago the kernel stamped the newest data of `message`, or 0 if it did not.
-Nanos age_of(msghdr& message) {
+/// When the newest data of `message` reached the kernel, on the wall clock.
+std::optional<Nanos> stamp_of(msghdr& message) {
   const cmsghdr* control = CMSG_FIRSTHDR(&message);
-  if (control == nullptr || control->cmsg_type != SCM_TIMESTAMPNS) return 0ns;
+  if (control == nullptr || control->cmsg_type != SCM_TIMESTAMPNS) return std::nullopt;
   timespec stamp{};
   std::memcpy(&stamp, CMSG_DATA(control), sizeof stamp);
-  // The stamp is on the wall clock, which may have been set back since.
-  return std::max(unix_now() - (std::chrono::seconds(stamp.tv_sec) + Nanos(stamp.tv_nsec)), 0ns);
+  return std::chrono::seconds(stamp.tv_sec) + Nanos(stamp.tv_nsec);
 }
 
 }  // namespace
@@ -139,6 +137,7 @@ Task<> Connection::write_raw(std::string_view bytes) {
 
 void Connection::send(std::shared_ptr<const std::string> bytes) {
   sending_ = true;
+  sent_ = read_clocks();
   spawn(socket_.get_executor(), write_quietly(shared_from_this(), std::move(bytes)));
 }
 
@@ -221,10 +220,11 @@ std::optional<Received> Connection::try_receive_raw() {
   const ssize_t count = recvmsg(socket_.native_handle(), &message, MSG_DONTWAIT);
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
   if (count < 0) fail_with(errno, Kind::broken, "read");
-  // In this order, a pause between the two clocks makes the arrival seem later, never earlier.
-  const Nanos age = age_of(message);
-  const auto now = Clock::now();
-  return Received{{buffer.data(), static_cast<size_t>(count)}, now - age, now};
+  const ClockPair now = read_clocks();
+  const auto stamp = stamp_of(message);
+  if (count > 0) note_stamp(stamp.has_value());
+  return Received{
+      {buffer.data(), static_cast<size_t>(count)}, arrival_time(stamp, sent_, now), now.steady};
 }
 
 bool Connection::is_quiet() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "http/arrival.hpp"
 #include "http/asio.hpp"
 #include "http/target.hpp"
 #include "http/transport_error.hpp"
@@ -15,7 +16,7 @@ namespace replay {
 /// What one read brought.
 struct Received {
   std::string_view bytes;     // Valid until this thread's next read. Empty: the peer closed.
-  Clock::time_point arrived;  // When the newest of the bytes reached the kernel.
+  Clock::time_point arrived;  // When the newest of the bytes reached the kernel, if known.
   Clock::time_point read;
 };
 
@@ -60,6 +61,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   Socket socket_;
   std::optional<TlsSession> tls_;
+  std::optional<ClockPair> sent_;  // When the latest request was.
   bool tls_ready_ = false;
   bool tls_closed_ = false;
   bool sending_ = false;

@@ -8,6 +8,7 @@
 #include "base/signals.hpp"
 #include "base/system.hpp"
 #include "dispatch/dispatcher.hpp"
+#include "http/arrival.hpp"
 #include "record/run_writer.hpp"
 #include "run/announce.hpp"
 #include "run/progress.hpp"
@@ -191,6 +192,7 @@ FinishedRun run_trace(const RunOptions& options) {
   if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end)
     await_other_shards(info, options.start_at.value_or(0ns), servers);
   scraper.finish(reached_end);
+  log_if_stamps_are_missing();
   return finished;
 }
 
