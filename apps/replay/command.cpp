@@ -36,9 +36,18 @@ std::vector<Declared> declare(CLI::App& app, const Command& command) {
   return declared;
 }
 
+bool lists_flag(const Command& command, std::string_view name) {
+  return std::ranges::any_of(command.groups, [&](const FlagGroup& group) {
+    return std::ranges::any_of(group.flags, [&](const Flag& flag) {
+      return !flag.help.empty() && std::ranges::count(split(flag.name, ','), name) > 0;
+    });
+  });
+}
+
 /// Shows only an unknown flag's name, and no stray word: either may be followed by, or be, a key.
 [[noreturn]] void reject(const std::vector<std::string>& extras, const Command& command,
-                         const std::vector<Declared>& declared) {
+                         const std::vector<Declared>& declared,
+                         const std::vector<Command>& commands) {
   const auto flag =
       std::ranges::find_if(extras, [](const auto& text) { return text.starts_with('-'); });
   if (flag == extras.end()) {
@@ -49,7 +58,10 @@ std::vector<Declared> declare(CLI::App& app, const Command& command) {
   std::ranges::transform(declared, names.begin(), &Declared::name);
   const std::string name =
       printable(flag->substr(0, flag->starts_with("--") ? flag->find('=') : 2), 60);
-  const std::string hint = suggestion(name, names);
+  // Another command's flag is no slip of the finger: --seed does not mean --speed.
+  const bool is_real =
+      std::ranges::any_of(commands, [&](const Command& other) { return lists_flag(other, name); });
+  const std::string hint = is_real ? "" : suggestion(name, names);
   fail("{} is not an option of `replay {}`{}", name, command.name,
        hint.empty() ? "; see its --help" : hint);
 }
@@ -74,7 +86,8 @@ void apply(const Declared& declared, const Command& command) {
   }
 }
 
-int parse_and_run(const Command& command, std::vector<std::string> arguments) {
+int parse_and_run(const Command& command, const std::vector<Command>& commands,
+                  std::vector<std::string> arguments) {
   CLI::App app;
   app.allow_extras();
   const std::vector<Declared> declared = declare(app, command);
@@ -89,7 +102,7 @@ int parse_and_run(const Command& command, std::vector<std::string> arguments) {
   }
   std::vector<std::string> extras = app.remaining();
   std::erase(extras, "--");
-  if (!extras.empty()) reject(extras, command, declared);
+  if (!extras.empty()) reject(extras, command, declared, commands);
   for (const Declared& flag : declared) apply(flag, command);
   return command.run();
 }
@@ -127,7 +140,7 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
     fail("{} is not a command{}", in_quotes(name.substr(0, name.find('='))),
          hint.empty() ? "; use one of " + join(names, ", ") : hint);
   }
-  return parse_and_run(*command, {arguments.begin() + 1, arguments.end()});
+  return parse_and_run(*command, commands, {arguments.begin() + 1, arguments.end()});
 }
 
 }  // namespace replay

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 
@@ -31,18 +32,21 @@ std::string flag_entry(const Flag& flag) {
   return text + line + '\n';
 }
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t best =
-          std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)});
-      diagonal = std::exchange(row[j], best);
+/// A letter that is missing, extra or swapped with the next costs 1. A wrong one costs 2, since it
+/// often makes another word: isl, osl, itl.
+size_t typing_distance(std::string_view a, std::string_view b) {
+  std::vector cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::iota(cost[0].begin(), cost[0].end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    cost[i][0] = i;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      cost[i][j] =
+          a[i - 1] == b[j - 1] ? cost[i - 1][j - 1] : std::min(cost[i - 1][j], cost[i][j - 1]) + 1;
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return cost.back().back();
 }
 
 }  // namespace
@@ -86,9 +90,12 @@ std::string command_help(const Command& command) {
 }
 
 std::string suggestion(std::string_view typed, const std::vector<std::string>& known) {
-  const auto distance = [&](const std::string& name) { return edit_distance(typed, name); };
+  std::string plain = lower_case(typed);
+  replace_all(plain, "_", "-");
+  const auto distance = [&](const std::string& name) { return typing_distance(plain, name); };
   const auto best = std::ranges::min_element(known, {}, distance);
-  if (best == known.end() || distance(*best) > 2) return "";
+  const bool is_short = std::ssize(plain) - std::ranges::count(plain, '-') <= 4;
+  if (best == known.end() || distance(*best) > (is_short ? 1 : 2)) return "";
   return fmt::format("; did you mean {}?", *best);
 }
 
