@@ -20,7 +20,7 @@ FlagGroup shard_flags(RunOptions& options) {
            Repeat::left_out,
            option("--shard", "I/N|auto",
                   "Send this share of the conversations, into shard-I under --out. auto, or "
-                  "auto/N, reads the variables of mpirun, srun or an Indexed Job",
+                  "auto/N, reads the variables of mpirun, srun, a job array or an Indexed Job",
                   options.shard, parse_shard)),
        repeated_as(
            Repeat::left_out,

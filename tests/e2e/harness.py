@@ -138,7 +138,7 @@ class Replay:
     def start(self, *args, env=None, shell=None, folder=None, **options):
         """`shell` is run before the binary, in the same process: `ulimit -n 64`."""
         ours = ("OPENAI_API_KEY", "REPLAY_LOCK", "SRT_", "AIPERF_", "KV_OFFLOAD", "HF_", "IX_")
-        ours += ("SLURM_", "OMPI_", "JOB_COMPLETION")
+        ours += ("SLURM_", "OMPI_", "PMI_", "JOB_COMPLETION")
         environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | (env or {})
         prefix = ["bash", "-c", f'{shell}; exec "$@"', "-"] if shell else []
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
