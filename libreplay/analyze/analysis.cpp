@@ -111,8 +111,8 @@ PolicyResult try_policy(const BlockTrace& blocks, CacheOptions cache, Policy pol
   return result;
 }
 
-std::vector<PolicyResult> compare_policies(const BlockTrace& blocks,
-                                           const AnalysisOptions& options) {
+std::vector<PolicyResult> compare_policies(const BlockTrace& blocks, const AnalysisOptions& options,
+                                           uint64_t input_tokens) {
   std::vector<PolicyResult> results;
   for (const Policy policy : options.policies) {
     if (policy == Policy::lru) continue;
@@ -124,6 +124,7 @@ std::vector<PolicyResult> compare_policies(const BlockTrace& blocks,
     const auto first_win =
         std::ranges::mismatch(result.curve, results.front().curve, no_better).in1;
     if (first_win != result.curve.end()) result.beats_lru = first_win->capacity;
+    result.leads = find_leads(result, results.front(), input_tokens);
     results.push_back(std::move(result));
   }
   return results;
@@ -142,6 +143,31 @@ Traffic& Traffic::operator+=(const Traffic& more) {
 
 std::optional<double> Traffic::share(uint64_t tokens) const {
   return ratio(static_cast<double>(tokens), static_cast<double>(input_tokens));
+}
+
+std::vector<Lead> find_leads(const PolicyResult& one, const PolicyResult& other,
+                             uint64_t input_tokens) {
+  constexpr double least_lead = 0.001;
+  std::vector<Lead> leads;
+  std::optional<Policy> ahead_before;
+  for (size_t i = 0; i < one.curve.size(); ++i) {
+    const uint64_t capacity = one.curve[i].capacity;
+    const double gap =
+        static_cast<double>(one.curve[i].hits) - static_cast<double>(other.curve[i].hits);
+    const double share = ratio(std::abs(gap), static_cast<double>(input_tokens)).value_or(0);
+    if (share < least_lead) {
+      ahead_before.reset();
+      continue;
+    }
+    const Policy ahead = gap > 0 ? one.policy : other.policy;
+    if (std::exchange(ahead_before, ahead) != ahead) leads.push_back({ahead, capacity});
+    Lead& lead = leads.back();
+    lead.to = capacity;
+    if (share <= lead.most) continue;
+    lead.most = share;
+    lead.most_at = capacity;
+  }
+  return leads;
 }
 
 Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
@@ -167,7 +193,7 @@ Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
     if (analysis.total.ideal > 0)
       analysis.capacities[percent] = curve.capacity_for(percent / 100.0);
   }
-  analysis.policies = compare_policies(blocks, options);
+  analysis.policies = compare_policies(blocks, options, analysis.total.input_tokens);
   return analysis;
 }
 

@@ -51,11 +51,21 @@ struct WorkingSet {
   uint64_t peak_live = 0;  // The most that at one time had been used and would be again.
 };
 
+/// Neighbouring capacities at all of which one of two policies has more hits.
+struct Lead {
+  Policy winner = Policy::lru;
+  uint64_t from = 0;  // Both are capacities that were tried.
+  uint64_t to = 0;
+  double most = 0;  // Its largest lead, as a share of the prompt tokens.
+  uint64_t most_at = 0;
+};
+
 struct PolicyResult {
   Policy policy = Policy::lru;
   std::vector<TierCounts> tiers;      // The given ones, under this policy.
   std::vector<CurvePoint> curve;      // One tier of each capacity, behind the pinned one.
   std::optional<uint64_t> beats_lru;  // The least of those capacities at which it has more hits.
+  std::vector<Lead> leads;            // Its own and LRU's, by capacity.
 };
 
 struct PrefillRounds {
@@ -78,6 +88,10 @@ struct Analysis {
   std::vector<PolicyResult> policies;  // LRU first. Empty if no other was asked for.
   std::optional<PrefillRounds> prefill;
 };
+
+/// Where each of two curves over the same capacities is ahead. Under 0.1 points is a tie.
+std::vector<Lead> find_leads(const PolicyResult& one, const PolicyResult& other,
+                             uint64_t input_tokens);
 
 Analysis analyze(const Trace& trace, const AnalysisOptions& options);
 

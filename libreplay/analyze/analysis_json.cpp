@@ -65,6 +65,13 @@ struct AnalysisWriter {
       json.field("beats_lru_at_tokens", result.beats_lru);
       tiers(result.tiers, analysis.total);
       curve(result.curve);
+      json.key("leads").objects(result.leads, [&](const Lead& lead) {
+        json.field("winner", name_of(lead.winner));
+        json.field("from_tokens", lead.from);
+        json.field("to_tokens", lead.to);
+        json.field("max_lead", lead.most);
+        json.field("max_lead_at_tokens", lead.most_at);
+      });
     });
   }
 

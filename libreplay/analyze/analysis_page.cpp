@@ -51,6 +51,21 @@ Chart gigabyte_curve(const Analysis& analysis) {
   return chart;
 }
 
+Grid analysis_leads(const Analysis& analysis) {
+  Grid grid{.caption = "Where each policy has more hits, by capacity in tokens",
+            .heading = {"Policies", "Winner", "From", "To", "Largest lead", "At"},
+            .text_columns = 2};
+  for (const PolicyResult& result : analysis.policies) {
+    for (const Lead& lead : result.leads) {
+      grid.rows.push_back({fmt::format("{} and lru", name_of(result.policy)),
+                           std::string(name_of(lead.winner)), format_tokens(lead.from),
+                           format_tokens(lead.to), fmt::format("{:.2f} points", 100 * lead.most),
+                           format_tokens(lead.most_at)});
+    }
+  }
+  return grid;
+}
+
 Charts analysis_over_time(const Analysis& analysis) {
   const auto plot = [&](Chart& chart, std::string name, const auto& value_of) {
     Line line{std::move(name), {}, chart.lines.size()};
@@ -120,6 +135,7 @@ Section analysis_kinds(const Analysis& analysis) {
 Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis) {
   Section capacity{"Capacity"};
   capacity.add(Charts{analysis_curves(analysis), gigabyte_curve(analysis)});
+  capacity.add(analysis_leads(analysis));
   Section time{"Over time"};
   time.add(analysis_over_time(analysis));
   const Grid facts{.rows = {{"sha256", describe_pin(loaded.identity)},

@@ -98,10 +98,10 @@ struct AnalysisText {
     return section("By kind", "", shortened(std::move(table)));
   }
 
-  /// Leaves out the foot of the curve and, but for a policy's first win, every other point.
+  /// Leaves out the foot of the curve and every other point, but none where a lead is largest.
   [[nodiscard]] bool is_worth_a_line(const CurvePoint& point) const {
     const auto wins_here = [&](const PolicyResult& result) {
-      return result.beats_lru == point.capacity;
+      return std::ranges::count(result.leads, point.capacity, &Lead::most_at) > 0;
     };
     if (&point == &analysis.curve.back() || std::ranges::any_of(analysis.policies, wins_here))
       return true;
@@ -123,6 +123,22 @@ struct AnalysisText {
     return section("Capacity", ", in tokens, of one LRU tier", table);
   }
 
+  [[nodiscard]] std::string leads(const PolicyResult& result) const {
+    if (result.leads.empty())
+      return fmt::format("  {} is within 0.1 points of lru at every capacity tried\n",
+                         name_of(result.policy));
+    std::string text;
+    for (const Lead& lead : result.leads) {
+      const Policy loser = lead.winner == Policy::lru ? result.policy : Policy::lru;
+      text += fmt::format("  {} beats {} ", name_of(lead.winner), name_of(loser));
+      text += lead.from == lead.to
+                  ? fmt::format("at {}, by {:.2f} points\n", size(lead.from), 100 * lead.most)
+                  : fmt::format("from {} to {}, by up to {:.2f} points at {}\n", size(lead.from),
+                                size(lead.to), 100 * lead.most, size(lead.most_at));
+    }
+    return text;
+  }
+
   [[nodiscard]] std::string policies() const {
     if (analysis.policies.empty()) return "";
     const bool pinned = analysis.options.cache.pin_tokens > 0;
@@ -132,9 +148,7 @@ struct AnalysisText {
     for (const PolicyResult& result : analysis.policies) {
       table.front().emplace_back(name_of(result.policy));
       if (result.policy == Policy::lru) continue;
-      winners += fmt::format("  {} {}\n", name_of(result.policy),
-                             result.beats_lru ? "first beats lru at " + size(*result.beats_lru)
-                                              : "beats lru at no capacity tried");
+      winners += leads(result);
     }
     for (size_t i = 0; i < analysis.curve.size(); ++i) {
       if (!is_worth_a_line(analysis.curve[i])) continue;

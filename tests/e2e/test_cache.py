@@ -38,7 +38,12 @@ def test_analyze_compares_policies_and_counts_prefill_rounds(replay):
     firsts = {policy["name"]: policy["beats_lru_at_tokens"] for policy in found["policies"]}
     assert firsts == {"lru": None, "slru": 150, "lfu": 70}
     assert found["prefill_rounds"]["max"] == 3 and found["prefill_rounds"]["min"] == 0
-    assert "lfu first beats lru at 70" in replay("analyze", trace, *flags).out
+    (lead,) = found["policies"][2]["leads"]
+    assert (lead["winner"], lead["from_tokens"], lead["to_tokens"]) == ("lfu", 70, 150)
+    assert lead["max_lead"] == pytest.approx(9 / 30)
+    text = replay("analyze", trace, *flags, "--html", "page.html").out
+    assert "lfu beats lru from 70 to 150, by up to 30.00 points at 70" in text
+    assert "30.00 points" in (replay.folder / "page.html").read_text()
 
 
 def test_analyze_takes_a_trace_with_no_reuse(replay):
