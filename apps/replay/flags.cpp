@@ -135,7 +135,7 @@ Flags plan_flags(WorkloadOptions& options) {
              "stall (default 0.95)",
              options.rules.min_coverage, parse_fraction),
       option("--max-error-rate", "SHARE",
-             "Of rows, and of prompt tokens, that may not succeed (default 0.1)",
+             "Of rows, of prompt tokens and of output tokens, that may not succeed (default 0.1)",
              options.rules.max_error_rate, parse_fraction),
   };
 }

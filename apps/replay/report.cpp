@@ -28,6 +28,8 @@ int report_several(const ReportArguments& arguments, const Results& results) {
   for (const Result& result : results) {
     table.push_back({verdict_word(result.run, result.summary.verdict), result.label,
                      describe_rows(result.summary.rows)});
+    for (const std::string& warning : result.summary.verdict.warnings)
+      table.push_back({"", "", "warning: " + warning});
   }
   const std::string text =
       fmt::format("{}\nReport: {}\n", format_table(table, 3), (out / run_file::html).string());

@@ -116,6 +116,10 @@ Flags schedule_flags(RunArguments& arguments) {
              option("--max-lateness", "TIME",
                     "How late the client itself may send, at p99 (default 250ms)",
                     rules.max_lateness, as_duration),
+             option("--max-length-error", "SHARE",
+                    "How far the server's tokens in or out may be from those asked for; 1 turns "
+                    "off the check workload (default 0.1)",
+                    rules.max_length_error, parse_fraction),
              list_flag(arguments, slo_flag(rules.slos), rules.slos),
              concurrency_flag(pacing),
              option("--grace-period", "TIME",

@@ -36,11 +36,13 @@ bool EventPattern::learn(std::string_view event, std::string_view text) {
   return true;
 }
 
-bool EventPattern::matches(std::string_view event) const {
+std::string_view EventPattern::text_in(std::string_view event) const {
   const std::string_view around = around_;
-  return !around.empty() && event.size() > around.size() &&
-         event.starts_with(around.substr(0, gap_)) && event.ends_with(around.substr(gap_)) &&
-         std::ranges::all_of(event.substr(gap_, event.size() - around.size()), stands_for_itself);
+  if (around.empty() || event.size() <= around.size() ||
+      !event.starts_with(around.substr(0, gap_)) || !event.ends_with(around.substr(gap_)))
+    return {};
+  const std::string_view text = event.substr(gap_, event.size() - around.size());
+  return std::ranges::all_of(text, stands_for_itself) ? text : std::string_view();
 }
 
 }  // namespace replay

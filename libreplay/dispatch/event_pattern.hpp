@@ -13,8 +13,9 @@ class EventPattern {
   /// which bytes those are, it returns false and the pattern stays as it was.
   bool learn(std::string_view event, std::string_view text);
 
-  /// Whether `event` would parse as the learnt one did, but for another text that is not empty.
-  [[nodiscard]] bool matches(std::string_view event) const;
+  /// The text of an event that would parse as the learnt one did, but for that text. For any other
+  /// event it is empty.
+  [[nodiscard]] std::string_view text_in(std::string_view event) const;
 
  private:
   std::string around_;  // The event without the text.

@@ -21,6 +21,7 @@ class Exchange {
   explicit Exchange(AfterRead after_read) : after_read_(std::move(after_read)) {}
 
   void keep_text() { reader_.keep_text(); }
+  void expect_at_most(uint32_t tokens) { reader_.expect_at_most(tokens); }
   /// It ends in a Reply whatever the server does.
   Task<Reply> run(Pool& pool, std::string request, LoopMonitor& monitor);
 

@@ -21,12 +21,39 @@ JsonParser& parser() {
 }
 
 bool speaks_of_context(std::string_view message) {
-  constexpr std::array phrases{"context length",       "context_length_exceeded",
-                               "maximum model length", "maximum allowed length",
-                               "exceed_context_size",  "exceed max_num_tokens",
-                               "_tokens is too large", "_tokens' is too large"};
+  constexpr std::array phrases{
+      "context length",         "context_length_exceeded",    "maximum model length",
+      "maximum allowed length", "maximum input length",       "exceed_context_size",
+      "exceed max_num_tokens",  "greater than max_model_len", "> max_model_len",
+      "_tokens is too large",   "_tokens' is too large"};
   const std::string lower = lower_case(message);
-  return std::ranges::any_of(phrases, [&](const char* phrase) { return contains(lower, phrase); });
+  return std::ranges::any_of(phrases,
+                             [&](const char* phrase) { return contains(lower, phrase); }) ||
+         (contains(lower, "must be greater than 0") && contains(lower, "max_seq_len"));
+}
+
+/// Engines have many words for a reply that ended well, such as "eos" and "stop_151645", so it is
+/// the others that are listed.
+bool means_giving_up(std::string_view finish_reason) {
+  constexpr std::array stems{"abort",  "cancel",  "error",     "fail",
+                             "reject", "timeout", "timed_out", "unschedulable"};
+  const std::string lower = lower_case(finish_reason);
+  return std::ranges::any_of(stems, [&](const char* stem) { return lower.starts_with(stem); });
+}
+
+/// A guess with no tokenizer: a token for each run of letters, and for each other character but a
+/// space. It is never under 1.
+double guess_tokens(std::string_view text) {
+  uint32_t count = 0;
+  bool in_word = false;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool is_letter = (byte | 0x20U) >= 'a' && (byte | 0x20U) <= 'z';
+    const bool continues_character = (byte & 0xC0U) == 0x80U;
+    if (is_letter ? !in_word : (byte != ' ' && !continues_character)) ++count;
+    in_word = is_letter;
+  }
+  return std::max(count, 1U);
 }
 
 /// An error object, nested or flat, or a bare string.
@@ -127,7 +154,7 @@ void ReplyReader::read_body(const MessageHead& head, std::string_view piece) {
 }
 
 void ReplyReader::read_event(const SseEvent& event) {
-  if (said_done_) return;
+  if (said_done_ || abandoned_) return;
   const std::string_view data = trim(event.data);
   said_done_ = data == "[DONE]";
   if (said_done_) {
@@ -136,15 +163,28 @@ void ReplyReader::read_event(const SseEvent& event) {
     reply_.end = now_;
     return;
   }
-  const bool is_usual = !event.is_error && usual_event_.matches(data);
-  const Delta delta = is_usual ? usual_delta_ : parse_event(data, event.is_error);
-  if (delta.answer || delta.reasoning) reply_.chunks.push_back(now_);
+  const std::string_view text = event.is_error ? std::string_view() : usual_event_.text_in(data);
+  const Delta delta = text.empty()
+                          ? parse_event(data, event.is_error)
+                          : Delta{usual_delta_.answer, usual_delta_.reasoning, guess_tokens(text)};
+  if (delta.tokens > 0) add_chunk(delta);
+}
+
+void ReplyReader::add_chunk(const Delta& delta) {
+  if (reply_.chunks.empty()) reply_.tokens_shown_first = delta.tokens;
+  reply_.chunks.push_back(now_);
+  reply_.tokens_shown += delta.tokens;
+  reply_.empty_events_at_end = 0;
+  reply_.shows_reasoning |= delta.reasoning;
   if (delta.answer && !reply_.first_answer) reply_.first_answer = now_;
-  // Each chunk has a token or more, so no allowed reply has more chunks than this.
-  if (reply_.chunks.size() > limits::tokens) {
-    abandoned_ = true;
-    fail_with({Cause::bad_reply, "the reply is over the limit of 16 M tokens"});
-  }
+  // A chunk has a token or more, unless a gateway splits them. A reply that is only somewhat too
+  // long may end, and is left to the check `workload`.
+  if (reply_.chunks.size() <= (2 * size_t{token_limit_}) + 128) return;
+  abandoned_ = true;
+  fail_with(
+      {Cause::over_limit,
+       fmt::format("the reply was cut after {}, as it went on far past its limit of {}",
+                   count_of(reply_.chunks.size(), "chunk"), count_of(token_limit_, "token"))});
 }
 
 ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error) {
@@ -157,8 +197,19 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
     return {};
   }
   const Json usage = json["usage"];
+  const std::optional<double> counted_before = reply_.usage.completion;
   if (usage) read_usage(usage, reply_.usage);
-  const auto [delta, text] = read_choice(json["choices"].front());
+  const Json choice = json["choices"].front();
+  auto [delta, text] = read_choice(choice);
+  if (delta.answer || delta.reasoning) delta.tokens = guess_tokens(text);
+  // Usage that comes with each event counts exactly, and tells of tokens that have no text.
+  const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
+  if (counted > 0 && choice && !finished_ && (counted_before || reply_.chunks.empty()))
+    delta.tokens = counted;
+  if (delta.tokens == 0 && choice && !finished_ && !reply_.chunks.empty()) {
+    ++reply_.empty_events;
+    ++reply_.empty_events_at_end;
+  }
   const bool only_counts = !usage && !finished_ && !keeps_text_;
   if (strict && only_counts && usual_event_.learn(data, text)) usual_delta_ = delta;
   return delta;
@@ -182,8 +233,8 @@ std::pair<ReplyReader::Delta, std::string_view> ReplyReader::read_choice(Json ch
       delta.answer |= take(value, reply_.answer);
     } else if (key == "reasoning_content" || key == "reasoning") {
       delta.reasoning = delta.reasoning || take(value, reply_.reasoning);  // Some send both.
-    } else if (key == "tool_calls") {
-      delta.answer |= has_tool_call(value);
+    } else if (key == "tool_calls" && has_tool_call(value)) {
+      delta.answer = reply_.calls_tools = true;
     }
   };
   choice.for_each_field([&](std::string_view key, Json value) {
@@ -200,11 +251,12 @@ std::pair<ReplyReader::Delta, std::string_view> ReplyReader::read_choice(Json ch
 }
 
 void ReplyReader::read_finish_reason(std::string_view reason) {
-  finished_ |= !reason.empty();
-  if (reason == "abort" || reason == "error") {
-    fail_with(
-        {Cause::stream_error, fmt::format("the server gave up: finish_reason is {}", reason)});
-  }
+  if (reason.empty()) return;
+  finished_ = true;
+  if (!means_giving_up(reason)) return;
+  fail_with(
+      {speaks_of_context(reason) ? Cause::context_overflow : Cause::stream_error,
+       fmt::format("the server gave up: finish_reason is {}", reason.substr(0, kept_error_bytes))});
 }
 
 void ReplyReader::read_whole_reply() {
@@ -217,11 +269,16 @@ void ReplyReader::read_whole_reply() {
         {Cause::bad_reply, "the reply is not a completion: " + kept_.substr(0, kept_error_bytes)});
   }
   const Json message = choice["message"];
-  take_text(message["content"], reply_.answer);
-  take_text(message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"],
-            reply_.reasoning);
+  const Json reasoning =
+      message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"];
+  bool has_output = take_text(message["content"], reply_.answer);
+  has_output |= take_text(reasoning, reply_.reasoning);
+  has_output |= !choice["text"].text().empty() || message["content"].front() ||
+                has_tool_call(message["tool_calls"]);
   read_finish_reason(choice["finish_reason"].text());
   read_usage(json["usage"], reply_.usage);
+  if (!has_output && reply_.usage.completion.value_or(0) == 0)
+    fail_with({Cause::bad_reply, "the reply has no text and counts no token"});
 }
 
 void ReplyReader::judge_stream() {
@@ -257,8 +314,7 @@ Reply ReplyReader::finish(const std::optional<Failure>& interruption, Nanos time
   // Some gateways fill in zeros for what they do not know.
   Usage& usage = reply_.usage;
   if (usage.prompt == 0) usage.prompt = usage.total = usage.cached = std::nullopt;
-  if (usage.completion == 0 && !reply_.chunks.empty())
-    usage.completion = usage.total = std::nullopt;
+  if (usage.completion == 0) usage.completion = usage.total = std::nullopt;
   return std::move(reply_);
 }
 

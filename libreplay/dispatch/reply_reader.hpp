@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/limits.hpp"
 #include "base/units.hpp"
 #include "dispatch/event_pattern.hpp"
 #include "http/message.hpp"
@@ -23,6 +24,8 @@ class Json;
 class ReplyReader {
  public:
   void keep_text() { keeps_text_ = true; }
+  /// A stream that goes far past this many tokens is cut, as a failure.
+  void expect_at_most(uint32_t tokens) { token_limit_ = tokens; }
 
   /// Bytes of the HTTP response. Throws a TransportError if they are not that.
   void feed(std::string_view bytes, Nanos time);
@@ -52,10 +55,12 @@ class ReplyReader {
   struct Delta {
     bool answer = false;
     bool reasoning = false;
+    double tokens = 0;  // 0 if the event is no chunk.
   };
 
   void read_body(const MessageHead& head, std::string_view piece);
   void read_event(const SseEvent& event);
+  void add_chunk(const Delta& delta);
   Delta parse_event(std::string_view data, bool is_error);
   /// Also gives one of its texts that is not empty, if there is any.
   std::pair<Delta, std::string_view> read_choice(Json choice);
@@ -71,6 +76,7 @@ class ReplyReader {
   EventPattern usual_event_;
   Delta usual_delta_;
   Reply reply_;
+  uint32_t token_limit_ = limits::tokens;
   Nanos now_{};
   int status_ = 0;
   std::string content_type_;

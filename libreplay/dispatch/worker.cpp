@@ -194,6 +194,10 @@ Task<> Worker::serve(Prepared prepared) {
   const auto exchange = in_flight_.emplace(
       in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
   if (job_.prompter.needs_reply(turn)) exchange->keep_text();
+  const Row& row = turn.row;
+  if (row.output_length > 0 &&
+      length_rule(output_rule_, job_.trace.contents[row.content].fields) != LengthRule::none)
+    exchange->expect_at_most(row.output_length);
   Reply reply = co_await exchange->run(pool_of(dispatch), std::move(prepared.request), monitor_);
   const Nanos start = exchange->start() - shared_.anchor.steady;
   const Nanos end = start + reply.end;

@@ -74,6 +74,7 @@ class Worker {
 
   Shared& shared_;
   const Job& job_;
+  LengthRule output_rule_ = job_.body.output_rule();
   Scheduler& scheduler_;
   uint32_t number_;
   asio::io_context context_{1};

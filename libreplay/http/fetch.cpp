@@ -67,11 +67,11 @@ std::shared_ptr<Connection> connect(asio::io_context& context, Target& target) {
   std::rethrow_exception(failure);
 }
 
-Task<> exchange(Connection& connection, std::string request, std::string_view last_words,
+Task<> exchange(Connection& connection, std::string request, BodyTest has_enough,
                 Response& response) {
   connection.send(std::make_shared<const std::string>(std::move(request)));
   MessageParser parser(MessageParser::Kind::response);
-  while (!parser.is_done() && (last_words.empty() || !trim(response.body).ends_with(last_words))) {
+  while (!parser.is_done() && !(has_enough && has_enough(response.body))) {
     const Received received = co_await connection.receive();
     parser.feed(received.bytes, [&](std::string_view piece) { response.body += piece; });
     if (response.body.size() > limits::reply_bytes) {
@@ -92,11 +92,11 @@ Task<> exchange(Connection& connection, std::string request, std::string_view la
 }  // namespace
 
 Response fetch(Target& target, const std::string& request, Nanos timeout,
-               std::string_view last_words) {
+               const BodyTest& has_enough) {
   asio::io_context context(1);
   const auto connection = connect(context, target);
   Response response;
-  finish(context, *connection, exchange(*connection, request, last_words, response), timeout,
+  finish(context, *connection, exchange(*connection, request, has_enough, response), timeout,
          "the server did not answer");
   return response;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "base/units.hpp"
@@ -12,12 +13,14 @@ struct Response {
   std::string body;
 };
 
+using BodyTest = std::function<bool(std::string_view body)>;
+
 /// Sends one whole request on a connection of its own and blocks until the response has come; for
 /// traffic that is not measured. If the target has no address yet, it gets the first of its host's
-/// that accepts the connection. A body that ends in `last_words` is whole even if the server
-/// keeps it open. Throws a TransportError.
+/// that accepts the connection. It stops reading a body of which it `has_enough`, even if the
+/// server keeps it open. Throws a TransportError.
 Response fetch(Target& target, const std::string& request, Nanos timeout,
-               std::string_view last_words = "");
+               const BodyTest& has_enough = {});
 
 /// Gives a target that could not be reached its host's first address, so that it can still be
 /// tried.

@@ -68,6 +68,12 @@ void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets) {
   }
 }
 
+LengthRule BodyOptions::output_rule() const {
+  const bool is_exact =
+      ignore_eos || std::ranges::count(extra, ExtraField{"ignore_eos", "true"}) > 0;
+  return length_rule(is_exact ? LengthRule::exact : LengthRule::at_most, extra);
+}
+
 BodyMaker::BodyMaker(BodyOptions options)
     : options_(std::move(options)), chat_(options_.endpoint == Endpoint::chat) {
   // Two limits that differ in their one digit show where it stands, unless --extra has replaced it.

@@ -9,6 +9,7 @@
 
 #include "base/secrets.hpp"
 #include "base/text.hpp"
+#include "prompt/length_rule.hpp"
 #include "prompt/prompt.hpp"
 #include "trace/trace.hpp"
 
@@ -44,6 +45,9 @@ struct BodyOptions {
   bool shares_system_prompt = false;
   /// The headers that carry the conversation's id.
   std::vector<std::string> session_headers{std::string(correlation_header)};
+
+  /// For a row that has a limit, and no fields of its own.
+  [[nodiscard]] LengthRule output_rule() const;
 };
 
 /// Makes request bodies. All that does not depend on the row is worked out once.

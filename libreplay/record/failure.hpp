@@ -16,6 +16,7 @@ enum class Cause : uint8_t {
   stream_error,
   cut_stream,
   bad_reply,
+  over_limit,
   timeout,
   connect,
   client_resources,
@@ -24,8 +25,8 @@ enum class Cause : uint8_t {
 };
 
 inline constexpr auto cause_names = std::to_array<std::string_view>(
-    {"http_status", "context_overflow", "stream_error", "cut_stream", "bad_reply", "timeout",
-     "connect", "client_resources", "cancelled", "other"});
+    {"http_status", "context_overflow", "stream_error", "cut_stream", "bad_reply", "over_limit",
+     "timeout", "connect", "client_resources", "cancelled", "other"});
 
 constexpr std::string_view name_of(Cause cause) {
   return cause_names.at(static_cast<size_t>(cause));
@@ -37,6 +38,10 @@ struct Failure {
   std::optional<int> code;  // The HTTP status, or the code of an error inside a stream.
   std::string type;         // The status as text. If empty, the cause stands for it.
 
+  /// Nothing listened, or a gateway said that nothing did.
+  [[nodiscard]] bool found_no_server() const {
+    return cause == Cause::connect || (cause == Cause::http_status && code == 502);
+  }
   [[nodiscard]] std::string_view type_name() const { return type.empty() ? name_of(cause) : type; }
 };
 

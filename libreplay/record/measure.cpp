@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "record/itl.hpp"
+
 namespace replay {
 namespace {
 
@@ -48,18 +50,20 @@ void time_stream(const Reply& reply, Nanos since_due, Metrics& metrics) {
 
 Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, Nanos start) {
   const Row& row = trace.rows[dispatch.row];
-  Record record{.index = dispatch.id,
-                .trace_line = row.line,
-                .input_length = row.prompt_length(),
-                .output_length = row.output_length,
-                .conversation = dispatch.play.number,
-                .turn = row.turn,
-                .lap = dispatch.play.lap,
-                .length_guessed = trace.is_literal(row) || row.history_length > 0,
-                .kind = trace.kinds[row.kind],
-                .session = trace.sessions[row.session].name,
-                .due = origin + dispatch.due,
-                .start = origin + start};
+  Record record{
+      .index = dispatch.id,
+      .trace_line = row.line,
+      .input_length = row.prompt_length(),
+      .output_length = row.output_length,
+      .conversation = dispatch.play.number,
+      .turn = row.turn,
+      .lap = dispatch.play.lap,
+      .own_output_rule = length_rule(LengthRule::exact, trace.contents[row.content].fields),
+      .length_guessed = trace.is_literal(row) || row.history_length > 0,
+      .kind = trace.kinds[row.kind],
+      .session = trace.sessions[row.session].name,
+      .due = origin + dispatch.due,
+      .start = origin + start};
   record.metrics.set(Metric::lateness, to_ms(std::max(start - dispatch.send_time(), 0ns)));
   record.metrics.set(Metric::concurrency_wait, to_ms(dispatch.cap_wait));
   if (row.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(dispatch.dependency_wait));
@@ -86,9 +90,11 @@ void measure(Reply reply, Record& record) {
       metrics.set(Metric::e2e_rate, ratio(*output, to_seconds(latency)));
     }
     if (!reply.chunks.empty()) time_stream(reply, since_due, metrics);
+    compare_count_with_text(reply, record);
   }
   record.failure = std::move(reply.failure);
   record.chunks = std::move(reply.chunks);
+  settle_itl(record);
 }
 
 }  // namespace replay

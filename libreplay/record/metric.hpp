@@ -118,6 +118,7 @@ class Metrics {
     const double value = values_.at(static_cast<size_t>(metric));
     return std::isfinite(value) ? std::optional(value) : std::nullopt;
   }
+  void clear(Metric metric) { set(metric, std::numeric_limits<double>::quiet_NaN()); }
   void set(Metric metric, std::optional<double> value) {
     if (value) values_.at(static_cast<size_t>(metric)) = *value;
   }

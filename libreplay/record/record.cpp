@@ -49,6 +49,10 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field_if("prefix_from", record.prefix_from);
   if (record.url_index > 0) json.field("url_index", record.url_index);
   if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
+  if (record.untimed_tokens > 0) json.field("untimed_tokens", record.untimed_tokens);
+  if (record.hidden_tokens > 0) json.field("hidden_tokens", record.hidden_tokens);
+  if (record.own_output_rule != LengthRule::exact)
+    json.field("output_rule", length_rule_names.at(static_cast<size_t>(record.own_output_rule)));
   if (record.resent) json.field("resent", true);
   if (record.estimated) json.field("estimated", true);
   if (record.garbled) json.field("garbled", true);
@@ -106,6 +110,13 @@ uint32_t as_count(Json value) {
 
 uint64_t as_index(Json value) {
   return static_cast<uint64_t>(std::clamp(value.number().value_or(0), 0.0, 0x1p53));
+}
+
+LengthRule as_length_rule(Json value) {
+  const auto* name = std::ranges::find(length_rule_names, value.text());
+  return name == length_rule_names.end()
+             ? LengthRule::exact
+             : static_cast<LengthRule>(name - length_rule_names.begin());
 }
 
 Failure read_failure(Json error, bool was_cancelled) {
@@ -197,6 +208,9 @@ std::optional<Record> read_record(Json line) {
       .turn = as_count(metadata["turn_index"]),
       .lap = as_count(metadata["lap"]),
       .first_read_chunks = as_count(metadata["first_read_chunks"]),
+      .untimed_tokens = as_count(metadata["untimed_tokens"]),
+      .hidden_tokens = as_count(metadata["hidden_tokens"]),
+      .own_output_rule = as_length_rule(metadata["output_rule"]),
       .resent = metadata["resent"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,
       .estimated = metadata["estimated"].boolean() == true,

@@ -8,6 +8,7 @@
 
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
+#include "prompt/length_rule.hpp"
 #include "record/failure.hpp"
 #include "record/metric.hpp"
 
@@ -27,7 +28,10 @@ struct Record {
   uint32_t conversation = 0;  // Numbered as they began.
   uint32_t turn = 0;
   uint32_t lap = 0;
-  uint32_t first_read_chunks = 0;       // How many chunks came in the same read as the first.
+  uint32_t first_read_chunks = 0;  // How many chunks came in the same read as the first.
+  uint32_t untimed_tokens = 0;     // Made before the first chunk, beyond one, or after the last.
+  uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
+  LengthRule own_output_rule = LengthRule::exact;  // What the row's own fields leave of the run's.
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;
   bool warmup = false;
@@ -56,6 +60,12 @@ struct Record {
     const auto time = metrics[from_due];
     return time ? std::optional(*time - metrics[Metric::turn_wait].value_or(0)) : std::nullopt;
   }
+  /// It was to stream several tokens, and their pace is unknown. See record/itl.hpp.
+  [[nodiscard]] bool lacks_itl() const {
+    const double tokens = estimated ? output_length : metrics[Metric::output_tokens].value_or(0);
+    return !failure && tokens > 1 && !metrics[Metric::itl];
+  }
+
   [[nodiscard]] Outcome outcome() const {
     if (!failure) return Outcome::succeeded;
     return failure->cause == Cause::cancelled ? Outcome::cancelled : Outcome::failed;

@@ -19,13 +19,21 @@ struct Usage {
 /// What came back for one request. Times count from its start.
 struct Reply {
   std::optional<Nanos> headers;
-  std::vector<Nanos> chunks;          // Events with text, reasoning or a tool call.
+  std::vector<Nanos> chunks;          // Events with text, reasoning, a tool call or a token more.
   std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
   Nanos end{};
   bool streamed = false;
   bool garbled = false;           // An event was broken JSON, and was skipped.
   std::string answer, reasoning;  // Only if the text was to be kept.
   Usage usage;
+  /// About how many tokens the chunks showed, by their text or by the usage that came with them.
+  double tokens_shown = 0;
+  double tokens_shown_first = 0;  // Those of the first chunk.
+  /// Events after the first chunk that had no text, as those of special tokens have none.
+  uint32_t empty_events = 0;
+  uint32_t empty_events_at_end = 0;
+  bool shows_reasoning = false;
+  bool calls_tools = false;
   std::optional<Failure> failure;  // Its message is as the server sent it.
 
   // How the client got it.

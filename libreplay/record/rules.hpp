@@ -22,6 +22,7 @@ struct Rules {
   Nanos stall = 30s;
   double max_error_rate = 0.1;
   Nanos max_lateness = 250ms;
+  double max_length_error = 0.1;  // 1 turns the check off.
   std::vector<Slo> slos;
 
   bool operator==(const Rules&) const = default;

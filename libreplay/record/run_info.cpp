@@ -21,6 +21,7 @@ void list_options(auto& io, auto& info) {
   io("stall_ns", info.rules.stall);
   io("max_error_rate", info.rules.max_error_rate);
   io("max_lateness_ns", info.rules.max_lateness);
+  io.or_default("max_length_error", info.rules.max_length_error);
   io.list("slos", info.rules.slos, [](auto& item, auto& slo) {
     item("kind", slo.kind);
     item.or_default("except_kinds", slo.except_kinds);
@@ -72,6 +73,7 @@ void list_info(auto& io, auto& info) {
   io.or_default("command", info.command);
   io("start_ns", info.start);
   io("seed", info.seed);
+  io("seed_pinned", info.seed_pinned);
   io.group("trace", [&](auto& trace) {
     trace("name", info.load.trace.name);
     trace("file", info.load.trace.file);
@@ -95,6 +97,7 @@ void list_info(auto& io, auto& info) {
     server("context_limit", info.server.context_limit);
     server("template_tokens", info.server.template_tokens);
     server("reports_usage", info.server.reports_usage);
+    server.or_default("claims_fresh_hits", info.server.claims_fresh_hits);
   });
   list_curve(io, info.plan.capacity_curve);
   io("warnings", info.warnings);

@@ -45,6 +45,7 @@ struct RunInfo {
   Source source = Source::server;
   Nanos start{};  // The Unix time from which the schedule counts.
   uint64_t seed = 0;
+  std::optional<bool> seed_pinned;  // The user chose it. Older folders do not say.
   uint32_t threads = 1;
   Nanos slice_duration = 1s;
 

@@ -14,9 +14,11 @@ namespace {
 std::string verdict_text(const RunData& run, const Summary& summary, Palette palette) {
   const Verdict& verdict = summary.verdict;
   const std::string word =
-      palette.paint(verdict_word(run, verdict), verdict.is_valid() ? Colour::green : Colour::red);
-  std::string text = fmt::format("{}  {} in {}\n", word, describe_rows(summary.rows),
-                                 format_duration(run.window().length()));
+      painted(Cell(verdict_word(run, verdict), verdict_tone(verdict)), palette);
+  const std::string miss = describe_miss(verdict);
+  std::string text =
+      fmt::format("{}  {}{} in {}\n", word, miss.empty() ? "" : miss + '\n',
+                  describe_rows(summary.rows), format_duration(run.window().length()));
   if (run.info.source == Source::stub) {
     text += palette.paint("This was a dry run against the stub: no model was measured.",
                           Colour::yellow) +
@@ -97,8 +99,7 @@ std::string hits_line(const RunData& run, const HitRates& cache) {
   if (cache.reported) {
     parts.push_back(format_share(cache.reported) + " reported");
   } else {
-    parts.emplace_back(run.cache_reported ? "n/a reported (the replies' counts cannot be right)"
-                                          : describe_unreported());
+    parts.push_back(describe_unreported(run));
   }
   return join(parts, ", ");
 }
@@ -187,7 +188,19 @@ std::string describe_slots(const RunInfo& info, const SlotUse& slots) {
 
 std::string verdict_word(const RunData& run, const Verdict& verdict) {
   if (verdict.is_valid()) return run.is_from_other_tool() ? "NO CHECK FAILED" : "VALID";
+  if (verdict.is_sound()) return "OBJECTIVE MISSED";
   return verdict.partial ? "INVALID (partial)" : "INVALID";
+}
+
+Tone verdict_tone(const Verdict& verdict) {
+  if (verdict.is_valid()) return Tone::good;
+  return verdict.is_sound() ? Tone::warning : Tone::bad;
+}
+
+std::string describe_miss(const Verdict& verdict) {
+  if (verdict.is_valid() || !verdict.is_sound()) return "";
+  return std::ranges::find(verdict.checks, CheckId::slo, &Check::id)->detail +
+         ". The measurement itself is sound.";
 }
 
 std::string describe_cause(const Failure& failure) {
@@ -218,7 +231,9 @@ std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& sh
   return lines;
 }
 
-std::string describe_unreported() {
+std::string describe_unreported(const RunData& run) {
+  if (run.cache_reported || run.info.server.claims_fresh_hits)
+    return "n/a reported (the replies' counts cannot be right)";
   return "not reported (vLLM: --enable-prompt-tokens-details, SGLang: --enable-cache-report)";
 }
 

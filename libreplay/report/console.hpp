@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/terminal.hpp"
+#include "page/page.hpp"
 #include "results/summary.hpp"
 
 namespace replay {
@@ -12,6 +13,9 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
 
 // Phrases that the report has too.
 std::string verdict_word(const RunData& run, const Verdict& verdict);
+Tone verdict_tone(const Verdict& verdict);
+/// Two sentences for a sound run that missed an objective, and otherwise "".
+std::string describe_miss(const Verdict& verdict);
 /// "96 of 100 rows succeeded, 4 failed".
 std::string describe_rows(const RowCounts& rows);
 /// A sentence, or "" if there are no such rows.
@@ -24,6 +28,6 @@ std::string describe_goodput(const Summary& summary);
 std::string describe_merge(const Merged& merged);
 std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& shortfalls);
 /// For cache hits that the replies do not tell.
-std::string describe_unreported();
+std::string describe_unreported(const RunData& run);
 
 }  // namespace replay

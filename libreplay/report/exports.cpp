@@ -74,6 +74,7 @@ void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfa
 
 void write_verdict(JsonWriter& json, const Verdict& verdict) {
   json.field("valid", verdict.is_valid());
+  json.field("sound", verdict.is_sound());
   json.field("partial", verdict.partial);
   json.key("checks").objects(verdict.checks, [&](const Check& check) {
     json.field("name", check.name());
@@ -92,7 +93,9 @@ void write_slo(JsonWriter& json, const SloResult& result) {
   json.field("percentile", result.slo.rank);
   json.field("limit", result.slo.limit);
   json.field("observed", result.observed);
-  json.field("passed", result.observed ? std::optional(result.holds()) : std::nullopt);
+  json.field("passed", result.observed || (result.is_unknown && result.slo.rank)
+                           ? std::optional(result.holds())
+                           : std::nullopt);
   json.field("rows", result.rows);
   json.field("rows_within", result.met);
 }

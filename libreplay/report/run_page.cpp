@@ -21,11 +21,15 @@ Banner banner_of(const Result& result) {
                                  format_duration(result.run.window().length()));
   if (const std::string rest = describe_never_due(result.summary.delivery); !rest.empty())
     text += ' ' + rest;
-  if (!failed.empty()) text += fmt::format(" Failed: {}.", join(failed, ", "));
+  if (const std::string miss = describe_miss(verdict); !miss.empty()) {
+    text = miss + ' ' + text;
+  } else if (!failed.empty()) {
+    text += fmt::format(" Failed: {}.", join(failed, ", "));
+  }
   if (!verdict.warnings.empty())
     text +=
         fmt::format(" See the {} below.", verdict.warnings.size() == 1 ? "warning" : "warnings");
-  return {verdict.is_valid() ? Tone::good : Tone::bad, verdict_word(result.run, verdict), text};
+  return {verdict_tone(verdict), verdict_word(result.run, verdict), text};
 }
 
 Tiles tiles_of(const Result& result, bool with_goodput) {

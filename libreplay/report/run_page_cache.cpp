@@ -20,7 +20,7 @@ std::vector<GridRow> remark_rows(const Result& result) {
   for (const std::string& text : describe_shortfalls(result.summary.shortfalls))
     rows.push_back({rows.empty() ? "Missed hits" : "", text});
   if (!result.run.cache_reported && result.summary.rows.succeeded > 0)
-    rows.push_back({"Replies", describe_unreported()});
+    rows.push_back({"Replies", describe_unreported(result.run)});
   for (const auto& line : server_lines(result.run, result.summary.server))
     rows.push_back({line[0].empty() ? "Server's hits" : line[0], line[1]});
   return first_rows(std::move(rows));

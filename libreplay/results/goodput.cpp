@@ -40,10 +40,14 @@ std::optional<double> value_for(const Slo& slo, const Record& record) {
   return metrics[slo.metric];
 }
 
+bool is_untimed(const Slo& slo, const Record& record) {
+  return slo.metric == Metric::itl && record.lacks_itl();
+}
+
 bool meets(const Slo& slo, const Record& record) {
   if (record.failure) return false;
   const auto value = value_for(slo, record);
-  if (!value) return !slo.needs_value;
+  if (!value) return !slo.needs_value && !is_untimed(slo, record);
   return slo.is_lower_limit() ? *value >= slo.limit : *value <= slo.limit;
 }
 
@@ -78,6 +82,8 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
     ++result.rows;
     if (meets(slo, *record)) {
       ++result.met;
+    } else if (is_untimed(slo, *record)) {
+      result.is_unknown = run.itl_is_in_doubt();
     } else if (!server_missed(slo, *record)) {
       ++result.missed_by_client;
     }
@@ -89,7 +95,8 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
   values.insert(values.end(), wanted - result.rows, never);
   result.rows = wanted;
   std::ranges::sort(values);
-  if (slo.rank && !values.empty()) result.observed = percentile_with_losses(values, *slo.rank);
+  if (slo.rank && !values.empty() && !result.is_unknown)
+    result.observed = percentile_with_losses(values, *slo.rank);
   return result;
 }
 
@@ -107,7 +114,7 @@ bool server_missed(const Slo& slo, const Record& record) {
   Slo eased = slo;
   if (slo.metric == Metric::ttft_from_due || slo.metric == Metric::latency_from_due)
     eased.limit += record.metrics[Metric::lateness].value_or(0);
-  return applies(slo, record) && !meets(eased, record);
+  return applies(slo, record) && !is_untimed(slo, record) && !meets(eased, record);
 }
 
 std::vector<SloResult> judge_slos(const RunData& run) {

@@ -16,11 +16,12 @@ struct SloResult {
   /// At its percentile: infinite if that falls on a row that did not succeed, and absent if it has
   /// no percentile or no row has the metric.
   std::optional<double> observed;
+  bool is_unknown = false;  // It is on ITL, and too many replies could not be timed.
 
   [[nodiscard]] std::optional<double> share_met() const {
     return ratio(static_cast<double>(met), static_cast<double>(rows));
   }
-  [[nodiscard]] bool holds() const { return !observed || *observed <= slo.limit; }
+  [[nodiscard]] bool holds() const { return !is_unknown && (!observed || *observed <= slo.limit); }
 };
 
 std::vector<SloResult> judge_slos(const RunData& run);

@@ -78,4 +78,17 @@ double unexplained_hits(const RunData& run) {
   return std::max(ratio(excess, prompts).value_or(0), 0.0);
 }
 
+bool no_prompt_was_new(const RunData& run) {
+  const auto added = static_cast<double>(run.info.server.template_tokens.value_or(64));
+  bool any = false;
+  for (const Record* record : run.records) {
+    const auto prompt = record->metrics[Metric::usage_prompt];
+    if (!prompt) continue;
+    const double beyond_template = record->metrics[Metric::usage_cached].value_or(0) - added;
+    if (beyond_template <= std::max((*prompt - added) / 2, 0.0)) return false;
+    any = true;
+  }
+  return any;
+}
+
 }  // namespace replay

@@ -41,4 +41,8 @@ std::optional<Shortfalls> find_shortfalls(const RunData& run);
 /// template can explain; 0 if they do not.
 double unexplained_hits(const RunData& run);
 
+/// Whether every reply called most of its prompt cached, so that no request of the run can have
+/// brought those tokens. It needs no ideal hits, which a row with its own text lacks.
+bool no_prompt_was_new(const RunData& run);
+
 }  // namespace replay

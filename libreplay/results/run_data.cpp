@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "record/folder.hpp"
+#include "record/itl.hpp"
 #include "results/aiperf_folder.hpp"
 #include "scrape/scrape_log.hpp"
 
@@ -63,6 +64,9 @@ void check_records(const RunData& run, const fs::path& file) {
 }  // namespace
 
 void RunData::add(Record record) {
+  if (!is_from_other_tool()) settle_itl(record);  // An older release did not.
+  if (record.metrics[Metric::itl]) ++replies_with_itl;
+  if (info.load.body.stream && record.lacks_itl()) ++replies_lacking_itl;
   const std::vector<Nanos> chunks = std::exchange(record.chunks, {});
   if (chunks.empty() && !record.failure) signals.push_back({record.end, record.end});
   for (size_t i = 0; i < chunks.size(); ++i) {
@@ -76,7 +80,7 @@ void RunData::add(Record record) {
     dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
   record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));
   record.metrics.set(Metric::latency_from_ready, record.from_ready(Metric::latency_from_due));
-  cache_reported |= record.metrics[Metric::usage_cached].has_value();
+  cache_reported |= record.metrics[Metric::usage_cached] && !info.server.claims_fresh_hits;
   storage.push_back(std::move(record));
 }
 

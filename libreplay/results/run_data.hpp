@@ -48,7 +48,10 @@ struct RunData {
   std::vector<Span> dead_waits;
 
   std::vector<const Record*> records;  // By start.
-  bool cache_reported = false;         // Some reply said how many of its tokens were cached.
+  bool cache_reported = false;  // The replies' counts of cached tokens are there, and are believed.
+
+  uint64_t replies_with_itl = 0;
+  uint64_t replies_lacking_itl = 0;  // In a run that streams.
 
   void add(Record record);
   /// Call it after the last `add`.
@@ -56,6 +59,12 @@ struct RunData {
 
   /// From when the first row was due until the run ended.
   [[nodiscard]] Span window() const;
+  /// More than a stray reply lacks its ITL, so those that have one do not speak for the run.
+  [[nodiscard]] bool itl_is_in_doubt() const {
+    return replies_lacking_itl > std::max<uint64_t>(replies_with_itl / 100, 2) ||
+           replies_lacking_itl > replies_with_itl;
+  }
+
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
 };
 

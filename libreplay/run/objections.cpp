@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/system.hpp"
+#include "results/verdict/losses.hpp"
 #include "results/verdict/verdict.hpp"
 #include "run/workload.hpp"
 #include "schedule/selection.hpp"
@@ -61,9 +62,8 @@ void advise_on_schedule(const Selection& selected, const Pacing& pacing, const R
 
 void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice) {
-  uint64_t refused = 0;
-  uint64_t refused_tokens = 0;
-  uint64_t shortened = 0;
+  Losses refused;
+  Losses shortened;
   const Row* longest = nullptr;
   int64_t most_needed = limit.tokens;
   for_each_planned_row(Conversations(trace), pacing, [&](const PlannedRow& planned) {
@@ -74,31 +74,36 @@ void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& ru
     if (needed > most_needed) longest = &row;
     most_needed = std::max(most_needed, needed);
     if (limit.shortens_replies && prompt < limit.tokens) {
-      ++shortened;
+      shortened.add(0, static_cast<uint32_t>(needed - limit.tokens));
     } else {
-      ++refused;
-      refused_tokens += row.prompt_length();
+      refused.add(row.prompt_length(), row.output_length);
     }
   });
   if (longest == nullptr) return;
   const std::string remedy =
       fmt::format("a limit of {} would hold them all (line {} needs the most)",
                   format_count(static_cast<uint64_t>(most_needed)), longest->line);
-  if (shortened > 0) {
-    advice.warnings.push_back(
-        fmt::format("the context limit of {} tokens will cut short the replies to {}; {}",
-                    format_count(limit.tokens), count_of(shortened, "row"), remedy));
-  }
-  if (refused == 0) return;
   const Selection selected = select_rows(trace, pacing);
-  const bool fatal = error_share(selected, refused, refused_tokens) > rules.max_error_rate;
+  if (shortened.rows > 0) {
+    const double cut = ratio(static_cast<double>(shortened.output_tokens),
+                             static_cast<double>(selected.output_tokens.value_or(0)))
+                           .value_or(0);
+    const bool fatal = limit.needs_whole_replies && cut > rules.max_length_error;
+    (fatal ? advice.objections : advice.warnings)
+        .push_back(fmt::format(
+            "the context limit of {} tokens will cut short the replies to {}{}; {}",
+            format_count(limit.tokens), count_of(shortened.rows, "row"),
+            fatal ? fmt::format(", by {} of the output tokens, which fails the check workload",
+                                format_percent(cut))
+                  : "",
+            remedy));
+  }
+  if (refused.rows == 0) return;
+  const bool fatal = refused.share_of(selected) > rules.max_error_rate;
   (fatal ? advice.objections : advice.warnings)
       .push_back(fmt::format(
-          "the context limit of {} tokens will fail {} ({} of the rows, {} of the prompt tokens), "
-          "{} --max-error-rate {}; {}",
-          format_count(limit.tokens), count_of(refused, "row"),
-          format_percent(error_share(selected, refused, 0)),
-          format_percent(error_share(selected, 0, refused_tokens)),
+          "the context limit of {} tokens will fail {} ({}), {} --max-error-rate {}; {}",
+          format_count(limit.tokens), count_of(refused.rows, "row"), refused.describe(selected),
           fatal ? "which alone is over" : "which counts against",
           format_percent(rules.max_error_rate), remedy));
 }

@@ -21,7 +21,8 @@ struct Advice {
 struct ContextLimit {
   uint32_t tokens = 0;
   int64_t template_tokens = 0;
-  bool shortens_replies = false;  // As llama.cpp does, where others refuse the request.
+  bool shortens_replies = false;     // As llama.cpp does, where others refuse the request.
+  bool needs_whole_replies = false;  // The run asks for exact lengths.
 };
 
 /// Throws an Error that refuses the run or, with `force`, keeps the objections as warnings.

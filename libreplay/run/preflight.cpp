@@ -26,6 +26,7 @@ struct Problem {
 
 struct Model {
   std::string id;
+  std::string parent;  // Of a LoRA adapter.
   std::optional<ContextLimit> context;
   bool is_stub = false;
 };
@@ -38,12 +39,19 @@ std::optional<std::vector<Model>> read_models(std::string_view body) {
   data.for_each_item([&](Json item) {
     if (item["id"].text().empty()) return;
     Model& model = models.emplace_back(Model{.id = std::string(item["id"].text()),
+                                             .parent = std::string(item["parent"].text()),
                                              .is_stub = item["owned_by"].text() == stub_owner});
     const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
-    const auto tokens = (slot ? slot : item["max_model_len"]).integer().value_or(0);
-    if (tokens <= 0 || tokens > 1'000'000'000) return;
-    model.context = {static_cast<uint32_t>(tokens), 0, static_cast<bool>(slot)};
+    for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
+      const auto tokens = limit.integer().value_or(0);
+      if (!model.context && tokens > 0 && tokens <= 1'000'000'000)
+        model.context = {static_cast<uint32_t>(tokens), 0, static_cast<bool>(slot)};
+    }
   });
+  for (Model& adapter : models) {
+    const auto base = std::ranges::find(models, adapter.parent, &Model::id);
+    if (!adapter.context && base != models.end()) adapter.context = base->context;
+  }
   return models;
 }
 
@@ -120,7 +128,9 @@ class Inspection {
                      quote(names_of(models))};
     }
     if (found_.model.empty()) found_.model = models.front().id;
-    const auto model = std::ranges::find(models, found_.model, &Model::id);
+    auto model = std::ranges::find(models, found_.model, &Model::id);
+    if (model == models.end())  // Ollama lists the tag that it assumes.
+      model = std::ranges::find(models, found_.model + ":latest", &Model::id);
     if (model == models.end()) {
       return Problem{fmt::format("the server has no model {}; give --model one of {}",
                                  in_quotes(found_.model), quote(names_of(models)))};
@@ -139,16 +149,36 @@ class Inspection {
     if (reply.failure) return explain(*reply.failure, body);
     const Usage& usage = reply.usage;
     found_.reports_usage = usage.prompt && usage.completion;
-    if (usage.prompt) found_.template_tokens = std::llround(*usage.prompt) - probe_input_tokens;
-    return std::nullopt;
+    if (usage.prompt) {
+      const int64_t added = std::llround(*usage.prompt) - probe_input_tokens;
+      found_.template_tokens = added;
+      // The template's own tokens may be cached, but the probe's words are new.
+      const double cached_words =
+          usage.cached.value_or(0) - std::max(static_cast<double>(added), 0.0);
+      found_.claims_fresh_hits |= cached_words >= probe_input_tokens / 2.0;
+    }
+    const auto wrong = wrong_lengths(reply, body, tolerance());
+    if (!wrong) return std::nullopt;
+    const std::string remedy = try_other_flags(body);
+    return Problem{fmt::format(
+        "{}, so the run would fail the check workload; {}", *wrong,
+        remedy.empty() ? "see its settings, or accept that with --max-length-error 1" : remedy)};
+  }
+
+  [[nodiscard]] double tolerance() const { return options_.workload.rules.max_length_error; }
+
+  /// A remedy, or "".
+  std::string try_other_flags(const BodyOptions& body) {
+    const std::string flags = flags_that_help(target_, body, tolerance(), probe_timeout);
+    return flags.empty() ? "" : "the probe succeeds with " + flags;
   }
 
   Problem explain(const Failure& failure, const BodyOptions& body) {
     const int status = failure.code.value_or(0);
     std::string remedy = remedy_for_status(status);
-    if (status == 400 || status == 422) {
-      const std::string flags = flags_that_help(target_, body, probe_timeout);
-      remedy = flags.empty() ? "check --extra and --endpoint-type" : "it succeeds with " + flags;
+    if (status == 400 || status == 422 || failure.cause == Cause::over_limit) {
+      remedy = try_other_flags(body);
+      if (remedy.empty()) remedy = "check --extra and --endpoint-type";
     }
     return {
         fmt::format("the probe request failed ({}{}): {}; {}", name_of(failure.cause),
@@ -189,6 +219,7 @@ Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
   if (options.workload.max_context) found.context = {*options.workload.max_context};
   if (found.context) {
     found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
+    found.context->needs_whole_replies = options.body.output_rule() == LengthRule::exact;
   }
   return found;
 }

@@ -15,6 +15,7 @@ struct Preflight {
   bool is_stub = false;
   std::optional<int64_t> template_tokens;
   std::optional<bool> reports_usage;
+  bool claims_fresh_hits = false;
   std::optional<ContextLimit> context;  // The tightest of the servers'.
 };
 

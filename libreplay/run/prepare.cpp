@@ -63,6 +63,7 @@ RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t se
                .id = fmt::format("{:012x}", fresh_seed() >> 5U),
                .command = options.command,
                .seed = seed,
+               .seed_pinned = options.seed.has_value(),
                .slice_duration = options.slice_duration,
                .load = load_of(options, workload),
                .plan = {shard.count > 1 ? select_rows(trace, pacing, shard) : whole, shard, whole},

@@ -1,5 +1,6 @@
 #include "run/probe.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -17,14 +18,44 @@ Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
   append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
   const std::string id = fmt::format("{}{:x}", probe_id_prefix, fresh_seed());
   const std::string body = BodyMaker(options).make(words, probe_output_tokens);
+  const auto has_enough = [&](std::string_view text) {
+    constexpr int lines_of_endless_stream = 800;
+    return trim(text).ends_with("[DONE]") ||
+           (options.stream && std::ranges::count(text, '\n') > lines_of_endless_stream);
+  };
   const Response response =
-      fetch(target, completion_request(target, options, body, id, id), timeout, "[DONE]");
+      fetch(target, completion_request(target, options, body, id, id), timeout, has_enough);
   ReplyReader reader;
+  if (options.output_rule() != LengthRule::none) reader.expect_at_most(probe_output_tokens);
   reader.feed_whole(response.head, response.body);
   return reader.finish(std::nullopt, 0ns);
 }
 
-std::string flags_that_help(Target& target, const BodyOptions& options, Nanos timeout) {
+std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,
+                                         double tolerance) {
+  if (tolerance >= 1) return std::nullopt;
+  const Usage& usage = reply.usage;
+  if (usage.prompt && *usage.prompt < probe_input_tokens * (1 - tolerance)) {
+    return fmt::format("the server counted {} of the probe's {} prompt tokens",
+                       format_count(static_cast<uint64_t>(*usage.prompt)), probe_input_tokens);
+  }
+  // A token more or less is too little to go by. With no usage, chunks can only show too many.
+  const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
+  const double slack = std::max(1.0, probe_output_tokens * tolerance);
+  const LengthRule rule = options.output_rule();
+  if (rule != LengthRule::none && output > probe_output_tokens + slack) {
+    return fmt::format("the server returned {} for the probe's limit of {}",
+                       count_of(static_cast<uint64_t>(output), "token"), probe_output_tokens);
+  }
+  if (rule == LengthRule::exact && usage.completion && output < probe_output_tokens - slack) {
+    return fmt::format("the server returned {} of the probe's {} tokens, in spite of ignore_eos",
+                       format_count(static_cast<uint64_t>(output)), probe_output_tokens);
+  }
+  return std::nullopt;
+}
+
+std::string flags_that_help(Target& target, const BodyOptions& options, double tolerance,
+                            Nanos timeout) {
   // Servers word their refusals in many ways, so try each change rather than read the message.
   struct Change {
     bool BodyOptions::* setting;
@@ -48,7 +79,9 @@ std::string flags_that_help(Target& target, const BodyOptions& options, Nanos ti
           change.applies && std::exchange(changed.*change.setting, change.value) != change.value;
       flags.emplace_back(change.flag);
     }
-    if (all_new && !probe(target, changed, timeout).failure) return join(flags, " ");
+    if (!all_new) continue;
+    const Reply reply = probe(target, changed, timeout);
+    if (!reply.failure && !wrong_lengths(reply, changed, tolerance)) return join(flags, " ");
   }
   return "";
 }

@@ -40,6 +40,7 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
   if (found.context) info.server.context_limit = found.context->tokens;
   info.server.template_tokens = found.template_tokens;
   info.server.reports_usage = found.reports_usage;
+  info.server.claims_fresh_hits = found.claims_fresh_hits;
   for (Target& target : servers.targets) {
     assume_address(target);
     info.server.urls.push_back(target.url.with_path(api_base(target.url)).shown());

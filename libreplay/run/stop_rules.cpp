@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "results/goodput.hpp"
-#include "results/verdict/verdict.hpp"
 
 namespace replay {
 
@@ -23,35 +22,33 @@ void StopRules::count(const Record& record) {
   const std::scoped_lock lock(mutex_);
   if (reason_) return;
   ++ended_;
-  if (record.failure) {
-    ++failed_;
-    failed_tokens_ += record.input_length;
-  }
+  if (record.failure) failed_.add(record.input_length, record.output_length);
   reason_ = judge_errors();
   for (Budget& budget : budgets_) {
     if (!server_missed(budget.slo, record) || --budget.misses_left >= 0) continue;
     reason_ = fmt::format(
-        "stopped early: over {:g}% of the requests had already missed the objective ({} {})",
-        100 - budget.slo.rank.value_or(0), budget.slo.subject(), budget.slo.bound());
+        "stopped early: over {:g}% of the requests had already {}missed the objective ({} {})",
+        100 - budget.slo.rank.value_or(0), failed_.rows > 0 ? "failed or " : "",
+        budget.slo.subject(), budget.slo.bound());
   }
 }
 
 std::optional<std::string> StopRules::judge_errors() const {
-  if (failed_ == 0) return std::nullopt;
+  if (failed_.rows == 0) return std::nullopt;
   if (info_.aiperf.decide_exit) {
     const double limit = info_.aiperf.failed_request_threshold.value_or(1);
     if (ended_ < std::max(info_.load.pacing.concurrency.value_or(0), 10U) ||
-        static_cast<double>(failed_) / static_cast<double>(ended_) <= limit)
+        static_cast<double>(failed_.rows) / static_cast<double>(ended_) <= limit)
       return std::nullopt;
     return fmt::format(
-        "stopped early: {} of the first {} requests failed, over the threshold of {}", failed_,
+        "stopped early: {} of the first {} requests failed, over the threshold of {}", failed_.rows,
         ended_, format_percent(limit));
   }
   // An endless loop may yet send enough rows to outweigh any number of failures.
   if (!info_.load.pacing.is_endless() &&
-      error_share(info_.plan.whole, failed_, failed_tokens_) > info_.rules.max_error_rate) {
+      failed_.share_of(info_.plan.whole) > info_.rules.max_error_rate) {
     return fmt::format("stopped early: with {}, error_rate could no longer pass",
-                       count_of(failed_, "failure"));
+                       count_of(failed_.rows, "failure"));
   }
   return std::nullopt;
 }
@@ -60,7 +57,7 @@ std::optional<std::string> StopRules::reason(bool sent_all) const {
   const std::scoped_lock lock(mutex_);
   if (info_.aiperf.decide_exit) return reason_;
   if (sent_all) return std::nullopt;
-  if (!reason_ && failed_ >= 100 && failed_ == ended_)
+  if (!reason_ && failed_.rows >= 100 && failed_.rows == ended_)
     return "stopped early: 100 failures and no success";
   return reason_;
 }

@@ -7,6 +7,7 @@
 
 #include "record/record.hpp"
 #include "record/run_info.hpp"
+#include "results/verdict/losses.hpp"
 
 namespace replay {
 
@@ -31,8 +32,7 @@ class StopRules {
   mutable std::mutex mutex_;
   std::vector<Budget> budgets_;
   uint64_t ended_ = 0;
-  uint64_t failed_ = 0;
-  uint64_t failed_tokens_ = 0;
+  Losses failed_;
   std::optional<std::string> reason_;
 };
 

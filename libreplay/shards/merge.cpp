@@ -42,9 +42,10 @@ std::vector<ShardFolder> read_shards(const std::vector<fs::path>& folders) {
 }
 
 std::string describe_rules(const Rules& rules) {
-  std::string text = fmt::format("coverage {}, stall {}, error rate {}, lateness {}",
-                                 rules.min_coverage, format_duration(rules.stall),
-                                 rules.max_error_rate, format_duration(rules.max_lateness));
+  std::string text =
+      fmt::format("coverage {}, stall {}, error rate {}, lateness {}, length error {}",
+                  rules.min_coverage, format_duration(rules.stall), rules.max_error_rate,
+                  format_duration(rules.max_lateness), rules.max_length_error);
   for (const Slo& slo : rules.slos) text += fmt::format(", {} {}", slo.subject(), slo.bound());
   return text;
 }

@@ -52,7 +52,7 @@ def test_a_stall_fails_the_run(replay):
 def test_a_short_reply_is_counted_and_warned_of(replay, mock):
     result = replay.run(rows(1, output_length=100), "--url", mock(lambda r: r.serve(10)).url)
     assert values(result.records, "output_sequence_length") == [10]
-    assert result.code == 0 and "shortfall of 90%" in result.warnings
+    assert result.failed_checks == ["workload"] and "shortfall of 90%" in result.warnings
     assert result.summary["cache"]["reported"] is None
     assert "not reported (vLLM: --enable-prompt-tokens-details" in result.out
 

@@ -6,25 +6,55 @@
 namespace replay {
 namespace {
 
+/// For each request, until when its wait was the server's silence. Once a later request has been
+/// answered, the server is alive and has only lost this one.
+std::vector<Nanos> ends_of_waits(const RunData& run) {
+  std::vector<Nanos> ends(run.records.size());
+  Nanos later_answer = Nanos::max();
+  for (size_t place = ends.size(); place-- > 0;) {
+    const Record& record = *run.records[place];
+    ends[place] = record.failure ? std::min(record.end, later_answer) : record.end;
+    const auto ttft = record.metrics[Metric::ttft];
+    if (!record.failure)
+      later_answer = std::min(later_answer, ttft ? record.start + from_ms(*ttft) : record.end);
+  }
+  return ends;
+}
+
 /// The stretches in which the server owed an answer. A dead server fails each request at once, so
 /// the idle time after a failure counts too, unless it is long and the next request succeeds.
 std::vector<Span> find_waiting(const RunData& run) {
+  const std::vector<Nanos> ends = ends_of_waits(run);
   std::vector<Span> spans;
   bool ended_in_failure = false;
-  for (const Record* record : run.records) {
-    const bool failed = record->outcome() == Outcome::failed;
-    const Nanos idle = spans.empty() ? Nanos::max() : record->start - spans.back().to;
+  for (size_t place = 0; place < ends.size(); ++place) {
+    if (is_stray_failure(run, place)) continue;
+    const Record& record = *run.records[place];
+    const bool failed = record.outcome() == Outcome::failed;
+    const Nanos idle = spans.empty() ? Nanos::max() : record.start - spans.back().to;
     if (idle > 0ns && !(ended_in_failure && (failed || idle <= run.info.rules.stall))) {
-      spans.push_back({record->start, record->start});
+      spans.push_back({record.start, record.start});
     }
-    if (record->end < spans.back().to) continue;
-    spans.back().to = record->end;
+    if (ends[place] < spans.back().to) continue;
+    spans.back().to = ends[place];
     ended_in_failure = failed;
   }
   return spans;
 }
 
 }  // namespace
+
+bool is_stray_failure(const RunData& run, size_t place) {
+  const auto& records = run.records;
+  if (records.size() < 2 || !records[place]->failure || (place > 0 && records[place - 1]->failure))
+    return false;
+  if (place + 1 == records.size()) return true;
+  const Record& next = *records[place + 1];
+  const bool was_held =
+      !run.info.plan.selected.times_known || run.info.load.pacing.is_closed_loop() ||
+      next.metrics[Metric::concurrency_wait] > 0.0 || next.metrics[Metric::turn_wait] > 0.0;
+  return !next.failure && !(was_held && next.start >= records[place]->end);
+}
 
 std::vector<Span> find_stalls(const RunData& run) {
   std::vector<Span> stalls;
@@ -48,12 +78,12 @@ std::vector<Outage> find_outages(const RunData& run) {
   std::vector<Outage> outages;
   std::map<uint32_t, size_t> ongoing;  // From a server to its place in `outages`.
   for (const Record* record : run.records) {
-    if (!record->failure || record->failure->cause != Cause::connect) {
+    if (!record->failure || !record->failure->found_no_server()) {
       ongoing.erase(record->url_index);
       continue;
     }
     const auto [place, is_new] = ongoing.try_emplace(record->url_index, outages.size());
-    if (is_new) outages.push_back({{record->start, record->end}});
+    if (is_new) outages.push_back({{record->start, record->end}, 0, record->url_index});
     Outage& outage = outages[place->second];
     outage.time.to = std::max(outage.time.to, record->end);
     ++outage.requests;

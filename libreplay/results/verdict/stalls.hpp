@@ -6,15 +6,21 @@
 
 namespace replay {
 
+/// Whether the request at this place in `run.records` did not succeed while those next to it did,
+/// and the next one did not have to wait for it. Its silence is then its own, not the server's.
+bool is_stray_failure(const RunData& run, size_t place);
+
 /// The stretches longer than --stall in which requests waited or failed and no signal came.
 std::vector<Span> find_stalls(const RunData& run);
 
 struct Outage {
   Span time;
   size_t requests = 0;
+  uint32_t url_index = 0;
 };
 
-/// The stretches in which several requests in a row to one server could not connect.
+/// The stretches in which several requests in a row to one server could not connect, or got a 502
+/// from its gateway.
 std::vector<Outage> find_outages(const RunData& run);
 
 }  // namespace replay

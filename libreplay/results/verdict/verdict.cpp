@@ -7,8 +7,10 @@
 
 #include "base/text.hpp"
 #include "results/figures.hpp"
+#include "results/verdict/losses.hpp"
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/warnings.hpp"
+#include "results/verdict/workload.hpp"
 
 namespace replay {
 namespace {
@@ -51,7 +53,10 @@ Check check_coverage(const RunData& run) {
               .detail = "the server sent no token and no reply",
               .remedy = "see the errors and the server's log"};
   if (run.signals.empty()) return check;
-  const Nanos last = std::ranges::max(run.signals, {}, &Span::to).to - info.start;
+  Nanos last = std::ranges::max(run.signals, {}, &Span::to).to - info.start;
+  // One failure at the end does not show that the server had gone, and `error_rate` counts it.
+  if (is_stray_failure(run, run.records.size() - 1))
+    last = std::max(last, run.records.back()->start - info.start);
   check.passed = last >= threshold;
   check.observed = share(last);
   check.detail = fmt::format("the server answered through {} of the {} (at least {})",
@@ -96,13 +101,20 @@ std::string remedy_for_unsent(const Pacing& pacing) {
 }
 
 Check check_error_rate(const RunData& run, const RowCounts& rows) {
-  const Selection& selected = run.selected;
-  uint64_t tokens = selected.input_tokens;
+  Selection selected = run.selected;
+  Losses served;
+  uint64_t recorded_output = 0;
   for (const Record* record : run.records) {
-    if (!record->failure) tokens -= std::min<uint64_t>(record->input_length, tokens);
+    recorded_output += record->output_length;
+    if (!record->failure) served.add(record->input_length, record->output_length);
   }
-  const uint64_t lost = rows.selected - rows.succeeded;
-  const double share = error_share(selected, lost, tokens);
+  // Where some rows have no limit, those that do are weighed among themselves.
+  const uint64_t output = selected.output_tokens.value_or(recorded_output);
+  selected.output_tokens = output;
+  const Losses lost{rows.selected - rows.succeeded,
+                    selected.input_tokens - std::min(served.input_tokens, selected.input_tokens),
+                    output - std::min(served.output_tokens, output)};
+  const double share = lost.share_of(selected);
   const double limit = run.info.rules.max_error_rate;
   Check check{.id = CheckId::error_rate,
               .passed = share <= limit,
@@ -110,16 +122,12 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
               .limit = limit,
               .detail = "every row succeeded",
               .remedy = "see the errors"};
-  if (lost == 0) return check;
-  const std::string of_tokens = selected.input_tokens == 0
-                                    ? ""
-                                    : fmt::format(", with {} of the prompt tokens,",
-                                                  format_percent(error_share(selected, 0, tokens)));
-  check.detail =
-      fmt::format("{} of the rows{} did not succeed (at most {})",
-                  format_percent(error_share(selected, lost, 0)), of_tokens, format_percent(limit));
+  if (lost.rows == 0) return check;
+  check.detail = fmt::format("{} did not succeed: {} (at most {})", count_of(lost.rows, "row"),
+                             lost.describe(selected), format_percent(limit));
   if (!run.end || run.end->reason != RunEnd::Reason::finished) {
-    if (rows.failed < lost - rows.failed) check.remedy = "most never ended, as the run did not";
+    if (rows.failed < lost.rows - rows.failed)
+      check.remedy = "most never ended, as the run did not";
   } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
     check.remedy = remedy_for_unsent(run.info.load.pacing);
   } else if (rows.cancelled > rows.failed) {
@@ -180,11 +188,17 @@ std::optional<Check> check_client(const RunData& run) {
 }
 
 std::string describe_slo(const SloResult& result) {
-  if (!result.observed) return result.slo.subject() + " was not measured";
-  return fmt::format("{} {} ({})", result.slo.subject(),
-                     std::isinf(*result.observed) ? "falls on rows that did not succeed"
-                                                  : "is " + format_number(*result.observed) + " ms",
-                     result.slo.bound());
+  const Slo& slo = result.slo;
+  if (result.is_unknown)
+    return fmt::format("{} is unknown, so it cannot be shown to be {}", slo.subject(), slo.bound());
+  if (!result.observed) return slo.subject() + " was not measured";
+  if (std::isinf(*result.observed))
+    return fmt::format("{} falls on rows that did not succeed ({})", slo.subject(), slo.bound());
+  if (result.holds())
+    return fmt::format("{} is {} ms ({})", slo.subject(), format_number(*result.observed),
+                       slo.bound());
+  return fmt::format("{} is {} ms, over the limit of {} ms", slo.subject(),
+                     format_number(*result.observed), format_number(slo.limit));
 }
 
 /// One check for all objectives with a percentile. Its figures are those of the tightest.
@@ -192,7 +206,7 @@ std::optional<Check> check_objectives(std::vector<SloResult> results) {
   std::erase_if(results, [](const SloResult& result) { return !result.slo.rank; });
   if (results.empty()) return std::nullopt;
   const SloResult worst = std::ranges::max(results, {}, [](const SloResult& result) {
-    return result.observed.value_or(-1) / result.slo.limit;
+    return std::pair(!result.holds(), result.observed.value_or(-1) / result.slo.limit);
   });
   std::vector<std::string> details;
   for (const SloResult& result : results) {
@@ -204,7 +218,9 @@ std::optional<Check> check_objectives(std::vector<SloResult> results) {
       .observed = worst.observed,
       .limit = worst.slo.limit,
       .detail = join(details, "; "),
-      .remedy = "the deployment misses its objective at this load; lower it or add capacity"};
+      .remedy = worst.is_unknown
+                    ? "see the warning for why the tokens could not be timed"
+                    : "the deployment misses its objective at this load; lower it or add capacity"};
 }
 
 }  // namespace
@@ -225,6 +241,11 @@ RowCounts count_rows(const RunData& run) {
   return rows;
 }
 
+bool Verdict::is_sound() const {
+  return std::ranges::all_of(
+      checks, [](const Check& check) { return check.passed || check.id == CheckId::slo; });
+}
+
 bool Verdict::is_valid() const { return std::ranges::all_of(checks, &Check::passed); }
 
 Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& delivery,
@@ -236,22 +257,22 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
   Verdict verdict{.checks = {check_coverage(run), check_stall(run, stalls),
                              check_error_rate(run, rows), check_lateness(run), complete},
                   .warnings = warnings_about(run, rows, delivery, stalls),
-                  .partial = !complete.passed};
+                  .partial = !complete.passed,
+                  .wrong_work = check_workload(run)};
   if (const auto slo = check_objectives(slos)) verdict.checks.push_back(*slo);
   if (const auto client = check_client(run)) verdict.checks.push_back(*client);
+  if (const auto& work = verdict.wrong_work; work && run.info.aiperf.decide_exit) {
+    verdict.warnings.insert(verdict.warnings.begin(),
+                            fmt::format("workload: {}; {}", work->detail, work->remedy));
+  } else if (work) {
+    verdict.checks.push_back(*work);
+  }
   return verdict;
 }
 
 Nanos coverage_threshold(const Selection& selected, const Rules& rules) {
   const Nanos share = scaled(selected.duration, rules.min_coverage);
   return selected.cut ? std::min(share, selected.last_due) : share;
-}
-
-double error_share(const Selection& selected, uint64_t rows, uint64_t input_tokens) {
-  const auto share = [](uint64_t part, uint64_t whole) {
-    return ratio(static_cast<double>(part), static_cast<double>(whole)).value_or(0);
-  };
-  return std::max(share(rows, selected.rows), share(input_tokens, selected.input_tokens));
 }
 
 }  // namespace replay

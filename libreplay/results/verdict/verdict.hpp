@@ -25,10 +25,19 @@ struct RowCounts {
 
 RowCounts count_rows(const RunData& run);
 
-enum class CheckId : uint8_t { coverage, stall, error_rate, lateness, complete, slo, client };
+enum class CheckId : uint8_t {
+  coverage,
+  stall,
+  error_rate,
+  lateness,
+  complete,
+  slo,
+  client,
+  workload
+};
 
 inline constexpr auto check_names = std::to_array<std::string_view>(
-    {"coverage", "stall", "error_rate", "lateness", "complete", "slo", "client"});
+    {"coverage", "stall", "error_rate", "lateness", "complete", "slo", "client", "workload"});
 
 struct Check {
   CheckId id = CheckId::complete;
@@ -48,6 +57,12 @@ struct Verdict {
   std::vector<std::string> warnings;
   bool partial = false;  // The run did not reach its end.
 
+  /// The check `workload` if it failed, also where AIPerf's rules make it only a warning. The
+  /// figures of such a run are not those of its trace, and it is never ranked.
+  std::optional<Check> wrong_work;
+
+  /// The measurement is sound, and the server did the work. Only objectives may have been missed.
+  [[nodiscard]] bool is_sound() const;
   [[nodiscard]] bool is_valid() const;
 };
 
@@ -56,8 +71,5 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
 
 /// The time by which a run's last signal must come, counted from its start.
 Nanos coverage_threshold(const Selection& selected, const Rules& rules);
-
-/// The larger of the share of selected rows and the share of their prompt tokens.
-double error_share(const Selection& selected, uint64_t rows, uint64_t input_tokens);
 
 }  // namespace replay

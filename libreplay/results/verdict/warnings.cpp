@@ -8,7 +8,9 @@
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/hit_rates.hpp"
+#include "results/verdict/losses.hpp"
 #include "results/verdict/stalls.hpp"
+#include "results/verdict/workload.hpp"
 
 namespace replay {
 namespace {
@@ -34,8 +36,7 @@ void warn_of_silence(const RunData& run, const std::vector<Span>& stalls, Warnin
   constexpr size_t listed = 10;
   const std::vector<Outage> outages = find_outages(run);
   for (const Outage& outage : std::span(outages).first(std::min(outages.size(), listed))) {
-    warnings.push_back(fmt::format("outage: {} in a row could not connect, {}",
-                                   count_of(outage.requests, "request"), when(run, outage.time)));
+    warnings.push_back("outage: " + describe_outage(run, outage));
   }
   if (outages.size() > listed) {
     warnings.push_back("outage: there were " + count_of(outages.size() - listed, "more outage"));
@@ -121,58 +122,69 @@ void warn_of_late_reads(const RunData& run, const RowCounts& rows, Warnings& war
       count_of(count, "request"), format_duration(from_ms(worst))));
 }
 
-void warn_of_lengths(const RunData& run, Warnings& warnings) {
-  size_t short_replies = 0;
-  double asked = 0;
-  double received = 0;
+/// Percentiles are of the requests that succeeded.
+void warn_of_long_losses(const RunData& run, Warnings& warnings) {
+  Losses all;
+  Losses lost;
   for (const Record* record : run.records) {
-    const auto tokens = record->metrics[Metric::usage_completion];
-    if (!tokens || record->output_length == 0) continue;
-    asked += record->output_length;
-    received += std::min<double>(*tokens, record->output_length);
-    if (*tokens < record->output_length) ++short_replies;
+    all.add(record->input_length, record->output_length);
+    if (record->failure) lost.add(record->input_length, record->output_length);
   }
-  if (short_replies > 0) {
-    warnings.push_back(fmt::format(
-        "{} ended short of output_length, a shortfall of {} of the output tokens: the server {}",
-        count_of(short_replies, "request"), format_percent(1 - (received / asked)),
-        run.info.load.body.ignore_eos ? "disregards ignore_eos or reached its context limit"
-                                      : "was free to stop, as ignore_eos is off"));
-  }
-  const size_t long_replies = count_where(run, [](const Record& record) {
-    return record.output_length > 0 &&
-           record.metrics[Metric::usage_completion] > record.output_length + 1.0;
+  const Selection sent{
+      .rows = all.rows, .input_tokens = all.input_tokens, .output_tokens = all.output_tokens};
+  const double of_rows = Losses{.rows = lost.rows}.share_of(sent);
+  if (lost.share_of(sent) <= std::max(2 * of_rows, 0.01)) return;
+  warnings.push_back(
+      fmt::format("the requests that did not succeed were long ones ({}), so the times of the rest "
+                  "look better than the trace's would",
+                  lost.describe(sent)));
+}
+
+void warn_of_unknown_itl(const RunData& run, Warnings& warnings) {
+  if (!run.itl_is_in_doubt()) return;
+  const size_t hidden =
+      count_where(run, [](const Record& record) { return record.hidden_tokens > 0; });
+  const size_t bursts = count_where(run, [](const Record& record) {
+    return record.lacks_itl() && record.hidden_tokens == 0 && record.metrics[Metric::ttft];
   });
-  if (long_replies > 0) {
+  if (bursts > 0) {
     warnings.push_back(fmt::format(
-        "{} ran past output_length; if the server disregards the limit, try --legacy-max-tokens",
-        count_of(long_replies, "request")));
+        "the tokens of {} came in one burst, so their ITL is unknown and their TTFT is that of the "
+        "whole reply; look for buffering in a proxy or gateway",
+        count_of(bursts, "request")));
   }
-  // A template adds the same few tokens to every prompt. Anything else is another prompt.
-  const auto added = run.info.server.template_tokens;
-  const size_t odd_prompts = count_where(run, [&](const Record& record) {
-    const auto counted = record.metrics[Metric::usage_prompt];
-    if (!counted || record.length_guessed) return false;
-    const double extra = *counted - record.input_length - static_cast<double>(added.value_or(0));
-    const double slack = 2 + (0.02 * record.input_length);
-    return extra < -slack || (added && extra > slack);
-  });
-  if (odd_prompts > 0) {
+  if (hidden > 0) {
     warnings.push_back(fmt::format(
-        "the server counted the prompts of {} over 2% off input_length: it truncates them, or its "
-        "tokenizer splits our words",
-        count_of(odd_prompts, "request")));
+        "the server counted more tokens than it streamed in {}, so their ITL is unknown and the "
+        "output throughput rests on its word; it hides reasoning, or overstates its usage",
+        count_of(hidden, "request")));
   }
 }
 
-void warn_of_warm_cache(const RunData& run, Warnings& warnings) {
-  if (unexplained_hits(run) <= 0.02) return;
+void warn_of_hits(const RunData& run, Warnings& warnings) {
   const HitRates rates = hit_rates(run, run.records);
-  if (!rates.reported) return;
-  warnings.push_back(fmt::format(
-      "the cache was warm: the server reported {} of hits where the trace allows {}; leave out "
-      "--seed, or flush the cache",
-      format_share(rates.reported), format_share(rates.ideal)));
+  if (run.info.server.claims_fresh_hits) {
+    warnings.emplace_back(
+        "the server's count of cached tokens is in doubt, so no reported hit rate is shown: it "
+        "called the probe's new prompt cached, as a decode worker does with all that a prefill "
+        "worker hands it; name the prefill workers with --metrics prefill=URL");
+  } else if (rates.reported && unexplained_hits(run) > 0.02) {
+    const std::string excess =
+        fmt::format("the server reported {} of hits where the trace allows {}",
+                    format_share(rates.reported), format_share(rates.ideal));
+    const char* seed = run.info.aiperf.decide_exit ? "--random-seed" : "--seed";
+    warnings.push_back(
+        run.info.seed_pinned == false
+            ? fmt::format("the count of cached tokens is in doubt: {}, and every prompt was new; a "
+                          "decode worker counts what a prefill worker hands it",
+                          excess)
+            : fmt::format("the cache was warm: {}; flush it, and leave out {} if it was given",
+                          excess, seed));
+  } else if (rates.reported && !rates.ideal && no_prompt_was_new(run)) {
+    warnings.emplace_back(
+        "the cache was warm: even the first request found most of its prompt cached, as the "
+        "trace's own text is the same in each run; flush the cache before a run");
+  }
 }
 
 void warn_of_replies(const RunData& run, Warnings& warnings) {
@@ -181,7 +193,8 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
     if (count > 0) warnings.push_back(fmt::format("{} {}", count_of(count, "request"), text));
   };
   warn(run.info.load.body.stream
-           ? "had no usage: their token counts and ITL are estimates, from the trace and the chunks"
+           ? "had no usage: their token counts and ITL are estimates, from the trace and the "
+             "chunks, and we cannot tell whether the server did the trace's work"
            : "had no usage: their input counts are estimates from the trace, their output unknown",
        [](const Record& record) { return record.estimated; });
   warn("got no streamed token, and so no TTFT; does a proxy buffer the replies?",
@@ -198,6 +211,13 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
 
 }  // namespace
 
+std::string describe_outage(const RunData& run, const Outage& outage) {
+  const std::vector<std::string>& urls = run.info.server.urls;
+  const bool is_named = urls.size() > 1 && outage.url_index < urls.size();
+  return fmt::format("{} in a row could not connect{}, {}", count_of(outage.requests, "request"),
+                     is_named ? " to " + urls[outage.url_index] : "", when(run, outage.time));
+}
+
 std::vector<std::string> warnings_about(const RunData& run, const RowCounts& rows,
                                         const Delivery& delivery, const std::vector<Span>& stalls) {
   Warnings warnings = run.info.warnings;
@@ -206,8 +226,10 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   warn_of_hung_slots(delivery, warnings);
   warn_of_lateness(run, warnings);
   warn_of_late_reads(run, rows, warnings);
-  warn_of_lengths(run, warnings);
-  warn_of_warm_cache(run, warnings);
+  std::ranges::move(warnings_of_lengths(run), std::back_inserter(warnings));
+  warn_of_long_losses(run, warnings);
+  warn_of_unknown_itl(run, warnings);
+  warn_of_hits(run, warnings);
   warn_of_replies(run, warnings);
   if (const auto skew = run.info.merged.start_skew; skew >= 100ms) {
     warnings.push_back(fmt::format("the shards began up to {} apart; give a later --start-at",

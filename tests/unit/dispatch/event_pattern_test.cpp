@@ -6,19 +6,19 @@ namespace replay::test {
 
 TEST_CASE("a pattern matches its event with any other plain text, and nothing else") {
   EventPattern pattern;
-  CHECK_FALSE(pattern.matches("a"));
+  CHECK(pattern.text_in("a").empty());
   REQUIRE(pattern.learn(R"({"id":"cat","text":"a","n":1})", "a"));
 
-  CHECK(pattern.matches(R"({"id":"cat","text":"a","n":1})"));
-  CHECK(pattern.matches(R"({"id":"cat","text":" {é}, [b]","n":1})"));
+  CHECK(pattern.text_in(R"({"id":"cat","text":"a","n":1})") == "a");
+  CHECK(pattern.text_in(R"({"id":"cat","text":" {é}, [b]","n":1})") == " {é}, [b]");
 
-  CHECK_FALSE(pattern.matches(R"({"id":"cut","text":"a","n":1})"));
-  CHECK_FALSE(pattern.matches(R"({"id":"cat","text":"a","n":2})"));
-  CHECK_FALSE(pattern.matches(R"({"id":"cat","text":"","n":1})"));
-  CHECK_FALSE(pattern.matches(R"({"id":"cat","text":","n":1})"));
-  CHECK_FALSE(pattern.matches(R"({"id":"cat","text":"a","error":"b","n":1})"));
-  CHECK_FALSE(pattern.matches(R"({"id":"cat","text":"a\","n":1})"));
-  CHECK_FALSE(pattern.matches("{\"id\":\"cat\",\"text\":\"\t\",\"n\":1}"));
+  CHECK(pattern.text_in(R"({"id":"cut","text":"a","n":1})").empty());
+  CHECK(pattern.text_in(R"({"id":"cat","text":"a","n":2})").empty());
+  CHECK(pattern.text_in(R"({"id":"cat","text":"","n":1})").empty());
+  CHECK(pattern.text_in(R"({"id":"cat","text":","n":1})").empty());
+  CHECK(pattern.text_in(R"({"id":"cat","text":"a","error":"b","n":1})").empty());
+  CHECK(pattern.text_in(R"({"id":"cat","text":"a\","n":1})").empty());
+  CHECK(pattern.text_in("{\"id\":\"cat\",\"text\":\"\t\",\"n\":1}").empty());
 }
 
 TEST_CASE("a pattern stays as it was where the place of the text is in doubt") {
@@ -30,7 +30,7 @@ TEST_CASE("a pattern stays as it was where the place of the text is in doubt") {
   CHECK_FALSE(pattern.learn(R"({"role":""})", ""));
   CHECK_FALSE(pattern.learn(R"({"text":"a","id":")" + std::string(2000, 'x') + "\"}", "a"));
 
-  CHECK(pattern.matches(R"({"text":"b"})"));
+  CHECK(pattern.text_in(R"({"text":"b"})") == "b");
 }
 
 }  // namespace replay::test

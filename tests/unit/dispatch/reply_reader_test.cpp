@@ -282,11 +282,11 @@ TEST_CASE("tokens come from usage, and are estimates without it") {
   CHECK(estimated.metrics[Metric::output_tokens] == 5);
   CHECK(estimated.metrics[Metric::itl] == 40);
 
-  events.emplace_back(200, usage(20));
+  events.emplace_back(200, usage(6));
   const Record counted = timed(events);
   CHECK_FALSE(counted.estimated);
-  CHECK(counted.metrics[Metric::output_tokens] == 20);
-  CHECK(counted.metrics[Metric::itl] == 160.0 / 19);
+  CHECK(counted.metrics[Metric::output_tokens] == 6);
+  CHECK(counted.metrics[Metric::itl] == 160.0 / 5);
 }
 
 TEST_CASE("usage of zero beside real tokens is no usage") {

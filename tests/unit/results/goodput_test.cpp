@@ -46,7 +46,7 @@ TEST_CASE("an objective with a percentile is a check, in which lost rows are inf
   const Check missed = last_check({"ttft:p90=91", "agent:ttft:p50=50"});
   CHECK_FALSE(missed.passed);
   CHECK(missed.observed == 51);
-  CHECK(missed.detail == "agent: TTFT p50 is 51.0 ms (at most 50.0 ms)");
+  CHECK(missed.detail == "agent: TTFT p50 is 51.0 ms, over the limit of 50.0 ms");
   CHECK(last_check({"ttft:p90=1s"}, 10).passed);
   CHECK(std::isinf(last_check({"ttft:p90=1s"}, 11).observed.value()));
   CHECK_FALSE(last_check({"agent:ttft:p90=1s"}, 11).passed);

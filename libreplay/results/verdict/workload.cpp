@@ -1,0 +1,180 @@
+#include "results/verdict/workload.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+/// Sums over the replies whose tokens the server counted. Too few in one do not make up for too
+/// many in another.
+struct Lengths {
+  double asked = 0;
+  double missing = 0;
+  double extra = 0;
+  uint64_t too_short = 0;  // Requests.
+  uint64_t too_long = 0;
+
+  /// A request with `difference` tokens more than it asked for. Within `noise` it is only summed.
+  void add(double wanted, double difference, double noise = 0) {
+    asked += wanted;
+    (difference < 0 ? missing : extra) += std::abs(difference);
+    if (difference < -noise) ++too_short;
+    if (difference > noise) ++too_long;
+  }
+
+  [[nodiscard]] double share(double tokens) const { return ratio(tokens, asked).value_or(0); }
+  [[nodiscard]] double error() const { return share(missing + extra); }
+};
+
+/// How many more tokens the server counted in a prompt whose length we know exactly.
+std::optional<double> added_to_prompt(const Record& record) {
+  const auto counted = record.metrics[Metric::usage_prompt];
+  if (!counted || record.length_guessed || record.input_length == 0) return std::nullopt;
+  return *counted - record.input_length;
+}
+
+/// A chat template adds the same tokens to every prompt. With no probe, they are taken to be the
+/// median of what was added, within what a template can be.
+double template_allowance(const RunData& run) {
+  if (const auto probed = run.info.server.template_tokens)
+    return std::max(static_cast<double>(*probed), 0.0);
+  std::vector<double> added;
+  for (const Record* record : run.records) {
+    if (const auto tokens = added_to_prompt(*record)) added.push_back(*tokens);
+  }
+  constexpr double longest_template = 1024;
+  const auto spread = distribution_of(std::move(added));
+  return spread ? std::clamp(spread->percentile(50), 0.0, longest_template) : 0;
+}
+
+Lengths prompt_lengths(const RunData& run) {
+  const double allowance = template_allowance(run);
+  Lengths lengths;
+  for (const Record* record : run.records) {
+    const auto added = added_to_prompt(*record);
+    if (!added) continue;
+    const double length = record->input_length;
+    double difference = *added - allowance;
+    // Our first word may merge with the template, and a row's own tools or schema add to it.
+    const bool may_be_longer = record->own_output_rule != LengthRule::exact;
+    if (std::abs(difference) <= 2 || (difference > 0 && may_be_longer)) difference = 0;
+    lengths.add(length, difference, 2 + (0.02 * length));
+  }
+  return lengths;
+}
+
+/// With `only_broken_rules`, a reply that was free to end early is not short.
+Lengths output_lengths(const RunData& run, bool only_broken_rules) {
+  const LengthRule usual_rule = run.info.load.body.output_rule();
+  Lengths lengths;
+  for (const Record* record : run.records) {
+    const auto counted = record->metrics[Metric::usage_completion];
+    const LengthRule rule = std::max(usual_rule, record->own_output_rule);
+    if (!counted || record->output_length == 0 || rule == LengthRule::none) continue;
+    const double difference = *counted - record->output_length;
+    const bool may_be_short = only_broken_rules && rule == LengthRule::at_most;
+    // Some servers count the token that ends the reply.
+    lengths.add(record->output_length,
+                (may_be_short ? 0 : std::min(difference, 0.0)) + std::max(difference - 1, 0.0));
+  }
+  return lengths;
+}
+
+/// "95% fewer output tokens".
+std::string describe_error(const Lengths& lengths, std::string_view tokens) {
+  std::vector<std::string> parts;
+  if (lengths.missing > 0)
+    parts.push_back(format_percent(lengths.share(lengths.missing)) + " fewer");
+  if (lengths.extra > 0) parts.push_back(format_percent(lengths.share(lengths.extra)) + " more");
+  return fmt::format("{} {}", join(parts, ", and in other requests "), tokens);
+}
+
+/// The length of a prompt with history is not known, but it must grow from turn to turn.
+uint64_t count_turns_that_did_not_grow(const RunData& run) {
+  if (run.info.load.appends_history != true) return 0;
+  std::map<std::pair<std::string_view, uint32_t>, const Record*> last_turns;  // By session and lap.
+  uint64_t count = 0;
+  for (const Record* record : run.records) {
+    const auto counted = record->metrics[Metric::usage_prompt];
+    if (!counted) continue;
+    const Record* before = std::exchange(last_turns[{record->session, record->lap}], record);
+    if (before != nullptr && before->conversation == record->conversation &&
+        record->length_guessed &&
+        record->input_length > before->input_length + before->output_length &&
+        counted <= before->metrics[Metric::usage_prompt])
+      ++count;
+  }
+  return count;
+}
+
+}  // namespace
+
+std::optional<Check> check_workload(const RunData& run) {
+  const double limit = run.info.rules.max_length_error;
+  const Lengths input = prompt_lengths(run);
+  const Lengths output = output_lengths(run, true);
+  const double observed = std::max(input.error(), output.error());
+  if (limit >= 1 || observed <= limit) return std::nullopt;
+
+  std::vector<std::string> errors;
+  std::vector<std::string> remedies;
+  if (input.error() > limit) {
+    errors.push_back(describe_error(input, "prompt tokens"));
+    remedies.emplace_back(input.missing > input.extra
+                              ? "turn off the server's truncation of prompts"
+                              : "the server's tokenizer splits our words, or it adds to prompts");
+  }
+  if (output.error() > limit) {
+    errors.push_back(describe_error(output, "output tokens"));
+    remedies.emplace_back(
+        output.missing > output.extra
+            ? "see that the server honours ignore_eos and has room for the replies"
+            : "the server disregards the limit, so try --legacy-max-tokens");
+  }
+  return Check{.id = CheckId::workload,
+               .passed = false,
+               .observed = observed,
+               .limit = limit,
+               .detail = fmt::format("the server counted {} than we asked for (at most {})",
+                                     join(errors, " and "), format_percent(limit)),
+               .remedy = join(remedies, "; ") + "; or allow it with --max-length-error"};
+}
+
+std::vector<std::string> warnings_of_lengths(const RunData& run) {
+  std::vector<std::string> warnings;
+  const Lengths output = output_lengths(run, false);
+  if (output.too_short > 0) {
+    warnings.push_back(fmt::format(
+        "{} ended short of output_length, a shortfall of {} of the output tokens: the server {}",
+        count_of(output.too_short, "request"), format_percent(output.share(output.missing)),
+        output_lengths(run, true).too_short > 0
+            ? "disregards ignore_eos or reached its context limit"
+            : "was free to stop, as ignore_eos is off or a field allows it"));
+  }
+  if (output.too_long > 0) {
+    warnings.push_back(fmt::format(
+        "{} ran past output_length; if the server disregards the limit, try --legacy-max-tokens",
+        count_of(output.too_long, "request")));
+  }
+  if (const Lengths input = prompt_lengths(run); input.too_short + input.too_long > 0) {
+    warnings.push_back(fmt::format(
+        "the server counted the prompts of {} over 2% off input_length: it truncates them, or its "
+        "tokenizer splits our words",
+        count_of(input.too_short + input.too_long, "request")));
+  }
+  if (const uint64_t turns = count_turns_that_did_not_grow(run); turns > 0) {
+    warnings.push_back(fmt::format(
+        "by the server's count, {} had no longer a prompt than the turn before, though each "
+        "holds that turn: it drops history, and so did less work",
+        count_of(turns, "turn")));
+  }
+  return warnings;
+}
+
+}  // namespace replay
