@@ -1,6 +1,7 @@
 #include "http/url.hpp"
 
 #include <boost/url/parse.hpp>
+#include <boost/url/url.hpp>
 #include <boost/url/url_view.hpp>
 
 #include "base/error.hpp"
@@ -68,6 +69,16 @@ Url parse_url(std::string_view text) {
     fail("the URL's host has a space or a control code; remove it");
   }
   return url;
+}
+
+Url resolve_url(const Url& base, std::string_view location) {
+  const std::string from = base.shown();
+  const auto absolute = boost::urls::parse_uri(from);
+  const auto reference = boost::urls::parse_uri_reference(location);
+  boost::urls::url resolved;
+  if (!absolute || !reference || !boost::urls::resolve(*absolute, *reference, resolved))
+    fail("the server redirects to what is not a URL");
+  return parse_url(std::string(resolved.buffer()));
 }
 
 std::string api_base(const Url& url) {

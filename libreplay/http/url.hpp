@@ -27,6 +27,9 @@ struct Url {
 /// An http or https URL; http if it has no scheme. Errors never repeat `text`.
 Url parse_url(std::string_view text);
 
+/// Where a Location header leads from `base`.
+Url resolve_url(const Url& base, std::string_view location);
+
 /// The path under which the OpenAI routes live, such as "/v1", from a URL that may end before it,
 /// at it, or in one of the routes.
 std::string api_base(const Url& url);

@@ -17,6 +17,8 @@ void Recorder::add(Record record) {
   const std::scoped_lock lock(mutex_);
   if (const auto ttft = record.metrics[Metric::ttft]) ttfts_.push_back(*ttft);
   if (ttfts_.size() > 101) ttfts_.pop_front();
+  output_tokens_ +=
+      record.metrics[Metric::usage_completion].value_or(static_cast<double>(record.chunks.size()));
   if (!error_) waiting_.push_back(std::move(record));
 }
 
@@ -28,6 +30,11 @@ void Recorder::finish() {
 std::optional<std::string> Recorder::error() const {
   const std::scoped_lock lock(mutex_);
   return error_;
+}
+
+double Recorder::output_tokens() const {
+  const std::scoped_lock lock(mutex_);
+  return output_tokens_;
 }
 
 std::optional<double> Recorder::recent_ttft() const {

@@ -27,6 +27,8 @@ class Recorder {
 
   /// Why records are being lost, if they are.
   [[nodiscard]] std::optional<std::string> error() const;
+  /// The output tokens of all the records so far. It counts the chunks of one that has no usage.
+  [[nodiscard]] double output_tokens() const;
   /// The median TTFT of the latest requests, in ms.
   [[nodiscard]] std::optional<double> recent_ttft() const;
 
@@ -39,9 +41,10 @@ class Recorder {
   std::function<void(Record&)> complete_;
   std::string text_;
 
-  mutable std::mutex mutex_;  // Guards the next three.
+  mutable std::mutex mutex_;  // Guards the next four.
   std::vector<Record> waiting_;
   std::deque<double> ttfts_;
+  double output_tokens_ = 0;
   std::optional<std::string> error_;
 
   std::jthread thread_;

@@ -27,10 +27,12 @@ void write_activity(JsonWriter& json, const ServerActivity& activity) {
   write_level(json, "waiting", activity.waiting);
   write_level(json, "power_w", activity.power_w);
   json.key("queue_time_ms").object_or_null(activity.queue_time, [&](const QueueTime& time) {
-    json.field("avg", time.mean_ms);
-    json.field("p50", time.p50_ms);
-    json.field("p90", time.p90_ms);
-    json.field("p99", time.p99_ms);
+    json.field("avg", time.mean);
+    for (const auto& [rank, percentile] :
+         {std::pair(50, time.p50), {90, time.p90}, {99, time.p99}}) {
+      json.field(fmt::format("p{}", rank), percentile.estimate);
+      json.field(fmt::format("p{}_at_most", rank), percentile.at_most);
+    }
   });
 }
 
@@ -108,9 +110,17 @@ Table server_lines(const RunData& run, const ServerFigures& figures) {
   const ServerActivity& whole = figures.whole;
   Table table{{"", server_hits_line(figures)}};
   Phrases line;
-  line.add(whole.running, "running");
-  line.add(whole.waiting, "waiting");
-  if (whole.queue_time) line.add(whole.queue_time->mean_ms, "{} ms in the queue on average");
+  const auto is_zero = [](const std::optional<Level>& level) { return !level || level->max == 0; };
+  if (whole.running && is_zero(whole.running) && is_zero(whole.waiting)) {
+    line.parts.emplace_back("no scrape fell on a request");
+  } else {
+    line.add(whole.running, "running");
+    line.add(whole.waiting, "waiting");
+  }
+  if (const auto& queue = whole.queue_time) {
+    line.add(queue->mean, "{} ms in the queue on average");
+    line.add(queue->p99.at_most, "p99 under {} ms");
+  }
   line.add(whole.preemptions, "{} preemptions", whole_count);
   line.add(whole.acceptance_length, "acceptance length {}");
   line.end_line(table, "Queues");

@@ -80,12 +80,10 @@ void read_aiperf_counters(Json exported, RunData& run) {
     metric["series"].for_each_item([&](Json found) {
       const auto total = found["stats"]["total"].number();
       if (!total) return;
-      History& history = by_url[printable(found["endpoint_url"].text(), 300)];
-      history.by_name[canonical_metric_name(name)].push_back(history.series.size());
-      Series& series = history.series.emplace_back(
-          Series{.name = printable(name), .points = {{0, true, 0}, {1, true, *total}}});
+      Series series{.name = printable(name), .points = {{0, true, 0}, {1, true, *total}}};
       found["labels"].for_each_field(
           [&](std::string_view key, Json value) { series.labels.emplace(key, value.text()); });
+      by_url[printable(found["endpoint_url"].text(), 300)].add(std::move(series));
     });
   });
   for (auto& [url, history] : by_url) {

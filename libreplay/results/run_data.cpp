@@ -7,6 +7,7 @@
 #include "record/folder.hpp"
 #include "record/itl.hpp"
 #include "results/aiperf_folder.hpp"
+#include "scrape/deployment.hpp"
 #include "scrape/scrape_log.hpp"
 
 namespace replay {
@@ -46,6 +47,14 @@ void choose_curve(RunData& run) {
   if (run.info.load.pacing.is_closed_loop() && run.selected.rows != plan.selected.rows) return;
   run.capacity_curve = plan.capacity_curve;
   run.curve_tokens = plan.selected.input_tokens;
+}
+
+/// vLLM and SGLang leave the count of cached tokens out of a reply that had no hit. If no reply has
+/// one, only their counters can tell a run with no hit from a server that does not report them.
+bool counters_show_no_hit(const RunData& run) {
+  const Deployment deployment(run.scrapes);
+  return deployment.hit_rates(deployment.prompt_side(), run.info.server.metrics.kv_offload)
+             .overall == 0.0;
 }
 
 void check_records(const RunData& run, const fs::path& file) {
@@ -118,6 +127,8 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
 
   run.selected = run.end && run.end->due ? *run.end->due : due_by_records(run);
   check_records(run, folder / run_file::records);
+  if (!run.info.server.claims_fresh_hits && !run.cache_reported)
+    run.cache_reported = counters_show_no_hit(run);
   choose_curve(run);
   return run;
 }

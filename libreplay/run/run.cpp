@@ -151,6 +151,16 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
   return watch({info, scheduler, dispatcher, writer.recorder(), rules, anchor});
 }
 
+/// Counts of the warm-up that come after the baseline would be taken for the run's.
+void warm_up_and_settle(const PreparedRun& run, Servers& servers, const RunOptions& options,
+                        RunWriter& writer) {
+  const std::vector<Snapshot> before = take_snapshots(servers);
+  warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
+  Nanos patience = longest_counter_wait;
+  if (options.start_at) patience = std::min(patience, *options.start_at - 2s - unix_now());
+  wait_for_counters(servers, before, writer.recorder().output_tokens(), patience);
+}
+
 /// The last scrape must come after the other shards' requests too.
 void await_other_shards(const RunInfo& info, Nanos start, Servers& servers) {
   const Selection& whole = info.plan.whole;
@@ -180,7 +190,8 @@ FinishedRun run_trace(const RunOptions& options) {
   RunWriter writer(finished.folder, info, hits, servers.secrets);
   // A run that is killed while it waits or warms up still leaves a folder that opens.
   if (info.load.warmup.is_wanted() || options.start_at) start_clock(writer, options.start_at);
-  warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
+  if (info.load.warmup.is_wanted()) warm_up_and_settle(run, servers, options, writer);
+  const double warmup_tokens = writer.recorder().output_tokens();
   if (options.start_at) wait_until_unix_time(*options.start_at - 1s);
 
   Scraper scraper(servers.endpoints, info.server.metrics.interval, servers.secrets,
@@ -189,8 +200,12 @@ FinishedRun run_trace(const RunOptions& options) {
   if (end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
   finished.end = writer.finish(end, scheduler.accounts());
   const bool reached_end = finished.end.reason == RunEnd::Reason::finished;
-  if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end)
+  double tokens = writer.recorder().output_tokens() - warmup_tokens;
+  if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end) {
     await_other_shards(info, options.start_at.value_or(0ns), servers);
+    tokens = static_cast<double>(info.plan.whole.output_tokens.value_or(UINT64_MAX));
+  }
+  wait_for_counters(servers, scraper.baselines(), tokens);
   scraper.finish(reached_end);
   log_if_stamps_are_missing();
   return finished;

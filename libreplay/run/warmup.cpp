@@ -34,7 +34,7 @@ Pacing warmup_pacing(const Load& load) {
 void warm_up(const PreparedRun& run, const Servers& servers,
              const std::function<void(Record)>& deliver) {
   const RunInfo& info = run.info;
-  if (!info.load.warmup.is_wanted() || deferred_signal()) return;
+  if (deferred_signal()) return;
   log::info("Warming up ...");
   const Trace& trace = run.loaded.trace;
   Scheduler scheduler(

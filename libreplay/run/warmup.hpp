@@ -7,7 +7,7 @@
 
 namespace replay {
 
-/// Sends the run's warm-up, if it has one, and returns when that has drained or a signal has come.
+/// Sends the run's warm-up, and returns when that has drained or a signal has come.
 /// It loops over the trace's conversations with no delays, and with text from another seed.
 void warm_up(const PreparedRun& run, const Servers& servers,
              const std::function<void(Record)>& deliver);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "scrape/engine.hpp"
+
 namespace replay {
 namespace {
 
@@ -15,12 +17,14 @@ Labels without_ranks(Labels labels) {
 
 void add_series(std::vector<Located>& found, size_t source, const History& history,
                 std::string_view name) {
-  const auto entry = history.by_name.find(canonical_metric_name(name));
+  const std::string whole_name =
+      name.starts_with('*') ? dynamo_prefix(history).append(name.substr(1)) : std::string(name);
+  const auto entry = history.by_name.find(canonical_metric_name(whole_name));
   if (entry == history.by_name.end()) return;
   std::map<Labels, size_t> places;
   for (const size_t index : entry->second) {
     const Series& series = history.series[index];
-    if (!series.label("priority").empty()) continue;
+
     const auto [place, is_new] = places.try_emplace(without_ranks(series.labels), found.size());
     if (is_new) found.push_back({source, &history, &series});
     Located& kept = found[place->second];
@@ -56,6 +60,14 @@ std::vector<Located> find_series(std::span<const History> histories,
   return found;
 }
 
+std::vector<Located> find_gauges(std::span<const History> histories,
+                                 std::span<const size_t> sources,
+                                 const std::vector<std::string_view>& names) {
+  std::vector<Located> found = find_series(histories, sources, names);
+  std::erase_if(found, [](const Located& one) { return !one.series->label("priority").empty(); });
+  return found;
+}
+
 double Counters::increase(const Located& found) const {
   const History& history = *found.history;
   const size_t first = history.scrape_at(from);
@@ -86,8 +98,9 @@ Amounts Counters::part(std::string_view name, std::string_view label,
   return amounts({name}, {label, is_listed, by_endpoint});
 }
 
-std::optional<double> Counters::total(const std::vector<std::string_view>& names) const {
-  const Amounts found = amounts(names);
+std::optional<double> Counters::total(const std::vector<std::string_view>& names,
+                                      const Choice& choice) const {
+  const Amounts found = amounts(names, choice);
   const double sum = total_of(found);
   return found.empty() || std::isnan(sum) ? std::nullopt : std::optional(sum);
 }

@@ -35,8 +35,15 @@ struct Located {
 };
 
 /// The series of the first of `names` that any of `sources` has. A name matches in every spelling.
-/// Left out are second spellings, the ranks that repeat one rank's work, and breakdowns of a total.
+/// Left out are second spellings, and the ranks that repeat one rank's work. A name that begins
+/// with "*" has the prefix of Dynamo's frontend there.
 std::vector<Located> find_series(std::span<const History> histories,
+                                 std::span<const size_t> sources,
+                                 const std::vector<std::string_view>& names);
+
+/// The same without SGLang's gauges by priority, which stand beside their total. Its counters by
+/// priority have no total.
+std::vector<Located> find_gauges(std::span<const History> histories,
                                  std::span<const size_t> sources,
                                  const std::vector<std::string_view>& names);
 
@@ -69,7 +76,15 @@ struct Counters {
                              const std::vector<std::string_view>& values,
                              bool by_endpoint = false) const;
   /// Nothing if there is no such series, or one is not a count.
-  [[nodiscard]] std::optional<double> total(const std::vector<std::string_view>& names) const;
+  [[nodiscard]] std::optional<double> total(const std::vector<std::string_view>& names,
+                                            const Choice& choice) const;
+  [[nodiscard]] std::optional<double> total(const std::vector<std::string_view>& names) const {
+    return total(names, {});
+  }
+  /// The same counters from the first scrape to the last.
+  [[nodiscard]] Counters whole_run() const {
+    return {.histories = histories, .sources = sources, .counts = counts};
+  }
 };
 
 }  // namespace replay

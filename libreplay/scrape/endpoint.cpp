@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -46,8 +47,7 @@ Response get(Target& target) {
         fetch(target, target.request_head("GET", path, accept, std::nullopt), scrape_timeout);
     const std::string location(response.head["location"]);
     if (response.head.status / 100 != 3 || location.empty() || hops == 3) return response;
-    const Url next =
-        parse_url(location.starts_with('/') ? target.url.origin() + location : location);
+    const Url next = resolve_url(target.url.with_path(path), location);
     if (next.origin() != target.url.origin()) return response;
     path = next.path;
   }
@@ -69,6 +69,33 @@ std::string without_secrets(std::string_view text, const Secrets& secrets) {
   return clean;
 }
 
+MetricsEndpoint::Scrape scrape_once(Target& target, const Secrets& secrets) {
+  const auto clean = [&](std::string text) {
+    return printable(secrets.redact(std::move(text)), 300);
+  };
+  Response response;
+  try {
+    response = get(target);
+  } catch (const TransportError& error) {
+    throw Error(clean(error.what()));
+  }
+  const int status = response.head.status;
+  if (status != 200) {
+    const std::string message =
+        clean(fmt::format("{} {}: {}", status, status_text(status), response.body));
+    if ((status < 500 && status != 408 && status != 429) || status == 501)
+      throw NotMetrics(message);
+    throw Error(message);
+  }
+  MetricsEndpoint::Scrape result{.text = without_secrets(response.body, secrets)};
+  try {
+    result.exposition = parse_exposition(result.text);
+  } catch (const Error& error) {
+    throw NotMetrics(clean(error.what()));
+  }
+  return result;
+}
+
 void add_once(std::vector<MetricsEndpoint>& endpoints, MetricsEndpoint endpoint) {
   const auto place = [](const MetricsEndpoint& other) {
     const Url& url = other.target.url;
@@ -86,29 +113,21 @@ void add_once(std::vector<MetricsEndpoint>& endpoints, MetricsEndpoint endpoint)
   }
 }
 
-/// Looks for a server's own endpoint, and returns whether there is one. TensorRT-LLM has JSON at
-/// /metrics.
+/// Points `endpoint` at a server's own metrics, and returns whether there are any.
 bool discover(MetricsEndpoint& endpoint, const Secrets& secrets) {
-  std::string& path = endpoint.target.url.path;
   const std::string base = api_base(endpoint.target.url);
-  const std::string root = base.substr(0, base.rfind("/v"));
-  std::string first_answer;
-  for (const char* route : {"/metrics", "/prometheus/metrics"}) {
-    path = root + route;
-    try {
-      endpoint.scrape(secrets);
-      return true;
-    } catch (const NotMetrics& error) {
-      if (first_answer.empty()) first_answer = printable(error.what(), 100);
-    } catch (const Error&) {
-      return true;  // It may do better during the run, and its gaps are reported.
-    }
+  endpoint.target.url.path = base.substr(0, base.rfind("/v")) + "/metrics";
+  try {
+    endpoint.scrape(secrets);
+  } catch (const NotMetrics& error) {
+    log::notice(fmt::format(
+        "no metrics at {} ({}); start the server with them, or name them with --metrics",
+        endpoint.target.url.shown(), printable(error.what(), 100)));
+    return false;
+  } catch (const Error&) {
+    return true;  // It may do better during the run, and its gaps are reported.
   }
-  path = root + "/metrics";
-  log::notice(
-      fmt::format("no metrics at {} ({}); start the server with them, or name them with --metrics",
-                  endpoint.target.url.shown(), first_answer));
-  return false;
+  return true;
 }
 
 /// A server that takes whole requests is a unified one. If only some have metrics the others stay
@@ -184,30 +203,22 @@ void add_from_environment(MetricsOptions& options) {
 }
 
 MetricsEndpoint::Scrape MetricsEndpoint::scrape(const Secrets& secrets) {
-  const auto clean = [&](std::string text) {
-    return printable(secrets.redact(std::move(text)), 300);
-  };
-  Response response;
   try {
-    response = get(target);
-  } catch (const TransportError& error) {
-    throw Error(clean(error.what()));
+    return scrape_once(target, secrets);
+  } catch (const NotMetrics& first) {
+    // TensorRT-LLM has JSON at /metrics.
+    const std::string& path = target.url.path;
+    if (std::exchange(has_tried_elsewhere, true) || !path.ends_with("/metrics")) throw;
+    Target other = target;
+    other.url.path.insert(path.rfind('/'), "/prometheus");
+    try {
+      Scrape found = scrape_once(other, secrets);
+      target = std::move(other);
+      return found;
+    } catch (const Error&) {
+      throw NotMetrics(first.what());
+    }
   }
-  const int status = response.head.status;
-  if (status != 200) {
-    const std::string message =
-        clean(fmt::format("{} {}: {}", status, status_text(status), response.body));
-    if ((status < 500 && status != 408 && status != 429) || status == 501)
-      throw NotMetrics(message);
-    throw Error(message);
-  }
-  Scrape result{.text = without_secrets(response.body, secrets)};
-  try {
-    result.exposition = parse_exposition(result.text);
-  } catch (const Error& error) {
-    throw NotMetrics(clean(error.what()));
-  }
-  return result;
 }
 
 std::vector<MetricsEndpoint> find_endpoints(const MetricsOptions& options, const HttpOptions& http,

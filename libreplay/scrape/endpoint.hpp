@@ -35,12 +35,14 @@ void add_from_environment(MetricsOptions& options);
 struct MetricsEndpoint {
   Target target;
   Role role = Role::none;
+  bool has_tried_elsewhere = false;
 
   struct Scrape {
     std::string text;
     Exposition exposition;
   };
-  /// Blocks for a few seconds at most, and throws an Error for whatever goes wrong.
+  /// Blocks for a few seconds at most, and throws an Error for whatever goes wrong. If /metrics has
+  /// none and /prometheus/metrics does, that becomes the target.
   Scrape scrape(const Secrets& secrets);
 };
 

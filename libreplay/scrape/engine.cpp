@@ -1,47 +1,36 @@
 #include "scrape/engine.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace replay {
-namespace {
 
-/// A Dynamo worker exports its engine's names beside Dynamo's own, so the frontend comes last.
-const Engine* recognise(const auto& items, const auto& name_of) {
-  for (const Engine* engine : {&atom_engine(), &vllm_engine(), &sglang_engine(), &trtllm_engine(),
-                               &llamacpp_engine(), &dynamo_engine()}) {
-    if (std::ranges::any_of(items, engine->owns, name_of)) return engine;
+const Engine* engine_of(const History& history) {
+  // vLLM's router uses vLLM's names beside its own, and a Dynamo worker its engine's.
+  for (const Engine* engine :
+       {&atom_engine(), &vllm_router_engine(), &vllm_engine(), &sglang_engine(), &trtllm_engine(),
+        &llamacpp_engine(), &dynamo_engine()}) {
+    const auto owns = [&](const auto& entry) { return engine->owns(entry.first); };
+    if (std::ranges::any_of(history.by_name, owns)) return engine;
   }
   return nullptr;
 }
 
-const Engine* engine_in(const Exposition& scrape) {
-  return recognise(scrape.samples,
-                   [](const Sample& sample) { return canonical_metric_name(sample.name); });
+std::vector<Located> waiting_gauges(const Engine& engine, std::span<const History> histories,
+                                    std::span<const size_t> sources) {
+  std::vector<Located> gauges = find_gauges(histories, sources, engine.waiting);
+  for (const Engine::Names& queue : engine.other_queues)
+    std::ranges::copy(find_gauges(histories, sources, queue), std::back_inserter(gauges));
+  return gauges;
 }
 
-}  // namespace
-
-const Engine* engine_of(const History& history) {
-  return recognise(history.by_name,
-                   [](const auto& entry) { return std::string_view(entry.first); });
-}
-
-Nanos settling_time(const Exposition& scrape) {
-  const Engine* engine = engine_in(scrape);
-  return engine != nullptr ? engine->settling_time : Engine().settling_time;
-}
-
-std::optional<double> requests_inside(const Exposition& scrape) {
-  const Engine* engine = engine_in(scrape);
-  if (engine == nullptr) return std::nullopt;
-  std::optional<double> count;
-  for (const Sample& sample : scrape.samples) {
-    const auto is_in = [name = canonical_metric_name(sample.name)](const Engine::Names& names) {
-      return std::ranges::count(names, name, canonical_metric_name) > 0;
-    };
-    if (is_in(engine->running) || is_in(engine->waiting)) count = count.value_or(0) + sample.value;
-  }
-  return count;
+std::vector<Located> request_gauges(const Engine& engine, std::span<const History> histories,
+                                    std::span<const size_t> sources) {
+  std::vector<Located> gauges = find_gauges(histories, sources, engine.running);
+  // A frontend counts the waiting requests among the running ones.
+  if (!engine.is_frontend || gauges.empty())
+    std::ranges::copy(waiting_gauges(engine, histories, sources), std::back_inserter(gauges));
+  return gauges;
 }
 
 }  // namespace replay

@@ -17,8 +17,8 @@ struct Engine {
   bool (*owns)(std::string_view name) = nullptr;
   /// It repeats what its workers count, so it is read only if they are not.
   bool is_frontend = false;
-  /// How long after a request its counters may still move.
-  Nanos settling_time = 100ms;
+  /// How long its counters may stand still and yet be behind.
+  Nanos publishing_delay = 3s;
   HitCounts (*count_hits)(const Counters&) = nullptr;
 
   // Counters.
@@ -28,12 +28,14 @@ struct Engine {
   // Gauges.
   Names kv_usage, host_usage, host_used_tokens, host_total_tokens, running, waiting,
       acceptance_length;
+  std::vector<Names> other_queues;  // Requests in these wait too.
   // A histogram.
   std::string_view queue_seconds;
 };
 
 // One file each, in engines/.
 const Engine& atom_engine();
+const Engine& vllm_router_engine();
 const Engine& vllm_engine();
 const Engine& sglang_engine();
 const Engine& trtllm_engine();
@@ -42,8 +44,14 @@ const Engine& dynamo_engine();
 
 /// By the names that an endpoint exports. Null if none is known.
 const Engine* engine_of(const History& history);
-Nanos settling_time(const Exposition& scrape);
-/// The requests that run or wait, if the engine says.
-std::optional<double> requests_inside(const Exposition& scrape);
+/// "dynamo_frontend", or what DYN_METRICS_PREFIX has made of it.
+std::string dynamo_prefix(const History& history);
+
+/// The gauges whose sum is the requests that wait.
+std::vector<Located> waiting_gauges(const Engine& engine, std::span<const History> histories,
+                                    std::span<const size_t> sources);
+/// Those whose sum is the requests that run or wait.
+std::vector<Located> request_gauges(const Engine& engine, std::span<const History> histories,
+                                    std::span<const size_t> sources);
 
 }  // namespace replay

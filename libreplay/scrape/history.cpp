@@ -44,4 +44,9 @@ size_t History::scrape_at(Nanos time) const {
   return later == times.begin() ? 0 : static_cast<size_t>(later - times.begin()) - 1;
 }
 
+void History::add(Series fresh) {
+  by_name[canonical_metric_name(fresh.name)].push_back(series.size());
+  series.push_back(std::move(fresh));
+}
+
 }  // namespace replay

@@ -56,6 +56,8 @@ struct History {
   Families families;
   std::map<std::string, std::vector<size_t>, std::less<>> by_name;  // By canonical name.
 
+  /// Adds a series that it does not have yet.
+  void add(Series fresh);
   /// The last scrape at or before `time`, or else the first. There is at least one.
   [[nodiscard]] size_t scrape_at(Nanos time) const;
 };

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
+#include "base/units.hpp"
+
 namespace replay {
 
 bool is_within(const Amounts& part, const Amounts& whole) {
@@ -25,7 +29,7 @@ ServerHits hit_rates_of(const HitCounts& counts, std::optional<bool> kv_offload)
   const std::string impossible = "on one endpoint, hits are invalid or exceed its prompt tokens";
   if (counts.gpu && !is_within(*counts.gpu, counts.prompt)) return {.reason = impossible};
 
-  Amounts all = counts.unsplit;
+  Amounts all = counts.unsplit + counts.storage;
   for (const auto* tier : {&counts.gpu, &counts.cpu, &counts.disk, &counts.external}) {
     if (*tier) all = all + **tier;
   }
@@ -45,7 +49,11 @@ ServerHits hit_rates_of(const HitCounts& counts, std::optional<bool> kv_offload)
     hits = {share(counts.gpu), share(counts.cpu), share(counts.disk), share(counts.external),
             hits.overall};
   if (offload_off && hits.gpu && !hits.cpu) hits.cpu = 0;
-  if (!hits.gpu || !hits.cpu || !hits.disk || !hits.external) {
+  if (hits.gpu && total_of(counts.storage) > 0) {
+    hits.disk = hits.external = std::nullopt;
+    hits.reason = fmt::format("{} came from storage of unknown kind, which may be a disk or remote",
+                              format_share(share(counts.storage)));
+  } else if (!hits.gpu || !hits.cpu || !hits.disk || !hits.external) {
     hits.reason = hits.gpu ? "the server has no counter for the other tiers"
                            : "the server does not say which tier hit";
   }

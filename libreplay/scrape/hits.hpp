@@ -11,8 +11,9 @@ namespace replay {
 struct HitCounts {
   Amounts prompt;
   std::optional<Amounts> gpu, cpu, disk, external;
-  Amounts unsplit;     // Hits of no known tier. If there are any, no tier's rate is known.
-  std::string gap;     // Why the hits beyond the GPU's are not all known, if so.
+  Amounts storage;  // Hits that may be the disk's or external. If there are any, neither is known.
+  Amounts unsplit;  // Hits of no known tier. If there are any, no tier's rate is known.
+  std::string gap;  // Why the hits beyond the GPU's are not all known, if so.
   std::string absent;  // Why no hits are known, if so.
 };
 

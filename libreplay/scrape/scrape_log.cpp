@@ -30,8 +30,7 @@ void read_definitions(Json line, History& history) {
     Series series{.name = std::string(item["name"].text())};
     item["labels"].for_each_field(
         [&](std::string_view key, Json value) { series.labels.emplace(key, value.text()); });
-    history.by_name[canonical_metric_name(series.name)].push_back(history.series.size());
-    history.series.push_back(std::move(series));
+    history.add(std::move(series));
   });
 }
 

@@ -1,12 +1,13 @@
 #include "scrape/scraper.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <condition_variable>
+#include <numbers>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "record/folder.hpp"
-#include "scrape/engine.hpp"
 
 namespace replay {
 namespace {
@@ -24,12 +25,16 @@ bool try_to_write(const std::function<void()>& write) {
 
 }  // namespace
 
+Nanos scrape_time(int64_t number, Nanos interval) {
+  const double phase = std::fmod(static_cast<double>(number) * std::numbers::phi, 1.0);
+  return (number * interval) + scaled(interval, phase) - (interval / 2);
+}
+
 struct Scraper::Watch {
   size_t index;
   MetricsEndpoint endpoint;
   ScrapeEncoder encoder{index};
   std::optional<std::string> latest_text;
-  Nanos settling_time{};
 };
 
 Scraper::Scraper(const std::vector<MetricsEndpoint>& endpoints, Nanos interval,
@@ -37,7 +42,8 @@ Scraper::Scraper(const std::vector<MetricsEndpoint>& endpoints, Nanos interval,
     : interval_(interval),
       secrets_(secrets),
       folder_(std::move(folder)),
-      baselines_(std::ssize(endpoints)) {
+      baselines_(endpoints.size()),
+      started_(std::ssize(endpoints)) {
   if (endpoints.empty()) return;
   log_.emplace(File::create(folder_ / run_file::scrapes));
   for (size_t i = 0; i < endpoints.size(); ++i) {
@@ -45,7 +51,7 @@ Scraper::Scraper(const std::vector<MetricsEndpoint>& endpoints, Nanos interval,
       watch(stop, i, endpoint);
     });
   }
-  baselines_.wait();
+  started_.wait();
 }
 
 void Scraper::finish(bool settle) {
@@ -57,17 +63,19 @@ void Scraper::finish(bool settle) {
 void Scraper::watch(const std::stop_token& stop, size_t index, MetricsEndpoint endpoint) {
   Watch watch{index, std::move(endpoint)};
   scrape(watch, ScrapePhase::baseline);
-  baselines_.count_down();
+  started_.arrive_and_wait();
+  std::call_once(origin_set_, [this] { origin_ = Clock::now(); });
   std::mutex unshared;
   std::condition_variable_any pause;
-  for (Clock::time_point next = Clock::now(); true;) {
-    next += ((Clock::now() - next) / interval_ + 1) * interval_;  // A slow scrape skips its turns.
+  for (int64_t number = 1; true; ++number) {
+    number = std::max(number, (Clock::now() - origin_) / interval_);  // A slow scrape skips turns.
+    const Clock::time_point next = origin_ + scrape_time(number, interval_);
     std::unique_lock lock(unshared);
     pause.wait_until(lock, stop, next, [] { return false; });
     if (stop.stop_requested()) break;
     scrape(watch, ScrapePhase::run);
   }
-  if (settle_) std::this_thread::sleep_for(watch.settling_time);
+  if (settle_) std::this_thread::sleep_for(100ms);
   scrape(watch, ScrapePhase::last);
   if (!watch.latest_text) return;
   try_to_write(
@@ -83,8 +91,8 @@ void Scraper::scrape(Watch& watch, ScrapePhase phase) {
   try {
     MetricsEndpoint::Scrape result = watch.endpoint.scrape(secrets_);
     line = watch.encoder.encode(result.exposition, stamp());
+    if (phase == ScrapePhase::baseline) baselines_[watch.index] = snapshot_of(result.exposition);
     if (!watch.latest_text) {
-      watch.settling_time = settling_time(result.exposition);
       try_to_write(
           [&] { replace_file(folder_ / run_file::raw_scrape(watch.index, "first"), result.text); });
     }

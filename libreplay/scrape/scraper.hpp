@@ -10,8 +10,13 @@
 #include "base/secrets.hpp"
 #include "scrape/endpoint.hpp"
 #include "scrape/scrape_log.hpp"
+#include "scrape/snapshot.hpp"
 
 namespace replay {
+
+/// When scrape `number` is due. It is up to half an interval off the beat, in an order that never
+/// repeats, so that traffic with a period of its own is seen at all its phases.
+Nanos scrape_time(int64_t number, Nanos interval);
 
 /// Scrapes into a run folder, with a thread for each endpoint: a slow one holds up neither the
 /// replay nor the others. Nothing that goes wrong here stops a run.
@@ -21,7 +26,9 @@ class Scraper {
   Scraper(const std::vector<MetricsEndpoint>& endpoints, Nanos interval, const Secrets& secrets,
           fs::path folder);
 
-  /// Takes the last scrapes. With `settle`, it first gives the counters time to catch up.
+  /// One for each endpoint.
+  [[nodiscard]] const std::vector<Snapshot>& baselines() const { return baselines_; }
+  /// Takes the last scrapes. With `settle`, it first waits a moment for the last request's counts.
   void finish(bool settle);
 
  private:
@@ -36,7 +43,10 @@ class Scraper {
   Nanos clock_offset_ = unix_now() - Clock::now().time_since_epoch();
   std::mutex mutex_;         // Guards the file.
   std::optional<File> log_;  // None after a failed write, which may have left half a line.
-  std::latch baselines_;
+  std::vector<Snapshot> baselines_;
+  std::latch started_;
+  std::once_flag origin_set_;
+  Clock::time_point origin_;  // Of the scrapes' times.
   std::atomic<bool> settle_ = false;
   std::vector<std::jthread> threads_;
 };

@@ -63,7 +63,7 @@ void write_as_vllm(ExpositionWriter& out, const PrefixCache& cache, uint64_t pro
 
 void write_as_sglang(ExpositionWriter& out, const PrefixCache& cache) {
   const auto hits = hits_by_place(cache.counts());
-  constexpr std::array sources{"device", "host", "storage_file"};
+  constexpr std::array sources{"device", "host", "storage_HiCacheFile"};
   out.declare("cached_tokens_total", "counter");
   for (size_t i = 0; i < sources.size(); ++i) {
     if (hits.at(i) > 0)
@@ -82,7 +82,7 @@ void write_as_sglang(ExpositionWriter& out, const PrefixCache& cache) {
 void StubMetrics::count(Clock::time_point arrived, const Booking& booking, uint32_t prompt_tokens,
                         uint32_t tokens) {
   retire(arrived);
-  active_.emplace(booking.end, Active{booking.start, tokens});
+  active_.emplace(booking.end, Active{booking.start, booking.first_token, tokens});
   prompt_tokens_ += prompt_tokens;
   const double waited = to_seconds(booking.start - arrived);
   ++requests_;
@@ -104,7 +104,13 @@ std::string StubMetrics::exposition(const PrefixCache& cache, Clock::time_point 
   replace_all(out.model, "\\", "\\\\");
   replace_all(out.model, "\"", "\\\"");
   out.single("prompt_tokens_total", prompt_tokens_);
-  out.single("generation_tokens_total", output_tokens_);
+  uint64_t made = output_tokens_;
+  for (const auto& [end, active] : active_) {
+    // A request with an ITL of 0 ends with its first token, and so is not here.
+    if (active.first_token <= now)
+      made += static_cast<uint64_t>((now - active.first_token) / options_.itl) + 1;
+  }
+  out.single("generation_tokens_total", made);
   sglang ? write_as_sglang(out, cache) : write_as_vllm(out, cache, prompt_tokens_);
 
   const auto running =

@@ -26,6 +26,7 @@ class StubMetrics {
 
   struct Active {
     Clock::time_point start;
+    Clock::time_point first_token;
     uint32_t tokens;
   };
 

@@ -5,6 +5,35 @@
 #include <limits>
 
 namespace replay {
+namespace {
+
+/// The bucket in which a percentile lies.
+struct FoundBucket {
+  double lower = 0;
+  double upper = 0;
+  double count = 0;
+  double count_below = 0;  // Of its observations, those below the percentile.
+
+  [[nodiscard]] double interpolated() const {
+    return lower + ((upper - lower) * count_below / count);
+  }
+};
+
+std::optional<FoundBucket> bucket_at(const Buckets& buckets, double rank) {
+  if (buckets.empty() || buckets.rbegin()->second <= 0) return std::nullopt;
+  const double wanted = rank / 100 * buckets.rbegin()->second;
+  double lower = std::min(buckets.begin()->first, 0.0);
+  double below = 0;
+  for (const auto& [bound, count] : buckets) {
+    if (std::isinf(bound)) break;
+    if (count >= wanted) return FoundBucket{lower, bound, count - below, wanted - below};
+    lower = bound;
+    below = count;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::optional<Level> Readings::over(Span span) const {
   const auto time_of = &std::pair<Nanos, double>::first;
@@ -45,18 +74,24 @@ Readings read_gauges(const RunData& run, const std::vector<Located>& series, Com
   return readings;
 }
 
-std::optional<double> estimate_percentile(const Buckets& buckets, double rank) {
-  if (buckets.empty() || buckets.rbegin()->second <= 0) return std::nullopt;
-  const double wanted = rank / 100 * buckets.rbegin()->second;
-  double lower = std::min(buckets.begin()->first, 0.0);
-  double below = 0;
-  for (const auto& [bound, count] : buckets) {
-    if (std::isinf(bound)) break;
-    if (count >= wanted) return lower + ((bound - lower) * (wanted - below) / (count - below));
-    lower = bound;
-    below = count;
+BucketPercentile bucket_percentile(const Buckets& buckets, double rank) {
+  const auto bucket = bucket_at(buckets, rank);
+  if (!bucket) return {};
+  const bool says_nothing =
+      bucket->upper == buckets.begin()->first || bucket->count >= buckets.rbegin()->second;
+  return {says_nothing ? std::nullopt : std::optional(bucket->interpolated()), bucket->upper};
+}
+
+std::optional<double> estimate_percentile(const Buckets& buckets, double sum, double rank) {
+  auto bucket = bucket_at(buckets, rank);
+  if (!bucket) return std::nullopt;
+  if (bucket->upper == buckets.begin()->first && bucket->upper > 0 && sum >= 0) {
+    for (auto later = std::next(buckets.begin()); later != buckets.end(); ++later)
+      sum -= std::prev(later)->first * (later->second - std::prev(later)->second);
+    // Spread evenly from 0, the first bucket's observations would reach twice their mean.
+    bucket->upper = std::clamp(2 * sum / bucket->count, 0.0, bucket->upper);
   }
-  return std::nullopt;
+  return bucket->interpolated();
 }
 
 std::optional<double> bucket_bound(std::string_view label) {

@@ -32,9 +32,20 @@ Readings read_gauges(const RunData& run, const std::vector<Located>& series, Com
 /// Cumulative counts, by upper bound.
 using Buckets = std::map<double, double>;
 
-/// Interpolated inside its bucket, and so only as fine as the server's buckets are. Nothing if
-/// there are no observations, or it lies beyond the last finite bound.
-std::optional<double> estimate_percentile(const Buckets& buckets, double rank);
+/// What a histogram shows of a percentile. Both are unset if it has no observations, or if the
+/// percentile lies beyond the last finite bound.
+struct BucketPercentile {
+  /// Interpolated inside its bucket. Unset where that says nothing: in the first bucket, which
+  /// spans all orders of magnitude below its bound, and in one that has all the observations.
+  std::optional<double> estimate;
+  std::optional<double> at_most;  // Its bucket's bound.
+};
+
+BucketPercentile bucket_percentile(const Buckets& buckets, double rank);
+
+/// Interpolated in any bucket. `sum` is that of the observations, and shows how much of the first
+/// bucket they can fill.
+std::optional<double> estimate_percentile(const Buckets& buckets, double sum, double rank);
 
 /// An `le` label as a number.
 std::optional<double> bucket_bound(std::string_view label);

@@ -8,6 +8,7 @@ namespace replay {
 struct GpuTelemetry {
   std::vector<Gpu> gpus;
   Readings power_w;
+  std::vector<std::string> warnings;
 };
 
 GpuTelemetry read_gpus(const RunData& run);

@@ -110,7 +110,7 @@ HistogramFigures histogram_figures(const Entry& entry, double seconds) {
     if (const auto bound = bucket_bound(bucket->label("le"))) buckets[*bound] = increase;
   }
   for (const int rank : percentile_ranks)
-    figures.estimates.emplace_back(rank, estimate_percentile(buckets, rank));
+    figures.estimates.emplace_back(rank, estimate_percentile(buckets, sum, rank));
   return figures;
 }
 

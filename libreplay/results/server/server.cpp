@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-
-#include <fmt/format.h>
+#include <utility>
 
 #include "results/figures.hpp"
+#include "results/server/cross_checks.hpp"
 #include "results/server/gpus.hpp"
 #include "results/slices.hpp"
 #include "scrape/deployment.hpp"
@@ -40,9 +40,12 @@ std::optional<QueueTime> queue_time_of(const Counters& counters, const std::stri
     return std::ranges::any_of(histograms,
                                [&](const auto& one) { return !one.second.contains(bucket.first); });
   });
-  return QueueTime{*mean, estimate_percentile(sum, 50), estimate_percentile(sum, 90),
-                   estimate_percentile(sum, 99)};
+  return QueueTime{*mean, bucket_percentile(sum, 50), bucket_percentile(sum, 90),
+                   bucket_percentile(sum, 99)};
 }
+
+/// SGLang counts the same tokens again for each other pool that a model has.
+bool is_kv_pool(std::string_view pool) { return pool.empty() || pool == "kv"; }
 
 /// Reads each gauge once, for any number of stretches.
 class ActivityReader {
@@ -66,12 +69,14 @@ class ActivityReader {
     const Counters output_side = during(deployment_.output_side());
     ServerActivity activity{
         .time = span,
-        .hits = deployment_.hit_rates(prompt_side, run_.info.server.metrics.kv_offload),
+        .hits = doubt_.empty()
+                    ? deployment_.hit_rates(prompt_side, run_.info.server.metrics.kv_offload)
+                    : ServerHits{.reason = doubt_},
         .prompt_tokens = deployment_.prompt_tokens(prompt_side),
         .output_tokens = output_side.total(engine_.output_tokens),
         .preemptions = all.total(engine_.preemptions),
         .evicted_tokens = all.total(engine_.evicted_tokens),
-        .loaded_back_tokens = all.total(engine_.loaded_back_tokens),
+        .loaded_back_tokens = all.total(engine_.loaded_back_tokens, {"pool", is_kv_pool}),
         .kv_usage = kv_usage_.over(span),
         .host_cache_usage = host_usage_.over(span),
         .running = running_.over(span),
@@ -91,9 +96,13 @@ class ActivityReader {
     return activity;
   }
 
+  [[nodiscard]] Readings requests() const {
+    return read_gauges(run_, request_gauges(engine_, run_.scrapes, sources_), Combine::sum);
+  }
+
  private:
   [[nodiscard]] Readings read(const Engine::Names& names, Combine combine) const {
-    return read_gauges(run_, find_series(run_.scrapes, deployment_.all().sources, names), combine);
+    return read_gauges(run_, find_gauges(run_.scrapes, sources_, names), combine);
   }
 
   [[nodiscard]] Readings read_host_usage() const {
@@ -115,61 +124,41 @@ class ActivityReader {
   const RunData& run_;
   const Deployment& deployment_;
   Engine engine_;
+  std::vector<size_t> sources_ = deployment_.all().sources;
   Span window_ = run_.window();
+  std::string doubt_ = doubt_about_hits(run_, deployment_);
   Readings power_;
   Readings kv_usage_ = read(engine_.kv_usage, Combine::max);
   Readings host_usage_ = read_host_usage();
   Readings running_ = read(engine_.running, Combine::sum);
-  Readings waiting_ = read(engine_.waiting, Combine::sum);
+  Readings waiting_ =
+      read_gauges(run_, waiting_gauges(engine_, run_.scrapes, sources_), Combine::sum);
   Readings acceptance_ = read_acceptance();
 };
 
-void warn_of_endpoint(const RunData& run, const History& history,
-                      std::vector<std::string>& warnings) {
-  const std::string& url = history.source.url;
-  if (history.failures > 0) {
-    warnings.push_back(fmt::format("metrics: {} of {} of {} failed{}; the first: {}",
-                                   format_count(history.failures),
-                                   count_of(history.failures + history.times.size(), "scrape"), url,
-                                   run.end && !history.has_last && !history.times.empty()
-                                       ? ", the last among them, so its counts stop short"
-                                       : "",
-                                   history.first_failure));
+/// The scrapes are off the beat, and a window's counts are those between two of them. So that its
+/// rates are right, its edge moves to the scrape, unless that is near enough.
+Nanos edge_near(const RunData& run, Nanos edge, Nanos width) {
+  const Nanos half_step = run.info.server.metrics.interval / 2;
+  for (const History& history : run.scrapes) {
+    if (history.times.empty()) continue;
+    const Nanos scrape = history.times[history.scrape_at(edge + half_step)];
+    const Nanos distance = std::chrono::abs(scrape - edge);
+    if (distance < half_step) return distance > width / 20 ? scrape : edge;
   }
-  const auto restarted = std::ranges::find_if(history.series, [&](const Series& series) {
-    const auto family = history.families.find(series.name);
-    const bool is_counter = family != history.families.end() && !family->second.type.empty()
-                                ? family->second.type == "counter"
-                                : series.name.ends_with("_total");
-    return is_counter && series.has_fallen();
-  });
-  if (restarted != history.series.end()) {
-    warnings.push_back(fmt::format(
-        "metrics: the counter {} of {} fell, so the server restarted and some counts are lost",
-        printable(restarted->name, 100), url));
-  }
+  return edge;
 }
 
-void warn_of_figures(const RunData& run, ServerFigures& figures) {
-  double sent = 0;
-  for (const Record* record : run.records) {
-    sent += record->metrics[Metric::usage_prompt].value_or(
-        record->input_length + static_cast<double>(run.info.server.template_tokens.value_or(0)));
+std::vector<Span> server_windows(const RunData& run) {
+  const Span whole = run.window();
+  const Nanos width =
+      std::max({window_width(run), run.info.server.metrics.interval, whole.length() / 1000});
+  std::vector<Span> windows;
+  for (Nanos from = whole.from, edge = from + width; from < whole.to; edge += width) {
+    const Nanos to = edge < whole.to ? std::min(edge_near(run, edge, width), whole.to) : whole.to;
+    windows.push_back({std::exchange(from, to), to});
   }
-  // After a kill, the server has also counted requests that left no record.
-  const auto counted = figures.whole.prompt_tokens;
-  if (run.end && !run.is_from_other_tool() && run.info.plan.shard.count == 1 && counted &&
-      *counted > (1.05 * sent) + 256) {
-    figures.warnings.push_back(
-        fmt::format("the server counted {} prompt tokens and we sent {}: someone else was using it",
-                    format_number(*counted), format_number(sent)));
-  }
-  if (const auto length = figures.whole.acceptance_length; length && !run.info.load.corpus_sha256) {
-    figures.warnings.push_back(
-        fmt::format("the server decodes speculatively, at an acceptance length of {}: prompts of "
-                    "random words distort that, and so ITL; see --corpus",
-                    format_number(*length)));
-  }
+  return windows;
 }
 
 }  // namespace
@@ -182,17 +171,14 @@ ServerFigures server_figures(const RunData& run) {
   ServerFigures figures{.whole = reader.over(window), .gpus = telemetry.gpus};
   if (deployment.engine() != nullptr) figures.engine = deployment.engine()->name;
   if (!run.is_from_other_tool() && (!figures.engine.empty() || !figures.gpus.empty())) {
-    const Nanos width = std::max(window_width(run), run.info.server.metrics.interval);
-    for (Nanos from = window.from; from < window.to; from += width) {
-      figures.windows.push_back(reader.over({from, std::min(from + width, window.to)}));
-    }
+    for (const Span span : server_windows(run)) figures.windows.push_back(reader.over(span));
   }
   if (const auto power = figures.whole.power_w) {
     figures.output_tokens_per_joule = quotient(sum_of(run.records, Metric::output_tokens),
                                                power->mean * to_seconds(window.length()));
   }
-  for (const History& history : run.scrapes) warn_of_endpoint(run, history, figures.warnings);
-  warn_of_figures(run, figures);
+  figures.warnings = warnings_of_metrics(run, figures.whole, reader.requests());
+  std::ranges::copy(telemetry.warnings, std::back_inserter(figures.warnings));
   return figures;
 }
 

@@ -9,9 +9,10 @@
 
 namespace replay {
 
+/// In milliseconds.
 struct QueueTime {
-  double mean_ms = 0;
-  std::optional<double> p50_ms, p90_ms, p99_ms;
+  double mean = 0;
+  BucketPercentile p50, p90, p99;
 };
 
 /// What the servers' own metrics say of a stretch of the run. What they do not say is unset.

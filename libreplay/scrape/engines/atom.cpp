@@ -29,14 +29,17 @@ const Engine& atom_engine() {
   static const Engine engine{
       .name = "ATOM",
       .owns = [](std::string_view name) { return name.starts_with("atom_"); },
-      .settling_time = 6s,  // It serves a snapshot that is renewed every 5 s.
+      .publishing_delay = 6s,  // It serves a snapshot that is renewed every 5 s.
       .count_hits = count_atom_hits,
       .prompt_tokens = {"atom:prompt_tokens"},
       .output_tokens = {"atom:generation_tokens"},
       .preemptions = {"atom:preemptions"},
+      .draft_rounds = {"atom:mtp_decode_steps"},
+      .accepted_tokens = {"atom:mtp_accepted_tokens"},
       .kv_usage = {"atom:kv_cache_usage_ratio"},
       .running = {"atom:requests_running"},
       .waiting = {"atom:requests_waiting"},
+      .acceptance_length = {"atom:mtp_average_tokens_per_forward"},  // Since its start.
   };
   return engine;
 }

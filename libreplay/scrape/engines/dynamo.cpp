@@ -5,17 +5,10 @@ namespace {
 
 constexpr std::string_view prompt_suffix = "_input_sequence_tokens_sum";
 
-/// Both are histograms' sums, under a prefix that DYN_METRICS_PREFIX can change.
+/// Both are histograms' sums.
 HitCounts count_dynamo_hits(const Counters& counters) {
-  std::string prefix = "dynamo_frontend";
-  for (const size_t source : counters.sources) {
-    for (const auto& [name, series] : counters.histories[source].by_name) {
-      if (name.ends_with(prompt_suffix))
-        prefix = name.substr(0, name.size() - prompt_suffix.size());
-    }
-  }
-  const Amounts cached = counters.amounts({prefix + "_cached_tokens_sum"});
-  return {.prompt = counters.amounts({prefix + std::string(prompt_suffix)}),
+  const Amounts cached = counters.amounts({"*_cached_tokens_sum"});
+  return {.prompt = counters.amounts({"*_input_sequence_tokens_sum"}),
           .unsplit = cached,
           .absent = cached.empty()
                         ? "Dynamo's frontend has no cached tokens; name its workers with --metrics"
@@ -23,6 +16,17 @@ HitCounts count_dynamo_hits(const Counters& counters) {
 }
 
 }  // namespace
+
+std::string dynamo_prefix(const History& history) {
+  for (const auto& [name, series] : history.by_name) {
+    // The KV router, in the same process, has a histogram of that name too.
+    const bool is_routers =
+        name.starts_with("dynamo_component_") || name.starts_with("dynamo_router_");
+    if (name.ends_with(prompt_suffix) && !is_routers)
+      return name.substr(0, name.size() - prompt_suffix.size());
+  }
+  return "dynamo_frontend";
+}
 
 const Engine& dynamo_engine() {
   static const Engine engine{
@@ -33,9 +37,9 @@ const Engine& dynamo_engine() {
           },
       .is_frontend = true,
       .count_hits = count_dynamo_hits,
-      .output_tokens = {"dynamo_frontend_output_tokens"},
-      .running = {"dynamo_frontend_active_requests", "dynamo_frontend_inflight_requests"},
-      .waiting = {"dynamo_frontend_queued_requests"},
+      .output_tokens = {"*_output_tokens"},
+      .running = {"*_active_requests", "*_inflight_requests"},
+      .waiting = {"*_queued_requests"},
   };
   return engine;
 }

@@ -1,7 +1,25 @@
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
 #include "scrape/engine.hpp"
 
 namespace replay {
 namespace {
+
+/// SGLang names a storage after its class. "storage_file" is in the dry runs of our first release.
+bool is_disk_storage(std::string_view source) {
+  return source == "storage_HiCacheFile" || source == "storage_file";
+}
+
+bool is_remote_storage(std::string_view source) {
+  constexpr std::array stores{"mooncake", "hf3fs", "aibrix", "eic", "simm", "kvcc"};
+  const auto is_named = [name = lower_case(source)](const char* store) {
+    return contains(name, store);
+  };
+  return source.starts_with("storage_") && !is_disk_storage(source) &&
+         std::ranges::any_of(stores, is_named);
+}
 
 /// A source's series appears at its first hit, so one that is not there had none. The two counters
 /// have different labels, and are compared by endpoint.
@@ -14,9 +32,11 @@ HitCounts count_sglang_hits(const Counters& counters) {
   return {.prompt = counters.amounts({"sglang:prompt_tokens"}, {.by_endpoint = true}),
           .gpu = counters.part(cached, label, {"device"}, true),
           .cpu = counters.part(cached, label, {"host"}, true),
-          .disk = counters.part(cached, label, {"storage", "storage_file"}, true),
-          .external = hits_where([](std::string_view source) {
-            return source.starts_with("storage_") && source != "storage_file";
+          .disk = hits_where(is_disk_storage),
+          .external = hits_where(is_remote_storage),
+          .storage = hits_where([](std::string_view source) {
+            return source.starts_with("storage") && !is_disk_storage(source) &&
+                   !is_remote_storage(source);
           }),
           // "total" is for requests with no split, and is not a sum of the others.
           .unsplit = hits_where([](std::string_view source) {
@@ -43,6 +63,10 @@ const Engine& sglang_engine() {
       .running = {"sglang:num_running_reqs"},
       .waiting = {"sglang:num_queue_reqs"},
       .acceptance_length = {"sglang:spec_accept_length"},
+      .other_queues = {{"sglang:num_prefill_bootstrap_queue_reqs",
+                        "sglang:num_prefill_prealloc_queue_reqs"},
+                       {"sglang:num_decode_prealloc_queue_reqs"},
+                       {"sglang:num_decode_transfer_queue_reqs"}},
       .queue_seconds = "sglang:queue_time_seconds",
   };
   return engine;

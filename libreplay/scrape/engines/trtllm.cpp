@@ -13,8 +13,11 @@ HitCounts count_trtllm_hits(const Counters& counters) {
     const auto is_other = [](std::string_view name) {
       return name != "gpu" && name != "host" && name != "disk";
     };
-    return {counters.amounts({prompt}, {.by_endpoint = true}), tier("gpu"), tier("host"),
-            tier("disk"), counters.amounts({by_tier}, {"cache_tier", is_other, true})};
+    return {.prompt = counters.amounts({prompt}, {.by_endpoint = true}),
+            .gpu = tier("gpu"),
+            .cpu = tier("host"),
+            .disk = tier("disk"),
+            .external = counters.amounts({by_tier}, {"cache_tier", is_other, true})};
   }
   // This counter spans all tiers, and appears only with the first hit.
   const Amounts cached = counters.amounts({"trtllm_prompt_cached_tokens"});
@@ -38,6 +41,7 @@ const Engine& trtllm_engine() {
       .host_usage = {"trtllm_kv_cache_host_utilization"},
       .running = {"trtllm_num_requests_running"},
       .waiting = {"trtllm_num_requests_waiting"},
+      .acceptance_length = {"trtllm_spec_decode_acceptance_length"},
       .queue_seconds = "trtllm_request_queue_time_seconds",
   };
   return engine;

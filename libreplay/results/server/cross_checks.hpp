@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results/server/server.hpp"
+#include "scrape/deployment.hpp"
+
+// What the servers' metrics say is held against what we saw ourselves.
+
+namespace replay {
+
+/// Why the counters of hits are not believed, or "".
+std::string doubt_about_hits(const RunData& run, const Deployment& deployment);
+
+/// Of scrapes that failed, and of figures that ours contradict. `requests` are those that ran or
+/// waited, by the gauges.
+std::vector<std::string> warnings_of_metrics(const RunData& run, const ServerActivity& whole,
+                                             const Readings& requests);
+
+}  // namespace replay
