@@ -50,11 +50,13 @@ void compare_count_with_text(const Reply& reply, Record& record) {
                          std::min<double>(textless, reply.empty_events_at_end);
   // Each later chunk has a token at least, whatever the first one's text suggests.
   record.untimed_tokens = as_tokens(std::min(untimed, counted - chunks));
-  // The guess from the text is close for a token a chunk, and rough where chunks pack several.
-  const double margin = reply.tokens_shown <= 1.5 * chunks ? 1.15 : 1.5;
   const double to_show = counted - unstreamed - textless;
-  if (!reply.calls_tools && to_show > std::max(margin * reply.tokens_shown, reply.tokens_shown + 2))
-    record.hidden_tokens = as_tokens(to_show - reply.tokens_shown);
+  if (reply.calls_tools || to_show <= std::max(1.15 * reply.tokens_shown, reply.tokens_shown + 2))
+    return;
+  // The guess from the text is close for a token a chunk, and rough where chunks pack several.
+  const bool is_sure = reply.tokens_shown <= 1.5 * chunks || to_show > 1.5 * reply.tokens_shown;
+  (is_sure ? record.hidden_tokens : record.doubted_tokens) =
+      as_tokens(to_show - reply.tokens_shown);
 }
 
 void settle_itl(Record& record) {

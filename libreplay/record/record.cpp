@@ -50,6 +50,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.url_index > 0) json.field("url_index", record.url_index);
   if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
   if (record.untimed_tokens > 0) json.field("untimed_tokens", record.untimed_tokens);
+  if (record.doubted_tokens > 0) json.field("doubted_tokens", record.doubted_tokens);
   if (record.hidden_tokens > 0) json.field("hidden_tokens", record.hidden_tokens);
   if (record.own_output_rule != LengthRule::exact)
     json.field("output_rule", length_rule_names.at(static_cast<size_t>(record.own_output_rule)));
@@ -210,6 +211,7 @@ std::optional<Record> read_record(Json line) {
       .first_read_chunks = as_count(metadata["first_read_chunks"]),
       .untimed_tokens = as_count(metadata["untimed_tokens"]),
       .hidden_tokens = as_count(metadata["hidden_tokens"]),
+      .doubted_tokens = as_count(metadata["doubted_tokens"]),
       .own_output_rule = as_length_rule(metadata["output_rule"]),
       .resent = metadata["resent"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,

@@ -31,6 +31,7 @@ struct Record {
   uint32_t first_read_chunks = 0;  // How many chunks came in the same read as the first.
   uint32_t untimed_tokens = 0;     // Made before the first chunk, beyond one, or after the last.
   uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
+  uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
   LengthRule own_output_rule = LengthRule::exact;  // What the row's own fields leave of the run's.
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;

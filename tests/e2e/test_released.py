@@ -53,6 +53,11 @@ def with_corrections(old, path):
     # It also counted a report's windows from the first request, not from the start of the run.
     if path.match("format-1-*/shard-1") and "timeline" in old:
         old["timeline"]["slices"][0]["t_s"] = 0.04
+    # Both formats made up percentiles of queue times that were all in the stub's first bucket.
+    server = old.get("server", {})
+    for activity in (server, *server.get("windows", [])):
+        queue = activity.get("queue_time_ms") or {}
+        queue |= {rank: None for rank in ("p50", "p90", "p99") if (queue.get(rank) or 0) < 1}
     return old
 
 
@@ -69,7 +74,7 @@ def test_a_released_run_folder_gives_the_same_figures(replay, path):
 @each(sorted(RELEASED.glob("*-shards")))
 def test_released_shards_merge_as_they_did(replay, path):
     merged = replay("merge", *path.glob("shard-*"), "--out", "merged", "--json").json
-    assert_still_holds(read(path / "profile_export_aiperf.json"), merged)
+    assert_still_holds(with_corrections(read(path / "profile_export_aiperf.json"), path), merged)
 
 
 @each(sorted(RELEASED.glob("*-sweep")))

@@ -68,8 +68,7 @@ void check_tokens(const RunData& run, const ServerActivity& whole,
   const auto check = [&](std::optional<double> counted, TokenRange ours, std::string_view tokens,
                          Metric usage) {
     constexpr double slack = 256;  // For the probe, whose counts may come late.
-    if (!counted ||
-        (*counted <= (1.05 * ours.most) + slack && *counted >= (0.95 * ours.least) - slack))
+    if (!counted || (*counted <= (1.05 * ours.most) + slack && *counted >= 0.95 * ours.least))
       return false;
     const bool is_more = *counted > ours.most;
     warnings.push_back(fmt::format(

@@ -161,6 +161,17 @@ void warn_of_unknown_itl(const RunData& run, Warnings& warnings) {
   }
 }
 
+void warn_of_doubted_tokens(const RunData& run, Warnings& warnings) {
+  double doubted = 0;
+  for (const Record* record : run.records) doubted += record->doubted_tokens;
+  const auto share = ratio(doubted, sum_of(run.records, Metric::output_tokens).value_or(0));
+  if (share.value_or(0) <= 0.08) return;
+  warnings.push_back(
+      fmt::format("the streamed text seems too short for {} of the tokens that the server counted; "
+                  "if it hides them, the ITL is that much too low",
+                  format_share(share)));
+}
+
 void warn_of_hits(const RunData& run, Warnings& warnings) {
   const HitRates rates = hit_rates(run, run.records);
   if (run.info.server.claims_fresh_hits) {
@@ -229,6 +240,7 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   std::ranges::move(warnings_of_lengths(run), std::back_inserter(warnings));
   warn_of_long_losses(run, warnings);
   warn_of_unknown_itl(run, warnings);
+  warn_of_doubted_tokens(run, warnings);
   warn_of_hits(run, warnings);
   warn_of_replies(run, warnings);
   if (const auto skew = run.info.merged.start_skew; skew >= 100ms) {

@@ -289,6 +289,36 @@ TEST_CASE("tokens come from usage, and are estimates without it") {
   CHECK(counted.metrics[Metric::itl] == 160.0 / 5);
 }
 
+TEST_CASE("tokens with no text, as special ones have none, are not taken for hidden ones") {
+  const auto with_empty_events = [](int from, int to) {
+    std::vector<std::pair<int, std::string>> events;
+    for (int i = 1; i <= 20; ++i)
+      events.emplace_back(10 * i, i >= from && i <= to ? delta(R"("content":"")") : token());
+    events.emplace_back(200, finish() + usage(20));
+    return timed(events).metrics[Metric::itl];
+  };
+  CHECK(with_empty_events(5, 14) == 10);
+  CHECK(with_empty_events(11, 20) == 10);
+}
+
+TEST_CASE("a finish_reason by which the server gives up is a failure") {
+  for (const char* reason :
+       {"abort", "aborted", "cancelled", "timeout", "unschedulable: no room", "error"})
+    CHECK(read(stream({token(), finish(reason), done})) == Has{"stream_error"});
+  for (const char* reason : {"stop", "eos", "length", "stop_151645"})
+    CHECK(read(stream({token(), finish(reason), done})) == Has{"1 chunks"});
+}
+
+TEST_CASE("each engine's words for a prompt that is too long are a context overflow") {
+  for (const char* message :
+       {"default_max_tokens (-5) must be greater than 0, as max_seq_len is 4096",
+        "Input length 9000 exceeds maximum input length 8192",
+        "max_tokens=9000 cannot be greater than max_model_len=8192"}) {
+    CHECK(read(error_response(400, message)) == Has{"context_overflow"});
+  }
+  CHECK(read(error_response(400, "temperature must be greater than 0")) == Has{"http_status"});
+}
+
 TEST_CASE("usage of zero beside real tokens is no usage") {
   const Record record =
       timed({{10, token()},

@@ -117,6 +117,33 @@ TEST_CASE("a gap inside the only stream is a stall, and a lull in the trace is n
   CHECK(check(lull, "stall").observed == 0);
 }
 
+TEST_CASE("a request that never answers is an error, and no stall") {
+  const auto hanging = [](int from, int to) {
+    return make_run(199, [=](int second, Record& record) {
+      if (second < from || second > to) return;
+      fail_with(Cause::timeout, record);
+      record.end += 300s;
+    });
+  };
+  CHECK(failed_checks(hanging(100, 100)).empty());
+  CHECK(failed_checks(hanging(199, 199)).empty());
+  CHECK(failed_checks(hanging(195, 199)) == "stall");
+}
+
+TEST_CASE("the check workload allows for a chat template") {
+  const auto adding = [](double tokens, std::optional<int64_t> probed) {
+    return failed_checks(make_run(9,
+                                  [=](int /*second*/, Record& record) {
+                                    record.metrics.set(Metric::usage_prompt, 100 + tokens);
+                                  },
+                                  {.server = {.template_tokens = probed}}));
+  };
+  CHECK(adding(40, 40).empty());
+  CHECK(adding(40, std::nullopt).empty());
+  CHECK(adding(40, 8) == "workload");
+  CHECK(adding(-40, std::nullopt) == "workload");
+}
+
 TEST_CASE("the error rate counts rows and prompt tokens") {
   const auto failing = [](int count, uint32_t length) {
     return make_run(99, [=](int second, Record& record) {

@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include "report/server_export.hpp"
+#include "scrape/scraper.hpp"
 #include "scraped.hpp"
 
 namespace replay::test {
@@ -41,7 +44,9 @@ TEST_CASE("the acceptance length comes with a warning") {
       "vllm:spec_decode_num_drafts_total 100\nvllm:spec_decode_num_accepted_tokens_total 150\n");
   CHECK(figures.whole.acceptance_length == 2.5);
   CHECK(figures.warnings.at(0) == Has{"random words"});
-  CHECK(figures_after("sglang:spec_accept_length 1.75\n").whole.acceptance_length == 1.75);
+  for (const char* gauge : {"sglang:spec_accept_length", "trtllm_spec_decode_acceptance_length",
+                            "atom:mtp_average_tokens_per_forward"})
+    CHECK(figures_after(fmt::format("{} 1.75\n", gauge)).whole.acceptance_length == 1.75);
 }
 
 TEST_CASE("queue times use the buckets that all endpoints have") {
@@ -57,9 +62,88 @@ TEST_CASE("queue times use the buckets that all endpoints have") {
       server_figures(run_with({histogram({{"0.3", 1}, {"1", 8}, {"+Inf", 10}}),
                                histogram({{"1.0", 8}, {"7", 10}, {"+Inf", 10}})}))
           .whole.queue_time.value_or(QueueTime());
-  CHECK(time.mean_ms == 500);
-  CHECK(time.p50_ms == 625);
-  CHECK_FALSE(time.p99_ms.has_value());
+  CHECK(time.mean == 500);
+  CHECK(time.p50.at_most == 1000);
+  CHECK_FALSE(time.p99.at_most.has_value());
+}
+
+TEST_CASE("a percentile is not interpolated where its bucket says nothing") {
+  const Buckets spread{{300, 50}, {500, 100}, {HUGE_VAL, 100}};
+  CHECK_FALSE(bucket_percentile(spread, 40).estimate.has_value());
+  CHECK(bucket_percentile(spread, 75).estimate == 400);
+  CHECK_FALSE(bucket_percentile({{300, 0}, {500, 100}, {HUGE_VAL, 100}}, 75).estimate.has_value());
+  CHECK(estimate_percentile({{300, 100}, {HUGE_VAL, 100}}, 600, 50) == 6);  // For the export.
+}
+
+TEST_CASE("SGLang's prefill and decode queues wait too, and its other pools load nothing more") {
+  const ServerActivity activity =
+      figures_after(
+          "sglang:num_queue_reqs 1\nsglang:num_prefill_bootstrap_queue_reqs "
+          "2\nsglang:num_decode_prealloc_queue_reqs 4\nsglang:num_decode_transfer_queue_reqs 8\n"
+          "sglang:load_back_tokens_total{pool=\"kv\"} "
+          "100\nsglang:load_back_tokens_total{pool=\"swa\"} 100\n")
+          .whole;
+  CHECK(mean_of(activity.waiting) == 15);
+  CHECK(activity.loaded_back_tokens == 100);
+}
+
+TEST_CASE("scrapes see traffic with a period of its own at all its phases") {
+  int in_burst = 0;  // The bursts take a tenth of each half second, just after the beat.
+  for (int64_t number = 1; number <= 100; ++number) {
+    const Nanos time = scrape_time(number, 1s);
+    CHECK(std::chrono::abs(time - (number * 1s)) <= 500ms);
+    CHECK(time - scrape_time(number - 1, 1s) > 500ms);
+    if ((time + 490ms) % 500ms < 50ms) ++in_burst;
+  }
+  CHECK(in_burst >= 8);
+  CHECK(in_burst <= 12);
+}
+
+TEST_CASE("a window's rate is right though the scrapes are off the beat") {
+  Scraped endpoint;
+  for (int64_t number = 0; number <= 20; ++number)
+    endpoint.texts.push_back(
+        fmt::format("sglang:evicted_tokens_total {}\n", to_ms(scrape_time(number, 1s) + 600ms)));
+  RunData run = run_with({endpoint});
+  for (int64_t number = 0; Nanos & time : run.scrapes[0].times)
+    time = scrape_time(number++, 1s) + 100ms;
+  const std::vector<ServerActivity> windows = server_figures(run).windows;
+  REQUIRE(windows.size() == 20);
+  for (const ServerActivity& window : std::span(windows).subspan(1, 18))
+    CHECK(window.time.per_second(window.evicted_tokens).value() ==
+          doctest::Approx(1000).epsilon(0.1));
+}
+
+TEST_CASE("gauges and queue times that our own requests contradict draw a warning") {
+  const auto warnings = [](int running, double queue_seconds) {
+    Scraped endpoint;
+    for (int second = 0; second <= 10; ++second) {
+      endpoint.texts.push_back(
+          fmt::format("vllm:num_requests_running {}\nvllm:request_queue_time_seconds_sum "
+                      "{}\nvllm:request_queue_time_seconds_count {}\n",
+                      running, queue_seconds * second, second));
+    }
+    RunData run = run_with({endpoint});
+    Record record{.start = 100ms, .end = 10s + 1ms};
+    record.metrics.set(Metric::ttft, 100);
+    for (int i = 0; i < 10; ++i) run.add(record);
+    run.index();
+    return join(server_figures(run).warnings, "\n");
+  };
+  CHECK(warnings(9, 0.09) == "");
+  CHECK(warnings(2, 0.09) == Has{"waited in front of the engine"});
+  CHECK(warnings(30, 0.09) == Has{"they are stale"});
+  CHECK(warnings(9, 0.2) == Has{"mean queue time of 200 ms is over our mean TTFT of 100 ms"});
+}
+
+TEST_CASE("output tokens are counted by the workers, where a frontend is ahead of them") {
+  const auto moment = [](int by_frontend, int by_worker) {
+    return std::vector{
+        snapshot_of(
+            parse_exposition(fmt::format("dynamo_frontend_output_tokens_total {}\n", by_frontend))),
+        snapshot_of(parse_exposition(fmt::format("vllm:generation_tokens_total {}\n", by_worker)))};
+  };
+  CHECK(output_between(moment(10, 5), moment(110, 75)) == 70);
 }
 
 TEST_CASE("the windows add up to the whole run") {
@@ -110,6 +194,27 @@ TEST_CASE("each GPU is counted once, and gives tokens a joule") {
   CHECK(mean_of(figures.gpus[1].utilization) == 0.5);
   CHECK(mean_of(figures.gpus[1].memory_mib) == 1024);
   CHECK(figures.output_tokens_per_joule.value_or(0) == doctest::Approx(2));  // 500 W for 0.901 s.
+}
+
+TEST_CASE("dcgm-exporter's newer names are read, and too little from it is a warning") {
+  const auto exporter = [](int watts) {
+    return fmt::format(
+        "DCGM_FI_DEV_BOARD_POWER_WATTS{0} {1}\nDCGM_FI_DEV_GPU_UTIL_RATIO{0} "
+        "0.5\nDCGM_FI_DEV_FB_USED_BYTES{0} 2097152\n",
+        R"({gpu="0",UUID="a",hostname="h"})", watts);
+  };
+  const Scraped renewed{Role::gpu, {exporter(90), exporter(100), exporter(200), exporter(300)}};
+  const ServerFigures figures = server_figures(run_with({renewed}));
+  CHECK(figures.gpus.at(0).name == "h GPU 0");
+  CHECK(mean_of(figures.gpus[0].power_w) == 200);
+  CHECK(mean_of(figures.gpus[0].utilization) == 0.5);
+  CHECK(mean_of(figures.gpus[0].memory_mib) == 2);
+  CHECK(figures.warnings.empty());
+  const Scraped stale{Role::gpu, {exporter(90), exporter(90), exporter(90), exporter(300)}};
+  CHECK(server_figures(run_with({stale})).warnings.at(0) == Has{"only 2 samples"});
+  const ServerFigures partly = server_figures(run_with({renewed, rose(Role::gpu, "up 1\n")}));
+  CHECK(partly.warnings.at(0) == Has{"e1 has no GPU's power"});
+  CHECK_FALSE(partly.whole.power_w.has_value());
 }
 
 TEST_CASE("the export has AIPerf's shape") {
