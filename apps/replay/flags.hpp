@@ -5,7 +5,6 @@
 
 #include "command.hpp"
 #include "run/options.hpp"
-#include "stub/options.hpp"
 
 // Values and flags that several commands take.
 
@@ -34,8 +33,6 @@ Flags shaping_flags(WorkloadOptions& workload);
 Flag concurrency_flag(Pacing& pacing);
 /// What decides, with no server, whether a run could count.
 Flags plan_flags(WorkloadOptions& options);
-/// The stub's timing and faults.
-Flags stub_flags(StubOptions& options);
 
 Flag slo_flag(std::vector<Slo>& slos);
 

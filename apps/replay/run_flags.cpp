@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "flags.hpp"
+#include "stub_flags.hpp"
 
 namespace replay {
 namespace {
@@ -180,7 +181,7 @@ Flags output_flags(RunArguments& arguments) {
 
 /// The stub's own flags, checked here and passed on to it.
 Flags forwarded_stub_flags(RunArguments& arguments) {
-  Flags flags = stub_flags(arguments.stub);
+  Flags flags = stub_flags(arguments.stub) + stub_shortcut_flags(arguments.stub.faults);
   for (Flag& flag : flags) {
     flag.set = [&arguments, original = flag](std::string_view text) {
       original.set(text);

@@ -5,6 +5,7 @@
 #include "flags.hpp"
 #include "output.hpp"
 #include "stub/server.hpp"
+#include "stub_flags.hpp"
 
 namespace replay {
 
@@ -25,6 +26,7 @@ Command stub_command() {
           "Serve a stand-in for a model, and print its URL",
           {{"Server", server},
            {"Timing and faults", stub_flags(*options)},
+           {"Doing less than was asked", stub_shortcut_flags(options->faults)},
            {"Cache",
             cache_flags(*cache, "A tier, in tokens (default gpu=4M). Repeat it, the nearest first",
                         "lru, slru or lfu (default lru)")}},

@@ -58,7 +58,8 @@ Answer::Answer(const Completion& completion, const StubOptions& options)
     append_event(opening_, {envelope_, R"([{"index":0,"delta":{"role":"assistant","content":""},)"
                                        R"("logprobs":null,"finish_reason":null}]})"});
   }
-  schedule(completion.first_token);
+  if (!counts_each_event()) sent_ = skipped_ = hidden_tokens();
+  schedule(completion.first_token + (std::max(made_for(chunk_end(sent_)), 1U) - 1) * options.itl);
 }
 
 void Answer::schedule(Clock::time_point time) {
@@ -81,10 +82,6 @@ void Answer::append_due(std::string& out, Clock::time_point now) {
 }
 
 void Answer::append_tokens(std::string& out) {
-  const auto chunk_end = [&](uint32_t from) {
-    const uint32_t last = from < reasoning_tokens() ? reasoning_tokens() : completion_.tokens;
-    return std::min(from + options_->faults.tokens_per_chunk, last);
-  };
   std::string_view before = R"([{"index":0,"text":")";
   if (completion_.chat) {
     before = sent_ < reasoning_tokens() ? R"([{"index":0,"delta":{"reasoning_content":")"
@@ -92,18 +89,23 @@ void Answer::append_tokens(std::string& out) {
   }
   const uint32_t from = std::exchange(sent_, chunk_end(sent_));
   const bool last = sent_ == completion_.tokens && completion_.ending == Completion::Ending::finish;
-  append_event(out,
-               {envelope_, before, words(from, sent_), completion_.chat ? "\"}" : "\"",
-                R"(,"logprobs":null,"finish_reason":)", last ? finish_reason() : "null", "}]}"});
-  schedule(next_due_ + (chunk_end(sent_) - sent_) * options_->itl);
+  append_event(out, {envelope_, before, words(from, sent_), completion_.chat ? "\"}" : "\"",
+                     R"(,"logprobs":null,"finish_reason":)", last ? finish_reason() : "null", "}]",
+                     counts_each_event() ? usage(sent_) : "", "}"});
+  schedule(next_due_ + (made_for(chunk_end(sent_)) - made_for(sent_)) * options_->itl);
 }
 
 void Answer::append_ending(std::string& out) const {
   if (hangs_up()) return;
+  if (completion_.ending == Completion::Ending::abort ||
+      (completion_.ending == Completion::Ending::finish && completion_.tokens == 0)) {
+    append_event(out,
+                 {envelope_, R"([{"index":0,"delta":{},"finish_reason":)", finish_reason(), "}]}"});
+  }
   if (completion_.ending == Completion::Ending::error_event) {
     append_event(out, {error_json(500, "a fault of the stub's --stream-error-rate")});
   } else if (completion_.include_usage && !options_->faults.omit_usage) {
-    append_event(out, {envelope_, "[]", usage(), "}"});
+    append_event(out, {envelope_, "[]", usage(completion_.tokens + completion_.padding), "}"});
   }
   append_event(out, {"[DONE]"});
   out += "0\r\n\r\n";
@@ -122,35 +124,64 @@ std::string Answer::whole_reply() const {
                         reasoning_tokens() > 0 ? json_string(words(0, reasoning_tokens())) : "null")
           : fmt::format(R"("text":"{}")", text);
   return plain_response(
-      200, fmt::format(R"({}[{{"index":0,{},"finish_reason":{}}}]{}}})", envelope_, content,
-                       finish_reason(), options_->faults.omit_usage ? "" : usage()));
+      200,
+      fmt::format(
+          R"({}[{{"index":0,{},"finish_reason":{}}}]{}}})", envelope_, content, finish_reason(),
+          options_->faults.omit_usage ? "" : usage(completion_.tokens + completion_.padding)));
 }
 
 std::string Answer::words(uint32_t from, uint32_t to) const {
   std::string text;
-  for (uint32_t i = from; i < to; ++i) text.append(" ").append(word(completion_.prompt_tokens + i));
+  for (uint32_t i = std::max(from, hidden_tokens()); i < to; ++i)
+    text.append(" ").append(word(completion_.prompt_tokens + i));
   return text;
 }
 
-std::string Answer::usage() const {
+std::string Answer::usage(uint32_t tokens) const {
+  uint32_t reasoning = reasoning_tokens();
+  if (options_->faults.hiding == Hiding::reasoning)
+    reasoning = std::max(reasoning, hidden_tokens());
   const std::string details =
-      reasoning_tokens() == 0
-          ? ""
-          : fmt::format(R"(,"completion_tokens_details":{{"reasoning_tokens":{}}})",
-                        reasoning_tokens());
+      reasoning == 0 ? ""
+                     : fmt::format(R"(,"completion_tokens_details":{{"reasoning_tokens":{}}})",
+                                   std::min(reasoning, tokens));
   return fmt::format(R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
                      R"("prompt_tokens_details":{{"cached_tokens":{}}}{}}})",
-                     completion_.prompt_tokens, completion_.tokens,
-                     completion_.prompt_tokens + completion_.tokens, completion_.cached_tokens,
-                     details);
+                     completion_.prompt_tokens, tokens, completion_.prompt_tokens + tokens,
+                     completion_.cached_tokens, details);
 }
 
 std::string_view Answer::finish_reason() const {
+  if (completion_.ending == Completion::Ending::abort) return R"("abort")";
   return completion_.hits_limit ? R"("length")" : R"("stop")";
 }
 
 uint32_t Answer::reasoning_tokens() const {
   return completion_.chat ? std::min(options_->faults.reasoning_tokens, completion_.tokens) : 0;
+}
+
+uint32_t Answer::hidden_tokens() const {
+  const auto hidden = static_cast<uint32_t>(options_->faults.hidden_share * completion_.tokens);
+  return std::min(hidden, std::max(completion_.tokens, 1U) - 1);
+}
+
+bool Answer::counts_each_event() const {
+  return options_->faults.hiding == Hiding::empty_deltas && !options_->faults.omit_usage;
+}
+
+uint32_t Answer::chunk_end(uint32_t from) const {
+  const uint32_t last = from < reasoning_tokens() ? reasoning_tokens() : completion_.tokens;
+  return std::min(from + options_->faults.tokens_per_chunk, last);
+}
+
+uint32_t Answer::made_for(uint32_t tokens) const {
+  const uint32_t chunk = options_->faults.tokens_per_chunk;
+  if (options_->faults.buffer <= chunk) return tokens;
+  const auto round_up = [](uint32_t count, uint32_t unit) {
+    return (count + unit - 1) / unit * unit;
+  };
+  const uint32_t buffer = round_up(options_->faults.buffer, chunk);  // It holds whole events.
+  return std::min(skipped_ + round_up(tokens - skipped_, buffer), completion_.tokens);
 }
 
 }  // namespace replay

@@ -11,6 +11,35 @@ namespace {
 
 constexpr uint32_t tokens_with_no_limit = 128;
 
+/// The faults that hit every request, and so a probe too. Returns the prompt tokens that it reads.
+uint32_t change_lengths(const StubFaults& faults, Completion& completion) {
+  const uint32_t asked = completion.tokens;
+  completion.tokens =
+      std::min(faults.reply_tokens.value_or(asked), faults.stop_after.value_or(UINT32_MAX));
+  const uint32_t read =
+      std::min(completion.prompt_tokens, faults.truncate_prompts.value_or(UINT32_MAX));
+  if (faults.pad_usage) {
+    completion.padding = asked - std::min(completion.tokens, asked);
+  } else {
+    completion.prompt_tokens = read;
+    completion.hits_limit &= completion.tokens == asked;
+  }
+  if (faults.claim_cached) completion.cached_tokens = std::max(read, 1U) - 1;
+  return read;
+}
+
+/// `lot` is from 0 to 1, less the rates of the faults that come before.
+Completion::Ending ending_for(const StubFaults& faults, double lot) {
+  using Ending = Completion::Ending;
+  for (const auto& [rate, ending] : {std::pair(faults.cut_rate, Ending::cut),
+                                     {faults.stream_error_rate, Ending::error_event},
+                                     {faults.abort_rate, Ending::abort}}) {
+    lot -= rate;
+    if (lot < 0) return ending;
+  }
+  return Ending::finish;
+}
+
 }  // namespace
 
 Answer StubEngine::answer(const MessageHead& head, std::string_view body,
@@ -42,10 +71,13 @@ Answer StubEngine::complete(const MessageHead& head, std::string_view body, bool
   } catch (const Error& error) {
     return Answer(error_response(400, error.what()));
   }
+  const StubFaults& faults = options_.faults;
+  const bool is_too_long = completion.tokens > faults.fail_over.value_or(UINT32_MAX);
+  const uint32_t prompt_tokens = change_lengths(faults, completion);
   completion.first_token = arrived + options_.ttft;  // A probe skips the queue and the cache too.
   if (head["x-request-id"].starts_with(probe_id_prefix)) return {completion, options_};
 
-  const StubFaults& faults = options_.faults;
+  if (is_too_long) return Answer(error_response(504, "a fault of the stub's --fail-over"));
   if (!first_arrival_) first_arrival_ = arrived;
   completion.number = ++completions_;
   completion.stall_from = *first_arrival_ + faults.stall_at;
@@ -55,16 +87,18 @@ Answer StubEngine::complete(const MessageHead& head, std::string_view body, bool
   if (lot < 0) {
     return Answer(error_response(faults.error_status, "a fault of the stub's --error-rate"));
   }
-  if (lot < faults.stream_error_rate + faults.cut_rate) {
-    completion.ending =
-        lot < faults.cut_rate ? Completion::Ending::cut : Completion::Ending::error_event;
-    completion.tokens = random.below(completion.tokens);
+  if (lot < faults.hang_rate) {
+    completion.first_token = arrived + (365 * 24h);
+    return {completion, options_};
   }
-  completion.cached_tokens = cache_.serve(prompt_);
-  const Booking booking =
-      queue_.admit(arrived, completion.prompt_tokens - completion.cached_tokens, completion.tokens);
+  completion.ending = ending_for(faults, lot - faults.hang_rate);
+  if (completion.ending != Completion::Ending::finish)
+    completion.tokens = random.below(std::max(completion.tokens, 1U));
+  const uint32_t hits = cache_.serve(prompt_, prompt_tokens);
+  completion.cached_tokens = std::max(completion.cached_tokens, hits);
+  const Booking booking = queue_.admit(arrived, prompt_tokens - hits, completion.tokens);
   completion.first_token = booking.first_token;
-  metrics_.count(arrived, booking, completion.prompt_tokens, completion.tokens);
+  metrics_.count(arrived, booking, prompt_tokens, completion.tokens);
   return {completion, options_};
 }
 

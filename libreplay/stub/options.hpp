@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -13,8 +14,19 @@ namespace replay {
 
 /// The `owned_by` of the stub's model, by which a run knows that it measures no real one.
 inline constexpr std::string_view stub_owner = "replay-stub";
-/// How the X-Request-ID of a probe begins. The stub spares probes its faults.
+/// How the X-Request-ID of a probe begins. The stub spares probes the faults that hit some
+/// requests.
 inline constexpr std::string_view probe_id_prefix = "replay-probe-";
+
+/// What a client can see of tokens that are not streamed.
+enum class Hiding : uint8_t {
+  reasoning,     // The usage counts them as reasoning.
+  empty_deltas,  // Each has an event with no text, and every event has the usage so far.
+  silence,
+};
+
+inline constexpr auto hiding_names =
+    std::to_array<std::string_view>({"reasoning", "empty-deltas", "silence"});
 
 /// What goes wrong, for rehearsals. Which requests it hits follows from `seed` and their order.
 struct StubFaults {
@@ -23,12 +35,25 @@ struct StubFaults {
   int error_status = 500;
   double stream_error_rate = 0;
   double cut_rate = 0;
-  Nanos stall_at{};  // From the first request.
+  double abort_rate = 0;
+  double hang_rate = 0;
+  std::optional<uint32_t> fail_over;  // Output tokens.
+  Nanos stall_at{};                   // From the first request.
   Nanos stall_for{};
   std::optional<Nanos> idle_timeout;
   uint32_t tokens_per_chunk = 1;
   uint32_t reasoning_tokens = 0;
   bool omit_usage = false;
+
+  // Ways of doing less work than was asked for, or of seeming faster.
+  std::optional<uint32_t> stop_after;
+  std::optional<uint32_t> reply_tokens;
+  std::optional<uint32_t> truncate_prompts;
+  bool pad_usage = false;
+  bool claim_cached = false;
+  uint32_t buffer = 1;  // Tokens.
+  double hidden_share = 0;
+  Hiding hiding = Hiding::reasoning;
 };
 
 struct StubOptions {

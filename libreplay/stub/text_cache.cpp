@@ -37,10 +37,11 @@ uint32_t count_words(std::string_view text) {
   return count;
 }
 
-uint32_t TextCache::serve(std::string_view prompt) {
+uint32_t TextCache::serve(std::string_view prompt, uint32_t tokens) {
   std::vector<Block> blocks;
   uint64_t chain = 0;
   while (const size_t length = length_of_words(prompt, page_size_)) {
+    if (blocks.size() == tokens / page_size_) break;
     chain = hash_numbers({chain, hash_text(prompt.substr(0, length))});
     blocks.push_back(block_for(chain));
     prompt.remove_prefix(length);

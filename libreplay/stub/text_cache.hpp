@@ -19,8 +19,8 @@ class TextCache {
   TextCache(const CacheOptions& options, uint32_t page_size)
       : cache_(options, page_size), page_size_(page_size) {}
 
-  /// Returns how many of the prompt's tokens were cached, and caches the rest.
-  uint32_t serve(std::string_view prompt);
+  /// Returns how many of the prompt's first `tokens` were cached, and caches the rest of them.
+  uint32_t serve(std::string_view prompt, uint32_t tokens = UINT32_MAX);
 
   [[nodiscard]] const PrefixCache& model() const { return cache_; }
 
