@@ -168,6 +168,41 @@ std::string kind_of(const Pair& pair) {
   return kind_label(pair.a->kind.empty() ? pair.b->kind : pair.a->kind);
 }
 
+/// Times are for different work, so they stand without an interval and so without a finding.
+void withhold_ranking(const Result& a, const Result& b, Comparison& comparison) {
+  const auto& in_a = a.summary.verdict.wrong_work;
+  const auto& in_b = b.summary.verdict.wrong_work;
+  if (const auto& wrong = in_b ? in_b : in_a) {
+    comparison.not_ranked = fmt::format("in {} {}", in_b ? "B" : "A", wrong->detail);
+    for (Change& change : comparison.overall.changes) change.interval.reset();
+    for (GroupChanges& group : comparison.kinds) {
+      for (Change& change : group.changes) change.interval.reset();
+    }
+  }
+}
+
+/// Where replies may end early, or a folder does not say what was asked, only the other run shows
+/// that a server did less.
+void warn_of_unequal_work(const std::vector<Pair>& pairs, std::vector<std::string>& warnings) {
+  for (const auto& [metric, name] :
+       {std::pair(Metric::input_tokens, "prompt"), {Metric::output_tokens, "output"}}) {
+    double in_a = 0;
+    double in_b = 0;
+    for (const Pair& pair : pairs) {
+      const auto first = pair.a->metrics[metric];
+      const auto second = pair.b->metrics[metric];
+      if (!first || !second || !pair.succeeded()) continue;
+      in_a += *first;
+      in_b += *second;
+    }
+    const double change = ratio(in_b - in_a, in_a).value_or(0);
+    if (std::abs(change) <= 0.1) continue;
+    warnings.push_back(fmt::format(
+        "the same rows have {} {} {} tokens in B than in A, so the times are for different work",
+        format_percent(std::abs(change)), change < 0 ? "fewer" : "more", name));
+  }
+}
+
 GateResult judge_gate(const Comparison& comparison, const Gate& gate) {
   const auto kind = std::ranges::find(comparison.kinds, gate.kind, &GroupChanges::kind);
   if (gate.kind && kind == comparison.kinds.end()) {
@@ -191,13 +226,17 @@ std::string Measure::label() const {
 Change::Finding Change::finding() const {
   if (!interval) return Finding::unknown;
   const bool higher = interval->low > negligible_change;
-  if (!higher && interval->high >= -negligible_change) return Finding::unchanged;
+  if (!higher && interval->high >= -negligible_change) {
+    const double large_change = measure.is_share() ? 0.05 : 0.1;
+    return std::max(-interval->low, interval->high) > large_change ? Finding::inconclusive
+                                                                   : Finding::unchanged;
+  }
   return higher == (measure.what == What::cache_hit) ? Finding::improvement : Finding::regression;
 }
 
 std::string_view name_of(Change::Finding finding) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"unchanged", "regression", "improvement", "unknown"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"unchanged", "regression", "improvement", "unknown", "inconclusive"});
   return names.at(static_cast<size_t>(finding));
 }
 
@@ -206,10 +245,17 @@ Change::Finding GroupChanges::finding() const {
   for (const Finding finding : {Finding::regression, Finding::improvement}) {
     if (std::ranges::count(changes, finding, &Change::finding) > 0) return finding;
   }
-  return pairs < 10 ? Finding::unknown : Finding::unchanged;
+  const auto has_interval = [](const Change& change) { return change.interval.has_value(); };
+  if (pairs < 10 || std::ranges::none_of(changes, has_interval)) return Finding::unknown;
+  const auto leaves_doubt = [](const Change& change) {
+    return change.finding() == Finding::inconclusive && change.measure.rank.value_or(50) == 50;
+  };
+  return std::ranges::any_of(changes, leaves_doubt) ? Finding::inconclusive : Finding::unchanged;
 }
 
 bool Comparison::passes_gates() const {
+  if (not_ranked && !gates.empty())
+    fail("--fail-on: the runs cannot be ranked, as {}", *not_ranked);
   if (std::ranges::any_of(gates, &GateResult::has_failed)) return false;
   for (const GateResult& result : gates) {
     if (result.change.interval) continue;
@@ -246,6 +292,13 @@ bool GateResult::has_failed() const {
          std::abs(change.change.value_or(0)) > gate.limit;
 }
 
+bool GateResult::is_inconclusive() const {
+  if (!change.interval || change.finding() != Change::Finding::inconclusive) return false;
+  const bool lower_is_worse = change.measure.what == What::cache_hit;
+  return !has_failed() &&
+         (lower_is_worse ? -change.interval->low : change.interval->high) > gate.limit;
+}
+
 Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate>& gates) {
   const std::vector<Pair> pairs = pair_rows(a.run, b.run);
   if (pairs.empty())
@@ -259,7 +312,15 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
   for (const auto& [kind, of_kind] : by_kind) {
     comparison.kinds.push_back(compare_group(a.run, b.run, of_kind, kind, gates));
   }
-  for (const Gate& gate : gates) comparison.gates.push_back(judge_gate(comparison, gate));
+  withhold_ranking(a, b, comparison);
+  for (const Gate& gate : gates) {
+    if (!comparison.gates.emplace_back(judge_gate(comparison, gate)).is_inconclusive()) continue;
+    comparison.warnings.push_back(
+        fmt::format("--fail-on: the runs are too noisy to show that {} is within its limit, though "
+                    "it does not fail; run longer",
+                    gate.measure.label()));
+  }
+  if (!comparison.not_ranked) warn_of_unequal_work(pairs, comparison.warnings);
 
   const auto unlike = static_cast<uint64_t>(std::ranges::count_if(pairs, [&](const Pair& pair) {
     const auto first = pair.a->known_length();

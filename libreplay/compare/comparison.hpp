@@ -34,12 +34,13 @@ struct Interval {
 };
 
 struct Change {
-  enum class Finding : uint8_t { unchanged, regression, improvement, unknown };
+  enum class Finding : uint8_t { unchanged, regression, improvement, unknown, inconclusive };
 
   Measure measure;
   std::optional<double> a, b, change;
   std::optional<Interval> interval;  // Absent if there are too few rows to tell.
 
+  /// An interval that takes in both no change and a large one is inconclusive.
   [[nodiscard]] Finding finding() const;
 };
 
@@ -51,7 +52,8 @@ struct GroupChanges {
   uint64_t pairs = 0;  // That succeeded in both.
   std::vector<Change> changes;
 
-  /// A regression if any change is one, else an improvement if any is one.
+  /// A regression if any change is one, else an improvement if any is one. It is inconclusive if
+  /// a median or a share is: the tails' intervals are wide in most runs.
   [[nodiscard]] Change::Finding finding() const;
 };
 
@@ -71,6 +73,8 @@ struct GateResult {
 
   /// The change is both real and over the limit.
   [[nodiscard]] bool has_failed() const;
+  /// It has not failed, but only because the noise could hide a change over the limit.
+  [[nodiscard]] bool is_inconclusive() const;
 };
 
 struct Comparison {
@@ -78,8 +82,10 @@ struct Comparison {
   std::vector<GroupChanges> kinds;
   std::vector<GateResult> gates;
   std::vector<std::string> warnings;
+  /// Why no change has a finding, if so: a server did not do the trace's work.
+  std::optional<std::string> not_ranked;
 
-  /// Throws an Error if no gate failed but one had too few rows to be judged.
+  /// Throws an Error if no gate failed but one could not be judged.
   [[nodiscard]] bool passes_gates() const;
 };
 

@@ -20,28 +20,29 @@ std::string signed_change(const Measure& measure, double change) {
 
 Tone tone_of(Finding finding) {
   if (finding == Finding::regression) return Tone::bad;
+  if (finding == Finding::inconclusive) return Tone::warning;
   return finding == Finding::improvement ? Tone::good : Tone::faint;
 }
 
 const std::vector<std::string> change_heading{"Metric",       "A",      "B", "Change",
                                               "99% interval", "Finding"};
 
-GridRow change_row(const Change& change) {
+GridRow change_row(const Comparison& comparison, const Change& change) {
   const Measure& measure = change.measure;
   const auto value = [&](std::optional<double> known) {
     return measure.is_share() || !known ? format_share(known) : format_number(*known) + " ms";
   };
   const auto& interval = change.interval;
-  return {
-      measure.label(),
-      value(change.a),
-      value(change.b),
-      change.change ? signed_change(measure, *change.change) : "n/a",
-      interval ? fmt::format("{} to {}", signed_change(measure, interval->low),
-                             signed_change(measure, interval->high))
-               : "n/a",
-      {interval ? std::string(name_of(change.finding())) : (change.change ? "too few rows" : "n/a"),
-       tone_of(change.finding())}};
+  std::string finding(name_of(change.finding()));
+  if (!interval) finding = comparison.not_ranked ? "not ranked" : "too few rows";
+  return {measure.label(),
+          value(change.a),
+          value(change.b),
+          change.change ? signed_change(measure, *change.change) : "n/a",
+          interval ? fmt::format("{} to {}", signed_change(measure, interval->low),
+                                 signed_change(measure, interval->high))
+                   : "n/a",
+          {change.change ? finding : "n/a", tone_of(change.finding())}};
 }
 
 /// The metrics of a group with this finding.
@@ -55,7 +56,8 @@ std::vector<std::string> with_finding(const GroupChanges& group, Finding finding
   return found;
 }
 
-Banner outcome_of(const GroupChanges& group) {
+Banner outcome_of(const Comparison& comparison, const GroupChanges& group) {
+  if (comparison.not_ranked) return {Tone::warning, "NOT RANKED", *comparison.not_ranked};
   const std::vector<std::string> worse = with_finding(group, Finding::regression);
   const std::vector<std::string> better = with_finding(group, Finding::improvement);
   if (group.finding() == Finding::regression)
@@ -65,7 +67,12 @@ Banner outcome_of(const GroupChanges& group) {
     return {Tone::good, "IMPROVEMENT", join(better, ", ")};
   if (group.finding() == Finding::unknown)
     return {Tone::warning, "UNKNOWN", "too few rows succeeded in both runs"};
-  return {Tone::plain, "UNCHANGED", "no interval lies wholly beyond ±2%"};
+  const std::string open = join(with_finding(group, Finding::inconclusive), ", ");
+  if (group.finding() == Finding::inconclusive)
+    return {Tone::warning, "INCONCLUSIVE",
+            "the noise could hide a large change in " + open + "; run longer"};
+  return {Tone::plain, "UNCHANGED",
+          "no interval lies wholly beyond ±2%" + (open.empty() ? "" : "; inconclusive: " + open)};
 }
 
 std::vector<GridRow> gate_rows(const Comparison& comparison) {
@@ -73,16 +80,17 @@ std::vector<GridRow> gate_rows(const Comparison& comparison) {
   for (const GateResult& result : comparison.gates) {
     const auto& [kind, measure, limit] = result.gate;
     Cell outcome = result.has_failed() ? Cell("failed", Tone::bad) : Cell("passed", Tone::good);
+    if (result.is_inconclusive()) outcome = {"inconclusive", Tone::warning};
     if (!result.change.interval) outcome = {"not judged", Tone::warning};
     rows.push_back({outcome, fmt::format("{}{} changed by {}, and may worsen by {:g}{}",
                                          kind ? *kind + ": " : "", measure.label(),
-                                         change_row(result.change)[3].text, limit * 100,
+                                         change_row(comparison, result.change)[3].text, limit * 100,
                                          measure.is_share() ? " pt" : "%")});
   }
   return rows;
 }
 
-Grid change_grid(const GroupChanges& group) {
+Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
   double reach = 5 * negligible_change;
   for (const Change& change : group.changes) {
     if (change.interval) reach = std::max(reach, 1.5 * std::abs(change.change.value_or(0)));
@@ -95,7 +103,7 @@ Grid change_grid(const GroupChanges& group) {
       drawing.whisker = {interval->low / reach, change.change.value_or(0) / reach,
                          interval->high / reach, negligible_change / reach};
     }
-    GridRow& row = grid.rows.emplace_back(change_row(change));
+    GridRow& row = grid.rows.emplace_back(change_row(comparison, change));
     row.insert(row.begin() + 4, drawing);
   }
   return grid;
@@ -125,7 +133,7 @@ void write_group(JsonWriter& json, const GroupChanges& group) {
 }  // namespace
 
 std::string comparison_text(const Results& results, const Comparison& comparison, Palette palette) {
-  const Banner outcome = outcome_of(comparison.overall);
+  const Banner outcome = outcome_of(comparison, comparison.overall);
   std::string text =
       fmt::format("{}  {}\n\n", painted(Cell(outcome.word, outcome.tone), palette), outcome.text);
   text +=
@@ -136,18 +144,20 @@ std::string comparison_text(const Results& results, const Comparison& comparison
   for (const std::string& warning : comparison.warnings)
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
   std::vector<GridRow> rows{GridRow(change_heading.begin(), change_heading.end())};
-  std::ranges::transform(comparison.overall.changes, std::back_inserter(rows), change_row);
+  for (const Change& change : comparison.overall.changes)
+    rows.push_back(change_row(comparison, change));
   text += '\n' + format_table(painted(rows, palette), 1);
 
   rows = {{"Kind", "Pairs", "Finding", ""}};
   for (const GroupChanges& group : comparison.kinds) {
-    const Banner found = outcome_of(group);
+    const Banner found = outcome_of(comparison, group);
     rows.push_back({printable(group.kind.value_or(""), 24),
                     format_count(group.pairs),
                     {lower_case(found.word), found.tone},
                     found.tone == Tone::plain ? "" : found.text});
   }
-  if (rows.size() > 1) text += '\n' + format_table(shortened(painted(rows, palette)), 4);
+  if (rows.size() > 1 && !comparison.not_ranked)
+    text += '\n' + format_table(shortened(painted(rows, palette)), 4);
   if (!comparison.gates.empty())
     text += '\n' + format_table(painted(gate_rows(comparison), palette), 2);
   return text;
@@ -157,6 +167,7 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
   json.field("a", results[0].label);
   json.field("b", results[1].label);
   json.field("confidence", comparison_confidence);
+  json.field("not_ranked", comparison.not_ranked);
   write_group(json, comparison.overall);
   json.key("by_kind").object([&] {
     for (const GroupChanges& group : comparison.kinds)
@@ -173,16 +184,16 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
 }
 
 Page comparison_page(const Results& results, const Comparison& comparison) {
-  Section changes{"", {outcome_of(comparison.overall)}};
-  changes.add(change_grid(comparison.overall));
+  Section changes{"", {outcome_of(comparison, comparison.overall)}};
+  changes.add(change_grid(comparison, comparison.overall));
   changes.add(Grid{.rows = gate_rows(comparison), .text_columns = 2});
   for (const std::string& warning : comparison.warnings)
     changes.parts.emplace_back(Note{warning, Tone::warning});
   for (const GroupChanges& group :
        std::span(comparison.kinds).first(std::min<size_t>(comparison.kinds.size(), 50))) {
-    Grid grid = change_grid(group);
+    Grid grid = change_grid(comparison, group);
     grid.caption = fmt::format("{}, {}: {}", group.kind.value_or(""), count_of(group.pairs, "pair"),
-                               lower_case(outcome_of(group).word));
+                               lower_case(outcome_of(comparison, group).word));
     grid.collapsed = true;
     changes.add(std::move(grid));
   }

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "record/load_differences.hpp"
+#include "results/hit_rates.hpp"
 
 namespace replay {
 
@@ -16,6 +17,25 @@ RunInfo as_one_run(RunInfo info) {
   if (auto& concurrency = info.load.pacing.concurrency)
     concurrency = static_cast<uint32_t>(std::min<uint64_t>(info.total_concurrency(), UINT32_MAX));
   return info;
+}
+
+/// Prompts follow from the seed, unless the rows bring their own text. Those have no ideal hits.
+bool could_share_cache(const RunData& a, const RunData& b) {
+  const RunInfo& first = a.info;
+  const RunInfo& second = b.info;
+  if (a.is_from_other_tool() || b.is_from_other_tool() || first.id == second.id ||
+      first.load.trace.sha256 != second.load.trace.sha256 ||
+      first.server.urls != second.server.urls)
+    return false;
+  const auto has_own_text = [](const Record* record) {
+    return !record->metrics[Metric::ideal_cached];
+  };
+  if (first.seed != second.seed && std::ranges::none_of(a.records, has_own_text)) return false;
+  const auto in_a = reported_hit_rate(a, a.records);
+  const auto in_b = reported_hit_rate(b, b.records);
+  if (!in_a || !in_b) return true;
+  const double rise = first.start < second.start ? *in_b - *in_a : *in_a - *in_b;
+  return rise > 0.02;
 }
 
 }  // namespace
@@ -48,12 +68,20 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
     };
     warn("the server", server(a), server(b));
   }
+  if (could_share_cache(a.run, b.run)) {
+    warnings.push_back(
+        fmt::format("both runs sent the same text to the same server, so the cache was warm for {} "
+                    "unless it was flushed between them",
+                    a.run.info.start > b.run.info.start ? "A" : "B"));
+  }
   for (const Result* result : {&a, &b}) {
     for (const Check& check : result->summary.verdict.checks) {
       if (check.passed) continue;
       warnings.push_back(fmt::format("{} failed the check {}: {}", result == &a ? "A" : "B",
                                      check.name(), check.detail));
     }
+    for (const std::string& warning : result->summary.verdict.warnings)
+      warnings.push_back(fmt::format("{}: {}", result == &a ? "A" : "B", warning));
   }
   return warnings;
 }

@@ -42,8 +42,10 @@ TEST_CASE("two runs from one distribution are unchanged, and a 20% slower one is
   const Result base(drifting_run(1, 1));
   const Comparison same =
       compare_runs(base, Result(drifting_run(2, 1)), {parse_gate("ttft:p90=10%")});
-  for (const double rank : {50, 90, 99})
+  for (const double rank : {50, 90})
     CHECK(ttft_change(same.overall, rank).finding() == Finding::unchanged);
+  CHECK(ttft_change(same.overall, 99).finding() == Finding::inconclusive);
+  CHECK(same.overall.finding() == Finding::unchanged);
   CHECK_FALSE(same.gates[0].has_failed());
 
   const Result slow(drifting_run(2, 1.2));
@@ -65,7 +67,7 @@ TEST_CASE("an interval allows for drift, and a change inside 2% does not count")
     const Comparison same = compare_runs(Result(drifting_run(seed, 1, 1000, 0.4)),
                                          Result(drifting_run(seed + 100, 1, 1000, 0.4)), {});
     const Change median = ttft_change(same.overall, 50);
-    CHECK(median.finding() == Finding::unchanged);
+    CHECK((median.finding() == Finding::unchanged || median.finding() == Finding::inconclusive));
     largest = std::max(largest, std::abs(median.change.value()));
   }
   CHECK(largest > 0.1);  // The drift alone moves the median that far.
@@ -74,6 +76,20 @@ TEST_CASE("an interval allows for drift, and a change inside 2% does not count")
   CHECK(ttft_change(slight.overall, 50).interval.value().low > 0.01);
   CHECK(ttft_change(slight.overall, 50).finding() == Finding::unchanged);
   CHECK(ttft_change(slight.kinds.at(0), 99).finding() == Finding::unknown);  // 150 rows.
+}
+
+TEST_CASE("an interval that takes in no change and a large one is inconclusive") {
+  const Change wide{.change = 2.215, .interval = Interval{-0.4, 4}};
+  CHECK(wide.finding() == Finding::inconclusive);
+  CHECK(GateResult{parse_gate("ttft=10%"), wide}.is_inconclusive());
+  CHECK_FALSE(GateResult{parse_gate("ttft=500%"), wide}.is_inconclusive());
+  CHECK(Change{.change = 0.01, .interval = Interval{-0.05, 0.07}}.finding() == Finding::unchanged);
+  const Comparison noisy =
+      compare_runs(Result(drifting_run(10, 1, 1000, 0.4)), Result(drifting_run(110, 1, 1000, 0.4)),
+                   {parse_gate("ttft:p50=1%")});
+  CHECK(noisy.overall.finding() == Finding::inconclusive);
+  CHECK(noisy.passes_gates());
+  CHECK(noisy.warnings.at(0) == Has{"too noisy"});
 }
 
 TEST_CASE("a weighted percentile is that of the repeated values") {
