@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "record/folder.hpp"
+#include "results/verdict/warnings.hpp"
 
 namespace replay {
 namespace {
 
 using PointFinding = SweepPoint::Finding;
+
+bool has_passed(const SweepPoint& point) {
+  return point.finding == PointFinding::passed || point.is_unconfirmed;
+}
 
 /// Whether the objective would hold but for the rows that we sent too late.
 bool is_lost_by_client(const SloResult& result) {
@@ -19,16 +25,19 @@ bool is_lost_by_client(const SloResult& result) {
          result.missed_by_client > 0;
 }
 
+Metric wait_metric_of(const RunInfo& info) {
+  return info.load.body.stream ? Metric::ttft_from_ready : Metric::latency_from_ready;
+}
+
 /// By how much the wait for a first token grew, from the first tenth of the requests to the last.
 Nanos queue_growth(const RunData& run) {
   std::vector<double> waits;
   for (const Record* record : run.records) {
-    const auto wait = record->metrics[run.info.load.body.stream ? Metric::ttft_from_ready
-                                                                : Metric::latency_from_ready];
+    const auto wait = record->metrics[wait_metric_of(run.info)];
     if (wait) waits.push_back(*wait - record->metrics[Metric::lateness].value_or(0));
   }
-  const auto tenth = std::ssize(waits) / 10;
-  if (tenth < 5) return 0ns;
+  const auto tenth = std::max<ptrdiff_t>(std::ssize(waits) / 10, 5);
+  if (std::ssize(waits) < 2 * tenth) return 0ns;
   const auto median = [&](auto from) {
     return distribution_of({from, from + tenth}).value_or(Distribution()).percentile(50);
   };
@@ -72,14 +81,13 @@ void check_delivery(const Result& result, SweepPoint& point) {
 
 /// The same for turns with no timestamp, which are never late but come no faster than the replies.
 void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
-  if (point.finding != PointFinding::passed || !point.is_paced_by_server ||
-      !lightest.is_paced_by_server)
-    return;
+  if (!has_passed(point) || !point.is_paced_by_server || !lightest.is_paced_by_server) return;
   const auto rise =
       ratio(point.offered.requests.value_or(0), lightest.offered.requests.value_or(0));
   const double delivered = rise.value_or(0) * lightest.place.load;
   // With --duration the points play different rows, so their rates may differ a little by chance.
   if (!rise || delivered >= 0.75 * point.place.load) return;
+  point.is_unconfirmed = false;
   point.finding = PointFinding::not_delivered;
   point.reason = fmt::format(
       "the load was not delivered: turns follow the replies before them, so the requests came only "
@@ -87,11 +95,61 @@ void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
       delivered);
 }
 
+/// How the server was down, if that explains most of the requests that failed or were too slow.
+std::optional<std::string> outage_in(const RunData& run) {
+  if (const std::vector<Outage> outages = find_outages(run); !outages.empty())
+    return describe_outage(run, outages.front());
+  // A point may stop before an outage has shown, on the streams that the server cut as it died.
+  Nanos last_success{};
+  for (const Record* record : run.records) {
+    if (!record->failure) last_success = std::max(last_success, record->end);
+  }
+  uint64_t lost = 0;
+  uint64_t others = 0;
+  for (const Record* record : run.records) {
+    const auto& failure = record->failure;
+    const auto is_missed = [&](const Slo& slo) { return server_missed(slo, *record); };
+    if (failure && (failure->found_no_server() ||
+                    (failure->cause == Cause::cut_stream && record->end >= last_success))) {
+      ++lost;
+    } else if (failure ? failure->cause != Cause::cancelled
+                       : std::ranges::any_of(run.info.rules.slos, is_missed)) {
+      ++others;
+    }
+  }
+  if (lost <= others) return std::nullopt;
+  return count_of(lost, "request") + " could not connect or lost the connection";
+}
+
+/// A server can take a few requests at any rate. So a pass on few rows counts only below a load
+/// that the server failed, or passed on enough of them.
+void mark_unconfirmed(std::vector<SweepPoint>& points) {
+  constexpr uint64_t fewest_rows = 50;
+  bool is_borne_out = false;
+  for (size_t place = points.size(); place-- > 0;) {
+    SweepPoint& point = points[place];
+    if (std::exchange(point.is_unconfirmed, false)) {
+      point.finding = PointFinding::passed;
+      point.reason.clear();
+    }
+    const bool passed = point.finding == PointFinding::passed;
+    is_borne_out |= point.finding == PointFinding::failed ||
+                    (passed && point.summary.rows.selected >= fewest_rows);
+    if (!passed || is_borne_out) continue;
+    point.is_unconfirmed = true;
+    point.finding = PointFinding::too_short;
+    point.reason = fmt::format(
+        "{} cannot show whether a queue grows; give a point {} or more, with a longer trace or "
+        "--duration, or --scale-by copies",
+        count_of(point.summary.rows.selected, "row"), fewest_rows);
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(SweepPoint::Finding finding) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"passed", "failed", "client_late", "too_short", "not_delivered"});
+      {"passed", "failed", "client_late", "too_short", "not_delivered", "outage", "work_not_done"});
   return names.at(static_cast<size_t>(finding));
 }
 
@@ -102,6 +160,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
     return std::nullopt;
   SweepPoint point{.place = place,
                    .stopped_early = end->reason == RunEnd::Reason::stopped_early,
+                   .planned_rows = result.run.info.plan.selected.rows,
                    .offered = result.breakdown.offered,
                    .is_paced_by_server = !result.run.info.plan.selected.times_known,
                    .summary = result.summary};
@@ -120,6 +179,19 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
                                                                 : PointFinding::failed;
     point.reason = point.stopped_early ? end->detail : check.detail;
   }
+  if (point.finding != PointFinding::passed) {
+    if (const auto outage = outage_in(result.run)) {
+      point.finding = PointFinding::outage;
+      point.reason =
+          fmt::format("the server was down, which says nothing of the load ({})", *outage);
+      return point;
+    }
+  }
+  if (const auto& work = result.summary.verdict.wrong_work) {
+    point.finding = PointFinding::work_not_done;
+    point.reason = work->detail;
+    return point;
+  }
   check_delivery(result, point);
   if (point.finding == PointFinding::passed) check_length(result.run, point);
   const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
@@ -131,25 +203,36 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
 }
 
 void Sweep::add(const SweepFile::Point& place, const Result& result) {
+  std::erase_if(points, [&](const SweepPoint& old) { return old.place.folder == place.folder; });
   const auto point = judge_point(place, result);
   if (!point) return;
   points.insert(std::ranges::upper_bound(points, place.load, {},
                                          [](const SweepPoint& other) { return other.place.load; }),
                 *point);
   setup = result.run.info;
-  if (file.axis != LoadAxis::speed) return;
-  for (SweepPoint& other : points) check_against_lightest(points.front(), other);
+  const Pacing& pacing = result.run.info.load.pacing;
+  const bool raises_speed = file.axis == LoadAxis::speed && !pacing.rate && place.load > 0;
+  base_speed = raises_speed ? pacing.speed / place.load : pacing.speed;
+  if (file.axis == LoadAxis::speed) {
+    for (SweepPoint& other : points) check_against_lightest(points.front(), other);
+  }
+  mark_unconfirmed(points);
 }
 
+Metric Sweep::wait_metric() const { return wait_metric_of(setup.value_or(RunInfo())); }
+
 const SweepPoint* Sweep::knee() const {
-  const auto ttft_of = [](const SweepPoint& point) {
-    return point.summary.overall.figures.percentile(Metric::ttft_from_ready, 90).value_or(0);
+  const auto wait_of = [metric = wait_metric()](const SweepPoint& point) {
+    return point.summary.overall.figures.percentile(metric, 90).value_or(0);
   };
+  const SweepPoint* lightest = nullptr;
   const SweepPoint* best = nullptr;
   for (const SweepPoint& point : points) {
-    if (point.finding == PointFinding::client_late) continue;
+    if (point.finding == PointFinding::client_late || point.finding == PointFinding::outage)
+      continue;
+    if (lightest == nullptr) lightest = &point;
     if (point.finding != PointFinding::passed ||
-        (point.summary.slos.empty() && ttft_of(point) > 3 * ttft_of(points.front())))
+        (point.summary.slos.empty() && wait_of(point) > 3 * wait_of(*lightest)))
       break;
     best = &point;
   }
@@ -168,10 +251,27 @@ SweepLimit Sweep::limit() const {
     case PointFinding::client_late: return SweepLimit::client;
     case PointFinding::too_short: return SweepLimit::duration;
     case PointFinding::not_delivered: return SweepLimit::turns;
+    case PointFinding::outage: return SweepLimit::outage;
+    case PointFinding::work_not_done: return SweepLimit::work;
     case PointFinding::passed:
     case PointFinding::failed: break;
   }
   return SweepLimit::server;
+}
+
+const SweepPoint* Sweep::doubtful_failure() const {
+  const SweepPoint* failure = beyond_knee();
+  if (failure == nullptr || failure->finding != PointFinding::failed || failure->place.repeated)
+    return nullptr;
+  if (std::any_of(failure, points.data() + points.size(), has_passed)) return failure;
+  // Times climb as a server nears its capacity, so a load just below it has little to spare.
+  const SweepPoint* below = knee();
+  const auto has_room = [](const SloResult& slo) {
+    return slo.observed.value_or(0) < slo.slo.limit / 2;
+  };
+  const bool is_sudden = below != nullptr && failure->place.load <= 1.15 * below->place.load &&
+                         std::ranges::all_of(below->summary.slos, has_room);
+  return is_sudden ? failure : nullptr;
 }
 
 Sweep load_sweep(const fs::path& folder) {
@@ -185,10 +285,10 @@ Sweep load_sweep(const fs::path& folder) {
 
 std::optional<double> next_load(std::span<const SweepPoint> points, double precision) {
   if (points.empty()) return 1;
-  const auto above = std::ranges::find_if(
-      points, [](const SweepPoint& point) { return point.finding != PointFinding::passed; });
+  const auto above = std::ranges::find_if_not(points, has_passed);
   if (above == points.end()) return points.back().place.load * 2;
   if (above == points.begin()) {
+    if (above->finding == PointFinding::work_not_done) return std::nullopt;
     // Less load cannot help a server that is idle already.
     const auto in_flight = above->summary.overall.figures.distribution(total::concurrency);
     const bool is_idle = above->summary.rows.selected < 2 || (in_flight && in_flight->mean < 0.1);

@@ -12,12 +12,23 @@ namespace replay {
 
 /// What one run of a sweep showed.
 struct SweepPoint {
-  enum class Finding : uint8_t { passed, failed, client_late, too_short, not_delivered };
+  enum class Finding : uint8_t {
+    passed,
+    failed,
+    client_late,
+    too_short,
+    not_delivered,
+    outage,
+    work_not_done
+  };
 
   SweepFile::Point place;
   Finding finding = Finding::passed;
   std::string reason;  // Unless it passed.
   bool stopped_early = false;
+  /// It passed, but on too few rows to show a growing queue, and no higher load bears it out.
+  bool is_unconfirmed = false;
+  uint64_t planned_rows = 0;
   OfferedLoad offered;
   /// Its trace has turns with no timestamp, which come as fast as the server replies.
   bool is_paced_by_server = false;
@@ -30,23 +41,32 @@ std::string_view name_of(SweepPoint::Finding finding);
 std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Result& result);
 
 /// What kept a sweep from showing a higher capacity.
-enum class SweepLimit : uint8_t { none, server, client, duration, turns };
+enum class SweepLimit : uint8_t { none, server, client, duration, turns, outage, work };
 
-inline constexpr auto sweep_limit_names =
-    std::to_array<std::string_view>({"none", "server", "client", "duration", "turns"});
+inline constexpr auto sweep_limit_names = std::to_array<std::string_view>(
+    {"none", "server", "client", "duration", "turns", "outage", "work"});
 
 struct Sweep {
   SweepFile file;
   std::vector<SweepPoint> points;  // By load.
   std::optional<RunInfo> setup;    // Of one of them.
 
+  /// What a load of 1 is in terms of the trace's own timestamps.
+  double base_speed = 1;
+
+  /// It replaces an earlier run of that point.
   void add(const SweepFile::Point& place, const Result& result);
+  /// What a request waits for: its first token or, without streaming, its reply.
+  [[nodiscard]] Metric wait_metric() const;
   /// The highest load that passed below the lowest that the server failed. Without objectives, a
-  /// point also fails at three times the TTFT p90 of the lightest.
+  /// point also fails at three times the lightest's p90 of that wait.
   [[nodiscard]] const SweepPoint* knee() const;
   /// The first above the knee, which shows what limits it.
   [[nodiscard]] const SweepPoint* beyond_knee() const;
   [[nodiscard]] SweepLimit limit() const;
+  /// The failure that sets the knee, if its neighbours make it look like chance and it has not
+  /// been repeated.
+  [[nodiscard]] const SweepPoint* doubtful_failure() const;
 };
 
 /// With the points that are finished.

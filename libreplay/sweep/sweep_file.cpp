@@ -13,6 +13,7 @@ void list_sweep(auto& io, auto& sweep) {
   io.list("points", sweep.points, [](auto& item, auto& point) {
     item("folder", point.folder);
     item("load", point.load);
+    item.or_default("repeated", point.repeated);
   });
 }
 

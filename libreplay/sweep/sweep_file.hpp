@@ -18,8 +18,9 @@ inline constexpr auto load_axis_names =
 /// sweep.json: what a sweep is of, and which run folders are its points.
 struct SweepFile {
   struct Point {
-    std::string folder;  // Inside the sweep's.
-    double load = 1;     // A factor or, for a list of traces, requests a second.
+    std::string folder;     // Inside the sweep's.
+    double load = 1;        // A factor or, for a list of traces, requests a second.
+    bool repeated = false;  // It was run again, as its failure was out of line.
   };
 
   std::string identity;  // A sweep with another cannot go on in this one's folder.

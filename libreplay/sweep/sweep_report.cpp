@@ -1,6 +1,7 @@
 #include "sweep/sweep_report.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
@@ -17,6 +18,53 @@ std::string load_label(const Sweep& sweep, const SweepPoint& point) {
                                              : fmt::format("{:.4g}x", point.place.load);
 }
 
+std::string wait_name(const Sweep& sweep) {
+  return sweep.wait_metric() == Metric::ttft_from_ready ? "TTFT" : "Latency";
+}
+
+/// With --duration, a higher speed gets further into the trace, and later rows have more hits.
+std::optional<std::string> warning_of_other_rows(const Sweep& sweep) {
+  if (sweep.file.axis != LoadAxis::speed || sweep.points.empty()) return std::nullopt;
+  const SweepPoint& low = sweep.points.front();
+  const SweepPoint* knee = sweep.knee();
+  const SweepPoint& high = knee != nullptr && knee != &low ? *knee : sweep.points.back();
+  if (high.planned_rows * 10 <= low.planned_rows * 11) return std::nullopt;
+  std::string text = fmt::format("the points play different rows, {} at {} and {} at {}",
+                                 format_count(low.planned_rows), load_label(sweep, low),
+                                 format_count(high.planned_rows), load_label(sweep, high));
+  const auto hits_of = [](const SweepPoint& point) {
+    const HitRates& rates = point.summary.overall.cache;
+    return rates.reported ? rates.reported : rates.ideal;
+  };
+  if (hits_of(high) > hits_of(low).value_or(1) + 0.02) {
+    text += fmt::format(
+        ", and the hit rate rises with them from {} to {}, which favours the higher loads",
+        format_share(hits_of(low)), format_share(hits_of(high)));
+  }
+  return text + "; --scale-by copies plays the same rows at each load";
+}
+
+/// Those of the sweep as a whole.
+std::vector<std::string> own_warnings(const Sweep& sweep) {
+  std::vector<std::string> warnings;
+  if (const auto rows = warning_of_other_rows(sweep)) warnings.push_back(*rows);
+  for (const SweepPoint& point : sweep.points) {
+    if (!point.place.repeated) continue;
+    warnings.push_back(
+        fmt::format("the failure at {} was out of line with its neighbours, and the run that is "
+                    "shown is its second{}",
+                    load_label(sweep, point),
+                    point.finding == SweepPoint::Finding::failed ? ", which failed too" : ""));
+  }
+  return warnings;
+}
+
+std::string on_top_of_speed(const Sweep& sweep, const SweepPoint& point) {
+  if (std::abs(sweep.base_speed - 1) < 1e-9 || sweep.file.axis == LoadAxis::traces) return "";
+  return fmt::format("On top of --speed {:.4g}, so {:.4g}x the trace's own load: ",
+                     sweep.base_speed, sweep.base_speed * point.place.load);
+}
+
 Banner sweep_banner(const Sweep& sweep) {
   const SweepPoint* knee = sweep.knee();
   const SweepPoint* beyond = sweep.beyond_knee();
@@ -28,10 +76,17 @@ Banner sweep_banner(const Sweep& sweep) {
                            ? " the client was late, which says nothing of the server"
                            : "",
                        beyond->reason.empty()
-                           ? "TTFT p90 is over three times that of the lightest load"
+                           ? wait_name(sweep) + " p90 is over three times that of the lightest load"
                            : beyond->reason);
   }
-  if (sweep.limit() == SweepLimit::turns && sweep.file.axis == LoadAxis::speed) {
+  const auto undelivered =
+      std::ranges::find(sweep.points, SweepPoint::Finding::not_delivered, &SweepPoint::finding);
+  const bool also_undelivered =
+      beyond != nullptr && beyond->is_unconfirmed && undelivered != sweep.points.end();
+  if (also_undelivered)
+    text += fmt::format(" At {}: {}.", load_label(sweep, *undelivered), undelivered->reason);
+  if ((sweep.limit() == SweepLimit::turns || also_undelivered) &&
+      sweep.file.axis == LoadAxis::speed) {
     const bool has_rate = sweep.setup && sweep.setup->load.pacing.rate;
     text += has_rate ? " More conversations would raise it: use --loop and a longer --duration."
                      : " More conversations would raise it: use --scale-by copies.";
@@ -44,13 +99,15 @@ Banner sweep_banner(const Sweep& sweep) {
           (is_found ? "CAPACITY "
                     : (sweep.limit() == SweepLimit::duration ? "ROUGHLY " : "AT LEAST ")) +
               load_label(sweep, *knee),
-          fmt::format("{} req/s and {} prompt tokens/s. {}", format_known(knee->offered.requests),
+          fmt::format("{}{} req/s and {} prompt tokens/s. {}", on_top_of_speed(sweep, *knee),
+                      format_known(knee->offered.requests),
                       format_known(knee->offered.input_tokens), text)};
 }
 
 Grid point_grid(const Sweep& sweep) {
-  Grid grid{.heading = {"Load", "Result", "Offered req/s", "Achieved", "Goodput", "TTFT p50",
-                        "TTFT p99", "ITL p99", "Hits", "Folder"},
+  Grid grid{.heading = {"Load", "Result", "Offered req/s", "Achieved", "Goodput",
+                        wait_name(sweep) + " p50", wait_name(sweep) + " p99", "ITL p99", "Hits",
+                        "Folder"},
             .text_columns = 2};
   for (const SweepPoint& point : sweep.points) {
     Cell result(
@@ -63,14 +120,16 @@ Grid point_grid(const Sweep& sweep) {
       result = {"too short to tell", Tone::warning};
     if (point.finding == SweepPoint::Finding::not_delivered)
       result = {"load not delivered", Tone::warning};
+    if (point.finding == SweepPoint::Finding::outage) result = {"server down", Tone::warning};
+    if (point.finding == SweepPoint::Finding::work_not_done) result = {"work not done", Tone::bad};
     const Figures& figures = point.summary.overall.figures;
     grid.rows.push_back({load_label(sweep, point),
                          result,
                          format_known(point.offered.requests),
                          format_known(figures.scalar(total::request_rate)),
                          format_known(figures.scalar(total::goodput)),
-                         format_known(figures.percentile(Metric::ttft_from_ready, 50)),
-                         format_known(figures.percentile(Metric::ttft_from_ready, 99)),
+                         format_known(figures.percentile(sweep.wait_metric(), 50)),
+                         format_known(figures.percentile(sweep.wait_metric(), 99)),
                          format_known(figures.percentile(Metric::itl, 99)),
                          format_share(point.summary.overall.cache.reported),
                          {point.place.folder, Tone::faint}});
@@ -98,7 +157,9 @@ Chart against_load(const Sweep& sweep, std::string title, std::string unit, cons
     Line line{kind.empty() ? "all" : kind, {}, colour++};
     for (const SweepPoint& point : sweep.points) {
       if (point.finding == SweepPoint::Finding::client_late ||
-          point.finding == SweepPoint::Finding::not_delivered)
+          point.finding == SweepPoint::Finding::not_delivered ||
+          point.finding == SweepPoint::Finding::outage ||
+          point.finding == SweepPoint::Finding::work_not_done)
         continue;
       const auto group = std::ranges::find(point.summary.kinds, kind, &Group::kind);
       Point& place = line.points.emplace_back(Point{point.place.load});
@@ -152,6 +213,8 @@ void write_point(JsonWriter& json, const SweepPoint& point) {
   json.field("finding", name_of(point.finding));
   json.field("reason", unless_empty(point.reason));
   json.field("stopped_early", point.stopped_early);
+  json.field("repeated", point.place.repeated);
+  json.field("warnings", point.summary.verdict.warnings);
   write_offered(json.key("offered"), point.offered);
 }
 
@@ -166,6 +229,25 @@ std::string sweep_text(const Sweep& sweep, Palette palette) {
                      format_table(painted(grid.rows, palette), 2));
 }
 
+std::string sweep_warnings_text(const Sweep& sweep, Palette palette) {
+  std::vector<std::string> warnings = own_warnings(sweep);
+  std::vector<std::pair<std::string, std::vector<std::string>>> loads_by_warning;
+  for (const SweepPoint& point : sweep.points) {
+    for (const std::string& warning : point.summary.verdict.warnings) {
+      auto entry = std::ranges::find_if(loads_by_warning,
+                                        [&](const auto& known) { return known.first == warning; });
+      if (entry == loads_by_warning.end()) entry = loads_by_warning.insert(entry, {warning, {}});
+      entry->second.push_back(load_label(sweep, point));
+    }
+  }
+  for (const auto& [warning, loads] : loads_by_warning)
+    warnings.push_back(fmt::format("at {}: {}", join(loads, ", "), warning));
+  std::string text = warnings.empty() ? "" : "\n";
+  for (const std::string& warning : warnings)
+    text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
+  return text;
+}
+
 std::string sweep_json(const Sweep& sweep) {
   return json_document([&](JsonWriter& json) {
     json.field("replay_version", version());
@@ -173,6 +255,8 @@ std::string sweep_json(const Sweep& sweep) {
     json.field("max_load",
                sweep.knee() != nullptr ? std::optional(sweep.knee()->place.load) : std::nullopt);
     json.field("limited_by", sweep_limit_names.at(static_cast<size_t>(sweep.limit())));
+    json.field("base_speed", sweep.base_speed);
+    json.field("warnings", own_warnings(sweep));
     json.key("knee").object_or_null(sweep.knee(),
                                     [&](const SweepPoint& point) { write_point(json, point); });
     json.key("points").objects(sweep.points, [&](const SweepPoint& point) {
@@ -193,11 +277,12 @@ Page sweep_page(const Sweep& sweep) {
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& points = page.sections.front();
   points.add(point_grid(sweep));
+  for (const std::string& warning : own_warnings(sweep))
+    points.parts.emplace_back(Note{warning, Tone::warning});
   points.parts.emplace_back(
       Note{"Times are in ms, from when a request could first be sent, and of the requests that "
-           "succeeded: where a point "
-           "stopped early, "
-           "they are less than they would have become. Each folder has its run's own report."});
+           "succeeded: where a point stopped early, they are less than they would have become. "
+           "Each folder has its run's own report."});
   if (info.source == Source::stub)
     points.parts.emplace_back(Note{"A dry run against the stub measures no model.", Tone::warning});
   page.sections.emplace_back(Section{"Against load"}).add(sweep_charts(sweep));

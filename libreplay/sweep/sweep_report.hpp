@@ -9,6 +9,8 @@
 namespace replay {
 
 std::string sweep_text(const Sweep& sweep, Palette palette);
+/// Its own warnings and those of its points, to follow that text.
+std::string sweep_warnings_text(const Sweep& sweep, Palette palette);
 std::string sweep_json(const Sweep& sweep);
 Page sweep_page(const Sweep& sweep);
 

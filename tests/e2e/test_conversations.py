@@ -138,17 +138,18 @@ def test_a_speed_that_turns_cannot_follow_is_no_capacity(replay, cut):
     """From its timestamp the last turn waits over 1.1 s for its first token."""
     flags = ("--ttft", 0, "--itl", 6, "--slo", "ttft:p99=1s", "--speeds", "0.5,40", *cut)
     result = sweep(replay, CASES / "overlapping-turns.jsonl", *flags)
-    assert [point["finding"] for point in result.json["points"]] == ["passed", "not_delivered"]
-    assert result.json["limited_by"] == "turns" and "CAPACITY" not in result.err
-    assert "AT LEAST 0.5x" in result.err and "the load was not delivered" in result.err
+    assert [point["finding"] for point in result.json["points"]] == ["too_short", "not_delivered"]
+    assert "At 40x: the load was not delivered" in result.err and "CAPACITY" not in result.err
 
 
 @pytest.mark.parametrize("cut", [[], ["--duration", "0.6"], ["--duration", "1h"]])
 def test_nor_is_one_that_leaves_untimed_turns_as_slow_as_they_were(replay, cut):
     flags = ("--ttft", 100, "--slo", "ttft:p99=1h", "--speeds", "1,40", "--min-coverage", 0.5)
     result = sweep(replay, CASES / "untimed-turns.jsonl", *flags, *cut)
-    assert "use --scale-by copies" in result.err
-    assert [point["finding"] for point in result.json["points"]] == ["passed", "not_delivered"]
+    light, heavy = result.json["points"]
+    assert "use --scale-by copies" in result.err and heavy["finding"] == "not_delivered"
+    if "0.6" not in cut:  # Which leaves too few rows for a pass.
+        assert (light["finding"], result.json["limited_by"]) == ("passed", "turns")
 
 
 def test_all_series_count_from_the_start_of_the_schedule(replay):
