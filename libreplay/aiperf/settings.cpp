@@ -113,6 +113,21 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "Not AIPerf's: how earlier turns are sent (default append)"},
     {"corpus", "--corpus", "FILE", "Not AIPerf's: make prompts from this text"},
 
+    // What `replay run` calls some of them, as the remedies in our messages do.
+    {"endpoint.use_legacy_max_tokens", "--legacy-max-tokens", "=true", ""},
+    {"endpoint.timeout", "--timeout", "TIME", ""},
+    {"endpoint.wait_for_model_timeout", "--wait-ready", "TIME", ""},
+    {"dataset.block_size", "--block-size", "N", ""},
+    {"dataset.synthesis.speedup_ratio", "--speed", "X", ""},
+    {"phase.type", "--closed-loop", "=concurrency", ""},
+    {"phase.duration", "--duration", "TIME", ""},
+    {"phase.grace_period", "--grace-period", "TIME", ""},
+    {"phase.rate", "--rate", "X", ""},
+    {"phase.requests", "--max-rows", "N", ""},
+    {"random_seed", "--seed", "N", "", Effect::used, Repeat::left_out},
+    {"artifacts.dir", "--out", "DIR", "", Effect::used, Repeat::left_out},
+    {"server_metrics.urls", "--metrics", "URL...", "", Effect::used, Repeat::without_credentials},
+
     {"tokenizer.name", "--tokenizer", "NAME", "", Effect::none},
     {"tokenizer.revision", "--tokenizer-revision", "NAME", "", Effect::none},
     {"tokenizer.trust_remote_code", "--tokenizer-trust-remote-code", "=true", "", Effect::none},

@@ -29,8 +29,8 @@ void settle_fixed_schedule(WorkloadOptions& options, Notices& notices) {
   Shaping& shaping = options.trace.shaping;
   if (!options.drops_unused && (pacing.loop || pacing.order != Order::trace)) {
     fail(
-        "{} does not go with the trace's timestamps; add --closed-loop and --concurrency N, or "
-        "--rate R",
+        "{} does not go with the trace's timestamps; add --rate R, or use `replay run "
+        "--closed-loop` with --concurrency N",
         pacing.loop ? "--loop" : "--shuffle");
   }
   if (pacing.order != Order::trace || pacing.prefixes == Prefixes::per_conversation)

@@ -171,8 +171,8 @@ def test_session_headers_repeat_the_conversations_id(replay, mock):
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
-        ("--loop --duration 1", "add --closed-loop"),
-        ("--shuffle", "add --closed-loop"),
+        ("--loop --duration 1", "add --rate R"),
+        ("--shuffle", "add --rate R"),
         ("--closed-loop --concurrency 1 --loop", "end it with --max-rows"),
         ("--closed-loop --concurrency 2M --loop --duration 1", "at most"),
         ("--closed-loop --concurrency 1 --rate 1", "leave one out"),

@@ -132,7 +132,9 @@ void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_t
   if (!value) {
     trace_.has_timestamps &= is_later_turn;
     if (is_later_turn || options_.needs_timestamps == false) return;
-    missing(field, "give the row's send time, or replay the trace with --closed-loop");
+    missing(field,
+            "give the row's send time, or replay the trace at a --rate, or with `replay run "
+            "--closed-loop`");
   } else if (value.is_object() || value.is_array()) {
     fault(field, "holds a whole column; export with to_json(orient='records', lines=True)");
   } else if (!stamp) {
