@@ -30,7 +30,8 @@ Command merge_command() {
             OutputOptions output = arguments->output;
             if (!output.folder && folders.size() == 1 && !shard_folders_in(folders.front()).empty())
               output.folder = folders.front();
-            const fs::path out = merge_shards(folders, output);
+            const LockedFolder merged = merge_shards(folders, output);
+            const fs::path& out = merged.path;
             return report_run(load_results({out}), out, out, arguments->json).exit_code;
           }};
 }

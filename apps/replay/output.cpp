@@ -49,22 +49,24 @@ Reported report_run(Results results, const fs::path& folder, const fs::path& out
 
 Reported report_finished(const FinishedRun& finished, const RunOptions& options, bool json) {
   try {
-    Reported reported = report_run(results_of(finished), finished.folder, finished.folder, json);
-    if (options.output.prefix) link_under_prefix(finished.folder, *options.output.prefix);
+    Reported reported =
+        report_run(results_of(finished), finished.folder.path, finished.folder.path, json);
+    if (options.output.prefix) link_under_prefix(finished.folder.path, *options.output.prefix);
     return reported;
   } catch (const std::exception& error) {
     log::error(
         fmt::format("cannot sum up the run ({}); its records are kept, so try `replay report {}`",
-                    error.what(), finished.folder.string()));
+                    error.what(), finished.folder.path.string()));
     return {};
   }
 }
 
 int report_sweep(const Sweep& sweep, const fs::path& out, bool json) {
   write_report(out, sweep_page(sweep), sweep_json(sweep));
-  const std::string text = fmt::format(
-      "{}\nReport: {}\n", sweep_text(sweep, json ? Palette::of(STDERR_FILENO) : output_palette()),
-      (out / run_file::html).string());
+  const Palette palette = json ? Palette::of(STDERR_FILENO) : output_palette();
+  const std::string text =
+      fmt::format("{}{}\nReport: {}\n", sweep_text(sweep, palette),
+                  sweep_warnings_text(sweep, palette), (out / run_file::html).string());
   if (json) log::info(text);
   print(json ? sweep_json(sweep) : text);
   return sweep.knee() != nullptr ? exit_valid : exit_invalid;

@@ -20,7 +20,7 @@ struct ReportArguments {
 };
 
 int report_several(const ReportArguments& arguments, const Results& results) {
-  const fs::path out = arguments.out ? *arguments.out : make_run_folder({}, "report");
+  const fs::path out = arguments.out ? *arguments.out : make_run_folder({}, "report").path;
   prepare_results_folder(arguments.folders, out);
   const std::string data = report_data_json(results);
   write_report(out, run_page(results), data);

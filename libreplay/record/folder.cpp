@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
+
+#include <sys/file.h>
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
@@ -84,9 +87,19 @@ std::string run_file::raw_scrape(size_t source, std::string_view which) {
   return fmt::format("server_metrics_{}_{}.prom", source, which);
 }
 
+LockedFolder lock_folder(const fs::path& folder) {
+  LockedFolder locked{folder, File::open(folder / ".")};
+  // The kernel lets go when the process ends, however it does. Some file systems have no locks.
+  if (flock(locked.lock.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail("another replay is writing to {}; wait until it has ended, or choose another --out",
+         folder.string());
+  return locked;
+}
+
 void check_output(const OutputOptions& options) {
   const fs::path folder = options.folder.value_or(default_parent);
   if (options.folder) refuse_sweep_folder(folder);
+  if (options.folder && is_folder(folder)) lock_folder(folder);
   for (const std::string_view name : run_file::all) {
     if (!options.folder || options.overwrite || options.set_aside || !is_present(folder / name))
       continue;
@@ -108,10 +121,12 @@ void check_output(const OutputOptions& options) {
   fs::remove(trial, ignored);
 }
 
-fs::path make_run_folder(const OutputOptions& options, std::string_view trace_name) {
-  if (!options.folder) return make_new_folder(default_parent / fs::path(default_name(trace_name)));
+LockedFolder make_run_folder(const OutputOptions& options, std::string_view trace_name) {
+  if (!options.folder)
+    return lock_folder(make_new_folder(default_parent / fs::path(default_name(trace_name))));
   make_folders(*options.folder);
   const fs::path& folder = *options.folder;
+  LockedFolder locked = lock_folder(folder);
   std::vector<fs::path> in_the_way =
       options.set_aside ? files_of_run(folder) : std::vector<fs::path>();
   if (options.overwrite) {
@@ -119,7 +134,7 @@ fs::path make_run_folder(const OutputOptions& options, std::string_view trace_na
   }
   std::ranges::copy_if(prefixed_paths(options), std::back_inserter(in_the_way), is_present);
   set_aside(folder, in_the_way);
-  return folder;
+  return locked;
 }
 
 std::vector<fs::path> prefixed_paths(const OutputOptions& options) {
@@ -201,9 +216,8 @@ bool read_json_lines(const fs::path& file, std::string_view remedy,
   return cut;
 }
 
-bool read_records(const fs::path& folder, const std::function<void(Record)>& visit) {
-  return read_json_lines(folder / run_file::records,
-                         "restore the line, or remove it to count its row as unknown",
+bool read_records(const fs::path& file, const std::function<void(Record)>& visit) {
+  return read_json_lines(file, "restore the line, or remove it to count its row as unknown",
                          [&](Json line) {
                            if (auto record = read_record(line)) visit(std::move(*record));
                          });
@@ -213,6 +227,11 @@ fs::path place_shard(const std::optional<fs::path>& out, Nanos start_at, uint32_
   const fs::path parent =
       out.value_or(default_parent / fs::path(fmt::format("shards-{}", start_at / 1s)));
   make_folders(parent);
+  if (is_present(parent / run_file::info))
+    log::notice(
+        fmt::format("the merged results in {0} are of an earlier run; replace them afterwards with "
+                    "`replay merge {0} --overwrite`",
+                    parent.string()));
   return parent / fmt::format("shard-{}", index);
 }
 

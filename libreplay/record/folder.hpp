@@ -53,9 +53,18 @@ struct OutputOptions {
 /// Throws unless the folder can be written and holds no earlier run. It leaves no trace.
 void check_output(const OutputOptions& options);
 
+/// A folder that no other process of ours may write for as long as this lives.
+struct LockedFolder {
+  fs::path path;
+  File lock;
+};
+
+/// The folder exists. Throws an Error if another process has it.
+LockedFolder lock_folder(const fs::path& folder);
+
 /// Makes the folder, without an earlier run's files if that was asked for. A new one is named after
 /// the time and the trace.
-fs::path make_run_folder(const OutputOptions& options, std::string_view trace_name);
+LockedFolder make_run_folder(const OutputOptions& options, std::string_view trace_name);
 
 /// Makes the folder that the shards of a run share, and returns the one that this shard is to make
 /// in it.
@@ -83,7 +92,7 @@ bool is_foreign_file(const fs::path& file);
 bool read_json_lines(const fs::path& file, std::string_view remedy,
                      const std::function<void(Json)>& visit);
 
-/// The same for the measured records of a folder.
-bool read_records(const fs::path& folder, const std::function<void(Record)>& visit);
+/// The same for the measured records of a run.
+bool read_records(const fs::path& file, const std::function<void(Record)>& visit);
 
 }  // namespace replay

@@ -50,6 +50,17 @@ void read_aiperf_settings(Json config, RunInfo& info) {
       });
 }
 
+void check_count(Json summary, RunData& run) {
+  const auto succeeded = summary["request_count"]["avg"].number();
+  const auto failed = summary["error_request_count"]["avg"].number();
+  const double counted = succeeded.value_or(0) + failed.value_or(0);
+  if ((!succeeded && !failed) || counted == static_cast<double>(run.records.size())) return;
+  run.info.warnings.push_back(
+      fmt::format("the summary counts {:.0f} requests, but the folder has {}, and every figure "
+                  "here is of those alone; copy the whole file of records",
+                  counted, count_of(run.records.size(), "record")));
+}
+
 void read_aiperf_summary(Json summary, RunData& run) {
   RunInfo& info = run.info;
   if (const auto version = summary["aiperf_version"].string();
@@ -58,6 +69,7 @@ void read_aiperf_summary(Json summary, RunData& run) {
   }
   info.id = printable(summary["benchmark_id"].text(), 100);
   read_aiperf_settings(summary["input_config"], info);
+  check_count(summary, run);
   run.end = RunEnd{.started = run.records.size()};
   if (summary["was_cancelled"].boolean() == true) {
     run.end->reason = RunEnd::Reason::interrupted;
@@ -95,6 +107,21 @@ void read_aiperf_counters(Json exported, RunData& run) {
   }
 }
 
+/// The names of the files with this extension that have all of `keys` near their start.
+std::vector<std::string> files_with(const fs::path& folder, std::string_view extension,
+                                    std::initializer_list<std::string_view> keys) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() != extension || !entry.is_regular_file(ignored)) continue;
+    const std::string start(File::open(entry.path()).read());
+    if (std::ranges::all_of(keys, [&](std::string_view key) { return contains(start, key); }))
+      names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 /// Records that were cut down may have no numbers. They are then numbered as they started.
 void number_if_needed(RunData& run) {
   std::set<uint64_t> numbers;
@@ -107,12 +134,38 @@ void number_if_needed(RunData& run) {
 
 }  // namespace
 
-RunData load_aiperf_folder(const fs::path& folder) {
+std::optional<AiperfFiles> find_aiperf_files(const fs::path& folder) {
+  if (is_present(folder / run_file::records))
+    return AiperfFiles{folder / run_file::records, folder / run_file::summary,
+                       folder / run_file::server_metrics};
+  const std::vector<std::string> records =
+      files_with(folder, ".jsonl", {R"("request_start_ns")", R"("metrics")"});
+  if (records.size() > 1) {
+    fail(
+        "{} holds the records of several runs ({}); copy each run's files into a folder of its own",
+        folder.string(), printable(join(records, ", "), 300));
+  }
+  if (records.size() == 1) {
+    const std::string prefix = fs::path(records.front()).stem();
+    return AiperfFiles{folder / records.front(), folder / (prefix + ".json"),
+                       folder / (prefix + "_server_metrics.json")};
+  }
+  const std::vector<std::string> summaries =
+      files_with(folder, ".json", {R"("benchmark_id")", R"("request_count")"});
+  if (summaries.empty()) return std::nullopt;
+  fail(
+      "{} has a summary ({}) but not the records that all figures are made from ({}); copy them "
+      "here, or run AIPerf again with `--export-level records`",
+      folder.string(), printable(summaries.front()), run_file::records);
+}
+
+RunData load_aiperf_run(const AiperfFiles& files) {
   RunData run{.info = {.source = Source::other_tool}, .tool = "another tool"};
-  run.last_line_cut = read_records(folder, [&](Record record) { run.add(std::move(record)); });
+  run.last_line_cut =
+      read_records(files.records, [&](Record record) { run.add(std::move(record)); });
   if (run.storage.empty()) {
     fail("{} has no record of the profiling phase; give the folder of a run that sent requests",
-         (folder / run_file::records).string());
+         files.records.string());
   }
   number_if_needed(run);
   run.index();
@@ -124,10 +177,8 @@ RunData load_aiperf_folder(const fs::path& folder) {
       run.storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
   run.selected.rows = run.records.size();
   run.selected.duration = run.selected.last_due = run.records.back()->start - info.start;
-  read_if_present(folder / run_file::summary, run,
-                  [&](Json json) { read_aiperf_summary(json, run); });
-  read_if_present(folder / run_file::server_metrics, run,
-                  [&](Json json) { read_aiperf_counters(json, run); });
+  read_if_present(files.summary, run, [&](Json json) { read_aiperf_summary(json, run); });
+  read_if_present(files.server_metrics, run, [&](Json json) { read_aiperf_counters(json, run); });
   return run;
 }
 

@@ -1,11 +1,21 @@
 #pragma once
 
+#include <optional>
+
 #include "results/run_data.hpp"
 
 namespace replay {
 
-/// A folder with records and no run.json. AIPerf's summary and its export of the server's counters
-/// are used where they are there.
-RunData load_aiperf_folder(const fs::path& folder);
+/// The files of one run of AIPerf. Only the records need be there.
+struct AiperfFiles {
+  fs::path records, summary, server_metrics;
+};
+
+/// Under their usual names, or those of a --profile-export-prefix. Nothing if the folder has no
+/// sign of such a run. Throws an Error if it has a summary alone, or several runs.
+std::optional<AiperfFiles> find_aiperf_files(const fs::path& folder);
+
+/// It has no schedule, so the rows are the records, and the run begins with the first of them.
+RunData load_aiperf_run(const AiperfFiles& files);
 
 }  // namespace replay

@@ -57,6 +57,33 @@ bool counters_show_no_hit(const RunData& run) {
              .overall == 0.0;
 }
 
+/// A machine that loses power may leave a file empty, or full of zeros.
+std::optional<RunEnd> read_end_if_written(const fs::path& file) {
+  if (!is_present(file) ||
+      read_file(file).find_first_not_of(std::string_view("\0 \r\n", 4)) == std::string::npos)
+    return std::nullopt;
+  return read_run_end(file);
+}
+
+void check_start(const RunData& run, const fs::path& file) {
+  if (run.records.empty()) return;
+  const Nanos lead = run.records.front()->start - run.info.start;
+  if (lead <= run.info.plan.whole.last_due + (365 * 24h)) return;
+  fail("{}: start_ns: is over a year before the first record; restore the file as the run wrote it",
+       file.string());
+}
+
+std::optional<fs::path> find_newer_shard(const fs::path& folder, Nanos start) {
+  for (const fs::path& shard : shard_folders_in(folder)) {
+    try {
+      if (read_run_info(shard / run_file::info).start > start) return shard;
+    } catch (const Error&) {
+      continue;  // The merged folder does not need its shards.
+    }
+  }
+  return std::nullopt;
+}
+
 void check_records(const RunData& run, const fs::path& file) {
   std::vector<uint64_t> rows;
   rows.reserve(run.records.size());
@@ -112,7 +139,7 @@ std::string client_of(const RunData& run) {
 
 RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
   if (!is_present(folder / run_file::info)) {
-    if (is_present(folder / run_file::records)) return load_aiperf_folder(folder);
+    if (const auto files = find_aiperf_files(folder)) return load_aiperf_run(*files);
     if (!shard_folders_in(folder).empty())
       fail("{0} holds the shards of a run; join them with `replay merge {0}`", folder.string());
     fail("{} is not a run folder: it has neither {} nor {}; give the folder that the run named",
@@ -120,9 +147,12 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
   }
   RunData run{.info = read_run_info(folder / run_file::info)};
   run.end = end;
-  if (!end && is_present(folder / run_file::end)) run.end = read_run_end(folder / run_file::end);
-  run.last_line_cut = read_records(folder, [&](Record record) { run.add(std::move(record)); });
+  if (!end) run.end = read_end_if_written(folder / run_file::end);
+  if (run.info.merged.shards > 0) run.newer_shard = find_newer_shard(folder, run.info.start);
+  run.last_line_cut =
+      read_records(folder / run_file::records, [&](Record record) { run.add(std::move(record)); });
   run.index();
+  check_start(run, folder / run_file::info);
   run.scrapes = read_scrape_log(folder / run_file::scrapes, run.info.server.metrics.sources);
 
   run.selected = run.end && run.end->due ? *run.end->due : due_by_records(run);

@@ -38,7 +38,8 @@ struct RunData {
   std::vector<CurvePoint> capacity_curve;
   uint64_t curve_tokens = 0;  // Those of all the prompts that the curve is for.
   bool last_line_cut = false;
-  std::vector<History> scrapes;  // One for each of `info.server.metrics.sources`.
+  std::optional<fs::path> newer_shard;  // One that was run again after this folder was merged.
+  std::vector<History> scrapes;         // One for each of `info.server.metrics.sources`.
 
   std::deque<Record> storage;  // Without their chunks, which the next two sum up.
   DurationPool chunk_gaps;

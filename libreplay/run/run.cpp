@@ -186,8 +186,8 @@ FinishedRun run_trace(const RunOptions& options) {
 
   defer_first_signal();
   FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
-  announce(run, options, finished.folder);
-  RunWriter writer(finished.folder, info, hits, servers.secrets);
+  announce(run, options, finished.folder.path);
+  RunWriter writer(finished.folder.path, info, hits, servers.secrets);
   // A run that is killed while it waits or warms up still leaves a folder that opens.
   if (info.load.warmup.is_wanted() || options.start_at) start_clock(writer, options.start_at);
   if (info.load.warmup.is_wanted()) warm_up_and_settle(run, servers, options, writer);
@@ -195,7 +195,7 @@ FinishedRun run_trace(const RunOptions& options) {
   if (options.start_at) wait_until_unix_time(*options.start_at - 1s);
 
   Scraper scraper(servers.endpoints, info.server.metrics.interval, servers.secrets,
-                  finished.folder);
+                  finished.folder.path);
   const RunEnd end = drive(run, servers, options, scheduler, writer);
   if (end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
   finished.end = writer.finish(end, scheduler.accounts());
@@ -213,7 +213,7 @@ FinishedRun run_trace(const RunOptions& options) {
 
 Results results_of(const FinishedRun& run) {
   Results results;
-  results.emplace_back(load_run(run.folder, run.end));
+  results.emplace_back(load_run(run.folder.path, run.end));
   return results;
 }
 

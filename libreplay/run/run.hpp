@@ -2,13 +2,14 @@
 
 #include <optional>
 
+#include "record/folder.hpp"
 #include "results/result.hpp"
 #include "run/options.hpp"
 
 namespace replay {
 
 struct FinishedRun {
-  fs::path folder;
+  LockedFolder folder;
   RunEnd end;
   std::optional<int> signal;
 };

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
+#include "base/json_writer.hpp"
 #include "base/limits.hpp"
 #include "record/load_differences.hpp"
 #include "results/run_data.hpp"
@@ -111,6 +112,7 @@ RunInfo merged_info(const std::vector<ShardFolder>& shards) {
   for (const ShardFolder& shard : shards) {
     add_new(info.server.urls, shard.info.server.urls);
     add_new(info.warnings, shard.info.warnings);
+    info.server.claims_fresh_hits |= shard.info.server.claims_fresh_hits;
     if (shard.start_delay) delays.push_back(*shard.start_delay);
   }
   if (!delays.empty()) info.merged.start_skew = std::ranges::max(delays) - std::ranges::min(delays);
@@ -151,12 +153,40 @@ std::optional<RunEnd> merged_end(const std::vector<ShardFolder>& shards) {
   return merged;
 }
 
-void append_records(File& merged, const fs::path& records) {
+/// A record, with its server's place among `all` in place of that among its shard's `own`.
+std::string renumbered(Json record, const std::vector<std::string>& own,
+                       const std::vector<std::string>& all) {
+  const std::string& url = own.at(std::min<uint64_t>(
+      record["metadata"]["url_index"].unsigned_integer().value_or(0), own.size() - 1));
+  std::string line;
+  JsonWriter json(line);
+  const auto copy_fields = [&](Json object, std::string_view but) {
+    object.for_each_field([&](std::string_view name, Json value) {
+      if (name != but) json.key(name).raw(value.dump());
+    });
+  };
+  json.object([&] {
+    json.key("metadata").object([&] {
+      copy_fields(record["metadata"], "url_index");
+      json.field("url_index", std::ranges::find(all, url) - all.begin());
+    });
+    copy_fields(record, "metadata");
+  });
+  return line;
+}
+
+void append_records(File& merged, const ShardFolder& shard, const std::vector<std::string>& urls) {
+  const std::vector<std::string>& own = shard.info.server.urls;
+  const bool keeps_indexes = std::ranges::mismatch(own, urls).in1 == own.end();
+  JsonParser parser;
   std::string text;
-  for_each_line(records, [&](std::string_view line, bool ended) {
+  for_each_line(shard.path / run_file::records, [&](std::string_view line, bool ended) {
     if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    if (ended || JsonParser().parse(line))
-      text.append(line) += '\n';  // A kill may have cut the last.
+    if (ended && keeps_indexes) {
+      text.append(line) += '\n';
+    } else if (const auto record = parser.parse(line)) {  // A kill may have cut the last.
+      text.append(keeps_indexes ? std::string(line) : renumbered(*record, own, urls)) += '\n';
+    }
     if (text.size() >= limits::mebibyte) merged.write(std::exchange(text, {}));
   });
   merged.write(text);
@@ -164,7 +194,7 @@ void append_records(File& merged, const fs::path& records) {
 
 }  // namespace
 
-fs::path merge_shards(const std::vector<fs::path>& folders, const OutputOptions& output) {
+LockedFolder merge_shards(const std::vector<fs::path>& folders, const OutputOptions& output) {
   const std::vector<ShardFolder> shards = read_shards(folders);
   check_shards(shards);
   for (const ShardFolder& shard : shards) {
@@ -174,9 +204,10 @@ fs::path merge_shards(const std::vector<fs::path>& folders, const OutputOptions&
   }
   check_output(output);
   const RunInfo info = merged_info(shards);
-  fs::path out = make_run_folder(output, info.load.trace.name);
+  LockedFolder folder = make_run_folder(output, info.load.trace.name);
+  const fs::path& out = folder.path;
   replace_file(out / run_file::records, [&](File& file) {
-    for (const ShardFolder& shard : shards) append_records(file, shard.path / run_file::records);
+    for (const ShardFolder& shard : shards) append_records(file, shard, info.server.urls);
   });
   for (const fs::path& file :
        std::vector<fs::path>(fs::directory_iterator(shards.front().path), {})) {
@@ -185,7 +216,7 @@ fs::path merge_shards(const std::vector<fs::path>& folders, const OutputOptions&
   }
   if (const auto end = merged_end(shards)) replace_file(out / run_file::end, to_json(*end));
   replace_file(out / run_file::info, to_json(info));
-  return out;
+  return folder;
 }
 
 }  // namespace replay

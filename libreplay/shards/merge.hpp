@@ -8,6 +8,6 @@ namespace replay {
 
 /// Joins the shards of one run into a folder like that of a whole run, and returns it. `folders`
 /// are the shards' own, or hold them. Throws an Error unless they are each shard of one run, once.
-fs::path merge_shards(const std::vector<fs::path>& folders, const OutputOptions& output);
+LockedFolder merge_shards(const std::vector<fs::path>& folders, const OutputOptions& output);
 
 }  // namespace replay

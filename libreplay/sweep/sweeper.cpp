@@ -58,17 +58,25 @@ class Sweeper {
 
   FinishedSweep run() {
     open_folder();
+    for (const SweepPoint& point : std::vector(state_.sweep.points)) {
+      if (point.finding == SweepPoint::Finding::outage) repeat_after_outage(point.place);
+    }
     const SweptTrace& first = traces_.front();
     if (axis() == LoadAxis::traces) {
-      for (const SweptTrace& trace : traces_)
-        measure(trace, {fmt::format("point-{:.12}", trace.identity.sha256), trace.rate});
+      for (const SweptTrace& trace : traces_) measure(trace, place_of(trace));
     }
     for (const double load : options_.loads) measure(first, {fmt::format("point-{}x", load), load});
-    while (traces_.size() == 1 && options_.loads.empty() && !state_.signal &&
-           state_.sweep.points.size() < options_.max_points) {
-      const auto load = next_load(state_.sweep.points, options_.precision);
-      if (!load) break;
-      measure(first, {fmt::format("point-{}x", *load), *load});
+    search();
+    while (const SweepPoint* failure = state_.signal ? nullptr : state_.sweep.doubtful_failure()) {
+      SweepFile::Point place = failure->place;
+      place.repeated = true;
+      const SweptTrace* trace = trace_of(place);
+      if (trace == nullptr) break;
+      log::notice(
+          fmt::format("the failure of {} is out of line with its neighbours, so it is run again",
+                      place.folder));
+      run_point(*trace, place);
+      search();
     }
     return std::move(state_);
   }
@@ -79,8 +87,32 @@ class Sweeper {
     return options_.by_copies ? LoadAxis::copies : LoadAxis::speed;
   }
 
+  static SweepFile::Point place_of(const SweptTrace& trace) {
+    return {fmt::format("point-{:.12}", trace.identity.sha256), trace.rate};
+  }
+
+  /// Null for a point of a resumed sweep whose trace is no longer listed.
+  [[nodiscard]] const SweptTrace* trace_of(const SweepFile::Point& place) const {
+    if (axis() != LoadAxis::traces) return &traces_.front();
+    const auto found = std::ranges::find_if(
+        traces_, [&](const SweptTrace& trace) { return place_of(trace).folder == place.folder; });
+    return found != traces_.end() ? &*found : nullptr;
+  }
+
+  void search() {
+    while (options_.find_max && !state_.signal &&
+           state_.sweep.points.size() < options_.max_points) {
+      const auto load = next_load(state_.sweep.points, options_.precision);
+      if (!load) break;
+      measure(traces_.front(), {fmt::format("point-{}x", *load), *load});
+    }
+  }
+
   void open_folder() {
     const OutputOptions& output = options_.run.output;
+    if (output.folder) prepare_results_folder({}, *output.folder);
+    folder_.emplace(output.folder ? lock_folder(*output.folder) : make_run_folder({}, "sweep"));
+    state_.folder = folder_->path;
     const std::string trace = axis() == LoadAxis::traces ? "" : traces_.front().identity.sha256;
     const std::string identity = fmt::format("{:016x}", hash_text(options_.identity + trace));
     state_.sweep.file = {
@@ -98,8 +130,7 @@ class Sweeper {
       log::info(
           fmt::format("Resuming, with {} done", count_of(state_.sweep.points.size(), "point")));
     }
-    if (output.folder) prepare_results_folder({}, *output.folder);
-    state_.folder = output.folder ? *output.folder : make_run_folder({}, "sweep");
+
     write_sweep_file(state_.folder, state_.sweep.file);
     log::info(fmt::format("The sweep is in {0}; to resume it, repeat the command with --out {0}",
                           state_.folder.string()));
@@ -111,9 +142,10 @@ class Sweeper {
     Pacing& pacing = run.workload.pacing;
     run.workload.trace.trace = trace.name;
     run.is_sweep_point = true;
-    run.output = {.folder = state_.folder / place.folder,
-                  .overwrite = run.output.overwrite,
-                  .set_aside = !run.output.overwrite};
+    // A run that is repeated is kept, whatever --overwrite says of earlier sweeps.
+    const bool replaces = run.output.overwrite && find_point(place) == nullptr;
+    run.output = {
+        .folder = state_.folder / place.folder, .overwrite = replaces, .set_aside = !replaces};
     run.command += ' ' + shell_word(trace.name);
     const double speedup = axis() == LoadAxis::speed ? place.load : 1;
     if (axis() == LoadAxis::speed && pacing.rate) {
@@ -140,11 +172,32 @@ class Sweeper {
     return run;
   }
 
-  void measure(const SweptTrace& trace, SweepFile::Point place) {
+  [[nodiscard]] const SweepPoint* find_point(const SweepFile::Point& place) const {
+    const auto& points = state_.sweep.points;
+    const auto found = std::ranges::find(
+        points, place.folder, [](const SweepPoint& point) { return point.place.folder; });
+    return found != points.end() ? &*found : nullptr;
+  }
+
+  /// Runs a point, unless the sweep has it already.
+  void measure(const SweptTrace& trace, const SweepFile::Point& place) {
+    if (find_point(place) != nullptr) return;
+    run_point(trace, place);
+    const SweepPoint* point = find_point(place);
+    if (point != nullptr && point->finding == SweepPoint::Finding::outage)
+      repeat_after_outage(place);
+  }
+
+  /// If the server is still down, the run is refused, and the sweep can be resumed later.
+  void repeat_after_outage(const SweepFile::Point& place) {
+    const SweptTrace* trace = trace_of(place);
+    if (trace == nullptr || state_.signal) return;
+    log::notice(fmt::format("the server was down during {}, so it is run again", place.folder));
+    run_point(*trace, place);
+  }
+
+  void run_point(const SweptTrace& trace, SweepFile::Point place) {
     Sweep& sweep = state_.sweep;
-    if (std::ranges::count(sweep.points, place.folder,
-                           [](const SweepPoint& point) { return point.place.folder; }) > 0)
-      return;
     if (std::exchange(has_run_, true)) wait_until_unix_time(unix_now() + options_.cooldown);
     state_.signal = deferred_signal();
     if (state_.signal) return;
@@ -154,11 +207,12 @@ class Sweeper {
     if (axis() == LoadAxis::traces && !results.front().run.info.plan.selected.times_known)
       place.load = results.front().breakdown.offered.requests.value_or(place.load);
     // Only now: until the run has replaced it, the folder may hold that of another sweep.
-    if (std::ranges::count(sweep.file.points, place.folder, &SweepFile::Point::folder) == 0)
-      sweep.file.points.push_back(place);
+    std::erase_if(sweep.file.points,
+                  [&](const SweepFile::Point& old) { return old.folder == place.folder; });
+    sweep.file.points.push_back(place);
     write_sweep_file(state_.folder, sweep.file);
 
-    write_results(finished.folder, results);
+    write_results(finished.folder.path, results);
     if (finished.end.reason == RunEnd::Reason::write_failed) throw Error(finished.end.detail);
     state_.signal = finished.signal;
     sweep.add(place, results.front());
@@ -169,6 +223,7 @@ class Sweeper {
   const std::function<void(const FinishedSweep&)>& show_;
   std::vector<SweptTrace> traces_;
   FinishedSweep state_;
+  std::optional<LockedFolder> folder_;
   bool has_run_ = false;
 };
 

@@ -111,6 +111,8 @@ def test_the_default_endpoint_is_found_or_left_alone(replay, mock):
     result = replay.run(rows(2), "--url", server.url)
     assert result.summary["cache"]["server"]["overall"] == 0.05
     assert server.gets.count("/metrics") == 1
+    named = replay.run(rows(2), "--url", server.url, "--metrics", server.url + "/metrics")
+    assert named.summary["cache"]["server"]["overall"] == 0.05 and "metrics:" not in named.warnings
 
     none = replay.run(rows(1), "--url", mock().url)
     assert "no metrics at" in none.err and "metrics:" not in none.warnings
@@ -143,7 +145,8 @@ def test_a_redirect_is_followed_within_the_origin_only(replay, mock):
         return replay.run(rows(1), "--stub", "--metrics", mock(get=get).url)
 
     other = mock()
-    assert redirecting("/metrics/").summary["server"]["engine"] == "vLLM"
+    for location in ("/metrics/", "metrics/"):
+        assert redirecting(location).summary["server"]["engine"] == "vLLM"
     assert "307" in redirecting(other.url + "/metrics/").warnings and not other.gets
 
 
@@ -167,6 +170,44 @@ def test_offload_is_declared_by_flag_or_variable(replay, mock):
 
     assert cpu() is None and cpu(KV_OFFLOADING="dram") is None
     assert cpu("--kv-offload", "off") == cpu(KV_OFFLOADING="none") == 0
+
+
+def test_replies_with_no_count_had_no_hit_if_the_counters_say_so(replay, mock):
+    def result_with(hits):
+        text = "vllm:prefix_cache_queries_total {}\nvllm:prefix_cache_hits_total {}\n"
+        server = with_metrics(mock, lambda served: text.format(18 * served, hits * served))
+        return replay.run(rows(2), "--url", server.url)
+
+    assert result_with(0).summary["cache"]["reported"] == 0
+    assert "not reported (vLLM: --enable-prompt-tokens-details" in result_with(9).out
+
+
+def test_a_count_of_hits_that_takes_in_the_fresh_probe_is_doubted(replay):
+    result = replay.run(rows(2, input_length=100), "--stub", "--claim-cached")
+    assert result.summary["cache"]["reported"] is None
+    assert "is in doubt" in result.warnings and "--seed" not in result.warnings
+
+
+def test_the_first_and_last_scrapes_wait_for_counters_that_come_late(replay, mock):
+    """What it serves is two scrapes old, so no clock decides this."""
+    published = [0, 0]
+
+    def text(served):
+        published.append(served)
+        count = published[-3]
+        return f"vllm:prompt_tokens_total {18 * count}\nvllm:generation_tokens_total {3 * count}\n"
+
+    flags = ("--url", with_metrics(mock, text).url, "--metrics-interval", "1h")
+    result = replay.run(rows(20), *flags, "--warmup-requests", 30)
+    server = result.summary["server"]
+    assert (server["prompt_tokens"], server["output_tokens"]) == (360, 60)
+
+
+def test_a_gauge_that_is_stuck_does_not_hold_up_a_sweep(replay, mock):
+    text = "trtllm_num_requests_running 1\ntrtllm_generation_tokens_total {}\n"
+    server = with_metrics(mock, lambda served: text.format(3 * served))
+    result = replay("sweep", replay.trace(rows(2, every=1)), "--url", server.url, "--speeds", 1)
+    assert "taken to be idle" in result.err and len(server.requests) == 2
 
 
 def test_gpu_telemetry(replay, mock):

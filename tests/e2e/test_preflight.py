@@ -1,7 +1,7 @@
 """What is refused before any trace row is sent."""
 
 import pytest
-from harness import free_port, row, rows
+from harness import INSTANT, free_port, row, rows, wait_until
 from mock_server import MODELS
 
 
@@ -90,11 +90,60 @@ def test_rows_over_the_context_limit(replay, mock):
     trace = [row(0, 90, 3)]  # With the template's 8, one over.
     assert_refused(replay.run(trace, "--url", limited(max_model_len=100)), "a limit of 101")
     assert replay.run(trace, "--url", limited(max_model_len=101)).code == 0
-    assert "cut short" in replay.run(trace, "--url", limited(meta={"n_ctx": 100})).warnings
+    assert_refused(replay.run(trace, "--url", limited(context_window=100)), "a limit of 101")
+    shortening = ("--url", limited(meta={"n_ctx": 100}))
+    assert_refused(replay.run(trace, *shortening), "which fails the check workload")
+    assert "cut short" in replay.run([*trace, *rows(9)], *shortening).warnings
 
     few = replay.run([row(0, 99, 3), *rows(200)], "--stub", "--max-context", "100")
     assert (few.code, few.errors) == (0, {"context_overflow": 1})
     assert "will fail 1 row" in few.warnings
+
+
+def test_an_adapter_has_its_parents_limit_and_a_tag_may_be_left_out(replay, mock):
+    models = [{"id": "m:latest", "max_model_len": 100}, {"id": "lora", "parent": "m:latest"}]
+    url = mock(get=lambda request: request.reply(200, {"data": models})).url
+    for model in ("m", "lora"):
+        assert_refused(replay.run([row(0, 90, 3)], "--url", url, "--model", model), "limit of 101")
+
+
+@pytest.mark.parametrize(
+    "fault, message",
+    [
+        ("--stop-after 1", "returned 1 of the probe's 4 tokens"),
+        ("--truncate-prompts 8", "counted 8 of the probe's"),
+        ("--reply-tokens 16M", "far past its limit"),
+        ("--stop-after 0 --no-stream", "no text and counts no token"),
+    ],
+)
+def test_the_probe_refuses_a_server_that_does_other_work(replay, fault, message):
+    assert_refused(replay.run(rows(1), "--stub", *INSTANT, *fault.split()), message)
+
+
+def test_the_probe_names_the_flag_for_a_limit_that_is_ignored(replay, mock):
+    def like_ollama(request):
+        request.serve(request.body.get("max_tokens", 50))
+
+    server = mock(like_ollama, probe=like_ollama)
+    assert_refused(replay.run(rows(1), "--url", server.url), "with --legacy-max-tokens", server)
+    assert replay.run(rows(1), "--url", server.url, "--legacy-max-tokens").code == 0
+    assert replay.run(rows(1), "--url", server.url, "--max-length-error", 1).code == 0
+
+
+def test_a_folder_that_is_being_written_is_not_taken_over(replay):
+    trace = replay.trace([row(0), row(3_600_000)])
+    live = replay.start_run(trace, "--stub")
+    wait_until(live.records)
+    for command in (
+        ("run", trace, "--stub", "--overwrite", "--out"),
+        ("profile", "--input-file", trace, "--url", f"127.0.0.1:{free_port()}", "--artifact-dir"),
+    ):
+        second = replay(*command, live.folder)
+        assert second.code == 2 and "another replay is writing" in second.err
+    assert len(live.records()) == 1
+    live.process.kill()
+    live.finish()
+    assert replay.run(rows(1), "--stub", "--overwrite", "--out", live.folder).code == 0
 
 
 def test_an_earlier_run_is_never_overwritten_unasked(replay):

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BINARY, INSTANT, PATIENCE, Result, read_lines, row, rows
+from harness import BINARY, INSTANT, PATIENCE, Result, free_port, read_lines, row, rows
 
 ROOMY = ("--max-lateness", "1h")
 
@@ -25,6 +25,12 @@ def once_in_time(attempt):
     pytest.fail("the shards never started in time")
 
 
+def are_late(shards):
+    """Waits for all of them."""
+    results = [running.finish() for running in shards]
+    return any("--start-at: that was" in result.err for result in results)
+
+
 def run_shards(replay, trace, *flags, count=2, name="out"):
     """Each is told its place as a different launcher would."""
     places = [
@@ -38,8 +44,7 @@ def run_shards(replay, trace, *flags, count=2, name="out"):
         started = [
             replay.start("run", trace, *fixed, *flags, env=places[i % 2](i)) for i in range(count)
         ]
-        results = [running.finish() for running in started]
-        return not any("--start-at: that was" in result.err for result in results)
+        return not are_late(started)
 
     once_in_time(attempt)
     return folder
@@ -139,3 +144,27 @@ def test_shards_that_are_missing_doubled_foreign_or_killed_are_named(replay):
 def test_a_shard_that_could_not_join_the_others_is_refused(replay, flags, remedy):
     result = replay.run(rows(1), "--stub", *flags.split())
     assert result.code == 2 and remedy in result.err
+
+
+def test_an_outage_of_one_shards_server_is_named_and_a_rerun_makes_the_merge_stale(replay):
+    urls = [replay.stub(*INSTANT).url, f"http://127.0.0.1:{free_port()}"]
+    trace, folder = replay.trace(rows(20, every=10)), replay.folder / "out"
+
+    def attempt(start):
+        flags = ("--start-at", start, "--out", folder, "--overwrite", "--max-error-rate", 1, *ROOMY)
+        flags += ("--model", "stub", "--force")
+        started = [
+            replay.start("run", trace, "--shard", f"{i}/2", "--url", url, *flags)
+            for i, url in enumerate(urls)
+        ]
+        return not are_late(started)
+
+    once_in_time(attempt)
+    merged = replay.start("merge", folder, folder=folder).finish()
+    assert f"10 requests in a row could not connect to {urls[1]}" in merged.warnings
+    assert merged.checks["complete"]["passed"]
+
+    once_in_time(attempt)
+    stale = replay("report", folder)
+    assert stale.code == 1 and "this merge is stale: shard-0 has been run again" in stale.out
+    assert "stale" not in replay("merge", folder, "--overwrite").out

@@ -158,6 +158,12 @@ Check check_complete(const RunData& run, const RowCounts& rows) {
   if (run.is_from_other_tool() && !run.end)
     return {.id = CheckId::complete, .detail = "not judged: only the records are there"};
   Check check{.id = CheckId::complete, .passed = false, .observed = 0, .limit = 1};
+  if (const auto& shard = run.newer_shard) {
+    check.detail = fmt::format("this merge is stale: {} has been run again since",
+                               printable(shard->filename().string()));
+    check.remedy = "merge the shards again, with --overwrite";
+    return check;
+  }
   if (!run.end) {
     check.detail = "the run was killed, or is still going";
   } else if (run.end->reason != RunEnd::Reason::finished) {
@@ -257,7 +263,7 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
   Verdict verdict{.checks = {check_coverage(run), check_stall(run, stalls),
                              check_error_rate(run, rows), check_lateness(run), complete},
                   .warnings = warnings_about(run, rows, delivery, stalls),
-                  .partial = !complete.passed,
+                  .partial = !complete.passed && !run.newer_shard,
                   .wrong_work = check_workload(run)};
   if (const auto slo = check_objectives(slos)) verdict.checks.push_back(*slo);
   if (const auto client = check_client(run)) verdict.checks.push_back(*client);

@@ -37,8 +37,8 @@ std::vector<Record> read_back(std::string_view lines, bool expect_cut = false) {
   const Scratch scratch;
   scratch.write(run_file::records, lines);
   std::vector<Record> records;
-  const bool cut =
-      read_records(scratch.path(), [&](Record record) { records.push_back(std::move(record)); });
+  const bool cut = read_records(scratch.path() / run_file::records,
+                                [&](Record record) { records.push_back(std::move(record)); });
   CHECK(cut == expect_cut);
   return records;
 }

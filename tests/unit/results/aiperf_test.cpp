@@ -11,7 +11,8 @@ namespace {
 
 RunData records_of(std::string_view folder) {
   RunData run;
-  read_records(data_file(folder), [&](Record record) { run.add(std::move(record)); });
+  read_records(data_file(folder) / run_file::records,
+               [&](Record record) { run.add(std::move(record)); });
   run.index();
   run.selected.rows = run.records.size();
   run.info.start = run.records.front()->start;  // Where that release of AIPerf began its window.
