@@ -159,7 +159,8 @@ class Inspection {
     }
     const auto wrong = wrong_lengths(reply, body, tolerance());
     if (!wrong) return std::nullopt;
-    const std::string remedy = try_other_flags(body);
+    std::string remedy = try_other_flags(body);
+    if (contains(remedy, "--no-ignore-eos")) remedy += ", which accepts replies that are shorter than the trace's";
     return Problem{fmt::format(
         "{}, so the run would fail the check workload; {}", *wrong,
         remedy.empty() ? "see its settings, or accept that with --max-length-error 1" : remedy)};
