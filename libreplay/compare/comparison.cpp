@@ -260,8 +260,8 @@ bool Comparison::passes_gates() const {
   for (const GateResult& result : gates) {
     if (result.change.interval) continue;
     fail(
-        "--fail-on: too few rows have {} in both runs to judge it; run longer, or choose a lower "
-        "percentile",
+        "--fail-on: too few rows have {} in both runs to judge it; unless a warning says why it is "
+        "unknown, run longer or choose a lower percentile",
         result.gate.measure.label());
   }
   return true;

@@ -42,7 +42,7 @@ bool means_giving_up(std::string_view finish_reason) {
 }
 
 /// A guess with no tokenizer: a token for each run of letters, and for each other character but a
-/// space. It is never under 1.
+/// space. Any text has at least one.
 double guess_tokens(std::string_view text) {
   uint32_t count = 0;
   bool in_word = false;
@@ -53,7 +53,7 @@ double guess_tokens(std::string_view text) {
     if (is_letter ? !in_word : (byte != ' ' && !continues_character)) ++count;
     in_word = is_letter;
   }
-  return std::max(count, 1U);
+  return std::max(count, text.empty() ? 0U : 1U);
 }
 
 /// An error object, nested or flat, or a bare string.
@@ -183,7 +183,8 @@ void ReplyReader::add_chunk(const Delta& delta) {
   abandoned_ = true;
   fail_with(
       {Cause::over_limit,
-       fmt::format("the reply was cut after {}, as it went on far past its limit of {}",
+       fmt::format("the reply was cut after {}, as it went on far past its limit of {}; if the "
+                   "server reads only max_tokens, use --legacy-max-tokens",
                    count_of(reply_.chunks.size(), "chunk"), count_of(token_limit_, "token"))});
 }
 
@@ -201,7 +202,7 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
   if (usage) read_usage(usage, reply_.usage);
   const Json choice = json["choices"].front();
   auto [delta, text] = read_choice(choice);
-  if (delta.answer || delta.reasoning) delta.tokens = guess_tokens(text);
+  if (delta.answer || delta.reasoning) delta.tokens = std::max(guess_tokens(text), 1.0);
   // Usage that comes with each event counts exactly, and tells of tokens that have no text.
   const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
   if (counted > 0 && choice && !finished_ && (counted_before || reply_.chunks.empty()))
@@ -275,6 +276,12 @@ void ReplyReader::read_whole_reply() {
   has_output |= take_text(reasoning, reply_.reasoning);
   has_output |= !choice["text"].text().empty() || message["content"].front() ||
                 has_tool_call(message["tool_calls"]);
+  for (const Json text : {message["content"], reasoning, choice["text"]})
+    reply_.tokens_shown += guess_tokens(text.text());
+  message["content"].for_each_item(
+      [&](Json part) { reply_.tokens_shown += guess_tokens(part["text"].text()); });
+  reply_.shows_reasoning = !reasoning.text().empty();
+  reply_.calls_tools = has_tool_call(message["tool_calls"]);
   read_finish_reason(choice["finish_reason"].text());
   read_usage(json["usage"], reply_.usage);
   if (!has_output && reply_.usage.completion.value_or(0) == 0)

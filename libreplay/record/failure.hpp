@@ -38,10 +38,6 @@ struct Failure {
   std::optional<int> code;  // The HTTP status, or the code of an error inside a stream.
   std::string type;         // The status as text. If empty, the cause stands for it.
 
-  /// Nothing listened, or a gateway said that nothing did.
-  [[nodiscard]] bool found_no_server() const {
-    return cause == Cause::connect || (cause == Cause::http_status && code == 502);
-  }
   [[nodiscard]] std::string_view type_name() const { return type.empty() ? name_of(cause) : type; }
 };
 

@@ -38,7 +38,7 @@ double tokens_after_first_burst(const std::vector<Nanos>& chunks, double after_f
 }  // namespace
 
 void compare_count_with_text(const Reply& reply, Record& record) {
-  if (!reply.usage.completion || reply.chunks.empty()) return;
+  if (!reply.usage.completion) return;
   const double counted = *reply.usage.completion;
   const auto chunks = static_cast<double>(reply.chunks.size());
   // Without a reasoning parser, the reasoning is counted apart but streamed as the answer.
@@ -49,12 +49,14 @@ void compare_count_with_text(const Reply& reply, Record& record) {
   const double untimed = unstreamed + reply.tokens_shown_first - 1 +
                          std::min<double>(textless, reply.empty_events_at_end);
   // Each later chunk has a token at least, whatever the first one's text suggests.
-  record.untimed_tokens = as_tokens(std::min(untimed, counted - chunks));
+  if (chunks > 0) record.untimed_tokens = as_tokens(std::min(untimed, counted - chunks));
   const double to_show = counted - unstreamed - textless;
   if (reply.calls_tools || to_show <= std::max(1.15 * reply.tokens_shown, reply.tokens_shown + 2))
     return;
   // The guess from the text is close for a token a chunk, and rough where chunks pack several.
-  const bool is_sure = reply.tokens_shown <= 1.5 * chunks || to_show > 1.5 * reply.tokens_shown;
+  const bool is_far_off = to_show > 1.5 * reply.tokens_shown;
+  if (chunks == 0 && !is_far_off) return;
+  const bool is_sure = chunks > 0 && (reply.tokens_shown <= 1.5 * chunks || is_far_off);
   (is_sure ? record.hidden_tokens : record.doubted_tokens) =
       as_tokens(to_show - reply.tokens_shown);
 }

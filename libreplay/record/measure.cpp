@@ -64,6 +64,10 @@ Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, 
       .session = trace.sessions[row.session].name,
       .due = origin + dispatch.due,
       .start = origin + start};
+  if (record.length_guessed) {
+    record.generated_length = row.earlier_words;
+    (trace.is_literal(row) ? record.own_text_length : record.generated_length) += row.input_length;
+  }
   record.metrics.set(Metric::lateness, to_ms(std::max(start - dispatch.send_time(), 0ns)));
   record.metrics.set(Metric::concurrency_wait, to_ms(dispatch.cap_wait));
   if (row.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(dispatch.dependency_wait));

@@ -49,6 +49,8 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field_if("prefix_from", record.prefix_from);
   if (record.url_index > 0) json.field("url_index", record.url_index);
   if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
+  if (record.generated_length > 0) json.field("generated_length", record.generated_length);
+  if (record.own_text_length > 0) json.field("own_text_length", record.own_text_length);
   if (record.untimed_tokens > 0) json.field("untimed_tokens", record.untimed_tokens);
   if (record.doubted_tokens > 0) json.field("doubted_tokens", record.doubted_tokens);
   if (record.hidden_tokens > 0) json.field("hidden_tokens", record.hidden_tokens);
@@ -209,6 +211,8 @@ std::optional<Record> read_record(Json line) {
       .turn = as_count(metadata["turn_index"]),
       .lap = as_count(metadata["lap"]),
       .first_read_chunks = as_count(metadata["first_read_chunks"]),
+      .generated_length = as_count(metadata["generated_length"]),
+      .own_text_length = as_count(metadata["own_text_length"]),
       .untimed_tokens = as_count(metadata["untimed_tokens"]),
       .hidden_tokens = as_count(metadata["hidden_tokens"]),
       .doubted_tokens = as_count(metadata["doubted_tokens"]),

@@ -29,7 +29,11 @@ struct Record {
   uint32_t turn = 0;
   uint32_t lap = 0;
   uint32_t first_read_chunks = 0;  // How many chunks came in the same read as the first.
-  uint32_t untimed_tokens = 0;     // Made before the first chunk, beyond one, or after the last.
+  // Where `input_length` is a guess: the tokens in it that we generated, and those of this row's
+  // own text.
+  uint32_t generated_length = 0;
+  uint32_t own_text_length = 0;
+  uint32_t untimed_tokens = 0;  // Made before the first chunk, beyond one, or after the last.
   uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
   uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
   LengthRule own_output_rule = LengthRule::exact;  // What the row's own fields leave of the run's.
@@ -61,10 +65,11 @@ struct Record {
     const auto time = metrics[from_due];
     return time ? std::optional(*time - metrics[Metric::turn_wait].value_or(0)) : std::nullopt;
   }
-  /// It was to stream several tokens, and their pace is unknown. See record/itl.hpp.
-  [[nodiscard]] bool lacks_itl() const {
+  /// It was to stream more than `few` tokens, and their pace is unknown. See record/itl.hpp. So few
+  /// may well come in one chunk, from a server that decodes speculatively.
+  [[nodiscard]] bool lacks_itl(double few = 8) const {
     const double tokens = estimated ? output_length : metrics[Metric::output_tokens].value_or(0);
-    return !failure && tokens > 1 && !metrics[Metric::itl];
+    return !failure && tokens > few && !metrics[Metric::itl];
   }
 
   [[nodiscard]] Outcome outcome() const {

@@ -93,9 +93,8 @@ void write_slo(JsonWriter& json, const SloResult& result) {
   json.field("percentile", result.slo.rank);
   json.field("limit", result.slo.limit);
   json.field("observed", result.observed);
-  json.field("passed", result.observed || (result.is_unknown && result.slo.rank)
-                           ? std::optional(result.holds())
-                           : std::nullopt);
+  json.field("passed",
+             result.observed || result.is_unknown ? std::optional(result.holds()) : std::nullopt);
   json.field("rows", result.rows);
   json.field("rows_within", result.met);
 }

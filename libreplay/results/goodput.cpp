@@ -76,6 +76,7 @@ double percentile_with_losses(const std::vector<double>& sorted, double rank) {
 
 SloResult judge_slo(const RunData& run, const Slo& slo) {
   SloResult result{.slo = slo};
+  size_t untimed = 0;
   std::vector<double> values;
   for (const Record* record : run.records) {
     if (!applies(slo, *record)) continue;
@@ -83,7 +84,7 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
     if (meets(slo, *record)) {
       ++result.met;
     } else if (is_untimed(slo, *record)) {
-      result.is_unknown = run.itl_is_in_doubt();
+      ++untimed;
     } else if (!server_missed(slo, *record)) {
       ++result.missed_by_client;
     }
@@ -95,8 +96,14 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
   values.insert(values.end(), wanted - result.rows, never);
   result.rows = wanted;
   std::ranges::sort(values);
-  if (slo.rank && !values.empty() && !result.is_unknown)
-    result.observed = percentile_with_losses(values, *slo.rank);
+  if (!slo.rank) return result;
+  if (!values.empty()) result.observed = percentile_with_losses(values, *slo.rank);
+  if (slo.metric != Metric::itl || !run.itl_is_in_doubt() || !result.holds()) return result;
+  // It holds for the replies that were timed, which is enough only if the rest cannot change that.
+  values.insert(values.end(), untimed, never);
+  result.is_unknown = values.empty() ? run.replies_with_itl == 0
+                                     : percentile_with_losses(values, *slo.rank) > slo.limit;
+  if (result.is_unknown) result.observed.reset();
   return result;
 }
 

@@ -102,7 +102,8 @@ void check_records(const RunData& run, const fs::path& file) {
 void RunData::add(Record record) {
   if (!is_from_other_tool()) settle_itl(record);  // An older release did not.
   if (record.metrics[Metric::itl]) ++replies_with_itl;
-  if (info.load.body.stream && record.lacks_itl()) ++replies_lacking_itl;
+  if (info.load.body.stream && record.lacks_itl(1))
+    ++(record.lacks_itl() ? replies_lacking_itl : short_replies_lacking_itl);
   const std::vector<Nanos> chunks = std::exchange(record.chunks, {});
   if (chunks.empty() && !record.failure) signals.push_back({record.end, record.end});
   for (size_t i = 0; i < chunks.size(); ++i) {

@@ -53,6 +53,7 @@ struct RunData {
 
   uint64_t replies_with_itl = 0;
   uint64_t replies_lacking_itl = 0;  // In a run that streams.
+  uint64_t short_replies_lacking_itl = 0;
 
   void add(Record record);
   /// Call it after the last `add`.
@@ -63,7 +64,8 @@ struct RunData {
   /// More than a stray reply lacks its ITL, so those that have one do not speak for the run.
   [[nodiscard]] bool itl_is_in_doubt() const {
     return replies_lacking_itl > std::max<uint64_t>(replies_with_itl / 100, 2) ||
-           replies_lacking_itl > replies_with_itl;
+           replies_lacking_itl > replies_with_itl ||
+           (replies_with_itl == 0 && short_replies_lacking_itl > 2);
   }
 
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }

@@ -160,7 +160,8 @@ class Inspection {
     const auto wrong = wrong_lengths(reply, body, tolerance());
     if (!wrong) return std::nullopt;
     std::string remedy = try_other_flags(body);
-    if (contains(remedy, "--no-ignore-eos")) remedy += ", which accepts replies that are shorter than the trace's";
+    if (contains(remedy, "--no-ignore-eos"))
+      remedy += ", which accepts replies that are shorter than the trace's";
     return Problem{fmt::format(
         "{}, so the run would fail the check workload; {}", *wrong,
         remedy.empty() ? "see its settings, or accept that with --max-length-error 1" : remedy)};
@@ -179,7 +180,9 @@ class Inspection {
     std::string remedy = remedy_for_status(status);
     if (status == 400 || status == 422 || failure.cause == Cause::over_limit) {
       remedy = try_other_flags(body);
-      if (remedy.empty()) remedy = "check --extra and --endpoint-type";
+      if (remedy.empty())
+        remedy = failure.cause == Cause::over_limit ? "it reads neither limit, so see its settings"
+                                                    : "check --extra and --endpoint-type";
     }
     return {
         fmt::format("the probe request failed ({}{}): {}; {}", name_of(failure.cause),

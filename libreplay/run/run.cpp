@@ -162,11 +162,16 @@ void warm_up_and_settle(const PreparedRun& run, Servers& servers, const RunOptio
 }
 
 /// The last scrape must come after the other shards' requests too.
-void await_other_shards(const RunInfo& info, Nanos start, Servers& servers) {
+void await_other_shards(const RunInfo& info, Nanos start, Servers& servers,
+                        const std::vector<Snapshot>& baselines) {
   const Selection& whole = info.plan.whole;
   const Nanos last_due = whole.cut ? end_of_schedule(info).value_or(0ns) : whole.last_due;
+  const auto tokens = static_cast<double>(whole.output_tokens.value_or(UINT64_MAX));
   wait_until_unix_time(start + last_due + 100ms);
-  wait_until_idle(servers, info.load.pacing.grace_period);
+  wait_until_idle(servers, info.load.pacing.grace_period, [&](const std::vector<Snapshot>& now) {
+    return output_between(baselines, now) >= tokens;
+  });
+  wait_for_counters(servers, baselines, tokens);
 }
 
 }  // namespace
@@ -200,12 +205,12 @@ FinishedRun run_trace(const RunOptions& options) {
   if (end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
   finished.end = writer.finish(end, scheduler.accounts());
   const bool reached_end = finished.end.reason == RunEnd::Reason::finished;
-  double tokens = writer.recorder().output_tokens() - warmup_tokens;
   if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end) {
-    await_other_shards(info, options.start_at.value_or(0ns), servers);
-    tokens = static_cast<double>(info.plan.whole.output_tokens.value_or(UINT64_MAX));
+    await_other_shards(info, options.start_at.value_or(0ns), servers, scraper.baselines());
+  } else {
+    wait_for_counters(servers, scraper.baselines(),
+                      writer.recorder().output_tokens() - warmup_tokens);
   }
-  wait_for_counters(servers, scraper.baselines(), tokens);
   scraper.finish(reached_end);
   log_if_stamps_are_missing();
   return finished;

@@ -58,7 +58,8 @@ std::vector<Snapshot> take_snapshots(Servers& servers) {
   return snapshots;
 }
 
-ServerState wait_until_idle(Servers& servers, Nanos patience) {
+ServerState wait_until_idle(Servers& servers, Nanos patience,
+                            const std::function<bool(const std::vector<Snapshot>&)>& may_be_done) {
   const auto begun = Clock::now();
   Polled polled{take_snapshots(servers)};
   for (bool said = false; !deferred_signal(); polled.poll(servers)) {
@@ -70,7 +71,8 @@ ServerState wait_until_idle(Servers& servers, Nanos patience) {
     }
     if (!count) return ServerState::no_gauge;
     if (*count < 1) return ServerState::idle;
-    if (counts_tokens && polled.has_stood_still(2)) {
+    if (counts_tokens && polled.has_stood_still(2) &&
+        (!may_be_done || may_be_done(polled.snapshots))) {
       log::notice(
           fmt::format("the server's gauge stays at {:.0f}, but it has counted no token for {}, so "
                       "it is taken to be idle",

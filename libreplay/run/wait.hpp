@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "run/servers.hpp"
@@ -16,8 +17,10 @@ enum class ServerState : uint8_t { idle, busy, no_gauge };
 
 /// Until the servers' own gauges show no request, but no longer than `patience`. Some gauges keep
 /// their last value when the engine falls idle, so it also ends once no token has been counted for
-/// some seconds.
-ServerState wait_until_idle(Servers& servers, Nanos patience);
+/// some seconds, provided that `may_be_done` holds.
+ServerState wait_until_idle(
+    Servers& servers, Nanos patience,
+    const std::function<bool(const std::vector<Snapshot>&)>& may_be_done = {});
 
 /// One for each endpoint. That of one that does not answer is empty.
 std::vector<Snapshot> take_snapshots(Servers& servers);

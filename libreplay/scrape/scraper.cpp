@@ -31,7 +31,7 @@ Nanos scrape_time(int64_t number, Nanos interval) {
 }
 
 struct Scraper::Watch {
-  size_t index;
+  size_t index = 0;
   MetricsEndpoint endpoint;
   ScrapeEncoder encoder{index};
   std::optional<std::string> latest_text;

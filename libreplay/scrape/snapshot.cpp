@@ -24,6 +24,7 @@ Snapshot snapshot_of(const Exposition& scrape) {
   return {.requests = sum(request_gauges(*engine, histories, sources)),
           .prompt_tokens = sum(find_series(histories, sources, engine->prompt_tokens)),
           .output_tokens = sum(find_series(histories, sources, engine->output_tokens)),
+          .kv_usage = sum(find_gauges(histories, sources, engine->kv_usage)),
           .is_frontend = engine->is_frontend,
           .publishing_delay = engine->publishing_delay};
 }

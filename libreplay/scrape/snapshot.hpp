@@ -12,6 +12,8 @@ namespace replay {
 struct Snapshot {
   std::optional<double> requests;  // That run or wait.
   std::optional<double> prompt_tokens, output_tokens;
+  std::optional<double>
+      kv_usage;  // It moves while requests decode, where tokens are counted only at their ends.
   bool is_frontend = false;
   Nanos publishing_delay{};
 

@@ -106,11 +106,12 @@ std::optional<std::string> outage_in(const RunData& run) {
   }
   uint64_t lost = 0;
   uint64_t others = 0;
-  for (const Record* record : run.records) {
+  const std::vector<bool> is_gone = found_no_server(run);
+  for (size_t place = 0; const Record* record : run.records) {
     const auto& failure = record->failure;
     const auto is_missed = [&](const Slo& slo) { return server_missed(slo, *record); };
-    if (failure && (failure->found_no_server() ||
-                    (failure->cause == Cause::cut_stream && record->end >= last_success))) {
+    if (is_gone[place++] ||
+        (failure && failure->cause == Cause::cut_stream && record->end >= last_success)) {
       ++lost;
     } else if (failure ? failure->cause != Cause::cancelled
                        : std::ranges::any_of(run.info.rules.slos, is_missed)) {
@@ -118,7 +119,7 @@ std::optional<std::string> outage_in(const RunData& run) {
     }
   }
   if (lost <= others) return std::nullopt;
-  return count_of(lost, "request") + " could not connect or lost the connection";
+  return count_of(lost, "request") + " could not reach it, or lost the connection";
 }
 
 /// A server can take a few requests at any rate. So a pass on few rows counts only below a load
@@ -183,7 +184,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
     if (const auto outage = outage_in(result.run)) {
       point.finding = PointFinding::outage;
       point.reason =
-          fmt::format("the server was down, which says nothing of the load ({})", *outage);
+          fmt::format("the server was down ({}), so this load was not measured", *outage);
       return point;
     }
   }

@@ -237,7 +237,9 @@ std::string sweep_warnings_text(const Sweep& sweep, Palette palette) {
       auto entry = std::ranges::find_if(loads_by_warning,
                                         [&](const auto& known) { return known.first == warning; });
       if (entry == loads_by_warning.end()) entry = loads_by_warning.insert(entry, {warning, {}});
-      entry->second.push_back(load_label(sweep, point));
+      if (std::string load = load_label(sweep, point);
+          entry->second.empty() || entry->second.back() != load)
+        entry->second.push_back(std::move(load));
     }
   }
   for (const auto& [warning, loads] : loads_by_warning)

@@ -130,6 +130,7 @@ void settle_history(Trace& trace, std::optional<bool> append, Findings& findings
     if (row.next_turn == Row::none || !trace.appends(row)) continue;
     Row& next = trace.rows[row.next_turn];
     next.history_length = row.prompt_length() + row.output_length;
+    next.earlier_words = row.earlier_words + (trace.is_literal(row) ? 0 : row.input_length);
     if (next.prompt_length() <= limits::tokens) continue;
     findings.add({next.line, "session_id",
                   "with its history the turn is over the limit of 16 M tokens; split the session, "

@@ -27,7 +27,7 @@ void add_to_group(std::vector<FaultGroup>& groups, const Fault& fault) {
 }
 
 std::string describe_repeats(const FaultGroup& group) {
-  const std::string rows = fmt::format("  {} have this fault", count_of(group.count, "row"));
+  std::string rows = fmt::format("  {} have this fault", count_of(group.count, "row"));
   if (group.lines.front() == group.lines.back()) return rows;  // An array on one line.
   return fmt::format("{}, on lines {}{}", rows, fmt::join(group.lines, ", "),
                      group.count > listed_lines ? ", ..." : "");

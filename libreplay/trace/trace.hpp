@@ -64,6 +64,7 @@ struct Row {
   uint32_t turn = 0;
   uint32_t next_turn = none;    // Into Trace::rows.
   uint32_t history_length = 0;  // The earlier turns and replies that are sent before it.
+  uint32_t earlier_words = 0;   // Of those, the tokens that we generate, and so know exactly.
   bool timed = true;
 
   [[nodiscard]] std::optional<uint32_t> output_limit() const {

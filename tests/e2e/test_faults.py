@@ -57,6 +57,15 @@ def test_a_short_reply_is_counted_and_warned_of(replay, mock):
     assert "not reported (vLLM: --enable-prompt-tokens-details" in result.out
 
 
+def test_truncation_shows_in_appended_history_and_in_a_rows_own_text(replay):
+    turns = [row(0, 300, session_id="s"), row(1, 300, session_id="s")]
+    flags = ("--stub", *INSTANT, "--history", "append", "--truncate-prompts")
+    assert replay.run(turns, *flags, 400).failed_checks == ["workload"]
+    assert replay.run(turns, *flags, 700).code == 0
+    own = replay.run([{"timestamp": 0, "text_input": "word " * 900}], *flags, 100)
+    assert own.code == 0 and "under a third of the tokens" in own.warnings
+
+
 def test_plain_json_to_a_streaming_request_has_no_ttft(replay, mock):
     whole = {"choices": [{"message": {"content": "x"}, "finish_reason": "stop"}]}
     result = replay.run(rows(2), "--url", mock(lambda request: request.reply(200, whole)).url)

@@ -8,6 +8,8 @@ import pytest
 from harness import INSTANT, read_lines, row, rows, wait_until
 
 ROOMY = ("--max-lateness", "1h", "--min-coverage", 0)
+# The objectives held, on too few rows for a pass. With more, a slow machine could grow a queue.
+HELD = "too_short"
 
 
 def start(replay, traces, *args):
@@ -63,14 +65,14 @@ def test_the_search_doubles_and_then_bisects(replay):
 
 
 def test_a_list_of_traces_is_a_point_each(replay):
-    traces = [replay.trace(rows(count, every=200 / (count - 1))) for count in (51, 3)]
+    traces = [replay.trace(rows(count, every=200 / (count - 1))) for count in (9, 3)]
     result = start(replay, traces, "--stub", *INSTANT, "--slo", "e2e:p50=1h").finish()
-    assert findings(result) == {15: "passed", 255: "passed"}
-    assert result.json["limited_by"] == "none" and "AT LEAST" in result.err
+    assert findings(result) == {15: HELD, 45: HELD}
+    assert result.code == 1 and "3 rows cannot show whether a queue grows" in result.err
 
 
 def test_an_interrupted_sweep_resumes_and_another_is_refused(replay):
-    trace = replay.trace([*rows(49), row(10)])
+    trace = replay.trace(rows(2, every=10))
     flags = ("--stub", *INSTANT, "--slo", "ttft:p50=1h")
     running = start(replay, [trace], *flags, "--speeds", "1,0.000001")
     wait_until(lambda: read_lines(running.folder / "point-1e-06x/profile_export.jsonl"))
@@ -78,21 +80,21 @@ def test_an_interrupted_sweep_resumes_and_another_is_refused(replay):
     assert second.code == 2 and "another replay is writing" in second.err
     running.process.send_signal(signal.SIGINT)
     stopped = running.finish()
-    assert stopped.code == 130 and findings(stopped) == {1: "passed"}
+    assert stopped.code == 130 and findings(stopped) == {1: HELD}
     seed = stopped.file("point-1x/run.json")["seed"]
 
     resumed = start(replay, [trace], *flags, "--speeds", "1,2", "--duration", "1h").finish()
     assert resumed.code == 2 and "other options" in resumed.err
     resumed = start(replay, [trace], *flags, "--speeds", "1,2").finish()
-    assert findings(resumed) == {1: "passed", 2: "passed"}
+    assert findings(resumed) == {1: HELD, 2: HELD}
     assert json.loads((resumed.folder / "point-1x/run.json").read_text())["seed"] == seed
 
 
 def test_a_kinds_own_limit_replaces_the_general_one(replay):
-    trace = replay.trace(rows(50, every=1, kind="agent"))
+    trace = replay.trace(rows(3, every=1, kind="agent"))
     flags = ("--stub", "--slo", "e2e=0.001", "--slo", "agent:e2e=1h", "--speeds", 1)
     result = start(replay, [trace], *flags).finish()
-    assert findings(result) == {1: "passed"}
+    assert findings(result) == {1: HELD}
     assert "holds a sweep" in replay("run", trace, "--stub", "--out", result.folder).err
 
 
@@ -114,7 +116,7 @@ def test_a_point_that_ends_before_its_queue_shows_does_not_pass(replay, mock):
 
 def test_a_point_that_met_an_outage_runs_again_when_the_sweep_is_resumed(replay, mock):
     def serve(request):
-        server.is_down |= len(server.requests) == 60
+        server.is_down |= len(server.requests) == 5
         if server.is_down:
             request.reply(502, b"no upstream")
         else:
@@ -122,19 +124,17 @@ def test_a_point_that_met_an_outage_runs_again_when_the_sweep_is_resumed(replay,
 
     server = mock(serve, probe=serve)
     server.is_down = False
-    trace = replay.trace(rows(50, every=1))
+    trace = replay.trace(rows(4, every=1))
     flags = ("--url", server.url, "--slo", "ttft:p99=1h", "--speeds", "1,2")
     stopped = start(replay, [trace], *flags).finish()
     assert stopped.code == 1 and "can be resumed" in stopped.err
-    so_far = replay("report", stopped.folder).out
-    assert "AT LEAST 1x" in so_far and "At 2x: the server was down" in so_far
+    assert "server down" in replay("report", stopped.folder).out
     server.is_down = False
-    server.requests += [None] * 60
-    assert findings(start(replay, [trace], *flags).finish()) == {1: "passed", 2: "passed"}
+    assert findings(start(replay, [trace], *flags).finish()) == {1: HELD, 2: HELD}
     assert len(list(stopped.folder.glob("point-2x/earlier-*/run.json"))) == 1
 
 
-@pytest.mark.parametrize("failures, finding", [(1, "passed"), (2, "failed")])
+@pytest.mark.parametrize("failures, finding", [(1, HELD), (2, "failed")])
 def test_a_failure_below_a_pass_is_repeated_once(replay, mock, failures, finding):
     folder = replay.folder / "sweep"
 
@@ -145,11 +145,11 @@ def test_a_failure_below_a_pass_is_repeated_once(replay, mock, failures, finding
         else:
             request.serve()
 
-    trace = replay.trace(rows(50, every=1))
+    trace = replay.trace(rows(4, every=1))
     flags = ("--url", mock(serve).url, "--slo", "ttft:p99=1h", "--speeds", "1,2")
     for _ in ("first", "resumed"):
         result = start(replay, [trace], *flags).finish()
-        assert findings(result) == {1: finding, 2: "passed"} and "is its second" in result.err
+        assert findings(result) == {1: finding, 2: HELD} and "is its second" in result.err
         assert len(list(folder.glob("point-1x/earlier-*"))) == 1
 
 

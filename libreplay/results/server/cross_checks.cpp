@@ -71,12 +71,13 @@ void check_tokens(const RunData& run, const ServerActivity& whole,
     if (!counted || (*counted <= (1.05 * ours.most) + slack && *counted >= 0.95 * ours.least))
       return false;
     const bool is_more = *counted > ours.most;
-    warnings.push_back(fmt::format(
-        "the server's counters have {} {}, and its replies to us {}: {}",
-        format_count(static_cast<uint64_t>(*counted)), tokens,
-        format_count(static_cast<uint64_t>(sum_of(run.records, usage).value_or(0))),
-        is_more ? "someone else was using it, or it repeats work"
-                : "it did less than it said, or --metrics does not name all its workers"));
+    warnings.push_back(
+        fmt::format("the server's counters have {} {}, and its replies to us {}: {}",
+                    format_count(static_cast<uint64_t>(*counted)), tokens,
+                    format_count(static_cast<uint64_t>(sum_of(run.records, usage).value_or(0))),
+                    is_more ? "someone else was using it, or it repeats work"
+                            : "the counters were still behind, or --metrics does not name all its "
+                              "workers, or it did less than it said"));
     return true;
   };
   if (!check(whole.prompt_tokens, prompt, "prompt tokens", Metric::usage_prompt))

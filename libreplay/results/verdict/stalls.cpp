@@ -74,11 +74,25 @@ std::vector<Span> find_stalls(const RunData& run) {
   return stalls;
 }
 
+std::vector<bool> found_no_server(const RunData& run) {
+  std::vector<bool> found;
+  std::map<uint32_t, Nanos> busy_until;  // By server.
+  for (const Record* record : run.records) {
+    Nanos& until = busy_until[record->url_index];
+    const auto& failure = record->failure;
+    if (record->outcome() != Outcome::failed) until = std::max(until, record->end);
+    const bool is_502 = failure && failure->cause == Cause::http_status && failure->code == 502;
+    found.push_back(is_502 ? until <= record->end : failure && failure->cause == Cause::connect);
+  }
+  return found;
+}
+
 std::vector<Outage> find_outages(const RunData& run) {
+  const std::vector<bool> is_gone = found_no_server(run);
   std::vector<Outage> outages;
   std::map<uint32_t, size_t> ongoing;  // From a server to its place in `outages`.
-  for (const Record* record : run.records) {
-    if (!record->failure || !record->failure->found_no_server()) {
+  for (size_t number = 0; const Record* record : run.records) {
+    if (!is_gone[number++]) {
       ongoing.erase(record->url_index);
       continue;
     }
@@ -87,6 +101,7 @@ std::vector<Outage> find_outages(const RunData& run) {
     Outage& outage = outages[place->second];
     outage.time.to = std::max(outage.time.to, record->end);
     ++outage.requests;
+    outage.has_gateway |= record->failure && record->failure->code;
   }
   std::erase_if(outages, [](const Outage& outage) { return outage.requests < 2; });
   return outages;

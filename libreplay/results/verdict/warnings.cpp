@@ -145,7 +145,7 @@ void warn_of_unknown_itl(const RunData& run, Warnings& warnings) {
   const size_t hidden =
       count_where(run, [](const Record& record) { return record.hidden_tokens > 0; });
   const size_t bursts = count_where(run, [](const Record& record) {
-    return record.lacks_itl() && record.hidden_tokens == 0 && record.metrics[Metric::ttft];
+    return record.lacks_itl(1) && record.hidden_tokens == 0 && record.metrics[Metric::ttft];
   });
   if (bursts > 0) {
     warnings.push_back(fmt::format(
@@ -166,10 +166,10 @@ void warn_of_doubted_tokens(const RunData& run, Warnings& warnings) {
   for (const Record* record : run.records) doubted += record->doubted_tokens;
   const auto share = ratio(doubted, sum_of(run.records, Metric::output_tokens).value_or(0));
   if (share.value_or(0) <= 0.08) return;
-  warnings.push_back(
-      fmt::format("the streamed text seems too short for {} of the tokens that the server counted; "
-                  "if it hides them, the ITL is that much too low",
-                  format_share(share)));
+  warnings.push_back(fmt::format(
+      "the replies' text seems too short for {} of the tokens that the server counted; "
+      "if it hides them or overstates its usage, the figures per token are that much too good",
+      format_share(share)));
 }
 
 void warn_of_hits(const RunData& run, Warnings& warnings) {
@@ -225,7 +225,8 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
 std::string describe_outage(const RunData& run, const Outage& outage) {
   const std::vector<std::string>& urls = run.info.server.urls;
   const bool is_named = urls.size() > 1 && outage.url_index < urls.size();
-  return fmt::format("{} in a row could not connect{}, {}", count_of(outage.requests, "request"),
+  return fmt::format("{} in a row {}{}, {}", count_of(outage.requests, "request"),
+                     outage.has_gateway ? "got a 502 on the way" : "could not connect",
                      is_named ? " to " + urls[outage.url_index] : "", when(run, outage.time));
 }
 

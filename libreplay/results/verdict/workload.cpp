@@ -39,28 +39,40 @@ std::optional<double> added_to_prompt(const Record& record) {
   return *counted - record.input_length;
 }
 
-/// A chat template adds the same tokens to every prompt. With no probe, they are taken to be the
-/// median of what was added, within what a template can be.
-double template_allowance(const RunData& run) {
-  if (const auto probed = run.info.server.template_tokens)
-    return std::max(static_cast<double>(*probed), 0.0);
-  std::vector<double> added;
+/// By server. A chat template adds the same tokens to every prompt. Unless one server was probed,
+/// they are taken to be the median of what was added, within what a template can be.
+std::map<uint32_t, double> template_allowances(const RunData& run) {
+  const ServerInfo& server = run.info.server;
+  if (server.template_tokens && server.urls.size() <= 1)
+    return {{0, std::max(static_cast<double>(*server.template_tokens), 0.0)}};
+  std::map<uint32_t, std::vector<double>> added;
   for (const Record* record : run.records) {
-    if (const auto tokens = added_to_prompt(*record)) added.push_back(*tokens);
+    if (const auto tokens = added_to_prompt(*record)) added[record->url_index].push_back(*tokens);
   }
   constexpr double longest_template = 1024;
-  const auto spread = distribution_of(std::move(added));
-  return spread ? std::clamp(spread->percentile(50), 0.0, longest_template) : 0;
+  std::map<uint32_t, double> allowances;
+  for (auto& [url, tokens] : added) {
+    const double median =
+        distribution_of(std::move(tokens)).value_or(Distribution()).percentile(50);
+    allowances[url] = std::clamp(median, 0.0, longest_template);
+  }
+  return allowances;
 }
 
 Lengths prompt_lengths(const RunData& run) {
-  const double allowance = template_allowance(run);
+  std::map<uint32_t, double> allowances = template_allowances(run);
   Lengths lengths;
   for (const Record* record : run.records) {
+    // The replies in a history are not known in tokens, but our own words in it must all be there.
+    if (const auto counted = record->metrics[Metric::usage_prompt];
+        counted && record->generated_length > 0) {
+      const double least = record->generated_length;
+      lengths.add(least, std::min(*counted - least, 0.0), 2 + (0.02 * least));
+    }
     const auto added = added_to_prompt(*record);
     if (!added) continue;
     const double length = record->input_length;
-    double difference = *added - allowance;
+    double difference = *added - allowances[record->url_index];
     // Our first word may merge with the template, and a row's own tools or schema add to it.
     const bool may_be_longer = record->own_output_rule != LengthRule::exact;
     if (std::abs(difference) <= 2 || (difference > 0 && may_be_longer)) difference = 0;
@@ -95,22 +107,10 @@ std::string describe_error(const Lengths& lengths, std::string_view tokens) {
   return fmt::format("{} {}", join(parts, ", and in other requests "), tokens);
 }
 
-/// The length of a prompt with history is not known, but it must grow from turn to turn.
-uint64_t count_turns_that_did_not_grow(const RunData& run) {
-  if (run.info.load.appends_history != true) return 0;
-  std::map<std::pair<std::string_view, uint32_t>, const Record*> last_turns;  // By session and lap.
-  uint64_t count = 0;
-  for (const Record* record : run.records) {
-    const auto counted = record->metrics[Metric::usage_prompt];
-    if (!counted) continue;
-    const Record* before = std::exchange(last_turns[{record->session, record->lap}], record);
-    if (before != nullptr && before->conversation == record->conversation &&
-        record->length_guessed &&
-        record->input_length > before->input_length + before->output_length &&
-        counted <= before->metrics[Metric::usage_prompt])
-      ++count;
-  }
-  return count;
+/// A row's own text is guessed at 4 bytes a token. No tokenizer gets 12 into one on average.
+bool seems_truncated(const Record* record) {
+  const auto counted = record->metrics[Metric::usage_prompt];
+  return counted && *counted < record->own_text_length / 3.0;
 }
 
 }  // namespace
@@ -168,11 +168,11 @@ std::vector<std::string> warnings_of_lengths(const RunData& run) {
         "tokenizer splits our words",
         count_of(input.too_short + input.too_long, "request")));
   }
-  if (const uint64_t turns = count_turns_that_did_not_grow(run); turns > 0) {
-    warnings.push_back(fmt::format(
-        "by the server's count, {} had no longer a prompt than the turn before, though each "
-        "holds that turn: it drops history, and so did less work",
-        count_of(turns, "turn")));
+  if (const auto cut = std::ranges::count_if(run.records, seems_truncated); cut > 0) {
+    warnings.push_back(
+        fmt::format("the server counted under a third of the tokens that the rows' own text seems "
+                    "to have, in {}: it truncates prompts, and so did less work",
+                    count_of(static_cast<uint64_t>(cut), "request")));
   }
   return warnings;
 }

@@ -142,6 +142,26 @@ TEST_CASE("the check workload allows for a chat template") {
   CHECK(adding(40, std::nullopt).empty());
   CHECK(adding(40, 8) == "workload");
   CHECK(adding(-40, std::nullopt) == "workload");
+  const auto two_templates = [](int second, Record& record) {
+    record.url_index = second % 2 == 0 ? 0 : 1;
+    record.metrics.set(Metric::usage_prompt, 100 + (60 * record.url_index));
+  };
+  CHECK(failed_checks(
+            make_run(9, two_templates, {.server = {.urls = {"a", "b"}, .template_tokens = 60}}))
+            .empty());
+}
+
+TEST_CASE("a 502 is an outage only while nothing else is served") {
+  const auto with_502s = [](Nanos latency) {
+    return warnings(make_run(99, [=](int second, Record& record) {
+      record.end = record.start + latency;
+      if (second < 50 || second > 53) return;
+      fail_with(Cause::http_status, record);
+      record.failure.value().code = 502;
+    }));
+  };
+  CHECK(with_502s(200ms) == Has{"4 requests in a row got a 502"});
+  CHECK(with_502s(10s).empty());
 }
 
 TEST_CASE("the error rate counts rows and prompt tokens") {

@@ -229,6 +229,21 @@ TEST_CASE("replies that come in one burst have no ITL, and cannot meet an object
   CHECK(median_itl(under({.buffer = 20})).value() == doctest::Approx(10));
 }
 
+TEST_CASE("a few replies that fit in one chunk do not decide an objective on ITL") {
+  const auto failures = [](uint32_t short_length, const char* slo) {
+    std::vector<Asked> rows = steady_rows(100, 20, 40);
+    for (size_t i = 0; i < 5; ++i) rows[i * 7].output_length = short_length;
+    return failures_of(Result(rehearse(rows, {.faults = {.tokens_per_chunk = 10}},
+                                       {.rules = {.slos = {parse_slo(slo)}}})));
+  };
+  CHECK(failures(4, "itl:p99=50") == "");
+  CHECK(failures(10, "itl:p90=50") == "");
+  CHECK(failures(10, "itl:p99=50") == "slo");
+  const Result all_short(rehearse(steady_rows(10, 20, 8), {.faults = {.buffer = 8}},
+                                  {.rules = {.slos = {parse_slo("itl:p90=50")}}}));
+  CHECK(failures_of(all_short) == "slo");
+}
+
 TEST_CASE("tokens that are never streamed do not shorten the ITL") {
   for (const Hiding hiding : {Hiding::reasoning, Hiding::empty_deltas}) {
     const Result result = under({.hidden_share = 0.9, .hiding = hiding});
@@ -244,6 +259,8 @@ TEST_CASE("usage that the server's own counters contradict draws a warning") {
   const RunInfo whole_replies{.load = {.body = {.stream = false}}};
   CHECK(warnings_of(under({.stop_after = 10, .pad_usage = true}, whole_replies)) ==
         Has{"have 200 output tokens, and its replies to us 2,000"});
+  CHECK(warnings_of(under({.stop_after = 10, .pad_usage = true}, whole_replies)) ==
+        Has{"text seems too short for 90%"});
   CHECK(warnings_of(under({.truncate_prompts = 8, .pad_usage = true})) ==
         Has{"have 160 prompt tokens"});
   const std::string warnings = warnings_of(under({.claim_cached = true}));

@@ -90,6 +90,7 @@ TEST_CASE("a pass on under 50 rows counts only below a load that tells more") {
   CHECK(few.knee() == nullptr);
   CHECK(sweep_text(few, {}) == Has{"49 rows cannot show"});
   CHECK(next_load(few.points, 0.05) == 128);
+  CHECK(sweep_of({1}, [](double) { return steady_run(50, 0); }).limit() == SweepLimit::none);
   CHECK(sweep_of({1, 64}, [](double) { return steady_run(50, 0, 50); }).knee()->place.load == 64);
   CHECK(sweep_of({1, 64}, [](double load) { return steady_run(load * 50, 0, 49); })
             .knee()
@@ -131,7 +132,7 @@ TEST_CASE("a failure is in doubt below a pass, or just above a load with much to
 
 TEST_CASE("a sweep says its base speed, and that its points play other rows") {
   const Sweep sweep = sweep_of({1, 2}, [](double load) {
-    RunData run = steady_run(50, 0, static_cast<uint32_t>(100 * load));
+    RunData run = steady_run(50, 0.0, static_cast<uint32_t>(100 * load));
     run.info.load.pacing.speed = 6 * load;
     for (Record& record : run.storage) {
       record.input_length = 100;
