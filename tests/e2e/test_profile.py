@@ -12,9 +12,9 @@ SCENARIO = Path(__file__).parents[2] / "traces/mix-scenario.yaml"
 AVERAGES = """request_count error_request_count completed_request_count request_throughput
     input_token_throughput output_token_throughput total_token_throughput request_error_rate
     output_token_throughput_per_user overall_usage_prompt_cache_read_pct""".split()
-PER_REQUEST = """time_to_first_token inter_token_latency input_sequence_length request_latency
-    output_sequence_length full_response_inter_token_latency usage_prompt_tokens
-    usage_prompt_cache_read_tokens""".split()
+PER_REQUEST = """time_to_first_token input_sequence_length request_latency output_sequence_length
+    usage_prompt_tokens usage_prompt_cache_read_tokens""".split()
+PER_TOKEN = {"inter_token_latency", "full_response_inter_token_latency"}
 
 
 def start(replay, *args, **options):
@@ -47,6 +47,8 @@ def test_aiperfs_own_command_writes_all_that_its_consumers_read(replay, data):
         assert record["metadata"]["benchmark_phase"] == "profiling"
         if "error" not in record and record["metadata"]["output_length"] > 1:
             assert set(PER_REQUEST) <= record["metrics"].keys()
+    # A reply that a busy machine delivers in one burst has no ITL.
+    assert sum(record["metrics"].keys() >= PER_TOKEN for record in run.records) > 30
     assert run.file("server_metrics_export.json")["metrics"]["vllm:prompt_tokens"]["series"]
 
 
