@@ -63,6 +63,15 @@ function(unite_by_folder target)
   endforeach()
 endfunction()
 
+# Parsing these headers is over half of the time that a small file takes without optimisation.
+function(precompile_if_sanitized target)
+  if(REPLAY_SANITIZE)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <array> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory>
+      <optional> <set> <span> <string> <utility> <variant> <vector> <fmt/format.h>)
+  endif()
+endfunction()
+
 # The HTML report's template, style and script become strings in the binary.
 set(assets "#pragma once\n#include <string_view>\n")
 foreach(type html css js)
@@ -77,6 +86,7 @@ file(CONFIGURE OUTPUT generated/page_assets.hpp CONTENT "@assets@" @ONLY)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS libreplay/*.cpp)
 add_library(libreplay STATIC ${library_sources})
 unite_by_folder(libreplay)
+precompile_if_sanitized(libreplay)
 set_target_properties(libreplay PROPERTIES OUTPUT_NAME replay)
 target_include_directories(libreplay PUBLIC libreplay PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(libreplay SYSTEM PRIVATE ${utfcpp_headers})
@@ -94,6 +104,7 @@ endif()
 file(GLOB app_sources CONFIGURE_DEPENDS apps/replay/*.cpp)
 add_executable(replay ${app_sources})
 unite_by_folder(replay)
+precompile_if_sanitized(replay)
 target_link_libraries(replay PRIVATE libreplay CLI11::CLI11)
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/traces ${PROJECT_BINARY_DIR}/traces SYMBOLIC)

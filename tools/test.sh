@@ -26,7 +26,11 @@ case ${1:-} in
 esac
 tools/build.sh replay unit_tests
 
-"$BUILD_DIR/unit_tests"
+unit_filter=()
+if [[ ${REPLAY_SANITIZE:-} == thread ]]; then  # The others start no thread.
+  unit_filter=("--source-file=*/record/*,*/schedule/*")
+fi
+"$BUILD_DIR/unit_tests" "${unit_filter[@]}"
 python=/usr/bin/python3
 "$python" -c 'import pytest' 2>/dev/null || python=python3
 parallel=()  # Most of these tests wait for a schedule.
