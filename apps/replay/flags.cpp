@@ -140,4 +140,17 @@ Flags plan_flags(WorkloadOptions& options) {
   };
 }
 
+Flag slo_flag(std::vector<Slo>& slos) {
+  return repeatable({"--slo", "[KIND:]METRIC[:pNN]=MS",
+                     "A limit on ttft, itl or e2e, for goodput. With a percentile it is a check "
+                     "too: ttft:p99=2000. Repeatable",
+                     [&](std::string_view text) { slos.push_back(parse_slo(text)); }});
+}
+
+Flag folders_flag(std::string help, std::vector<fs::path>& folders) {
+  return required(repeatable({"DIR", "DIR", std::move(help), [&](std::string_view text) {
+                                folders.emplace_back(as_text(text));
+                              }}));
+}
+
 }  // namespace replay

@@ -272,10 +272,8 @@ void ReplyReader::read_whole_reply() {
   const Json message = choice["message"];
   const Json reasoning =
       message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"];
-  bool has_output = take_text(message["content"], reply_.answer);
-  has_output |= take_text(reasoning, reply_.reasoning);
-  has_output |= !choice["text"].text().empty() || message["content"].front() ||
-                has_tool_call(message["tool_calls"]);
+  take_text(message["content"], reply_.answer);
+  take_text(reasoning, reply_.reasoning);
   for (const Json text : {message["content"], reasoning, choice["text"]})
     reply_.tokens_shown += guess_tokens(text.text());
   message["content"].for_each_item(
@@ -284,6 +282,8 @@ void ReplyReader::read_whole_reply() {
   reply_.calls_tools = has_tool_call(message["tool_calls"]);
   read_finish_reason(choice["finish_reason"].text());
   read_usage(json["usage"], reply_.usage);
+  const bool has_output =
+      reply_.tokens_shown > 0 || reply_.calls_tools || message["content"].front();
   if (!has_output && reply_.usage.completion.value_or(0) == 0)
     fail_with({Cause::bad_reply, "the reply has no text and counts no token"});
 }

@@ -42,7 +42,6 @@ double fill_of(const PrefixCache& cache, size_t tier) {
 
 void write_as_vllm(ExpositionWriter& out, const PrefixCache& cache, uint64_t prompt_tokens) {
   const auto hits = hits_by_place(cache.counts());
-
   out.single("prefix_cache_queries_total", prompt_tokens);
   out.single("prefix_cache_hits_total", hits[0]);
   out.single("external_prefix_cache_queries_total", prompt_tokens - hits[0]);

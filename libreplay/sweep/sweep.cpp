@@ -220,7 +220,9 @@ void Sweep::add(const SweepFile::Point& place, const Result& result) {
   mark_unconfirmed(points);
 }
 
-Metric Sweep::wait_metric() const { return wait_metric_of(setup.value_or(RunInfo())); }
+Metric Sweep::wait_metric() const {
+  return setup ? wait_metric_of(*setup) : Metric::ttft_from_ready;
+}
 
 const SweepPoint* Sweep::knee() const {
   const auto wait_of = [metric = wait_metric()](const SweepPoint& point) {

@@ -17,8 +17,7 @@ bool is_remote_storage(std::string_view source) {
   const auto is_named = [name = lower_case(source)](const char* store) {
     return contains(name, store);
   };
-  return source.starts_with("storage_") && !is_disk_storage(source) &&
-         std::ranges::any_of(stores, is_named);
+  return source.starts_with("storage_") && std::ranges::any_of(stores, is_named);
 }
 
 /// A source's series appears at its first hit, so one that is not there had none. The two counters
