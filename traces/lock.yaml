@@ -25,3 +25,20 @@ mix-enterprise-12000-1h:
   sha256: 787f6268023142da193b215dee920f45c4c022195886eae79a62245501584a9e
   entries: 12679
   block_size: 64
+
+# The coding agents of InferenceX's AgentX, from SemiAnalysis: whole (1.85 GB), and without the
+# requests of over 256,000 tokens (569 MB). Apache-2.0. These revisions and hashes are the ones that
+# users of the corpus report; we have not checked them against a download.
+agentx-062126:
+  repo: semianalysisai/cc-traces-weka-062126
+  revision: 23f152f6f0f9399a85901b89a6458def0ef16729
+  file: traces.jsonl
+  sha256: 29b6a19e751ff5230771519aab755f80a0f43a4ba9cf96b72d3a6a437ec99276
+  entries: 393
+
+agentx-062126-256k:
+  repo: semianalysisai/cc-traces-weka-062126-256k
+  revision: 8fecd2fc56694469f758f0afbbb6335ad3043740
+  file: traces.jsonl
+  sha256: e39cd2ff3eba21d4a3664be51da743ac3d2149a1933898cafc7bfeac8147eeef
+  entries: 393

@@ -52,6 +52,7 @@ Command analyze_command() {
       {{"Trace", trace_flags(arguments->workload.trace)},
        {"Shaping",
         shaping_flags(arguments->workload) + Flags{concurrency_flag(arguments->workload.pacing)}},
+       {"Agent trees", agent_flags(arguments->workload)},
        {"Cache", model},
        {"Results",
         {option("--html", "FILE", "Also draw the curves, on one page", arguments->html, as_text),

@@ -42,8 +42,10 @@ Flags reading_flags(TraceOptions& options) {
 }
 
 Flags trace_flags(TraceOptions& options) {
-  return Flags{required(option("TRACE", "TRACE", "A path, - for standard input, or a pinned name",
-                               options.trace, as_text)),
+  return Flags{required(
+                   option("TRACE", "TRACE",
+                          "A file, a folder of Weka traces, - for standard input, or a pinned name",
+                          options.trace, as_text)),
                option("--sha256", "HEX", "Refuse the trace unless its file has this hash",
                       options.sha256, parse_sha256)} +
          reading_flags(options);
@@ -100,10 +102,11 @@ Flags shaping_flags(WorkloadOptions& workload) {
              "Each lap has its own prefixes",
              pacing.loop),
       option("--shuffle", "",
-             "With --closed-loop or --rate: take the conversations in a seeded order", pacing.order,
-             [](std::string_view /*text*/) { return Order::shuffled; }),
+             "With --closed-loop, --rate or --lanes: take the conversations in a seeded order",
+             pacing.order, [](std::string_view /*text*/) { return Order::shuffled; }),
       option("--schedule-seed", "N",
-             "The seed of --shuffle and of Poisson arrivals (default: a run's --seed, or else 0)",
+             "The seed of --shuffle, Poisson arrivals and the lanes' start points (default: a "
+             "run's --seed, or else 0, and 42 for lanes)",
              pacing.seed, parse_seed),
       option("--ramp", "TIME", "Raise the concurrency from 1 to --concurrency over this time",
              pacing.ramp, parse_positive_duration),
@@ -112,6 +115,51 @@ Flags shaping_flags(WorkloadOptions& workload) {
              "conversation",
              options.table_sessions),
   };
+}
+
+Flags agent_flags(WorkloadOptions& workload) {
+  LaneOptions& lanes = workload.lanes;
+  const auto as_cap = [](std::string_view text) {
+    return text == "off" ? std::nullopt : std::optional(as_duration(text));
+  };
+  Flags of_lanes{
+      {"--start-range", "FROM,TO",
+       "Each lane begins its first tree between these shares of its time (default 0.25,0.75)",
+       [&](std::string_view text) {
+         const auto ends = split(text, ',');
+         lanes.earliest_start = parse_fraction(trim(ends.front()));
+         lanes.latest_start = parse_fraction(trim(ends.back()));
+         if (ends.size() > 2 || lanes.earliest_start > lanes.latest_start)
+           fail("{} is not a range; give the lower share first, as in 0.25,0.75", in_quotes(text));
+       }},
+      option("--lane-warmup-requests", "N",
+             "After its primers, each lane sends this many with no delays (default 10)",
+             lanes.warmup_requests, as_count(0, limits::rows)),
+      option("--lane-warmup-duration", "TIME", "Send those for this long instead",
+             lanes.warmup_duration, parse_positive_duration),
+      option("--tree-idle-cap", "TIME|off",
+             "The longest that a tree has nothing in flight (default 300s)", lanes.tree_idle_cap,
+             as_cap),
+      option("--idle-cap", "TIME|off",
+             "The longest that all lanes have nothing in flight (default 10s)", lanes.idle_cap,
+             as_cap)};
+  for (Flag& flag : of_lanes) {
+    flag.set = [&workload, original = flag](std::string_view text) {
+      original.set(text);
+      workload.lane_flag = original.name;
+    };
+  }
+  Shaping& shaping = workload.trace.shaping;
+  return Flags{option("--lanes", "N",
+                      "Play N trees at a time, as AgentX does, until --duration or else each trace "
+                      "once. Without it, all play once at their own times",
+                      lanes.count, as_count(1, limits::lanes))} +
+         of_lanes +
+         Flags{option("--max-context-length", "TOKENS",
+                      "Drop each trace that has a longer prompt plus output",
+                      shaping.max_tree_context, as_count(1, 1'000'000'000)),
+               option("--max-traces", "N", "Keep only the first N traces that are left",
+                      shaping.max_trees, as_count(1, limits::rows))};
 }
 
 Flag concurrency_flag(Pacing& pacing) {

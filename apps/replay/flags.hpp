@@ -30,6 +30,8 @@ Flags reading_flags(TraceOptions& options);
 Flags trace_flags(TraceOptions& options);
 /// Which of its rows are sent, in what form and in what order.
 Flags shaping_flags(WorkloadOptions& workload);
+/// For Weka traces.
+Flags agent_flags(WorkloadOptions& workload);
 Flag concurrency_flag(Pacing& pacing);
 /// What decides, with no server, whether a run could count.
 Flags plan_flags(WorkloadOptions& options);

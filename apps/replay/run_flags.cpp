@@ -207,7 +207,12 @@ RunOptions RunArguments::complete() const {
   if (run.stub && !has("--gpu-telemetry")) run.metrics.gpu_urls.clear();
   check_options(run);
   // What a scenario says of its own trace and route gives way with them.
-  if (has("TRACE")) run.workload.trace.format.reset();
+  if (has("TRACE")) {
+    run.workload.trace.format.reset();
+    run.workload.trace.hub_repo.reset();
+    run.aiperf.dataset.reset();
+  }
+  run.aiperf.is_overridden = true;  // Only `profile` holds every option to a scenario's rules.
   if (has("--max-rows")) run.workload.counts_are_aiperfs = false;
   if (has("--loop") || has("--shuffle") || has("--ramp")) run.workload.drops_unused = false;
   if (has("--endpoint-type")) run.body.path.reset();
@@ -228,6 +233,7 @@ std::vector<FlagGroup> run_flags(RunArguments& arguments) {
           {"Server", server_flags(arguments)},
           {"Schedule and verdict", schedule_flags(arguments)},
           {"Shaping", shaping_flags(options.workload)},
+          {"Agent trees", agent_flags(options.workload)},
           {"Requests", request_flags(arguments) + warmup_flags(options.warmup)},
           {"The server's cache, to predict its hits (with --stub, also the stub's)",
            cache_flags(arguments.cache, "A tier, in tokens: gpu=3M. Repeat it, the nearest first",

@@ -48,6 +48,8 @@ SweepOptions complete_sweep(SweepArguments arguments) {
   std::string& trace = arguments.run.options.workload.trace.trace;
   if (sweep.traces.empty() && !trace.empty()) sweep.traces = {trace};
   if (!sweep.traces.empty()) trace = sweep.traces.front();
+  if (arguments.run.options.workload.lanes.count > 0)
+    fail("lanes have no rate to raise; make a run for each --lanes, and report on them together");
   check_axis(sweep, arguments.run.options.workload.pacing);
   sweep.run = arguments.run.complete();
   std::vector<Given> binding = arguments.run.given;

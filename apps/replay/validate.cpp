@@ -44,6 +44,7 @@ Command validate_command() {
                                   "With mooncake-trace for TRACE: check its rows as AIPerf does",
                                   arguments->input, as_text)}},
        {"Shaping", shaping_flags(arguments->options)},
+       {"Agent trees", agent_flags(arguments->options)},
        {"The run to check it for",
         plan_flags(arguments->options) + Flags{concurrency_flag(arguments->options.pacing)}},
        {"Results", {toggle("--json", "Print the result as JSON", arguments->json)}}},

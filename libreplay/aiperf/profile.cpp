@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "aiperf/agentx.hpp"
 #include "aiperf/setting_reader.hpp"
 #include "aiperf/translate.hpp"
 #include "base/error.hpp"
@@ -25,6 +26,13 @@ std::optional<bool> switch_variable(const char* name) {
 void apply_variables(RunOptions& options) {
   if (const auto verify = switch_variable("AIPERF_HTTP_SSL_VERIFY"))
     options.http.tls.insecure = !*verify;
+  if (const auto splits = switch_variable("AIPERF_DATASET_WEKA_SPLIT_FLATTENED_AGENTS"))
+    options.workload.trace.trees.splits_agents = *splits;
+  if (switch_variable("AIPERF_DATASET_WEKA_TOOL_SHAPED_MESSAGES") == true &&
+      options.workload.trace.format == weka_format)
+    fail(
+        "AIPERF_DATASET_WEKA_TOOL_SHAPED_MESSAGES: not supported; unset it, and tool results are "
+        "sent as user messages");
   constexpr auto session_variables = std::to_array<std::pair<const char*, const char*>>(
       {{"AIPERF_HTTP_X_SESSION_ID_FROM_CORRELATION_ID", "X-Session-ID"},
        {"AIPERF_HTTP_X_SMG_ROUTING_KEY_FROM_CORRELATION_ID", "X-SMG-Routing-Key"},
@@ -39,7 +47,8 @@ void apply_variables(RunOptions& options) {
 
 }  // namespace
 
-RunOptions profile_options(const Settings& settings) {
+RunOptions profile_options(Settings settings) {
+  add_scenario_defaults(settings);
   const SettingReader read{settings};
   RunOptions options;
   Pacing& pacing = options.workload.pacing;
@@ -53,6 +62,7 @@ RunOptions profile_options(const Settings& settings) {
   pacing.prefixes = Prefixes::shared;
   trace.infer_block_size = false;
   trace.append_history = true;
+  trace.trees.allows_global_ids = false;
   trace.timestamps = Timestamps::as_first_row;
   if (!read.has("dataset.format")) pacing.timing = Timing::closed_loop;
   apply_settings(settings, options);

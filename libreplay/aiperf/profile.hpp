@@ -6,6 +6,6 @@
 namespace replay {
 
 /// The run that AIPerf would make of `settings`, with its defaults.
-RunOptions profile_options(const Settings& settings);
+RunOptions profile_options(Settings settings);
 
 }  // namespace replay

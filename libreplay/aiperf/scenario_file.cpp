@@ -153,7 +153,7 @@ class ScenarioReader {
           "{}: unknown key, or one that replay lacks; check its spelling and indentation, or "
           "remove it",
           setting.place);
-    if (option->effect != AiperfOption::Effect::used) {
+    if (option->effect >= AiperfOption::Effect::none) {
       setting.values.emplace_back();
     } else if (node.IsMap() && key == "endpoint.extra") {
       JsonWriter json(setting.values.emplace_back());

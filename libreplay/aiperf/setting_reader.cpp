@@ -1,5 +1,7 @@
 #include "aiperf/setting_reader.hpp"
 
+#include "base/limits.hpp"
+
 namespace replay {
 
 std::string as_choice(std::string_view text) {
@@ -13,6 +15,22 @@ bool as_switch(std::string_view text) {
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
   if (word == "false" || word == "no" || word == "off" || word == "0") return false;
   fail("{} is neither true nor false", in_quotes(text));
+}
+
+std::string as_word(std::string_view text) {
+  if (text.empty()) fail("the value is empty; is a variable unset?");
+  return std::string(text);
+}
+
+Nanos as_seconds(std::string_view text) {
+  return lower_case(text) == "inf" ? longest_time : parse_duration(text);
+}
+
+uint32_t as_tokens(std::string_view text) {
+  return static_cast<uint32_t>(parse_count(text, 1, limits::tokens));
+}
+uint32_t as_number_of(std::string_view text) {
+  return static_cast<uint32_t>(parse_count(text, 1, limits::rows));
 }
 
 }  // namespace replay

@@ -8,6 +8,7 @@
 #include "aiperf/settings.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace replay {
 
@@ -15,6 +16,13 @@ namespace replay {
 std::string as_choice(std::string_view text);
 /// Throws an Error for a word that is neither true nor false.
 bool as_switch(std::string_view text);
+/// Not empty.
+std::string as_word(std::string_view text);
+/// Also "inf".
+Nanos as_seconds(std::string_view text);
+uint32_t as_tokens(std::string_view text);
+/// From 1 to the limit on rows.
+uint32_t as_number_of(std::string_view text);
 
 /// Reads settings, and puts their places into what their parsers throw.
 struct SettingReader {

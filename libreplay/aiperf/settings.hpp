@@ -24,7 +24,7 @@ struct Setting {
 using Settings = std::map<std::string, Setting, std::less<>>;
 
 struct AiperfOption {
-  enum class Effect : uint8_t { used, none, unsupported };
+  enum class Effect : uint8_t { used, on_trees, on_lanes, none, unsupported };
 
   std::string_view key;
   std::string_view flags;  // With commas between, the main one last. Empty if only files have it.

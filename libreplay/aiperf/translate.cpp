@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aiperf/agentx.hpp"
 #include "aiperf/setting_reader.hpp"
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
@@ -10,22 +11,6 @@
 
 namespace replay {
 namespace {
-
-std::string as_word(std::string_view text) {
-  if (text.empty()) fail("the value is empty; is a variable unset?");
-  return std::string(text);
-}
-
-Nanos as_seconds(std::string_view text) {
-  return lower_case(text) == "inf" ? longest_time : parse_duration(text);
-}
-
-uint32_t as_tokens(std::string_view text) {
-  return static_cast<uint32_t>(parse_count(text, 1, limits::tokens));
-}
-uint32_t as_number_of(std::string_view text) {
-  return static_cast<uint32_t>(parse_count(text, 1, limits::rows));
-}
 
 double as_offset(std::string_view text) {
   const auto ms = to_number(text);
@@ -93,7 +78,9 @@ void each_item(const SettingReader& read, std::string_view key, const auto& use)
   });
 }
 
-void note_unused(const Settings& settings) {
+void note_unused(const Settings& settings, const RunOptions& options) {
+  const bool has_lanes = options.workload.lanes.count > 0;
+  const bool has_trees = has_lanes || options.workload.trace.format == weka_format;
   std::vector<std::string> unused;
   for (const auto& [key, setting] : settings) {
     const AiperfOption::Effect effect = find_option(key)->effect;
@@ -103,7 +90,9 @@ void note_unused(const Settings& settings) {
           "trace as it is",
           setting.place);
     }
-    if (effect == AiperfOption::Effect::none)
+    if (effect == AiperfOption::Effect::none ||
+        (effect == AiperfOption::Effect::on_lanes && !has_lanes) ||
+        (effect == AiperfOption::Effect::on_trees && !has_trees))
       unused.push_back(setting.from_file ? key : setting.place);
   }
   if (!unused.empty())
@@ -144,8 +133,9 @@ void apply_endpoint(const SettingReader& read, RunOptions& options) {
 
 void apply_dataset(const SettingReader& read, RunOptions& options) {
   TraceOptions& trace = options.workload.trace;
-  read.allow("dataset.type", {"file"});
-  read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace"});
+  read.allow("dataset.type", {"file", "public"});
+  read.allow("dataset.format",
+             {"mooncake_trace", "bailian_trace", "burst_gpt_trace", "weka_trace"});
   read("dataset.format", trace.format, as_choice);
   read("dataset.path", trace.trace, as_word);
   read("dataset.block_size", trace.block_size, as_tokens);
@@ -166,7 +156,8 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
 
 void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
   Pacing& pacing = workload.pacing;
-  read.allow("phase.type", {"fixed_schedule", "concurrency", "poisson", "constant"});
+  read.allow("phase.type",
+             {"fixed_schedule", "concurrency", "poisson", "constant", "agentic_replay"});
   read.allow("phase.arrival_pattern", {"poisson", "constant"});
   std::string type;
   read("phase.type", type, as_choice);
@@ -287,50 +278,18 @@ void apply_results(const SettingReader& read, RunOptions& options) {
   });
 }
 
-/// The one scenario that AIPerf has is for Weka traces, so it always takes an override here.
-void apply_scenario(const SettingReader& read, RunOptions& options) {
-  read.allow("scenario", {"inferencex_agentx_mvp", "agentx"});
-  read("scenario", options.aiperf.scenario, as_word);
-  if (!options.aiperf.scenario) return;
-  const std::string& place = read.place_of("scenario");
-  if (!read.has("phase.type") && !read.has("phase.rate"))
-    fail("{}: its own timing, agentic_replay, is not supported; add --fixed-schedule", place);
-  Pacing& pacing = options.workload.pacing;
-  BodyOptions& body = options.body;
-  if (!read.has("endpoint.streaming")) body.stream = true;
-  body.ignore_eos = true;
-  if (!pacing.duration) log::notice("the scenario sets the duration to 1800 s, as none is given");
-  pacing.duration = pacing.duration.value_or(1800s);
-
-  std::vector<std::string> broken{"the dataset is not a Weka trace"};
-  if (!pacing.is_closed_loop())
-    broken.emplace_back(pacing.rate ? "the phase has a rate" : "the phase has a fixed schedule");
-  if (pacing.duration < 900s) broken.emplace_back("the duration is under 900 s");
-  if (!body.stream) broken.emplace_back("streaming is off");
-  if (std::ranges::count(body.extra, ExtraField{"ignore_eos", "false"}) > 0)
-    broken.emplace_back("ignore_eos is off");
-  if (options.workload.trace.shaping.max_input)
-    broken.emplace_back("prompts are limited in length");
-  bool overridden = false;
-  read("unsafe_override", overridden, as_switch);
-  if (!overridden)
-    fail("{}: its rules are broken ({}); pass --unsafe-override to run all the same", place,
-         join(broken, ", "));
-  log::warning(
-      fmt::format("the scenario's rules are overridden ({}), so submission_valid will be false",
-                  join(broken, ", ")));
-}
-
 }  // namespace
 
-void apply_settings(const Settings& settings, RunOptions& options) {
+void apply_settings(Settings settings, RunOptions& options) {
+  add_scenario_defaults(settings);
   const SettingReader read{settings};
   read.allow("schema_version", {"2.0", "2"});
   apply_dataset(read, options);
   apply_phases(read, options);
   apply_endpoint(read, options);
   apply_results(read, options);
-  note_unused(settings);
+  apply_agentx(read, options);
+  note_unused(settings, options);
   apply_scenario(read, options);
 }
 

@@ -21,10 +21,9 @@ struct Sent {
 };
 
 void study_reuse(const std::vector<Sent>& sent, const BlockTrace& blocks, Analysis& analysis) {
-  std::vector<uint32_t> uses_left(blocks.block_count);
-  for (const Block block : blocks.uses) ++uses_left[block];
+  std::vector<uint32_t> uses_left = count_uses(blocks);
   std::vector<Nanos> last_use;  // Blocks are numbered in order of first use.
-  last_use.reserve(blocks.block_count);
+  last_use.reserve(blocks.block_count());
   DurationPool waits;
   WorkingSet& set = analysis.working_set;
   uint64_t live = 0;
@@ -101,6 +100,23 @@ void play(const Trace& trace, const std::vector<Sent>& sent, const BlockTrace& b
   if (options.chunk_size) analysis.prefill = count_rounds(std::move(rounds));
 }
 
+/// The analysis goes by the ids alone. A run's ideal also knows where the messages begin.
+void note_message_losses(const Trace& trace, const Analysis& analysis) {
+  const Pacing& pacing = analysis.options.pacing;
+  BlockSequence sequence(
+      trace, {.shares_system_prompt = pacing.lanes.has_value(), .heeds_messages = true});
+  AssumedOrder order(trace, pacing);
+  uint64_t ideal = 0;
+  while (const auto dispatch = order.next())
+    ideal += sequence.add(trace.rows[dispatch->row], dispatch->play.prefix_set).ideal;
+  if (analysis.total.share(analysis.total.ideal - std::min(ideal, analysis.total.ideal)) < 0.001)
+    return;
+  log::notice(fmt::format(
+      "some prompts share ids but divide them into other messages, which a chat template tells "
+      "apart; so the ideal of a run is {}",
+      format_share(analysis.total.share(ideal))));
+}
+
 PolicyResult try_policy(const BlockTrace& blocks, CacheOptions cache, Policy policy) {
   cache.policy = policy;
   PolicyResult result{.policy = policy, .tiers = simulate(blocks, cache).tiers};
@@ -172,19 +188,18 @@ std::vector<Lead> find_leads(const PolicyResult& one, const PolicyResult& other,
 
 Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
   const Pacing& pacing = options.pacing;
-  const bool in_trace_order = pacing.timing == Timing::timestamps;
-  const BlockTrace prompts = chain_blocks(trace, trace.rows.size());
-  BlockSequence sequence(prompts);
+  BlockSequence sequence(trace, {.shares_system_prompt = pacing.lanes.has_value()});
   std::vector<Sent> sent;
   AssumedOrder order(trace, pacing);
   while (const auto dispatch = order.next()) {
     sent.push_back(
         {&trace.rows[dispatch->row], pacing.is_closed_loop() ? 0ns : dispatch->send_time()});
-    if (!in_trace_order) sequence.add(dispatch->row, dispatch->play.prefix_set);
+    sequence.add(trace.rows[dispatch->row], dispatch->play.prefix_set);
   }
-  const BlockTrace& blocks = in_trace_order ? prompts : sequence.sent();
+  const BlockTrace& blocks = sequence.sent();
 
   Analysis analysis{options, select_rows(trace, pacing), order_is_certain(trace, pacing)};
+  if (pacing.lanes) analysis.selected.rows = sent.size();
   study_reuse(sent, blocks, analysis);
   play(trace, sent, blocks, analysis);
   const LruCurve curve(blocks);
@@ -209,6 +224,7 @@ Analysis analyze(const LoadedTrace& loaded, const AnalysisOptions& options) {
   }
   loaded.findings.log_remarks();
   Analysis analysis = analyze(trace, options);
+  if (trace.has_trees()) note_message_losses(trace, analysis);
   for (const TierCounts& tier : analysis.tiers) {
     if (tier.capacity_tokens >= trace.block_size) continue;
     log::warning(

@@ -98,7 +98,8 @@ std::string analysis_json(const LoadedTrace& loaded, const Analysis& analysis) {
     json.key("order").object([&] {
       const Pacing& pacing = analysis.options.pacing;
       json.field("timing", timing_names.at(static_cast<size_t>(pacing.timing)));
-      json.field("concurrency", pacing.is_closed_loop() ? pacing.concurrency : std::nullopt);
+      json.field("concurrency",
+                 pacing.is_closed_loop() ? std::optional(pacing.slots()) : std::nullopt);
       json.field("assumed", !analysis.order_is_certain);
     });
     write.traffic(analysis.total);

@@ -214,7 +214,11 @@ struct AnalysisText {
 std::string describe_order(const Analysis& analysis) {
   const Pacing& pacing = analysis.options.pacing;
   std::string text = pacing.rate ? "as the conversations arrive" : "by the timestamps";
-  if (pacing.is_closed_loop()) {
+  if (pacing.lanes) {
+    text = fmt::format(
+        "assumed: {} with their warm-up, in which every request takes its recorded time",
+        count_of(pacing.slots(), "lane"));
+  } else if (pacing.is_closed_loop()) {
     text = fmt::format(
         "assumed: a closed loop of {} (--concurrency), in which every request takes 1 s",
         count_of(pacing.concurrency.value_or(1), "conversation"));

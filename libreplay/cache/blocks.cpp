@@ -4,9 +4,8 @@
 #include <functional>
 #include <numeric>
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include "base/hash.hpp"
+#include "trace/prefix_index.hpp"
 
 namespace replay {
 
@@ -23,104 +22,108 @@ std::vector<uint64_t> ids_with_history(const Trace& trace, const Row& first, con
   return ids;
 }
 
-/// A row's ids, and then ids of its own for the rest of its prompt.
-std::vector<uint64_t> ids_with_tail(const Trace& trace, const Row& row) {
-  std::vector<uint64_t> ids(trace.ids_of(row).begin(), trace.ids_of(row).end());
-  while (ids.size() * trace.block_size < row.prompt_length())
-    ids.push_back(hash_numbers({row.index, ids.size(), 0}));
-  return ids;
+std::vector<uint64_t> keys_in_tree(const Trace& trace, const Row& row, uint32_t prefix_set,
+                                   Sharing sharing) {
+  const AgentTurn& turn = trace.turn_of(row);
+  const auto nodes = trace.forest.id_space_of(turn).blocks.nodes_of(turn.blocks);
+  std::vector<uint64_t> keys(nodes.begin(), nodes.end());
+  const auto set_apart = [&](uint32_t block, uint64_t by) {
+    if (block < keys.size()) keys[block] = hash_numbers({keys[block], by});
+  };
+  set_apart(0, trace.salt_of(row));
+  const std::vector<Message> messages = trace.forest.messages_of(turn);
+  const size_t marked = marked_message(messages, sharing.shares_system_prompt);
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const Message& message = messages[i];
+    if (sharing.heeds_messages)
+      set_apart(message.first_block, static_cast<uint64_t>(message.speaker));
+    if (i == marked && prefix_set > 0) set_apart(message.first_block, uint64_t{prefix_set} << 2U);
+  }
+  return keys;
 }
 
-/// Numbers blocks as they come, and works out each prompt's ideal hit.
-class BlockNumbering {
- public:
-  explicit BlockNumbering(uint32_t block_size) : result_{.block_size = block_size} {}
+}  // namespace
 
-  /// Equal keys stand for the same block.
-  const BlockTrace::Prompt& add(std::span<const uint64_t> keys, uint32_t tokens) {
-    BlockTrace::Prompt prompt{.first = result_.uses.size(),
-                              .count = static_cast<uint32_t>(keys.size()),
-                              .tokens = tokens};
-    uint32_t left = tokens;
-    for (const uint64_t key : keys) {
-      const auto [entry, is_new] = numbers_.try_emplace(key, result_.block_count);
-      if (is_new) seen_.resize(++result_.block_count);
-      Seen& seen = seen_[entry->second];
-      const uint32_t size = std::min(left, result_.block_size);
-      // A block sent only in part has never had a child, so the hit ends there by itself.
-      prompt.ideal += std::min(seen.tokens, size);
-      if (!is_new) prompt.source = seen.last_prompt;
-      seen = {std::max(seen.tokens, size), static_cast<uint32_t>(result_.rows.size())};
-      result_.uses.push_back(entry->second);
-      left -= size;
-    }
-    return result_.rows.emplace_back(prompt);
-  }
-  BlockTrace& result() { return result_; }
-
- private:
+struct BlockSequence::State {
   struct Seen {
     uint32_t tokens = 0;
     uint32_t last_prompt = 0;
   };
 
-  BlockTrace result_;
-  boost::unordered_flat_map<uint64_t, Block> numbers_;
-  std::vector<Seen> seen_;
-};
+  const Trace& trace;
+  Sharing sharing;
+  std::vector<const Row*> first_turns;  // By session.
+  BlockTrace sent{.block_size = trace.block_size};
+  PrefixIndex index{sent.tree};
+  std::vector<Seen> seen;  // By block.
 
-}  // namespace
-
-BlockTrace chain_blocks(const Trace& trace, size_t row_count, Tails tails) {
-  BlockNumbering numbering(trace.block_size);
-  numbering.result().rows.reserve(row_count);
-  std::vector<const Row*> first_turns(trace.sessions.size());
-  std::vector<uint64_t> keys;
-  for (const Row& row : std::span(trace.rows).first(row_count)) {
-    if (row.turn == 0) first_turns[row.session] = &row;
-    if (trace.appends(row) && (row.turn > 0 || row.next_turn != Row::none)) {
+  /// Equal keys after equal keys stand for the same block.
+  [[nodiscard]] std::vector<uint64_t> keys_of(const Row& row, uint32_t prefix_set) const {
+    std::vector<uint64_t> keys(trace.ids_of(row).begin(), trace.ids_of(row).end());
+    if (trace.has_trees()) {
+      keys = keys_in_tree(trace, row, prefix_set, sharing);
+    } else if (trace.appends(row) && (row.turn > 0 || row.next_turn != Row::none)) {
       keys = ids_with_history(trace, *first_turns[row.session], row);
-    } else if (tails == Tails::counted) {
-      keys = ids_with_tail(trace, row);
-    } else {
-      keys.assign(trace.ids_of(row).begin(), trace.ids_of(row).end());
     }
-    uint64_t chain = 0;
-    for (uint64_t& key : keys) key = chain = hash_numbers({chain, key});
-    numbering.add(keys, row.prompt_length());
+    while (sharing.counts_tails && keys.size() * trace.block_size < row.prompt_length())
+      keys.push_back(hash_numbers({row.index, keys.size(), 0}));
+    if (!trace.has_trees() && !keys.empty())
+      keys.front() = hash_numbers({keys.front(), prefix_set});
+    return keys;
   }
-  return std::move(numbering.result());
-}
-
-struct BlockSequence::State {
-  const BlockTrace& prompts;
-  BlockNumbering numbering{prompts.block_size};
-  std::vector<uint64_t> keys;
 };
 
-BlockSequence::BlockSequence(const BlockTrace& prompts) : state_(new State{prompts}) {}
+BlockSequence::BlockSequence(const Trace& trace, Sharing sharing)
+    : state_(new State{trace, sharing, std::vector<const Row*>(trace.sessions.size())}) {
+  for (const Row& row : trace.rows) {
+    if (row.turn == 0) state_->first_turns[row.session] = &row;
+  }
+}
 
 BlockSequence::~BlockSequence() = default;
 
-const BlockTrace::Prompt& BlockSequence::add(uint32_t row, uint32_t prefix_set) {
-  const BlockTrace::Prompt& prompt = state_->prompts.rows[row];
-  state_->keys.clear();
-  for (const Block block : state_->prompts.blocks_of(prompt))
-    state_->keys.push_back((uint64_t{prefix_set} << 32U) | block);
-  return state_->numbering.add(state_->keys, prompt.tokens);
+const BlockTrace::Prompt& BlockSequence::add(const Row& row, uint32_t prefix_set) {
+  BlockTrace& sent = state_->sent;
+  BlockTrace::Prompt prompt{.tokens = row.prompt_length()};
+  uint32_t left = prompt.tokens;
+  for (const uint64_t key : state_->keys_of(row, prefix_set)) {
+    prompt.blocks = state_->index.extend(prompt.blocks, key);
+    const bool is_new = prompt.blocks.last == state_->seen.size();
+    State::Seen& seen = is_new ? state_->seen.emplace_back() : state_->seen[prompt.blocks.last];
+    const uint32_t size = std::min(left, sent.block_size);
+    // A block sent only in part has never had a child, so the hit ends there by itself.
+    prompt.ideal += std::min(seen.tokens, size);
+    if (!is_new) prompt.source = seen.last_prompt;
+    seen = {std::max(seen.tokens, size), static_cast<uint32_t>(sent.rows.size())};
+    left -= size;
+  }
+  return sent.rows.emplace_back(prompt);
 }
 
-const BlockTrace& BlockSequence::sent() const { return state_->numbering.result(); }
+const BlockTrace& BlockSequence::sent() const { return state_->sent; }
+
+BlockTrace chain_blocks(const Trace& trace, size_t row_count, Sharing sharing) {
+  BlockSequence sequence(trace, sharing);
+  for (const Row& row : std::span(trace.rows).first(row_count)) sequence.add(row, 0);
+  return sequence.sent();
+}
+
+std::vector<uint32_t> count_uses(const BlockTrace& trace) {
+  std::vector<uint32_t> uses(trace.block_count());
+  for (const BlockTrace::Prompt& row : trace.rows) {
+    for (const Block block : trace.blocks_of(row)) ++uses[block];
+  }
+  return uses;
+}
 
 std::vector<bool> most_used_blocks(const BlockTrace& trace, uint64_t count) {
-  std::vector<uint32_t> uses(trace.block_count);
-  for (const Block block : trace.uses) ++uses[block];
-  std::vector<Block> order(trace.block_count);
+  const std::vector<uint32_t> uses = count_uses(trace);
+  std::vector<Block> order(trace.block_count());
   std::iota(order.begin(), order.end(), 0);
   // Stable, so that a parent comes before a child that is used as often.
   std::ranges::stable_sort(order, std::greater(), [&](Block block) { return uses[block]; });
   order.resize(std::min<uint64_t>(count, order.size()));
-  std::vector<bool> marked(trace.block_count);
+  std::vector<bool> marked(trace.block_count());
   for (const Block block : order) marked[block] = true;
   return marked;
 }

@@ -24,7 +24,8 @@ std::vector<uint64_t> round_capacities(const BlockTrace& blocks);
 /// they then hit too.
 class LruCurve {
  public:
-  explicit LruCurve(const BlockTrace& trace);
+  /// The prompts before `first_counted` only fill the cache.
+  explicit LruCurve(const BlockTrace& trace, size_t first_counted = 0);
 
   [[nodiscard]] uint64_t hit_tokens(uint64_t capacity_tokens) const;
   [[nodiscard]] std::vector<CurvePoint> at(const std::vector<uint64_t>& capacities) const;

@@ -42,16 +42,32 @@ bool were_to_send_same_rows(const RunData& a, const RunData& b) {
          same_shaping(a.info, b.info);
 }
 
+/// Its row or, in an agent tree, its stream and turn, and how often the run had sent that before.
+using RowKey = std::tuple<uint64_t, std::string_view, uint32_t>;
+
+std::vector<RowKey> keys_of(const RunData& run) {
+  std::vector<RowKey> keys;
+  keys.reserve(run.records.size());
+  std::map<std::pair<std::string_view, uint32_t>, uint64_t> times_sent;
+  for (const Record* record : run.records) {
+    keys.push_back(record->tree ? RowKey(times_sent[{record->session, record->turn}]++,
+                                         record->session, record->turn)
+                                : RowKey(record->index, "", 0));
+  }
+  return keys;
+}
+
 /// In the order in which `a` sent them. Where both selected the same rows, one that only one of
 /// them has a record of was lost in the other.
 std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
   static const Record lost{.failure = Failure()};
   const bool same_rows = were_to_send_same_rows(a, b);
-  std::map<uint64_t, const Record*> unpaired;
-  for (const Record* record : b.records) unpaired.emplace(record->index, record);
+  std::map<RowKey, const Record*> unpaired;
+  for (size_t place = 0; const RowKey& key : keys_of(b)) unpaired.emplace(key, b.records[place++]);
   std::vector<Pair> pairs;
-  for (const Record* record : a.records) {
-    const auto twin = unpaired.extract(record->index);
+  for (size_t place = 0; const RowKey& key : keys_of(a)) {
+    const Record* record = a.records[place++];
+    const auto twin = unpaired.extract(key);
     if (twin || same_rows) pairs.push_back({record, twin ? twin.mapped() : &lost});
   }
   for (const auto& [index, record] : unpaired) {

@@ -21,8 +21,8 @@ Failure failure_of(const TransportError& error) {
 
 }  // namespace
 
-Task<Reply> Exchange::run(Pool& pool, std::string request, LoopMonitor& monitor) {
-  request_ = std::make_shared<const std::string>(std::move(request));
+Task<Reply> Exchange::run(Pool& pool, Outgoing request, LoopMonitor& monitor) {
+  request_ = std::make_shared<const Outgoing>(std::move(request));
   const auto idle = pool.take();
   if (idle) connection_ = idle->connection;
   start_ = Clock::now();

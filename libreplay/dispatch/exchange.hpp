@@ -23,7 +23,7 @@ class Exchange {
   void keep_text() { reader_.keep_text(); }
   void expect_at_most(uint32_t tokens) { reader_.expect_at_most(tokens); }
   /// It ends in a Reply whatever the server does.
-  Task<Reply> run(Pool& pool, std::string request, LoopMonitor& monitor);
+  Task<Reply> run(Pool& pool, Outgoing request, LoopMonitor& monitor);
 
   /// Ends it soon, with `why` as its failure unless the reply is complete.
   void abort(Failure why);
@@ -42,7 +42,7 @@ class Exchange {
   Clock::time_point start_;
   Nanos latest_{};  // When the last bytes came.
   std::shared_ptr<Connection> connection_;
-  std::shared_ptr<const std::string> request_;  // Kept for a resend until a byte comes back.
+  std::shared_ptr<const Outgoing> request_;  // Kept for a resend until a byte comes back.
   ReplyReader reader_;
   bool resent_ = false;
   uint32_t first_read_chunks_ = 0;

@@ -8,9 +8,14 @@
 
 namespace replay {
 
-/// A whole HTTP request that asks `target` for a completion.
-std::string completion_request(const Target& target, const BodyOptions& options,
-                               std::string_view body, std::string request_id,
-                               const std::string& correlation_id);
+struct RequestIds {
+  std::string request;
+  std::string conversation;
+  std::string parent;  // The root's, for another stream of an agent tree.
+};
+
+/// The head of an HTTP request that asks `target` for a completion.
+std::string completion_head(const Target& target, const BodyOptions& options, size_t body_size,
+                            RequestIds ids);
 
 }  // namespace replay

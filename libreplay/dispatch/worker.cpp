@@ -1,6 +1,7 @@
 #include "dispatch/worker.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <thread>
 #include <utility>
 
@@ -39,6 +40,7 @@ Worker::Worker(Shared& shared, uint32_t number)
       scheduler_(job_.scheduler),
       number_(number),
       next_to_prepare_(scheduler_.next_timed(number)) {
+  shared.workers.push_back(this);
   for (const Target& target : job_.targets) pools_.emplace_back(context_.get_executor(), target);
 }
 
@@ -109,7 +111,7 @@ void Worker::send_between_reads(Clock::time_point now) {
 bool Worker::send_next() {
   Prepared next = std::move(ready_.front());
   ready_.pop_front();
-  ready_bytes_ -= next.request.size();
+  ready_bytes_ -= next.weight();
   return send(std::move(next));
 }
 
@@ -124,7 +126,7 @@ bool Worker::prepare_ahead(Nanos now) {
   for (; count < sends_in_a_row && due_of_next_to_prepare() < now + 2 * lead &&
          ready_bytes_ - bytes_before < 16 * limits::kibibyte;
        ++count) {
-    ready_bytes_ += ready_.emplace_back(prepare(*next_to_prepare_)).request.size();
+    ready_bytes_ += ready_.emplace_back(prepare(*next_to_prepare_)).weight();
     next_to_prepare_ = scheduler_.next_timed(number_);
   }
   return count > 0;
@@ -146,10 +148,20 @@ bool Worker::open_ahead() {
 
 void Worker::follow_all(std::vector<Dispatch>& released) {
   for (const Dispatch& dispatch : released) {
-    ++tasks_;
-    spawn(context_.get_executor(), follow(dispatch));
+    Worker& owner = *shared_.workers[scheduler_.thread_of(dispatch).value_or(number_)];
+    if (&owner == this) {
+      take_on(dispatch);
+    } else {
+      asio::post(owner.context_, [&owner, dispatch] { owner.take_on(dispatch); });
+    }
   }
   released.clear();
+}
+
+void Worker::take_on(const Dispatch& dispatch) {
+  if (has_ended_) return;
+  ++tasks_;
+  spawn(context_.get_executor(), follow(dispatch));
 }
 
 Task<> Worker::follow(Dispatch dispatch) {
@@ -158,8 +170,11 @@ Task<> Worker::follow(Dispatch dispatch) {
   if (time - lead > Clock::now()) co_await sleep_until(*timer, time - lead);
   Prepared prepared = prepare(dispatch);
   if (time > Clock::now() && !scheduler_.has_sent_all()) {
-    pool_of(dispatch).grow_towards(1);
+    const size_t connections = dispatch.is_alarm ? 0 : 1;
+    if (connections > 0) pool_of(dispatch).grow_towards(about_to_send_ + 1);
+    about_to_send_ += connections;
     co_await sleep_until(*timer, time);
+    about_to_send_ -= connections;
   }
   pauses_.erase(timer);
   send(std::move(prepared));
@@ -167,17 +182,36 @@ Task<> Worker::follow(Dispatch dispatch) {
 }
 
 Worker::Prepared Worker::prepare(const Dispatch& dispatch) const {
-  if (dispatch.opens_slot()) return {dispatch};
-  return {dispatch, completion_request(job_.targets[target_of(dispatch)], job_.body,
-                                       job_.prompter.body_of(turn_of(dispatch)),
-                                       request_id(job_.run_id, dispatch.id),
-                                       correlation_id(job_.run_id, dispatch.play.number))};
+  if (dispatch.row == Row::none) return {dispatch};
+  const Turn turn = turn_of(dispatch);
+  const uint32_t stream = job_.trace.has_trees() ? job_.trace.stream_of(turn.row).number : 0;
+  const RequestIds ids{request_id(job_.run_id, dispatch.id),
+                       correlation_id(job_.run_id, turn.play, stream),
+                       stream > 0 ? correlation_id(job_.run_id, turn.play) : ""};
+  const auto head = [&](size_t body_size) {
+    return completion_head(job_.targets[target_of(dispatch)], job_.body, body_size, ids);
+  };
+  if (!job_.trace.has_trees()) {
+    const std::string body = job_.prompter.body_of(turn);
+    return {dispatch, {head(body.size()) + body}};
+  }
+  TreeBody body =
+      job_.prompter.tree_body_of(turn, dispatch.output_length(turn.row), ids.conversation);
+  Outgoing request{head(body.size()), body.steps()};
+  request.append = std::bind_front(&TreeBody::append, std::move(body));
+  return {dispatch, std::move(request)};
 }
 
 bool Worker::send(Prepared prepared) {
+  if (prepared.dispatch.is_alarm) {
+    std::vector<Dispatch> released;
+    scheduler_.wake(prepared.dispatch, elapsed(), released);
+    follow_all(released);
+    return false;
+  }
   last_send_ = elapsed();
   if (!scheduler_.admit(prepared.dispatch, last_send_)) return false;
-  if (prepared.request.empty()) prepared = prepare(prepared.dispatch);
+  if (prepared.request.start.empty()) prepared = prepare(prepared.dispatch);
   ++tasks_;
   spawn(context_.get_executor(), serve(std::move(prepared)));
   return true;
@@ -197,7 +231,7 @@ Task<> Worker::serve(Prepared prepared) {
   const Row& row = turn.row;
   if (row.output_length > 0 &&
       length_rule(output_rule_, job_.trace.contents[row.content].fields) != LengthRule::none)
-    exchange->expect_at_most(row.output_length);
+    exchange->expect_at_most(dispatch.output_length(row));
   Reply reply = co_await exchange->run(pool_of(dispatch), std::move(prepared.request), monitor_);
   const Nanos start = exchange->start() - shared_.anchor.steady;
   const Nanos end = start + reply.end;
@@ -206,8 +240,9 @@ Task<> Worker::serve(Prepared prepared) {
   // A request can fail without ever waiting. A closed loop of those would never let the loop run.
   if (reply.failure) co_await yield(context_.get_executor());
   job_.prompter.end_turn(turn, reply.text());
+  const bool overflowed = reply.failure && reply.failure->cause == Cause::context_overflow;
   deliver(dispatch, start, std::move(reply));
-  scheduler_.finished(dispatch, end, released);
+  scheduler_.finished(dispatch, end, released, overflowed);
   follow_all(released);
   end_task();
 }
@@ -229,7 +264,7 @@ void Worker::end_task() {
 }
 
 Task<> Worker::supervise() {
-  while (playing_ || tasks_ > 0) {
+  while (playing_ || tasks_ > 0 || scheduler_.has_open_lanes()) {
     const auto now = Clock::now();
     Clock::time_point last_token = shared_.anchor.steady;
     for (Exchange& exchange : in_flight_) {
@@ -251,6 +286,7 @@ Task<> Worker::supervise() {
     open_ahead();
     co_await sleep_until(tick_timer_, monitor_.tick(now));
   }
+  has_ended_ = true;
   for (Pool& pool : pools_) pool.close();
 }
 

@@ -12,15 +12,19 @@
 
 namespace replay {
 
+class Worker;
+
 /// What the workers of one run have in common.
 struct Shared {
   const Job& job;
   Anchor anchor;  // Set before any worker runs.
   Tally tally;
+  std::vector<Worker*> workers;
 };
 
 /// One thread's event loop and connections. It sends its share of the timed dispatches, and each
-/// dispatch that one of its own requests releases. The scheduler makes every decision.
+/// dispatch that one of its own requests releases, unless that is of another thread's lane. The
+/// scheduler makes every decision.
 class Worker {
  public:
   Worker(Shared& shared, uint32_t number);
@@ -33,7 +37,10 @@ class Worker {
  private:
   struct Prepared {
     Dispatch dispatch;
-    std::string request;  // Empty for a step of a ramp.
+    Outgoing request;  // Empty for a step of a ramp, and for an alarm.
+
+    /// About the bytes that it holds.
+    [[nodiscard]] size_t weight() const { return request.start.size() + (4 * request.steps); }
   };
 
   // The look-ahead, for dispatches whose time is known from the start.
@@ -52,6 +59,7 @@ class Worker {
   /// Sends a dispatch that another released, once its time has come.
   Task<> follow(Dispatch dispatch);
   void follow_all(std::vector<Dispatch>& released);
+  void take_on(const Dispatch& dispatch);
 
   // One request.
   [[nodiscard]] Prepared prepare(const Dispatch& dispatch) const;
@@ -68,7 +76,7 @@ class Worker {
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - shared_.anchor.steady; }
   [[nodiscard]] Turn turn_of(const Dispatch& dispatch) const;
   [[nodiscard]] size_t target_of(const Dispatch& dispatch) const {
-    return dispatch.play.number % pools_.size();
+    return dispatch.play.lane.value_or(dispatch.play.number) % pools_.size();
   }
   Pool& pool_of(const Dispatch& dispatch) { return pools_[target_of(dispatch)]; }
 
@@ -88,9 +96,11 @@ class Worker {
   size_t ready_bytes_ = 0;
   Nanos last_send_ = Nanos::min();
   bool playing_ = true;
+  bool has_ended_ = false;
   std::list<Exchange> in_flight_;
-  std::list<Timer> pauses_;  // Of the released dispatches that are not due yet.
-  size_t tasks_ = 0;         // Calls of `serve` and `follow` that have not ended.
+  std::list<Timer> pauses_;   // Of the released dispatches that are not due yet.
+  size_t about_to_send_ = 0;  // Those of them that need a connection soon.
+  size_t tasks_ = 0;          // Calls of `serve` and `follow` that have not ended.
 };
 
 }  // namespace replay

@@ -135,16 +135,23 @@ Task<> Connection::write_raw(std::string_view bytes) {
   }
 }
 
-void Connection::send(std::shared_ptr<const std::string> bytes) {
+void Connection::send(std::shared_ptr<const Outgoing> request) {
   sending_ = true;
   sent_ = read_clocks();
-  spawn(socket_.get_executor(), write_quietly(shared_from_this(), std::move(bytes)));
+  spawn(socket_.get_executor(), write_quietly(shared_from_this(), std::move(request)));
 }
 
 Task<> Connection::write_quietly(std::shared_ptr<Connection> self,
-                                 std::shared_ptr<const std::string> bytes) {
+                                 std::shared_ptr<const Outgoing> request) {
   try {
-    co_await write(*bytes);
+    if (request->steps == 0) co_await write(request->start);
+    std::string piece = request->steps == 0 ? "" : request->start;
+    for (size_t step = 0; step < request->steps; piece.clear()) {
+      // Making and writing a piece takes some 0.1 ms, and then other requests get their turn.
+      if (step > 0) co_await yield(socket_.get_executor());
+      step = request->append(piece, step, 2 * piece_bytes);
+      co_await write(piece);
+    }
     self->sending_ = false;
   } catch (const TransportError&) {
     // With half a request sent, no reply may ever come. Wake the reader once it has had the rest.

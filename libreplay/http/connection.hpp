@@ -8,6 +8,7 @@
 
 #include "http/arrival.hpp"
 #include "http/asio.hpp"
+#include "http/outgoing.hpp"
 #include "http/target.hpp"
 #include "http/transport_error.hpp"
 
@@ -34,7 +35,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Task<> write(std::string_view bytes);
   /// Writes what fits now and the rest in the background, so that the caller can read meanwhile: a
   /// server may answer 413 and close before it has read the body. A failure shows on reading.
-  void send(std::shared_ptr<const std::string> bytes);
+  void send(std::shared_ptr<const Outgoing> request);
   [[nodiscard]] bool is_sending() const { return sending_; }
 
   Task<Received> receive();
@@ -54,7 +55,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Task<> open_tunnel(const Target& target);
   Task<> start_tls(const Target& target);
   Task<> write_raw(std::string_view bytes);
-  Task<> write_quietly(std::shared_ptr<Connection> self, std::shared_ptr<const std::string> bytes);
+  Task<> write_quietly(std::shared_ptr<Connection> self, std::shared_ptr<const Outgoing> request);
   /// Nothing if no data is there.
   std::optional<Received> try_receive();
   std::optional<Received> try_receive_raw();

@@ -69,7 +69,7 @@ std::shared_ptr<Connection> connect(asio::io_context& context, Target& target) {
 
 Task<> exchange(Connection& connection, std::string request, BodyTest has_enough,
                 Response& response) {
-  connection.send(std::make_shared<const std::string>(std::move(request)));
+  connection.send(std::make_shared<const Outgoing>(Outgoing{std::move(request)}));
   MessageParser parser(MessageParser::Kind::response);
   while (!parser.is_done() && !(has_enough && has_enough(response.body))) {
     const Received received = co_await connection.receive();

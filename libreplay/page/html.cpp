@@ -79,6 +79,8 @@ std::string html_of(const Grid& grid) {
 
 std::string html_of(const Charts& charts) { return element("div", "charts", draw_charts(charts)); }
 
+std::string html_of(const Timeline& timeline) { return draw_timeline(timeline); }
+
 /// In one pass, so that no value is ever read as a placeholder.
 std::string fill_in(std::string_view pattern,
                     const std::map<std::string_view, std::string_view>& values) {

@@ -78,6 +78,8 @@ std::string markdown_of(const Tiles& tiles) {
   return markdown_of(grid);
 }
 
+std::string markdown_of(const Timeline& /*timeline*/) { return ""; }
+
 std::string markdown_of(const Charts& charts) {
   std::string text;
   for (const Chart& chart : charts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -103,7 +104,30 @@ struct Chart {
 /// Side by side. Those over time share one axis.
 using Charts = std::vector<Chart>;
 
-using Part = std::variant<Banner, Tiles, Note, Code, Grid, Charts>;
+/// What went on when, in many rows. Times are in seconds. Drawn in HTML only.
+struct Timeline {
+  struct Stretch {
+    double from = 0;
+    double to = 0;
+  };
+  struct Band {
+    Stretch time;
+    std::string label;
+  };
+  struct Row {
+    std::string label;
+    std::vector<Band> bands;                     // The background.
+    std::array<std::vector<Stretch>, 2> tracks;  // An upper and a lower one, each by start.
+  };
+
+  std::string title;
+  std::string band_name;
+  std::array<std::string, 2> track_names;
+  double length = 0;
+  std::vector<Row> rows;
+};
+
+using Part = std::variant<Banner, Tiles, Note, Code, Grid, Charts, Timeline>;
 
 struct Section {
   std::string title;

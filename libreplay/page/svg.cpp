@@ -28,13 +28,6 @@ double round_step(double at_least) {
   return 10 * decade;
 }
 
-double clock_step(double at_least) {
-  for (const double step : {1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800}) {
-    if (step >= at_least) return step;
-  }
-  return 3600 * std::ceil(round_step(at_least / 3600));
-}
-
 std::string short_number(double value) {
   if (value >= 1e9) return fmt::format("{:g}G", value / 1e9);
   if (value >= 1e6) return fmt::format("{:g}M", value / 1e6);
@@ -196,6 +189,13 @@ class Drawing {
 };
 
 }  // namespace
+
+double clock_step(double at_least) {
+  for (const double step : {1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800}) {
+    if (step >= at_least) return step;
+  }
+  return 3600 * std::ceil(round_step(at_least / 3600));
+}
 
 std::string draw_charts(const Charts& charts) {
   Extent time;

@@ -11,5 +11,9 @@ namespace replay {
 std::string draw_charts(const Charts& charts);
 
 std::string draw_whisker(const Whisker& whisker);
+std::string draw_timeline(const Timeline& timeline);
+
+/// A round number of seconds between the ticks of a time axis.
+double clock_step(double at_least);
 
 }  // namespace replay

@@ -46,6 +46,9 @@ struct BodyOptions {
   /// The headers that carry the conversation's id.
   std::vector<std::string> session_headers{std::string(correlation_header)};
 
+  /// Each stream of an agent tree binds a Dynamo session for this many seconds, and closes it.
+  std::optional<uint32_t> dynamo_session_timeout;
+
   /// For a row that has a limit, and no fields of its own.
   [[nodiscard]] LengthRule output_rule() const;
 };
@@ -68,11 +71,11 @@ class BodyMaker {
   /// Appends a row's prompt as the endpoint takes it: messages with no brackets, or a string.
   void append_turn(std::string& out, const Content& content, const PromptSpec& prompt) const;
 
- private:
   /// All fields but the prompt, each after a comma, and the closing brace.
   [[nodiscard]] std::string tail(const std::vector<ExtraField>& row_fields,
                                  std::optional<uint32_t> output_limit) const;
 
+ private:
   BodyOptions options_;
   bool chat_;
   std::string before_limit_;  // The tail of a plain row, on either side of its limit.

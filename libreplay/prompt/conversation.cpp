@@ -1,6 +1,7 @@
 #include "prompt/conversation.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include <fmt/format.h>
 
@@ -33,6 +34,20 @@ size_t first_user_message(const std::string& list) {
   return place.value_or(0);
 }
 
+/// As AIPerf writes it, escaped for JSON.
+std::string marker_of(uint64_t bits) { return fmt::format(R"([rid:{:012x}]\n\n)", bits >> 16U); }
+
+/// The field `nvext`, with what `extra` gives it.
+ExtraField dynamo_session_field(const BodyOptions& options, std::string_view id, bool is_last) {
+  std::string json = fmt::format(
+      R"({{"session_control":{{"session_id":"{}","action":{}}})", id,
+      is_last ? R"("close")"
+              : fmt::format(R"("bind","timeout":{})", options.dynamo_session_timeout.value_or(0)));
+  const auto given = std::ranges::find(options.extra, "nvext", &ExtraField::name);
+  const bool has_more = given != options.extra.end() && given->json.starts_with("{\"");
+  return {"nvext", json + (has_more ? ',' + given->json.substr(1) : "}")};
+}
+
 /// Puts `marker` at the start of the first text in compact JSON: a string, or a list of messages.
 void mark_first_text(std::string& json, std::string_view marker, bool after_system) {
   const size_t from = after_system ? first_user_message(json) : 0;
@@ -49,11 +64,13 @@ void mark_first_text(std::string& json, std::string_view marker, bool after_syst
 Prompter::Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const Corpus* corpus,
                    OwnText own_text)
     : trace_(trace),
-      shares_system_prompt_(options.shares_system_prompt),
-      bodies_(std::move(options)),
+      options_(std::move(options)),
+      bodies_(options_),
       seed_(seed),
       corpus_(corpus),
-      own_text_(own_text) {}
+      own_text_(own_text) {
+  if (trace.has_trees()) block_texts_.emplace(seed, corpus);
+}
 
 std::string Prompter::body_of(const Turn& turn) {
   const Row& row = turn.row;
@@ -64,6 +81,22 @@ std::string Prompter::body_of(const Turn& turn) {
   std::string messages = has_history ? history_of(turn.play) : "";
   bodies_.append_turn(messages, content, prompt_of(turn));
   return bodies_.make(content, messages, row.output_limit());
+}
+
+TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
+                                std::string_view session_id) const {
+  std::vector<ExtraField> fields;
+  if (options_.dynamo_session_timeout) {
+    const bool is_last = trace_.turn_of(turn.row).turn + 1 == trace_.stream_of(turn.row).turns;
+    fields.push_back(dynamo_session_field(options_, session_id, is_last));
+  }
+  if (!block_texts_) throw std::logic_error("the trace has no agent trees");
+  return {
+      *block_texts_,
+      trace_,
+      turn.row,
+      {turn.prefix_set == 0 ? "" : marker_of(hash_numbers({seed_, marker_salt_, turn.prefix_set})),
+       options_.shares_system_prompt, bodies_.tail(fields, output_limit)}};
 }
 
 void Prompter::end_turn(const Turn& turn, std::string_view reply) {
@@ -97,12 +130,12 @@ const Content& Prompter::content_of(const Turn& turn, Content& altered) const {
   if (turn.prefix_set == 0 || !opens_prompt || !trace_.is_literal(turn.row)) return content;
 
   // No seed changes a row's own text, so a marker gives it a prefix of its own.
-  const std::string marker = fmt::format(R"([rid:{:012x}]\n\n)", prompt_of(turn).seed >> 16U);
+  const std::string marker = marker_of(prompt_of(turn).seed);
   altered = content;
-  mark_first_text(altered.json, marker, shares_system_prompt_);
+  mark_first_text(altered.json, marker, options_.shares_system_prompt);
   for (ExtraField& field : altered.fields) {
     if (field.name == "messages" || field.name == "prompt")
-      mark_first_text(field.json, marker, shares_system_prompt_);
+      mark_first_text(field.json, marker, options_.shares_system_prompt);
   }
   return altered;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "prompt/body.hpp"
+#include "prompt/tree_body.hpp"
 
 namespace replay {
 
@@ -32,6 +33,11 @@ class Prompter {
            OwnText own_text = OwnText::sent);
 
   [[nodiscard]] std::string body_of(const Turn& turn);
+  /// For a row of an agent tree. `session_id` is its stream's.
+  [[nodiscard]] TreeBody tree_body_of(const Turn& turn, uint32_t output_limit,
+                                      std::string_view session_id) const;
+  /// Gives the plays of agent trees markers that do not follow from the seed alone.
+  void salt_markers(uint64_t salt) { marker_salt_ = salt; }
   /// Whether the next turn is sent with this one's reply.
   [[nodiscard]] bool needs_reply(const Turn& turn) const {
     return !turn.is_last && trace_.appends(turn.row);
@@ -46,11 +52,13 @@ class Prompter {
   std::string& history_of(uint32_t play);
 
   const Trace& trace_;
-  bool shares_system_prompt_;
+  BodyOptions options_;
   BodyMaker bodies_;
   uint64_t seed_;
   const Corpus* corpus_;
   OwnText own_text_;
+  std::optional<BlockTexts> block_texts_;
+  uint64_t marker_salt_ = 0;
   std::mutex mutex_;                           // Guards the map, but not its strings.
   std::map<uint32_t, std::string> histories_;  // By play: messages, each followed by a comma.
 };

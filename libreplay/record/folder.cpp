@@ -53,7 +53,8 @@ constexpr auto prefixed_files = std::to_array<std::pair<std::string_view, const 
      {run_file::summary, ".json"},
      {run_file::summary_csv, ".csv"},
      {run_file::slices, "_timeslices.json"},
-     {run_file::server_metrics, "_server_metrics.json"}});
+     {run_file::server_metrics, "_server_metrics.json"},
+     {run_file::server_metrics_csv, "_server_metrics.csv"}});
 
 void refuse_sweep_folder(const fs::path& folder) {
   if (is_present(folder / run_file::sweep))
@@ -171,8 +172,8 @@ void prepare_results_folder(const std::vector<fs::path>& folders, const fs::path
   make_folders(out);
   if (is_present(out / run_file::records)) return;
   // Those of another run would be taken for this one's.
-  for (const std::string_view name :
-       {run_file::summary_csv, run_file::summary, run_file::slices, run_file::server_metrics}) {
+  for (const std::string_view name : {run_file::summary_csv, run_file::summary, run_file::slices,
+                                      run_file::server_metrics_csv, run_file::server_metrics}) {
     if (!is_foreign_file(out / name)) fs::remove(out / name, ignored);
   }
 }

@@ -24,8 +24,9 @@ inline constexpr std::string_view summary_csv = "profile_export_aiperf.csv";
 inline constexpr std::string_view slices = "profile_export_aiperf_timeslices.json";
 inline constexpr std::string_view server_metrics = "server_metrics_export.json";
 
-inline constexpr std::array all{info,    records,     scrapes, end,
-                                summary, summary_csv, slices,  server_metrics};
+inline constexpr std::string_view server_metrics_csv = "server_metrics_export.csv";
+inline constexpr std::array all{
+    info, records, scrapes, end, summary, summary_csv, slices, server_metrics, server_metrics_csv};
 
 // The report. Other tools use these names too, so a file is replaced only if it is ours.
 inline constexpr std::string_view markdown = "report.md";

@@ -5,22 +5,28 @@
 namespace replay {
 namespace {
 
-/// Whether the very same prompt may be sent twice, so that all of it can hit.
-Tails tails_for(const Pacing& pacing) {
-  return pacing.prefixes == Prefixes::shared ? Tails::counted : Tails::left_out;
+Sharing sharing_in(const Pacing& pacing, bool shares_system_prompt) {
+  // Only then may the very same prompt be sent twice, so that all of it can hit.
+  return {.counts_tails = pacing.prefixes == Prefixes::shared,
+          .shares_system_prompt = shares_system_prompt,
+          .heeds_messages = true};
 }
 
 }  // namespace
 
 HitTracker::HitTracker(const Trace& trace, const Pacing& pacing, const CacheOptions& cache,
-                       Shard shard)
-    : trace_(trace),
-      shard_(shard),
-      prompts_(chain_blocks(trace, rows_in_reach(trace, pacing), tails_for(pacing))) {
-  if (order_is_certain(trace, pacing) || shard.count > 1)
+                       Shard shard, bool shares_system_prompt)
+    : trace_(trace), shard_(shard), sequence_(trace, sharing_in(pacing, shares_system_prompt)) {
+  // Lanes share next to nothing with each other, so a shard's own order gives its ideal hits. What
+  // the others' lanes push out of a cache, it cannot tell.
+  const bool lacks_other_lanes = pacing.lanes && shard.count > 1;
+  if (order_is_certain(trace, pacing) || (shard.count > 1 && !lacks_other_lanes))
     assumed_.emplace(trace, pacing, shard.count);
-  in_trace_order_ = assumed_ && pacing.timing == Timing::timestamps;
-  if (!cache.tiers.empty()) cache_.emplace(cache, trace.block_size);
+  if (!cache.tiers.empty() && !lacks_other_lanes) cache_.emplace(cache, trace.block_size);
+  in_trace_order_ = assumed_ && pacing.timing == Timing::timestamps && !trace.has_trees();
+  if (!in_trace_order_) return;
+  for (const Row& row : std::span(trace.rows).first(rows_in_reach(trace, pacing)))
+    sequence_.add(row, 0);
 }
 
 void HitTracker::started(const Dispatch& dispatch) {
@@ -51,11 +57,12 @@ std::optional<Dispatch> HitTracker::next_start() {
 }
 
 void HitTracker::model(const Dispatch& dispatch) {
-  const BlockTrace& blocks = in_trace_order_ ? prompts_ : sequence_.sent();
-  const BlockTrace::Prompt& prompt = in_trace_order_
-                                         ? prompts_.rows[dispatch.row]
-                                         : sequence_.add(dispatch.row, dispatch.play.prefix_set);
+  const BlockTrace& blocks = sequence_.sent();
+  const BlockTrace::Prompt& prompt =
+      in_trace_order_ ? blocks.rows[dispatch.row]
+                      : sequence_.add(trace_.rows[dispatch.row], dispatch.play.prefix_set);
   ids_.push_back(dispatch.id);
+  if (dispatch.is_warmup) ++warmup_requests_;
   Hits hits{.ideal = prompt.ideal};
   if (cache_) hits.predicted = cache_->serve(blocks.blocks_of(prompt), prompt.ideal);
   if (prompt.source) hits.source = ids_[*prompt.source];
@@ -64,18 +71,18 @@ void HitTracker::model(const Dispatch& dispatch) {
 }
 
 std::vector<CurvePoint> HitTracker::planned_curve() const {
-  return in_trace_order_ ? curve_of(prompts_) : std::vector<CurvePoint>();
+  return in_trace_order_ ? curve() : std::vector<CurvePoint>();
 }
 
 std::vector<CurvePoint> HitTracker::measured_curve() const {
-  return in_trace_order_ || shard_.count > 1 ? std::vector<CurvePoint>()
-                                             : curve_of(sequence_.sent());
+  return in_trace_order_ || shard_.count > 1 ? std::vector<CurvePoint>() : curve();
 }
 
-std::vector<CurvePoint> HitTracker::curve_of(const BlockTrace& blocks) const {
+std::vector<CurvePoint> HitTracker::curve() const {
+  const BlockTrace& blocks = sequence_.sent();
   if (std::ranges::any_of(trace_.rows, [&](const Row& row) { return trace_.is_literal(row); }))
     return {};
-  return LruCurve(blocks).at(round_capacities(blocks));
+  return LruCurve(blocks, warmup_requests_).at(round_capacities(blocks));
 }
 
 }  // namespace replay

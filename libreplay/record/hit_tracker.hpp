@@ -17,7 +17,8 @@ namespace replay {
 /// model in the order in which they started.
 class HitTracker {
  public:
-  HitTracker(const Trace& trace, const Pacing& pacing, const CacheOptions& cache, Shard shard = {});
+  HitTracker(const Trace& trace, const Pacing& pacing, const CacheOptions& cache, Shard shard = {},
+             bool shares_system_prompt = false);
 
   /// Any thread may call it. It only notes the order, and does nothing where that is known ahead.
   void started(const Dispatch& dispatch);
@@ -37,15 +38,15 @@ class HitTracker {
 
   std::optional<Dispatch> next_start();
   void model(const Dispatch& dispatch);
-  [[nodiscard]] std::vector<CurvePoint> curve_of(const BlockTrace& blocks) const;
+  [[nodiscard]] std::vector<CurvePoint> curve() const;
 
   const Trace& trace_;
   Shard shard_;
   /// A shard cannot see when the others' requests start, so all shards assume the same order.
   std::optional<AssumedOrder> assumed_;
-  bool in_trace_order_ = false;
-  BlockTrace prompts_;  // By row.
-  BlockSequence sequence_{prompts_};
+  bool in_trace_order_ = false;  // Then `sequence_` has all rows from the start.
+  BlockSequence sequence_;
+  size_t warmup_requests_ = 0;  // Of lanes. They come first.
   std::optional<PrefixCache> cache_;
   std::vector<uint64_t> ids_;       // Of the requests modelled so far, in their order.
   std::map<uint64_t, Hits> ahead_;  // Of those that have no record yet, by id.

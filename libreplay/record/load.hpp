@@ -25,6 +25,7 @@ struct Warmup {
 struct Load {
   TraceIdentity trace;
   uint32_t block_size = 0;
+  std::optional<uint32_t> trees;  // How many a Weka trace has, after shaping.
   Shaped shaped;
   std::optional<bool> appends_history;  // Absent if no row has an earlier turn.
   std::optional<std::string> corpus_sha256;
@@ -61,6 +62,7 @@ void list_load_options(auto& io, auto& load) {
   io(Option{"appends_history", "appending the history"}, load.appends_history);
   io(Option{"corpus_sha256", "the corpus"}, load.corpus_sha256);
 
+  io(Option{"dynamo_session_timeout", "Dynamo's session control"}, body.dynamo_session_timeout);
   auto& pacing = load.pacing;
   io.flag("closed_loop", pacing.timing, Timing::closed_loop);
   io.choice_or_default(Option{"timing", "the timing"}, pacing.timing, timing_names);
@@ -80,6 +82,18 @@ void list_load_options(auto& io, auto& load) {
   io.choice_or_default(Option{"prefixes", "the sharing of prefixes"}, pacing.prefixes,
                        prefixes_names);
   io(Option{"schedule_seed", "the schedule's seed"}, pacing.seed);
+  io.optional_group("lanes", pacing.lanes, [](auto& group, auto& lanes) {
+    group(Option{"count", "the number of lanes"}, lanes.count);
+    group(Option{"earliest_start", "the earliest start point"}, lanes.earliest_start);
+    group(Option{"latest_start", "the latest start point"}, lanes.latest_start);
+    group(Option{"warmup_requests", "the warm-up requests of a lane"}, lanes.warmup_requests);
+    group(Option{"warmup_duration_ns", "the lanes' warm-up duration"}, lanes.warmup_duration);
+    group(Option{"warmup_grace_period_ns", "the lanes' warm-up grace period"},
+          lanes.warmup_grace_period);
+    group(Option{"tree_idle_cap_ns", "the idle cap of a tree"}, lanes.tree_idle_cap);
+    group(Option{"idle_cap_ns", "the idle cap"}, lanes.idle_cap);
+    group(Option{"starts_in_burst", "starting in a burst"}, lanes.starts_in_burst);
+  });
   io(Option{"grace_period_ns", "the grace period"}, pacing.grace_period);
   io(Option{"timeout_ns", "the timeout"}, pacing.timeout);
 

@@ -1,5 +1,6 @@
 #include "record/load_differences.hpp"
 
+#include <map>
 #include <span>
 #include <tuple>
 
@@ -25,6 +26,9 @@ struct OptionTexts {
     choice(option, value, names);
   }
   void flag(std::string_view /*name*/, auto /*value*/, auto /*when_true*/) {}
+  void optional_group(std::string_view /*name*/, const auto& value, const auto& list_fields) {
+    if (value) list_fields(*this, *value);
+  }
   void list(Option option, const auto& items, const auto& /*list_fields*/) {
     (*this)(option, items);
   }
@@ -72,11 +76,11 @@ std::vector<Difference> load_differences(const RunInfo& first, const RunInfo& se
   std::vector<Difference> differences;
   const OptionTexts ours = texts_of(first.load);
   const OptionTexts theirs = texts_of(second.load);
-  for (size_t i = 0; i < ours.all.size(); ++i) {
-    const auto& [label, value] = ours.all[i];
-    const std::string& other = theirs.all[i].second;
-    if (value != other)
-      differences.push_back({label, printable(value, 200), printable(other, 200)});
+  const std::map<std::string_view, std::string> by_label(theirs.all.begin(), theirs.all.end());
+  for (const auto& [label, value] : ours.all) {
+    const auto other = by_label.find(label);
+    if (other != by_label.end() && value != other->second)
+      differences.push_back({label, printable(value, 200), printable(other->second, 200)});
   }
   if (!same_shaping(first, second)) {
     differences.push_back(

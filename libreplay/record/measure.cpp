@@ -25,6 +25,23 @@ void count_tokens(const Reply& reply, Record& record) {
   metrics.set(Metric::answer_tokens, std::max(output - usage.reasoning.value_or(0), 0.0));
 }
 
+void place_in_tree(const Trace& trace, const Dispatch& dispatch, Record& record) {
+  const AgentTurn& turn = trace.turn_of(trace.rows[dispatch.row]);
+  const Stream& stream = trace.forest.stream_of(turn);
+  record.tree = std::make_shared<const TreePlace>(TreePlace{.trace = record.session,
+                                                            .kind = stream.kind,
+                                                            .stream = stream.number,
+                                                            .outer_index = turn.outer_index,
+                                                            .inner_index = turn.inner_index,
+                                                            .lane = dispatch.play.lane,
+                                                            .tree_requests = dispatch.play.turns,
+                                                            .message_count = turn.message_count,
+                                                            .ids = turn.ids,
+                                                            .seen_ids = turn.seen_ids});
+  record.session += stream.suffix;
+  record.turn = turn.turn;
+}
+
 void time_stream(const Reply& reply, Nanos since_due, Metrics& metrics) {
   const Nanos first = reply.chunks.front();
   metrics.set(Metric::ttft, to_ms(first));
@@ -54,23 +71,26 @@ Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, 
       .index = dispatch.id,
       .trace_line = row.line,
       .input_length = row.prompt_length(),
-      .output_length = row.output_length,
+      .output_length = dispatch.output_length(row),
       .conversation = dispatch.play.number,
       .turn = row.turn,
       .lap = dispatch.play.lap,
       .own_output_rule = length_rule(LengthRule::exact, trace.contents[row.content].fields),
+      .warmup = dispatch.is_warmup,
       .length_guessed = trace.is_literal(row) || row.history_length > 0,
       .kind = trace.kinds[row.kind],
       .session = trace.sessions[row.session].name,
       .due = origin + dispatch.due,
       .start = origin + start};
+  if (trace.has_trees()) place_in_tree(trace, dispatch, record);
   if (record.length_guessed) {
     record.generated_length = row.earlier_words;
     (trace.is_literal(row) ? record.own_text_length : record.generated_length) += row.input_length;
   }
   record.metrics.set(Metric::lateness, to_ms(std::max(start - dispatch.send_time(), 0ns)));
   record.metrics.set(Metric::concurrency_wait, to_ms(dispatch.cap_wait));
-  if (row.turn > 0) record.metrics.set(Metric::turn_wait, to_ms(dispatch.dependency_wait));
+  if (row.turn > 0 && !dispatch.play.lane)
+    record.metrics.set(Metric::turn_wait, to_ms(dispatch.dependency_wait));
   return record;
 }
 

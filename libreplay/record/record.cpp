@@ -22,10 +22,32 @@ std::string uuid(std::string_view run_id, uint64_t purpose, uint64_t index) {
                      (high >> 16U) & 0xFFFFU, high & 0xFFFU, low >> 52U, low & 0xFFFFFFFFFFFFU);
 }
 
+/// By StreamKind, as AIPerf calls them.
+constexpr auto source_kinds =
+    std::to_array<std::string_view>({"weka_main", "weka_flat", "weka_subagent"});
+
+void write_tree_place(JsonWriter& json, const TreePlace& place, const std::string& root_id) {
+  const bool is_root = place.kind == StreamKind::root;
+  json.field("source_trace_id", place.trace);
+  json.field("source_outer_idx", place.outer_index);
+  json.field_if("source_inner_idx", place.inner_index);
+  json.field("source_kind", source_kinds.at(static_cast<size_t>(place.kind)));
+  json.field("agent_depth", is_root ? 0 : 1);
+  json.field("root_correlation_id", root_id);
+  if (!is_root) json.field("parent_correlation_id", root_id);
+  json.field_if("lane", place.lane);
+  json.field("stream_num", place.stream);
+  json.field("tree_requests", place.tree_requests);
+  json.field("message_count", place.message_count);
+  json.field("hash_id_count", place.ids);
+  json.field("seen_hash_ids", place.seen_ids);
+}
+
 void write_metadata(JsonWriter& json, const Record& record, std::string_view run_id) {
   json.field("session_num", record.index);
   json.field("x_request_id", request_id(run_id, record.index));
-  json.field("x_correlation_id", correlation_id(run_id, record.conversation));
+  json.field("x_correlation_id",
+             correlation_id(run_id, record.conversation, record.tree ? record.tree->stream : 0));
   json.field("conversation_id",
              record.session.empty() ? fmt::format("session_{:06}", record.index) : record.session);
   json.field("turn_index", record.turn);
@@ -37,6 +59,8 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field("benchmark_phase", record.warmup ? "warmup" : "profiling");
   json.field("was_cancelled", record.outcome() == Outcome::cancelled);
 
+  if (record.tree)
+    write_tree_place(json, *record.tree, correlation_id(run_id, record.conversation));
   json.field("trace_line", record.trace_line);
   json.field("conversation_num", record.conversation);
   if (record.lap > 0) json.field("lap", record.lap);
@@ -122,6 +146,25 @@ LengthRule as_length_rule(Json value) {
              : static_cast<LengthRule>(name - length_rule_names.begin());
 }
 
+std::shared_ptr<const TreePlace> read_tree_place(Json metadata) {
+  const auto* kind = std::ranges::find(source_kinds, metadata["source_kind"].text());
+  if (kind == source_kinds.end()) return nullptr;
+  const auto count_if_given = [&](std::string_view key) {
+    return metadata[key] ? std::optional(as_count(metadata[key])) : std::nullopt;
+  };
+  return std::make_shared<const TreePlace>(
+      TreePlace{.trace = printable(metadata["source_trace_id"].text(), 250),
+                .kind = static_cast<StreamKind>(kind - source_kinds.begin()),
+                .stream = as_count(metadata["stream_num"]),
+                .outer_index = as_count(metadata["source_outer_idx"]),
+                .inner_index = count_if_given("source_inner_idx"),
+                .lane = count_if_given("lane"),
+                .tree_requests = as_count(metadata["tree_requests"]),
+                .message_count = as_count(metadata["message_count"]),
+                .ids = as_count(metadata["hash_id_count"]),
+                .seen_ids = as_count(metadata["seen_hash_ids"])});
+}
+
 Failure read_failure(Json error, bool was_cancelled) {
   Failure failure{
       .message = printable(error.string().value_or(error["message"].text()), limits::error_bytes),
@@ -165,8 +208,8 @@ void read_metrics(Json metrics, Record& record) {
 
 std::string request_id(std::string_view run_id, uint64_t index) { return uuid(run_id, 0, index); }
 
-std::string correlation_id(std::string_view run_id, uint32_t conversation) {
-  return uuid(run_id, 1, conversation);
+std::string correlation_id(std::string_view run_id, uint32_t conversation, uint32_t stream) {
+  return uuid(run_id, 1, (uint64_t{stream} << 32U) | conversation);
 }
 
 std::string warmup_id(std::string_view run_id) { return fmt::format("{}-warmup", run_id); }
@@ -184,7 +227,7 @@ void write_record(std::string& out, const Record& record, std::string_view run_i
   JsonWriter json(out);
   json.object([&] {
     json.key("metadata").object([&] {
-      if (record.warmup) {
+      if (record.warmup && !record.lane()) {
         write_metadata(json, record, warmup_id(run_id));
       } else {
         write_metadata(json, record, run_id);
@@ -222,12 +265,15 @@ std::optional<Record> read_record(Json line) {
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,
       .kind = printable(metadata["kind"].text(), 200),
-      .session = printable(metadata["conversation_id"].text(), 250),
+      .session = printable(metadata["conversation_id"].text(), 450),
+      .tree = read_tree_place(metadata),
       .due = as_time(metadata["due_ns"], "due_ns"),
       .start = required_time(metadata, "request_start_ns"),
       .headers = as_time(metadata["request_ack_ns"], "request_ack_ns"),
       .end = required_time(metadata, "request_end_ns"),
   };
+  if (record.tree && record.kind.empty())
+    record.kind = agent_kinds.at(kind_number(record.tree->kind));
   if (const Json source = metadata["prefix_from"]) record.prefix_from = as_index(source);
   if (record.end < record.start) fail("request_end_ns: before request_start_ns");
   read_metrics(line["metrics"], record);

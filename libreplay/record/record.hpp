@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,12 +12,27 @@
 #include "prompt/length_rule.hpp"
 #include "record/failure.hpp"
 #include "record/metric.hpp"
+#include "trace/agents/forest.hpp"
 
 namespace replay {
 
 class Json;
 
 enum class Outcome : uint8_t { succeeded, failed, cancelled };
+
+/// Where a request stands in an agent tree. The fields are as in AgentTurn and Stream.
+struct TreePlace {
+  std::string trace;
+  StreamKind kind = StreamKind::root;
+  uint32_t stream = 0;
+  uint32_t outer_index = 0;
+  std::optional<uint32_t> inner_index;
+  std::optional<uint32_t> lane;
+  uint32_t tree_requests = 0;  // All that its play has, from the first turn on.
+  uint32_t message_count = 0;
+  uint32_t ids = 0;
+  uint32_t seen_ids = 0;
+};
 
 /// What became of one request: a line of profile_export.jsonl. Instants are Unix times.
 struct Record {
@@ -45,6 +61,7 @@ struct Record {
   bool garbled = false;         // An event of its reply was broken JSON.
   std::string kind;
   std::string session;
+  std::shared_ptr<const TreePlace> tree;  // Null in any other trace.
 
   std::optional<Nanos> due;
   Nanos start{};
@@ -72,6 +89,15 @@ struct Record {
     return !failure && tokens > few && !metrics[Metric::itl];
   }
 
+  [[nodiscard]] std::optional<uint32_t> lane() const { return tree ? tree->lane : std::nullopt; }
+  /// "trace_0001::sa:a turn 3", or "" outside an agent tree.
+  [[nodiscard]] std::string turn_name() const {
+    return tree ? session + " turn " + std::to_string(turn) : "";
+  }
+  [[nodiscard]] bool overflowed() const {
+    return failure && failure->cause == Cause::context_overflow;
+  }
+
   [[nodiscard]] Outcome outcome() const {
     if (!failure) return Outcome::succeeded;
     return failure->cause == Cause::cancelled ? Outcome::cancelled : Outcome::failed;
@@ -80,9 +106,9 @@ struct Record {
 
 /// The X-Request-ID of a row: a UUID that differs between runs even if their seeds are the same.
 std::string request_id(std::string_view run_id, uint64_t index);
-/// The X-Correlation-ID of a conversation.
-std::string correlation_id(std::string_view run_id, uint32_t conversation);
-/// What stands for `run_id` in the ids of the warm-up.
+/// The X-Correlation-ID of a conversation or, in an agent tree, of one of its streams.
+std::string correlation_id(std::string_view run_id, uint32_t conversation, uint32_t stream = 0);
+/// What stands for `run_id` in the ids of the warm-up, unless that is the lanes' own.
 std::string warmup_id(std::string_view run_id);
 
 void write_failure(JsonWriter& json, const Failure& failure);

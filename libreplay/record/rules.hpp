@@ -9,10 +9,18 @@
 
 namespace replay {
 
+/// A corpus on the Hugging Face hub, as AIPerf names it.
+struct PublicDataset {
+  std::string loader;
+  std::string repo;
+};
+
 /// What AIPerf's flags and scenarios add.
 struct AiperfRules {
   bool decide_exit = false;  // The run is `replay profile`'s.
   std::optional<std::string> scenario;
+  bool is_overridden = true;  // The run breaks the scenario's rules.
+  std::optional<PublicDataset> dataset;
   std::optional<double> failed_request_threshold;
 };
 

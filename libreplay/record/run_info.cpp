@@ -16,6 +16,11 @@ void list_options(auto& io, auto& info) {
   list_load_options(io, info.load);
   io.or_default("aiperf_exit_codes", info.aiperf.decide_exit);
   io("scenario", info.aiperf.scenario);
+  io.or_default("scenario_overridden", info.aiperf.is_overridden);
+  io.optional_group("public_dataset", info.aiperf.dataset, [](auto& group, auto& dataset) {
+    group("loader", dataset.loader);
+    group("repo", dataset.repo);
+  });
   io("failed_request_threshold", info.aiperf.failed_request_threshold);
   io("min_coverage", info.rules.min_coverage);
   io("stall_ns", info.rules.stall);
@@ -80,6 +85,7 @@ void list_info(auto& io, auto& info) {
     trace("sha256", info.load.trace.sha256);
     trace("verified", info.load.trace.verified);
     trace("block_size", info.load.block_size);
+    trace("trees", info.load.trees);
     trace.or_default("shaping", info.load.shaped.changes);
     trace.or_default("dropped_rows", info.load.shaped.dropped_rows);
     trace("shaping_digest", info.load.shaped.digest);
@@ -110,6 +116,7 @@ void list_end(auto& io, auto& end) {
   io("started", end.started);
   io.optional_group("due", end.due, [](auto& group, auto& due) { list_selection(group, due); });
   io("never_due", end.never_due);
+  io.or_default("skipped", end.skipped);
   list_curve(io, end.capacity_curve);
 }
 
@@ -144,6 +151,8 @@ RunInfo read_run_info(const fs::path& file) {
       if (slo.rank && (slo.rank <= 0.0 || slo.rank > 100.0)) fail("percentile: wrong value");
     }
     if (info.plan.shard.index >= info.plan.shard.count) fail("shard_index: wrong value");
+    if (info.load.pacing.slots() <= info.plan.shard.index && info.load.pacing.lanes)
+      fail("lanes: wrong value");
     if (info.slice_duration == 0ns) fail("slice_duration_ns: wrong value");
   });
   if (info.plan.shard.count == 1) info.plan.whole = info.plan.selected;  // The file has it once.

@@ -57,8 +57,15 @@ struct RunInfo {
   Merged merged;
   std::vector<std::string> warnings;  // From before the run.
 
+  /// In AgentX a context overflow is neither a success nor an error, and has a limit of its own.
+  [[nodiscard]] bool sets_overflows_apart() const {
+    return aiperf.decide_exit && load.pacing.lanes;
+  }
+
   /// Of all the shards that the folder joins.
   [[nodiscard]] uint64_t total_concurrency() const {
+    if (const auto& lanes = load.pacing.lanes)
+      return (lanes->count - plan.shard.index + plan.shard.count - 1) / plan.shard.count;
     return uint64_t{load.pacing.concurrency.value_or(1)} * std::max(merged.shards, 1U);
   }
 };
@@ -75,6 +82,7 @@ struct RunEnd {
   // As in Accounts. Format 1 and other tools have neither.
   std::optional<Selection> due;
   std::optional<uint64_t> never_due;
+  uint64_t skipped = 0;
   std::vector<CurvePoint> capacity_curve;  // In the real order, if run.json has none.
 };
 

@@ -11,7 +11,7 @@ RunWriter::RunWriter(fs::path folder, RunInfo info, HitTracker& hits, const Secr
       info_(std::move(info)),
       hits_(hits),
       recorder_(File::create(folder_ / run_file::records), info_.id, [this](Record& record) {
-        if (!record.warmup) hits_.add_hits(record);
+        if (!record.warmup || record.lane()) hits_.add_hits(record);
       }) {
   for (ExtraField& field : info_.load.body.extra) field.json = secrets.redact(field.json);
   info_.command = secrets.redact(info_.command, 8);
@@ -28,6 +28,7 @@ RunEnd RunWriter::finish(RunEnd end, const Accounts& accounts) {
   end.started = accounts.sent;
   end.due = accounts.due;
   end.never_due = accounts.never_due;
+  end.skipped = accounts.skipped;
   end.capacity_curve = hits_.measured_curve();
   if (const auto error = recorder_.error()) {
     end.reason = RunEnd::Reason::write_failed;

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "page/page.hpp"
+#include "report/agent_report.hpp"
 #include "report/server_report.hpp"
 
 namespace replay {
@@ -45,10 +46,11 @@ std::string verdict_text(const RunData& run, const Summary& summary, Palette pal
 
 std::string errors_text(const Summary& summary, Palette palette) {
   Table table;
-  for (const auto& [example, line, count] : summary.errors) {
-    table.push_back({format_count(count) + " x", describe_cause(example),
-                     fmt::format("{}{}", line > 0 ? fmt::format("line {}: ", line) : "",
-                                 printable(example.message, 300))});
+  for (const auto& [example, line, count, turn] : summary.errors) {
+    const std::string place = turn.empty() ? fmt::format("line {}", line) : turn;
+    table.push_back(
+        {format_count(count) + " x", describe_cause(example),
+         fmt::format("{}{}", line > 0 ? place + ": " : "", printable(example.message, 300))});
   }
   return palette.paint("Errors", Colour::bold) + ", with the first of each\n" +
          format_table(table, 3);
@@ -158,6 +160,7 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
     sections.push_back(latency_text(run, summary, palette));
     sections.push_back(totals_text(run, summary));
     if (!summary.kinds.empty()) sections.push_back(by_kind_text(summary, palette));
+    if (summary.agents) sections.push_back(agents_text(run, *summary.agents));
   }
   return join(sections, "\n");
 }
@@ -183,7 +186,7 @@ std::string describe_never_due(const Delivery& delivery) {
 
 std::string describe_slots(const RunInfo& info, const SlotUse& slots) {
   return fmt::format("{:.1f} of {} at work, on average", slots.working(),
-                     count_of(info.total_concurrency(), "slot"));
+                     count_of(info.total_concurrency(), info.load.pacing.lanes ? "lane" : "slot"));
 }
 
 std::string verdict_word(const RunData& run, const Verdict& verdict) {

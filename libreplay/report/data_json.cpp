@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/system.hpp"
+#include "report/agent_report.hpp"
 #include "report/exports.hpp"
 
 namespace replay {
@@ -40,6 +41,7 @@ void write_window(JsonWriter& json, const Window& window) {
 
 void write_slow_request(JsonWriter& json, const RunData& run, const Record& record) {
   json.field("trace_line", record.trace_line > 0 ? std::optional(record.trace_line) : std::nullopt);
+  json.field_if("turn", unless_empty(record.turn_name()));
   json.field("kind", unless_empty(record.kind));
   json.field("t_s", to_seconds(record.start - run.info.start));
   for (const Metric metric : {Metric::input_tokens, Metric::usage_cached, Metric::output_tokens,
@@ -79,6 +81,7 @@ void write_run_data(JsonWriter& json, const Result& result) {
     json.field("hit_rate", point.hit_rate(result.run.curve_tokens));
   });
   write_breakdown(json, result.run, result.breakdown);
+  if (const auto& agents = result.summary.agents) write_tasks(json, result.run, *agents);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "base/limits.hpp"
 #include "base/system.hpp"
+#include "report/agent_report.hpp"
 #include "report/server_report.hpp"
 #include "results/slices.hpp"
 #include "results/verdict/submission.hpp"
@@ -31,6 +32,12 @@ void write_distribution(JsonWriter& json, const Distribution& values) {
   json.field("sum", values.sum);
 }
 
+void write_hit_rates(JsonWriter& json, const HitRates& rates) {
+  json.field("ideal", rates.ideal);
+  json.field_if("predicted", rates.predicted);
+  json.field("reported", rates.reported);
+}
+
 void write_start_and_end(JsonWriter& json, Span window) {
   const auto local_time = [](Nanos time) {
     return fmt::format("{}.{:06}", format_local_time(time, "%Y-%m-%dT%H:%M:%S"), time % 1s / 1us);
@@ -50,14 +57,11 @@ void write_figures(JsonWriter& json, const Figures& figures) {
       } else {
         json.field("avg", std::get<double>(figure.value));
       }
+      if (!figure.fraction) return;
+      json.field("count", figure.fraction->count);
+      json.field("sum", figure.fraction->sum);
     });
   }
-}
-
-void write_hit_rates(JsonWriter& json, const HitRates& rates) {
-  json.field("ideal", rates.ideal);
-  json.field_if("predicted", rates.predicted);
-  json.field("reported", rates.reported);
 }
 
 void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfalls) {
@@ -126,6 +130,7 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     write_shortfalls(json.key("shortfall"), summary.shortfalls);
   });
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
+  if (summary.agents) json.key("agents").object([&] { write_agents(json, run, *summary.agents); });
   if (run.is_from_other_tool()) return;
   json.key("client").object([&] {
     if (const auto& [shards, skew] = run.info.merged; shards > 0) {
@@ -141,7 +146,11 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
 void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& summary) {
   const RunInfo& info = run.info;
   json.field("was_cancelled", summary.verdict.partial);
-  json.key("error_summary").objects(summary.errors, [&](const ErrorGroup& group) {
+  std::vector<ErrorGroup> errors = summary.errors;
+  std::erase_if(errors, [&](const ErrorGroup& group) {
+    return info.sets_overflows_apart() && group.example.cause == Cause::context_overflow;
+  });
+  json.key("error_summary").objects(errors, [&](const ErrorGroup& group) {
     write_failure(json.key("error_details"), group.example);
     json.field("count", group.count);
   });
@@ -165,6 +174,15 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   json.key("metadata").object([&] {
     if (!info.aiperf.decide_exit || (submission && submission->coverage_applies)) {
       json.key("metric_duration_coverage").array([&] { json.object(write_coverage); });
+    }
+    if (const auto& dataset = info.aiperf.dataset) {
+      json.key("dataset").object([&] {
+        json.field("source_type", "public_dataset");
+        json.field("loader", dataset->loader);
+        json.field("hf_dataset_name", dataset->repo);
+        json.field("hf_split", "train");
+        json.field("num_dataset_entries", info.load.trees);
+      });
     }
     if (!submission) return;
     json.field("scenario", info.aiperf.scenario);
@@ -219,7 +237,7 @@ std::string summary_csv(const Summary& summary) {
   std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
   std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
   std::string scalars = "Metric,Value\n";
-  for (const auto& [name, value] : figures) {
+  for (const auto& [name, value, fraction] : figures) {
     const auto* values = std::get_if<Distribution>(&value);
     if (values == nullptr) {
       scalars += fmt::format("{},{:.2f}\n", csv_label(name), std::get<double>(value));

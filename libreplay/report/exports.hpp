@@ -15,6 +15,7 @@ namespace replay {
 void write_statistics(JsonWriter& json, const Distribution& values, int lowest_rank);
 void write_start_and_end(JsonWriter& json, Span window);
 void write_distribution(JsonWriter& json, const Distribution& values);
+void write_hit_rates(JsonWriter& json, const HitRates& rates);
 void write_summary(JsonWriter& json, const RunData& run, const Summary& summary);
 void write_figures_by_kind(JsonWriter& json, const Summary& summary);
 

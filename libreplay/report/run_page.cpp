@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/agent_report.hpp"
 #include "report/console.hpp"
 #include "report/trace_report.hpp"
 
@@ -120,7 +121,7 @@ Section headline_section(const Results& results) {
     section.parts = {banner_of(results.front()), tiles_of(results.front(), with_goodput)};
     const Summary& summary = results.front().summary;
     if (!summary.verdict.is_valid() && !summary.errors.empty()) {
-      const auto& [example, line, count] = summary.errors.front();
+      const auto& [example, line, count, turn] = summary.errors.front();
       section.parts.emplace_back(
           Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
                            describe_cause(example), printable(example.message, 300)),
@@ -173,8 +174,8 @@ Section setup_section(const Results& results) {
 Page run_page(const Results& results) {
   Page page{.sections = {headline_section(results), verdict_section(results),
                          setup_section(results), load_section(results), kinds_section(results),
-                         cache_section(results), time_section(results), requests_section(results),
-                         client_section(results)}};
+                         cache_section(results), agents_section(results), time_section(results),
+                         requests_section(results), client_section(results)}};
   if (results.size() > 1) {
     std::vector<std::string> labels(results.size());
     std::ranges::transform(results, labels.begin(), &Result::label);

@@ -9,6 +9,11 @@
 namespace replay {
 namespace {
 
+std::string place_in_trace(uint32_t line, const std::string& turn) {
+  if (!turn.empty()) return turn;
+  return line > 0 ? std::to_string(line) : "n/a";
+}
+
 constexpr std::array shown_ranks{50, 90, 99};
 
 GridRow spread_row(std::string label, const std::optional<Distribution>& values) {
@@ -105,9 +110,9 @@ Chart length_chart(const Results& results, int rank) {
 std::vector<GridRow> error_rows(const Result& result) {
   std::vector<GridRow> rows;
   rows.reserve(result.summary.errors.size());
-  for (const auto& [example, line, count] : result.summary.errors) {
+  for (const auto& [example, line, count, turn] : result.summary.errors) {
     rows.push_back({describe_cause(example), printable(example.message, 500),
-                    line > 0 ? std::to_string(line) : "n/a", format_count(count)});
+                    place_in_trace(line, turn), format_count(count)});
   }
   return first_rows(std::move(rows));
 }
@@ -115,7 +120,7 @@ std::vector<GridRow> error_rows(const Result& result) {
 std::vector<GridRow> slowest_rows(const Result& result) {
   std::vector<GridRow> rows;
   for (const Record* record : result.breakdown.slowest) {
-    GridRow row{record->trace_line > 0 ? std::to_string(record->trace_line) : "n/a", record->kind,
+    GridRow row{place_in_trace(record->trace_line, record->turn_name()), record->kind,
                 format_clock(record->start - result.run.info.start)};
     for (const Metric metric :
          {Metric::input_tokens, Metric::usage_cached, Metric::output_tokens}) {

@@ -1,64 +1,126 @@
 #include "report/server_export.hpp"
 
 #include <cmath>
+#include <map>
+#include <set>
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "report/exports.hpp"
 #include "results/server/series.hpp"
 
 namespace replay {
 namespace {
 
-void write_finite(JsonWriter& json, std::string_view name, std::optional<double> value) {
-  if (value && std::isfinite(*value)) json.field(name, *value);
+/// A series' statistics, under AIPerf's names. Every series of a type has the same list.
+using Statistics = std::vector<std::pair<std::string, std::optional<double>>>;
+
+std::optional<double> if_finite(std::optional<double> value) {
+  return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-void write_figures_of(JsonWriter& json, const CounterFigures& counter) {
-  json.key("stats").object([&] {
-    if (!counter.total) return;
-    json.field("total", counter.total);
-    write_finite(json, "rate", counter.rate);
-    if (!counter.rates) return;
-    json.field("rate_avg", counter.rates->mean);
-    json.field("rate_min", counter.rates->min);
-    json.field("rate_max", counter.rates->max);
-    json.field("rate_std", counter.rates->deviation);
-  });
+std::optional<double> part_of(const std::optional<Distribution>& values,
+                              double Distribution::* part) {
+  return values ? std::optional(*values.*part) : std::nullopt;
 }
 
-void write_figures_of(JsonWriter& json, const GaugeFigures& gauge) {
-  json.key("stats").object([&] {
-    if (gauge.values) write_statistics(json, *gauge.values, 1);
-  });
+Statistics statistics_of(const CounterFigures& counter) {
+  if (!counter.total && (counter.rate || counter.rates)) return statistics_of(CounterFigures());
+  return {{"total", counter.total},
+          {"rate", counter.rate},
+          {"rate_avg", part_of(counter.rates, &Distribution::mean)},
+          {"rate_min", part_of(counter.rates, &Distribution::min)},
+          {"rate_max", part_of(counter.rates, &Distribution::max)},
+          {"rate_std", part_of(counter.rates, &Distribution::deviation)}};
 }
 
-void write_figures_of(JsonWriter& json, const HistogramFigures& histogram) {
-  json.key("stats").object([&] {
-    write_finite(json, "count", histogram.count);
-    write_finite(json, "sum", histogram.sum);
-    write_finite(json, "avg", histogram.mean);
-    write_finite(json, "count_rate", histogram.count_rate);
-    write_finite(json, "sum_rate", histogram.sum_rate);
-    for (const auto& [rank, value] : histogram.estimates)
-      write_finite(json, fmt::format("p{}_estimate", rank), value);
-  });
-  json.key("buckets").object([&] {
-    for (const auto& [bound, count] : histogram.buckets) write_finite(json, bound, count);
-  });
+Statistics statistics_of(const GaugeFigures& gauge) {
+  const auto& values = gauge.values;
+  Statistics all{{"avg", part_of(values, &Distribution::mean)},
+                 {"min", part_of(values, &Distribution::min)},
+                 {"max", part_of(values, &Distribution::max)},
+                 {"std", part_of(values, &Distribution::deviation)}};
+  for (const int rank : percentile_ranks)
+    all.emplace_back(fmt::format("p{}", rank),
+                     values ? std::optional(values->percentile(rank)) : std::nullopt);
+  return all;
+}
+
+Statistics statistics_of(const HistogramFigures& histogram) {
+  Statistics all{{"count", histogram.count},
+                 {"count_rate", histogram.count_rate},
+                 {"sum", histogram.sum},
+                 {"sum_rate", histogram.sum_rate},
+                 {"avg", histogram.mean}};
+  std::map<int, std::optional<double>> estimates(histogram.estimates.begin(),
+                                                 histogram.estimates.end());
+  for (const int rank : percentile_ranks)
+    all.emplace_back(fmt::format("p{}_estimate", rank), estimates[rank]);
+  return all;
+}
+
+Statistics statistics_of(const SeriesFigures& series) {
+  return std::visit([](const auto& figures) { return statistics_of(figures); }, series.figures);
+}
+
+std::optional<std::string> unit_in_name(std::string_view name) {
+  for (const char* unit : {"tokens", "seconds", "bytes", "requests"}) {
+    if (name.ends_with(unit)) return unit;
+  }
+  return std::nullopt;
 }
 
 void write_exported(JsonWriter& json, const ScrapedMetric& metric) {
   json.field("type", metric.family.type);
   json.field("description", metric.family.help);
-  for (const char* unit : {"tokens", "seconds", "bytes", "requests"}) {
-    if (metric.name.ends_with(unit)) json.field("unit", unit);
-  }
+  json.field_if("unit", unit_in_name(metric.name));
   json.key("series").objects(metric.series, [&](const SeriesFigures& series) {
     json.field("endpoint_url", series.url);
     if (!series.labels.empty()) json.field("labels", series.labels);
-    std::visit([&](const auto& figures) { write_figures_of(json, figures); }, series.figures);
+    json.key("stats").object([&] {
+      for (const auto& [name, value] : statistics_of(series)) json.field_if(name, if_finite(value));
+    });
+    const auto* histogram = std::get_if<HistogramFigures>(&series.figures);
+    if (histogram == nullptr) return;
+    json.key("buckets").object([&] {
+      for (const auto& [bound, count] : histogram->buckets) json.field_if(bound, if_finite(count));
+    });
   });
+}
+
+/// A server's text, which a spreadsheet must not take for a formula.
+std::string csv_text(std::string_view text) {
+  std::string cell = printable(text);
+  if (cell.find_first_of("=+-@") == 0) cell.insert(0, "'");
+  if (cell.find_first_of(",\"") == std::string::npos) return cell;
+  replace_all(cell, "\"", "\"\"");
+  return '"' + cell + '"';
+}
+
+using CsvRows = std::vector<std::pair<const ScrapedMetric*, const SeriesFigures*>>;
+
+std::string csv_table(const CsvRows& rows) {
+  std::set<std::string> labels;
+  for (const auto& [metric, series] : rows) {
+    for (const auto& [name, value] : series->labels) labels.insert(name);
+  }
+  std::string text = "Endpoint,Type,Metric,Unit";
+  for (const auto& [name, value] : statistics_of(*rows.front().second)) text += ',' + name;
+  for (const std::string& name : labels) text += ',' + csv_text(name);
+  text += ",Description\n";
+  for (const auto& [metric, series] : rows) {
+    text += fmt::format("{},{},{},{}", csv_text(series->url), csv_text(metric->family.type),
+                        csv_text(metric->name), unit_in_name(metric->name).value_or(""));
+    for (const auto& [name, value] : statistics_of(*series))
+      text += if_finite(value) ? fmt::format(",{}", value.value_or(0)) : ",";
+    for (const std::string& name : labels) {
+      const auto label = series->labels.find(name);
+      text += ',' + (label != series->labels.end() ? csv_text(label->second) : "");
+    }
+    text += ',' + csv_text(metric->family.help) + '\n';
+  }
+  return text;
 }
 
 void write_endpoints(JsonWriter& json, const RunData& run) {
@@ -88,7 +150,7 @@ void write_endpoints(JsonWriter& json, const RunData& run) {
 
 }  // namespace
 
-std::string server_metrics_json(const RunData& run) {
+std::string server_metrics_json(const RunData& run, const std::vector<ScrapedMetric>& metrics) {
   const Span window = run.window();
   return json_document([&](JsonWriter& json) {
     json.field("schema_version", "1.0");
@@ -99,11 +161,23 @@ std::string server_metrics_json(const RunData& run) {
       write_start_and_end(json, window);
     });
     json.key("metrics").object([&] {
-      for (const ScrapedMetric& metric : scraped_metrics(run))
+      for (const ScrapedMetric& metric : metrics)
         json.key(metric.name).object([&] { write_exported(json, metric); });
     });
     write_options(json.key("input_config"), run.info);
   });
+}
+
+std::string server_metrics_csv(const std::vector<ScrapedMetric>& metrics) {
+  std::map<size_t, CsvRows> by_type;
+  for (const ScrapedMetric& metric : metrics) {
+    for (const SeriesFigures& series : metric.series)
+      by_type[series.figures.index()].emplace_back(&metric, &series);
+  }
+  std::vector<std::string> tables;
+  tables.reserve(by_type.size());
+  for (const auto& [type, rows] : by_type) tables.push_back(csv_table(rows));
+  return tables.empty() ? "Endpoint,Type,Metric,Unit,Description\n" : join(tables, "\n");
 }
 
 }  // namespace replay

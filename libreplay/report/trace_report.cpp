@@ -9,6 +9,7 @@
 #include "math/distribution.hpp"
 #include "results/breakdown.hpp"
 #include "results/trace_figures.hpp"
+#include "results/tree_figures.hpp"
 #include "schedule/selection.hpp"
 #include "trace/conversations.hpp"
 
@@ -38,6 +39,44 @@ std::string kinds_text(const TraceFigures& description) {
   return format_table(shortened(std::move(table)), 1);
 }
 
+std::string describe_trees(const std::vector<TreeFigures>& trees) {
+  uint64_t subagents = 0;
+  uint64_t streams = 0;
+  for (const TreeFigures& tree : trees) {
+    subagents += tree.subagents;
+    streams += tree.streams;
+  }
+  return fmt::format("{}, with {} and {}", format_count(trees.size()),
+                     count_of(subagents, "sub-agent"), count_of(streams, "stream"));
+}
+
+std::string trees_text(const std::vector<TreeFigures>& trees) {
+  Table table{{"trace", "requests", "root turns", "sub-agents", "streams", "span", "peak context",
+               "ids seen before"}};
+  for (const TreeFigures& tree : trees) {
+    table.push_back(
+        {printable(tree.id, 40), format_count(tree.requests), format_count(tree.root_turns),
+         format_count(tree.subagents), format_count(tree.streams), format_clock(tree.span),
+         format_count(tree.peak_context),
+         format_share(ratio(static_cast<double>(tree.seen_ids), static_cast<double>(tree.ids)))});
+  }
+  return format_table(shortened(std::move(table)), 1);
+}
+
+void write_tree(JsonWriter& json, const TreeFigures& tree) {
+  json.field("id", tree.id);
+  json.field("requests", tree.requests);
+  json.field("subagents", tree.subagents);
+  json.field("streams", tree.streams);
+  json.field("root_turns", tree.root_turns);
+  json.field("span_s", to_seconds(tree.span));
+  json.field("input_tokens", tree.input_tokens);
+  json.field("output_tokens", tree.output_tokens);
+  json.field("peak_context", tree.peak_context);
+  json.field("hash_id_count", tree.ids);
+  json.field("seen_hash_ids", tree.seen_ids);
+}
+
 std::string description_text(const Validation& validation) {
   const LoadedTrace& loaded = validation.loaded;
   const TraceFigures description = trace_figures(loaded.trace, validation.pacing.timing);
@@ -45,13 +84,18 @@ std::string description_text(const Validation& validation) {
               {"sha256", describe_pin(loaded.identity)},
               {"rows", describe_load(description.whole)},
               {"block size", describe_block_size(loaded)}};
-  if (const size_t count = count_conversations(loaded.trace); count < loaded.trace.rows.size()) {
+  const std::vector<TreeFigures> trees = tree_figures(loaded.trace);
+  if (!trees.empty()) {
+    facts.push_back({"agent trees", describe_trees(trees)});
+  } else if (const size_t count = count_conversations(loaded.trace);
+             count < loaded.trace.rows.size()) {
     facts.push_back({"conversations", format_count(count)});
   }
   if (validation.selected)
     facts.push_back({"a run sends", describe_load(*validation.selected, validation.pacing)});
   std::string text = format_table(facts, 2) + '\n' + lengths_text(description);
   if (!description.kinds.empty()) text += '\n' + kinds_text(description);
+  if (!trees.empty()) text += '\n' + trees_text(trees);
   return text;
 }
 
@@ -89,11 +133,32 @@ void write_description(JsonWriter& json, const Validation& validation) {
       });
     }
   });
+  if (validation.readable && trace.has_trees())
+    json.key("trees").objects(tree_figures(trace),
+                              [&](const TreeFigures& tree) { write_tree(json, tree); });
   if (validation.selected) json.field("selected_rows", validation.selected->rows);
+}
+
+std::string describe_lanes(const LaneOptions& lanes) {
+  const auto cap = [](std::optional<Nanos> time) { return time ? format_duration(*time) : "off"; };
+  return fmt::format(
+      "{} from {:g}-{:g}% into their first trees, a warm-up of {} after the primers, idle caps {} "
+      "(a tree) and {} (all)",
+      count_of(lanes.count, "lane"), 100 * lanes.earliest_start, 100 * lanes.latest_start,
+      lanes.warmup_duration ? format_duration(*lanes.warmup_duration)
+                            : count_of(lanes.warmup_requests, "request") + " a lane",
+      cap(lanes.tree_idle_cap), cap(lanes.idle_cap));
 }
 
 void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
   const uint32_t slots = pacing.concurrency.value_or(1);
+  if (pacing.lanes) {
+    parts.push_back(describe_lanes(*pacing.lanes));
+    if (pacing.speed != 1) parts.push_back(fmt::format("speed {}", pacing.speed));
+    if (pacing.order != Order::trace) parts.emplace_back("traces in a seeded order");
+    if (pacing.prefixes == Prefixes::shared) parts.emplace_back("no marker");
+    return;
+  }
   if (pacing.is_closed_loop())
     parts.push_back("a closed loop of " + count_of(slots, "conversation"));
   if (pacing.rate) {
@@ -162,6 +227,7 @@ std::string describe_block_size(const LoadedTrace& loaded) {
 std::string describe_load(const Selection& selected, const Pacing& pacing) {
   const std::string rows = count_of(selected.rows, "row");
   if (!selected.times_known) {
+    if (pacing.lanes) return "as many as the lanes get through";
     if (pacing.is_endless()) return rows + " a lap, for as many laps as the server gets through";
     return fmt::format("{}{}, at a pace that depends on the server's replies",
                        pacing.duration ? "up to " : "", rows);
@@ -184,7 +250,7 @@ std::string describe_pacing(const RunInfo& info) {
   std::vector<std::string> parts{std::string(name_of(info.load.body.endpoint)),
                                  info.load.body.stream ? "streamed" : "not streamed"};
   describe_timing(info.load.pacing, parts);
-  if (info.load.appends_history)
+  if (info.load.appends_history && !info.load.trees)
     parts.emplace_back(*info.load.appends_history ? "history appended" : "no history added");
   if (info.load.corpus_sha256)
     parts.push_back(fmt::format("text of the corpus {:.12}", *info.load.corpus_sha256));

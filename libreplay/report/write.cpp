@@ -26,8 +26,11 @@ void write_if_free(const fs::path& file, std::string_view content) {
 void write_exports(const fs::path& folder, const RunData& run, const Summary& summary) {
   write_if_free(folder / run_file::summary_csv, summary_csv(summary));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
-  if (!run.scrapes.empty() && !run.is_from_other_tool())
-    write_if_free(folder / run_file::server_metrics, server_metrics_json(run));
+  if (!run.scrapes.empty() && !run.is_from_other_tool()) {
+    const std::vector<ScrapedMetric> metrics = scraped_metrics(run);
+    write_if_free(folder / run_file::server_metrics_csv, server_metrics_csv(metrics));
+    write_if_free(folder / run_file::server_metrics, server_metrics_json(run, metrics));
+  }
   if (!is_free(folder / run_file::slices)) return;
   replace_file(folder / run_file::slices, [&](File& file) {
     write_slices_json(run, [&](std::string_view piece) { file.write(piece); });

@@ -35,7 +35,11 @@ std::optional<SlotUse> slot_use(const RunData& run) {
   std::map<std::pair<std::string_view, uint32_t>, Nanos> last_ends;  // By session and lap.
   for (const Record* record : run.records) {
     Span held{record->due.value_or(record->start), record->end};
-    if (run.info.load.appends_history) {
+    if (record->tree) {  // Its streams overlap, and share a slot.
+      Nanos& last_end = last_ends[{"", record->conversation}];
+      if (last_end > 0ns) held.from = last_end;
+      last_end = std::max(last_end, record->end);
+    } else if (run.info.load.appends_history) {
       Nanos& last_end = last_ends[{record->session, record->lap}];
       if (record->turn > 0 && last_end > 0ns) held.from = last_end;
       last_end = record->end;
@@ -43,6 +47,10 @@ std::optional<SlotUse> slot_use(const RunData& run) {
     slots.open += share(held);
   }
   for (const Span& wait : run.dead_waits) slots.hung += share(wait);
+  // A lane has a tree throughout, also while that thinks before its first measured turn.
+  if (run.info.load.pacing.lanes && run.selected.cut)
+    slots.open = static_cast<double>(run.info.total_concurrency());
+  if (run.info.load.trees) slots.hung = std::min(slots.hung, slots.open);
   return slots;
 }
 

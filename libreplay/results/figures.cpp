@@ -76,7 +76,8 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
     return static_cast<double>(std::ranges::count(records, outcome, &Record::outcome));
   };
   const double succeeded = count(Outcome::succeeded);
-  const double failed = count(Outcome::failed);
+  const auto overflows = static_cast<double>(std::ranges::count_if(records, &Record::overflowed));
+  const double failed = count(Outcome::failed) - (run.info.sets_overflows_apart() ? overflows : 0);
   Figures figures;
   figures.add(total::requests, succeeded);
   figures.add(total::completed, succeeded + failed);
@@ -85,6 +86,9 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
     figures.add(total::error_rate, 100 * failed / (succeeded + failed));
   }
 
+  if (overflows > 0 && run.info.load.trees) figures.add(total::overflows, overflows);
+  if (overflows > 0 && run.info.sets_overflows_apart())
+    figures.add(total::skipped_overflows, overflows);
   const auto add_rate = [&](const Naming& name, std::optional<double> amount) {
     // With no success there were no tokens. With successes and no counts, we do not know.
     if (amount || succeeded == 0) figures.add(name, ratio(amount.value_or(0), to_seconds(window)));

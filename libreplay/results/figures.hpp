@@ -19,6 +19,9 @@ inline constexpr Naming requests{"request_count", "Request Count", "requests"};
 inline constexpr Naming errors{"error_request_count", "Error Request Count", "requests"};
 inline constexpr Naming completed{"completed_request_count", "Completed Request Count", "requests"};
 inline constexpr Naming error_rate{"request_error_rate", "Request Error Rate", "%"};
+inline constexpr Naming overflows{"context_overflow_count", "Context Overflow Count", "requests"};
+inline constexpr Naming skipped_overflows{"skipped_context_overflow_count",
+                                          "Skipped Context Overflow Count", "requests"};
 inline constexpr Naming request_rate{"request_throughput", "Request Throughput", "requests/sec"};
 inline constexpr Naming input_rate{"input_token_throughput", "Input Token Throughput",
                                    "tokens/sec"};
@@ -38,8 +41,14 @@ inline constexpr Naming goodput{"goodput", "Goodput", "requests/sec"};
 }  // namespace total
 
 struct Figure {
+  struct Fraction {
+    uint64_t sum = 0;
+    uint64_t count = 0;
+  };
+
   Naming name;
   std::variant<double, Distribution> value;
+  std::optional<Fraction> fraction;  // For a share whose two counts are given too.
 };
 
 /// Named results for some set of requests. What is unknown is left out.

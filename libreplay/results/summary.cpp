@@ -44,11 +44,24 @@ std::vector<ErrorGroup> group_errors(const RunData& run) {
     auto group = std::ranges::find_if(groups, [&](const ErrorGroup& other) {
       return other.example.cause == failure.cause && other.example.code == failure.code;
     });
-    if (group == groups.end()) group = groups.insert(group, {failure, record->trace_line});
+    if (group == groups.end())
+      group = groups.insert(group, {failure, record->trace_line, 0, record->turn_name()});
     ++group->count;
   }
   std::ranges::stable_sort(groups, std::greater(), &ErrorGroup::count);
   return groups;
+}
+
+/// AIPerf's figure for a Weka trace counts ids in their recorded order, whatever was really sent.
+void add_theoretical_hits(const RunData& run, Figures& figures) {
+  Figure::Fraction ids;
+  for (const Record* record : run.records) {
+    if (record->failure || !record->tree) continue;
+    ids.sum += record->tree->seen_ids;
+    ids.count += record->tree->ids;
+  }
+  if (const auto share = ratio(static_cast<double>(ids.sum), static_cast<double>(ids.count)))
+    figures.all.push_back({total::ideal_hits, 100 * *share, ids});
 }
 
 AiperfCoverage aiperf_coverage(const RunData& run) {
@@ -76,10 +89,14 @@ Summary summarize(const RunData& run) {
                   .slos = judge_slos(run),
                   .shortfalls = find_shortfalls(run),
                   .server = server_figures(run),
-                  .coverage = aiperf_coverage(run)};
+                  .coverage = aiperf_coverage(run),
+                  .agents = agent_figures(run)};
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
-  if (const auto ideal = summary.overall.cache.ideal)
+  if (summary.agents) {
+    add_theoretical_hits(run, summary.overall.figures);
+  } else if (const auto ideal = summary.overall.cache.ideal) {
     summary.overall.figures.add(total::ideal_hits, 100 * *ideal);
+  }
   std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));
   for (const Record* record : run.records) {
     summary.resent += record->resent ? 1 : 0;

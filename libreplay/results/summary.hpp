@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "results/agents.hpp"
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
@@ -25,6 +26,7 @@ struct ErrorGroup {
   Failure example;  // The earliest.
   uint32_t trace_line = 0;
   uint64_t count = 0;
+  std::string turn;  // In an agent tree, where a line holds a whole trace.
 };
 
 /// AIPerf's two measures of coverage, as shares of the duration.
@@ -44,6 +46,7 @@ struct Summary {
   std::optional<Shortfalls> shortfalls;
   ServerFigures server;
   AiperfCoverage coverage;
+  std::optional<AgentFigures> agents;
   uint64_t resent = 0;
   uint64_t estimated = 0;
   uint64_t shared_first_reads = 0;

@@ -81,8 +81,11 @@ void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& ru
   });
   if (longest == nullptr) return;
   const std::string remedy =
-      fmt::format("a limit of {} would hold them all (line {} needs the most)",
-                  format_count(static_cast<uint64_t>(most_needed)), longest->line);
+      fmt::format("a limit of {} would hold them all ({} needs the most){}",
+                  format_count(static_cast<uint64_t>(most_needed)),
+                  trace.has_trees() ? trace.sessions[longest->session].name
+                                    : fmt::format("line {}", longest->line),
+                  trace.has_trees() ? ", and --max-context-length leaves out such traces" : "");
   const Selection selected = select_rows(trace, pacing);
   if (shortened.rows > 0) {
     const double cut = ratio(static_cast<double>(shortened.output_tokens),

@@ -23,6 +23,15 @@ void check_options(const RunOptions& options) {
     fail("--no-metrics contradicts --metrics and --require-metric; leave one out");
   if (options.shard && !options.start_at)
     fail("--shard needs --start-at, the same for all shards: $(( $(date +%s) + 60 ))");
+  if (const uint32_t lanes = workload.lanes.count; lanes > 0) {
+    if (options.warmup.is_wanted())
+      fail(
+          "lanes have a warm-up of their own; set it with --lane-warmup-requests or "
+          "--lane-warmup-duration");
+    if (options.shard && options.shard->count > lanes)
+      fail("--lanes: {} cannot be shared among {} shards; give the lanes of all shards together",
+           lanes, options.shard->count);
+  }
   for (const std::string& name : options.body.session_headers) {
     if (name != correlation_header && has_header(options.http.headers, name))
       fail("--session-header: --header gives {} a fixed value too; leave one out", name);

@@ -16,7 +16,10 @@ namespace replay {
 /// What decides, with no server, which rows a run sends and whether it could count.
 struct WorkloadOptions {
   TraceOptions trace;
-  Pacing pacing;  // Its limits on rows and conversations are given in the trace's shaping.
+  Pacing pacing;      // Its limits on rows and conversations are given in the trace's shaping.
+  LaneOptions lanes;  // With a count, they go into the pacing.
+  std::optional<std::string> lane_flag;  // One that was given, and has no meaning without lanes.
+  bool allows_wrap = false;              // Two lanes may send the very same prompts.
   std::optional<uint64_t> default_seed;  // For a random schedule, if the pacing has no seed.
   bool arrivals_given = false;  // The pacing cannot tell a choice of Poisson from the default.
   /// An option that does not apply to the trace's timing is dropped with a notice, as in AIPerf,

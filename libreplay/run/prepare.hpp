@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "prompt/conversation.hpp"
 #include "prompt/corpus.hpp"
 #include "run/workload.hpp"
 
@@ -16,5 +17,8 @@ struct PreparedRun {
 
 /// Uses no network, except to download a pinned trace. Throws an Error to refuse the run.
 PreparedRun prepare_run(const RunOptions& options);
+
+/// For its measured requests.
+std::unique_ptr<Prompter> make_prompter(const PreparedRun& run);
 
 }  // namespace replay

@@ -23,8 +23,8 @@ Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
     return trim(text).ends_with("[DONE]") ||
            (options.stream && std::ranges::count(text, '\n') > lines_of_endless_stream);
   };
-  const Response response =
-      fetch(target, completion_request(target, options, body, id, id), timeout, has_enough);
+  const Response response = fetch(
+      target, completion_head(target, options, body.size(), {id, id}) + body, timeout, has_enough);
   ReplyReader reader;
   if (options.output_rule() != LengthRule::none) reader.expect_at_most(probe_output_tokens);
   reader.feed_whole(response.head, response.body);

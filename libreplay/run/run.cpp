@@ -127,10 +127,10 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
              Scheduler& scheduler, RunWriter& writer) {
   const RunInfo& info = run.info;
   StopRules rules(info, options.is_sweep_point);
-  Prompter prompter(run.loaded.trace, info.load.body, info.seed, run.corpus.get());
+  const auto prompter = make_prompter(run);
   const Job job{.trace = run.loaded.trace,
                 .scheduler = scheduler,
-                .prompter = prompter,
+                .prompter = *prompter,
                 .body = info.load.body,
                 .run_id = info.id,
                 .targets = servers.targets,
@@ -152,13 +152,20 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
 }
 
 /// Counts of the warm-up that come after the baseline would be taken for the run's.
-void warm_up_and_settle(const PreparedRun& run, Servers& servers, const RunOptions& options,
-                        RunWriter& writer) {
+/// Returns why the run cannot go on, if so.
+std::optional<std::string> warm_up_and_settle(const PreparedRun& run, Servers& servers,
+                                              const RunOptions& options, Lanes* lanes,
+                                              RunWriter& writer) {
   const std::vector<Snapshot> before = take_snapshots(servers);
-  warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
+  if (lanes == nullptr) {
+    warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
+  } else if (auto failure = warm_up_lanes(run, servers, *lanes, writer)) {
+    return failure;
+  }
   Nanos patience = longest_counter_wait;
   if (options.start_at) patience = std::min(patience, *options.start_at - 2s - unix_now());
   wait_for_counters(servers, before, writer.recorder().output_tokens(), patience);
+  return std::nullopt;
 }
 
 /// The last scrape must come after the other shards' requests too.
@@ -182,10 +189,12 @@ FinishedRun run_trace(const RunOptions& options) {
   PreparedRun run = prepare_run(options);
   Servers servers = connect_servers(options, run);
   const RunInfo& info = run.info;
-  Scheduler scheduler(
-      run.loaded.trace, info.load.pacing,
-      {.shard = info.plan.shard, .threads = info.threads, .hears_tokens = info.load.body.stream});
-  HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard);
+  const auto lanes =
+      info.load.pacing.lanes
+          ? std::make_unique<Lanes>(run.loaded.trace, info.load.pacing, info.plan.shard)
+          : nullptr;
+  HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard,
+                  info.load.body.shares_system_prompt);
   check_start(options);
   if (options.is_sweep_point) await_drain(servers, info.load.pacing.grace_period, options.force);
 
@@ -194,8 +203,22 @@ FinishedRun run_trace(const RunOptions& options) {
   announce(run, options, finished.folder.path);
   RunWriter writer(finished.folder.path, info, hits, servers.secrets);
   // A run that is killed while it waits or warms up still leaves a folder that opens.
-  if (info.load.warmup.is_wanted() || options.start_at) start_clock(writer, options.start_at);
-  if (info.load.warmup.is_wanted()) warm_up_and_settle(run, servers, options, writer);
+  const bool warms_up = info.load.warmup.is_wanted() || lanes;
+  if (warms_up || options.start_at) start_clock(writer, options.start_at);
+  const auto failure =
+      warms_up ? warm_up_and_settle(run, servers, options, lanes.get(), writer) : std::nullopt;
+  if (failure) {
+    const Nanos now = unix_now();
+    if (!options.start_at) writer.write_start(now);
+    finished.end = writer.finish(
+        {.time = now, .reason = RunEnd::Reason::stopped_early, .detail = *failure}, {});
+    return finished;
+  }
+  Scheduler scheduler(run.loaded.trace, info.load.pacing,
+                      {.shard = info.plan.shard,
+                       .threads = info.threads,
+                       .hears_tokens = info.load.body.stream,
+                       .lanes = lanes.get()});
   const double warmup_tokens = writer.recorder().output_tokens();
   if (options.start_at) wait_until_unix_time(*options.start_at - 1s);
 

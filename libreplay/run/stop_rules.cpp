@@ -19,6 +19,7 @@ StopRules::StopRules(const RunInfo& info, bool watch_objectives) : info_(info) {
 
 void StopRules::count(const Record& record) {
   if (record.outcome() == Outcome::cancelled) return;
+  if (record.overflowed() && info_.sets_overflows_apart()) return;
   const std::scoped_lock lock(mutex_);
   if (reason_) return;
   ++ended_;
@@ -37,7 +38,7 @@ std::optional<std::string> StopRules::judge_errors() const {
   if (failed_.rows == 0) return std::nullopt;
   if (info_.aiperf.decide_exit) {
     const double limit = info_.aiperf.failed_request_threshold.value_or(1);
-    if (ended_ < std::max(info_.load.pacing.concurrency.value_or(0), 10U) ||
+    if (ended_ < std::max(info_.load.pacing.slots(), 10U) ||
         static_cast<double>(failed_.rows) / static_cast<double>(ended_) <= limit)
       return std::nullopt;
     return fmt::format(

@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
+#include "base/text.hpp"
 #include "dispatch/dispatcher.hpp"
 #include "record/hit_tracker.hpp"
 
@@ -27,6 +28,30 @@ Pacing warmup_pacing(const Load& load) {
           .max_rows = warmup.requests,
           .grace_period = warmup.grace_period.value_or(load.pacing.grace_period),
           .timeout = load.pacing.timeout};
+}
+
+void send_warmup(const Job& job, const std::function<bool(const Tally&)>& is_hopeless) {
+  Dispatcher dispatcher(job);
+  const Tally& tally = dispatcher.tally();
+  const auto begun = Clock::now();
+  const auto succeeded = [&] {
+    return fmt::format("{} of {} succeeded", format_count(tally.succeeded),
+                       count_of(job.scheduler.sent(), "request"));
+  };
+  dispatcher.start({begun, unix_now()});
+  for (Nanos next_word = 30s; !dispatcher.wait(50ms);) {
+    if (deferred_signal() || is_hopeless(tally)) job.scheduler.stop();
+    if (Clock::now() - begun < next_word) continue;
+    log::info(fmt::format("{}  warming up: {} so far", format_clock(next_word), succeeded()));
+    next_word += 30s;
+  }
+  const std::string outcome =
+      fmt::format("The warm-up took {}: {}", format_duration(Clock::now() - begun), succeeded());
+  if (tally.succeeded < job.scheduler.sent()) {
+    log::warning(outcome);
+  } else {
+    log::info(outcome);
+  }
 }
 
 }  // namespace
@@ -59,23 +84,45 @@ void warm_up(const PreparedRun& run, const Servers& servers,
                       hits.add_hits(record);
                       deliver(std::move(record));
                     }};
-  Dispatcher dispatcher(job);
-  const Tally& tally = dispatcher.tally();
-  const auto begun = Clock::now();
-  dispatcher.start({begun, unix_now()});
-  while (!dispatcher.wait(50ms)) {
-    const bool is_hopeless = tally.failed >= 100 && tally.succeeded == 0;
-    if (deferred_signal() || is_hopeless) scheduler.stop();
-  }
+  send_warmup(job, [](const Tally& tally) { return tally.failed >= 100 && tally.succeeded == 0; });
+}
 
-  const std::string outcome =
-      fmt::format("The warm-up took {}: {} of {} succeeded", format_duration(Clock::now() - begun),
-                  format_count(tally.succeeded), count_of(scheduler.sent(), "request"));
-  if (tally.succeeded < scheduler.sent()) {
-    log::warning(outcome);
-  } else {
-    log::info(outcome);
-  }
+std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& servers,
+                                         Lanes& lanes, RunWriter& writer) {
+  const RunInfo& info = run.info;
+  Pacing pacing = info.load.pacing;
+  pacing.grace_period = pacing.lanes.value_or(LaneOptions()).warmup_grace_period;
+  Scheduler scheduler(
+      run.loaded.trace, pacing,
+      {.shard = info.plan.shard, .threads = info.threads, .drains = true, .lanes = &lanes});
+  if (deferred_signal() || scheduler.has_sent_all()) return std::nullopt;
+  log::info("Warming up the lanes ...");
+  std::atomic<bool> has_failed = false;
+  std::optional<std::string> failure;  // Written by the thread that sets `has_failed`.
+  const auto deliver = [&](Record record) {
+    const bool is_root = record.tree->kind == StreamKind::root;
+    if (record.failure && is_root && !deferred_signal() && !has_failed.exchange(true)) {
+      failure = fmt::format(
+          "stopped in the warm-up, as {} failed ({}: {}), and its lane would start with "
+          "a cold cache{}",
+          record.turn_name(), name_of(record.failure->cause),
+          printable(record.failure->message, 200),
+          record.overflowed() ? "; leave out such traces with --max-context-length" : "");
+    }
+    writer.add(std::move(record));
+  };
+  const auto prompter = make_prompter(run);
+  send_warmup({.trace = run.loaded.trace,
+               .scheduler = scheduler,
+               .prompter = *prompter,
+               .body = info.load.body,
+               .run_id = info.id,
+               .targets = servers.targets,
+               .secrets = servers.secrets,
+               .on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); },
+               .deliver = deliver},
+              [&](const Tally& /*tally*/) { return has_failed.load(); });
+  return failure;
 }
 
 }  // namespace replay

@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "record/record.hpp"
+#include "record/run_writer.hpp"
 #include "run/servers.hpp"
+#include "schedule/lanes.hpp"
 
 namespace replay {
 
@@ -11,5 +13,9 @@ namespace replay {
 /// It loops over the trace's conversations with no delays, and with text from another seed.
 void warm_up(const PreparedRun& run, const Servers& servers,
              const std::function<void(Record)>& deliver);
+
+/// Sends the lanes' primers and then their cache pressure. Returns why the run cannot go on, if so.
+std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& servers,
+                                         Lanes& lanes, RunWriter& writer);
 
 }  // namespace replay

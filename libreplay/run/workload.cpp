@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "schedule/selection.hpp"
+#include "trace/conversations.hpp"
 
 namespace replay {
 namespace {
@@ -71,6 +72,62 @@ void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
     fail("--concurrency: a loop may have {} at most; lower it", format_count(limits::slots));
 }
 
+void check_lanes(const WorkloadOptions& options) {
+  const Pacing& pacing = options.pacing;
+  if (options.lanes.count == 0) {
+    if (options.lane_flag)
+      fail("{} is about lanes; add --lanes N, or leave it out", *options.lane_flag);
+    return;
+  }
+  const auto refuse = [](bool is_given, std::string_view flag) {
+    if (is_given) fail("--lanes and {} each decide when a tree begins; leave one out", flag);
+  };
+  refuse(pacing.rate.has_value(), "--rate");
+  refuse(pacing.timing == Timing::closed_loop, "--closed-loop");
+  refuse(pacing.concurrency.has_value(), "--concurrency");
+  refuse(pacing.ramp.has_value(), "--ramp");
+}
+
+void settle_lanes(WorkloadOptions& options, const LoadedTrace& loaded) {
+  if (!loaded.trace.has_trees())
+    fail("{} is not a Weka trace, so it has no agent trees to play in lanes; {}",
+         loaded.identity.file,
+         options.drops_unused ? "in place of agentic_replay, add `--fixed-schedule`"
+                              : "use --closed-loop with --concurrency N");
+  constexpr uint64_t agentx_seed = 42;
+  Pacing& pacing = options.pacing;
+  Shaping& shaping = options.trace.shaping;
+  pacing.timing = Timing::lanes;
+  pacing.lanes = options.lanes;
+  pacing.loop = true;
+  pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
+  pacing.max_conversations = std::exchange(shaping.max_conversations, std::nullopt);
+  if (pacing.prefixes == Prefixes::per_lap) pacing.prefixes = Prefixes::per_conversation;
+  if (!pacing.seed) pacing.seed = agentx_seed;
+  shaping.aligns_trees = true;
+}
+
+void check_wrap(const WorkloadOptions& options, const Trace& trace) {
+  const size_t trees = count_conversations(trace);
+  if (options.pacing.prefixes != Prefixes::shared || options.allows_wrap ||
+      options.lanes.count <= trees)
+    return;
+  fail(
+      "{} lanes are more than the {}, so some would send the same prompts; pass `--cache-bust "
+      "first_turn_prefix`, or `--allow-dataset-wrap`",
+      options.lanes.count, count_of(trees, "trace"));
+}
+
+void check_tree_limits(const WorkloadOptions& options, const LoadedTrace& loaded) {
+  if (loaded.trace.has_trees()) return;
+  const Shaping& shaping = options.trace.shaping;
+  if (shaping.max_tree_context)
+    fail("--max-context-length: not supported for {}, which is not a Weka trace; use --max-isl",
+         loaded.identity.file);
+  if (shaping.max_trees)
+    fail("--max-traces: {} is not a Weka trace; use --max-rows", loaded.identity.file);
+}
+
 /// At a rate, a turn's timestamp counts from that of its conversation's first turn.
 void check_first_timestamps(const LoadedTrace& loaded) {
   std::vector<const Row*> first_turns;
@@ -121,19 +178,25 @@ void settle_repeats(Workload& workload) {
 
 Workload prepare_workload(WorkloadOptions options) {
   Pacing& pacing = options.pacing;
+  check_lanes(options);
   check_rate(options);
-  if (pacing.timing != Timing::timestamps) options.trace.timestamps = Timestamps::optional;
+  if (pacing.timing != Timing::timestamps || options.lanes.count > 0)
+    options.trace.timestamps = Timestamps::optional;
   Workload workload{read_checked_trace(options.trace), pacing};
   LoadedTrace& loaded = workload.loaded;
   if (loaded.findings.fault_count > 0) return workload;
 
   if (pacing.timing == Timing::timestamps && !loaded.trace.has_timestamps)
     pacing.timing = Timing::closed_loop;
-  if (pacing.timing == Timing::timestamps) {
+
+  if (options.lanes.count > 0) {
+    settle_lanes(options, loaded);
+  } else if (pacing.timing == Timing::timestamps) {
     settle_fixed_schedule(options, loaded.findings.notices);
   } else {
     settle_sequence(options, loaded);
   }
+  check_tree_limits(options, loaded);
   if (pacing.rate) check_first_timestamps(loaded);
   settle_ramp(options, loaded.findings.notices);
   if (!pacing.is_random()) {
@@ -142,6 +205,7 @@ Workload prepare_workload(WorkloadOptions options) {
     pacing.seed = options.default_seed.value_or(0);
   }
   apply_options(options.trace, loaded);
+  check_wrap(options, loaded.trace);
   workload.pacing = pacing;
   settle_repeats(workload);
   return workload;

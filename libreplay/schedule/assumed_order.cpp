@@ -10,6 +10,11 @@ AssumedOrder::AssumedOrder(const Trace& trace, const Pacing& pacing, uint32_t sh
     : trace_(trace), pacing_(pacing) {
   if (pacing.timing == Timing::timestamps) return;
   pacing_.grace_period = longest_time;
+  if (pacing.lanes) {
+    lanes_ = std::make_unique<Lanes>(trace, pacing_);
+    begin_lanes(true);
+    return;
+  }
   if (pacing.is_closed_loop()) {
     pacing_.duration.reset();  // How far the real run gets depends on the server.
     pacing_.concurrency = static_cast<uint32_t>(
@@ -22,7 +27,21 @@ AssumedOrder::AssumedOrder(const Trace& trace, const Pacing& pacing, uint32_t sh
   run_.emplace(*scheduler_, [latency](const Dispatch& /*dispatch*/) { return latency; });
 }
 
+void AssumedOrder::begin_lanes(bool is_warmup) {
+  is_warmup_ = is_warmup;
+  scheduler_ = std::make_unique<Scheduler>(
+      trace_, pacing_, SchedulerOptions{.drains = is_warmup, .lanes = lanes_.get()});
+  run_.emplace(*scheduler_, [this](const Dispatch& dispatch) {
+    const AgentTurn& turn = trace_.turn_of(trace_.rows[dispatch.row]);
+    return std::max<Nanos>(turn.end - turn.start, 1ms);
+  });
+}
+
 std::optional<Dispatch> AssumedOrder::next() {
+  if (run_ && is_warmup_) {
+    if (auto dispatch = run_->next()) return dispatch;
+    begin_lanes(false);
+  }
   if (run_) return run_->next();
   if (next_row_ == trace_.rows.size()) return std::nullopt;
   const Row& row = trace_.rows[next_row_];

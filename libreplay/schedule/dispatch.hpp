@@ -16,9 +16,15 @@ struct Dispatch {
   Nanos dependency_wait{};  // From `due` until the rows that it waits for let it go.
   Nanos cap_wait{};         // From then until it got a slot.
   bool has_slot = false;
+  bool is_warmup = false;  // Of a lane. It asks for one token.
+  bool is_alarm = false;   // No request, but a time at which to call `Scheduler::wake`.
+
+  [[nodiscard]] uint32_t output_length(const Row& sent) const {
+    return is_warmup ? 1 : sent.output_length;
+  }
 
   /// A step of a ramp. It has no row until `Scheduler::admit` gives it the one that takes the slot.
-  [[nodiscard]] bool opens_slot() const { return row == Row::none; }
+  [[nodiscard]] bool opens_slot() const { return row == Row::none && !is_alarm; }
   /// When an exact client sends it. Any time beyond this is the client's lateness.
   [[nodiscard]] Nanos send_time() const { return due + dependency_wait + cap_wait; }
 };
@@ -31,6 +37,8 @@ struct Accounts {
   uint64_t sent = 0;
   /// Rows that would have become due in time only against a faster server. They are no errors.
   uint64_t never_due = 0;
+  /// Turns that were left out because a context overflow had ended their stream.
+  uint64_t skipped = 0;
 };
 
 }  // namespace replay

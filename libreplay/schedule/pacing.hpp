@@ -14,6 +14,7 @@ enum class Timing : uint8_t {
   timestamps,
   closed_loop,  // One begins when another ends.
   rate,
+  lanes,  // A closed loop of agent trees, as AgentX plays it.
 };
 
 enum class Arrivals : uint8_t { poisson, constant };
@@ -35,7 +36,7 @@ enum class CapUnit : uint8_t {
 enum class Prefixes : uint8_t { per_lap, shared, per_conversation };
 
 inline constexpr auto timing_names =
-    std::to_array<std::string_view>({"timestamps", "closed_loop", "rate"});
+    std::to_array<std::string_view>({"timestamps", "closed_loop", "rate", "lanes"});
 inline constexpr auto arrivals_names = std::to_array<std::string_view>({"poisson", "constant"});
 inline constexpr auto order_names =
     std::to_array<std::string_view>({"trace", "shuffled", "random"});
@@ -45,6 +46,22 @@ inline constexpr auto prefixes_names =
     std::to_array<std::string_view>({"per_lap", "shared", "per_conversation"});
 
 inline constexpr Nanos default_grace_period = 300s;
+
+/// How agent trees are played in lanes. The defaults are AgentX's.
+struct LaneOptions {
+  uint32_t count = 0;  // Of all shards together.
+  // A lane's first tree starts between these shares of its recorded time.
+  double earliest_start = 0.25;
+  double latest_start = 0.75;
+  // After the primers, lanes play on with no delays: each for so many requests, or all for so long.
+  uint32_t warmup_requests = 10;
+  std::optional<Nanos> warmup_duration;
+  Nanos warmup_grace_period = 1800s;
+  // How long a tree, and how long the whole run, may have nothing in flight.
+  std::optional<Nanos> tree_idle_cap = 300s;
+  std::optional<Nanos> idle_cap = 10s;
+  bool starts_in_burst = false;  // Every lane sends at once when a phase begins.
+};
 
 /// When requests are sent, and how long they may take.
 struct Pacing {
@@ -65,18 +82,22 @@ struct Pacing {
   std::optional<uint64_t> max_rows;
   std::optional<uint64_t> max_conversations;
   Prefixes prefixes = Prefixes::per_lap;
-  std::optional<uint64_t> seed;  // Of the order and the arrivals, if either is random.
+  std::optional<uint64_t> seed;  // Of the order, the arrivals and the start points, where random.
+  std::optional<LaneOptions> lanes;  // Under Timing::lanes.
 
   Nanos grace_period = default_grace_period;
   Nanos timeout = 1h;
 
-  [[nodiscard]] bool is_closed_loop() const { return timing == Timing::closed_loop; }
+  [[nodiscard]] bool is_closed_loop() const { return timing == Timing::closed_loop || lanes; }
+  /// Of a closed loop.
+  [[nodiscard]] uint32_t slots() const { return lanes ? lanes->count : concurrency.value_or(1); }
   [[nodiscard]] bool is_random() const {
-    return order != Order::trace || (timing == Timing::rate && arrivals == Arrivals::poisson);
+    return lanes || order != Order::trace ||
+           (timing == Timing::rate && arrivals == Arrivals::poisson);
   }
   /// Whether only the server's speed limits the number of rows.
   [[nodiscard]] bool is_endless() const {
-    return is_closed_loop() && loop && !max_rows && !max_conversations;
+    return lanes || (is_closed_loop() && loop && !max_rows && !max_conversations);
   }
   /// Whether a later turn's timestamp is used, if it has one.
   [[nodiscard]] bool uses_timestamps() const { return !is_closed_loop(); }

@@ -32,12 +32,15 @@ Conversations::Conversations(const Trace& trace)
     const Row& row = trace.rows[place];
     rows_[starts_[row.conversation] + row.turn] = place;
   }
+  if (!trace.edges.empty()) edges_into_.resize(trace.rows.size());
+  for (const Edge& edge : trace.edges) ++edges_into_[edge.to];
 }
 
 Nanos Conversations::time_of(const Row& row, const Play& play, const Pacing& pacing) const {
   switch (pacing.timing) {
     case Timing::timestamps: return at_speed(row.time, pacing.speed);
-    case Timing::closed_loop: return 0ns;
+    case Timing::closed_loop:
+    case Timing::lanes: return 0ns;
     case Timing::rate: break;
   }
   const Row& first = trace_.rows[rows_of(play.conversation).front()];

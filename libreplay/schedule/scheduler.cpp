@@ -18,14 +18,31 @@ Scheduler::Scheduler(const Trace& trace, const Pacing& pacing, SchedulerOptions 
       options_(options),
       conversations_(trace),
       planned_(select_rows(trace, pacing, options.shard)),
+      lanes_(options.lanes),
       later_plays_(conversations_, pacing_),
       free_slots_(pacing.ramp ? 1 : pacing.concurrency.value_or(1)),
       due_(trace) {
-  if (!trace.edges.empty()) edges_into_.resize(trace.rows.size());
-  for (const Edge& edge : trace.edges) ++edges_into_[edge.to];
   for (uint32_t thread = 0; thread < options.threads; ++thread)
     cursors_.push_back({.plays = {conversations_, pacing_}, .next_slot = thread + uint64_t{1}});
-  plan();
+  if (lanes_ != nullptr) {
+    begin_lanes();
+  } else {
+    plan();
+  }
+}
+
+void Scheduler::begin_lanes() {
+  std::vector<Dispatch> first;
+  tell_lanes(0ns, first, [&] {
+    if (options_.drains) {
+      lanes_->begin_warmup(first);
+    } else {
+      lanes_->begin_measuring(first);
+    }
+  });
+  std::ranges::stable_sort(first, {}, &Dispatch::due);
+  for (const Dispatch& dispatch : first)
+    cursors_[thread_of(dispatch).value_or(0)].of_lanes.push_back(dispatch);
 }
 
 /// Counts what is due whatever the server does.
@@ -51,6 +68,11 @@ void Scheduler::plan() {
 
 std::optional<Dispatch> Scheduler::next_timed(uint32_t thread) {
   Cursor& cursor = cursors_[thread];
+  if (!cursor.of_lanes.empty()) {
+    const Dispatch next = cursor.of_lanes.front();
+    cursor.of_lanes.pop_front();
+    return next;
+  }
   while (!cursor.next_play && cursor.plays_seen < timed_plays_) {
     const auto play = cursor.plays.next_of(options_.shard);
     if (cursor.plays_seen++ % options_.threads == thread) cursor.next_play = play;
@@ -66,7 +88,7 @@ std::optional<Dispatch> Scheduler::next_timed(uint32_t thread) {
 
 bool Scheduler::admit(Dispatch& dispatch, Nanos now) {
   raise_to(last_activity_, now);
-  --on_the_clock_;
+  if (lanes_ == nullptr) --on_the_clock_;
   if (is_closed()) return false;
   if (dispatch.has_slot || !pacing_.concurrency) return true;
 
@@ -89,48 +111,87 @@ void Scheduler::started(const Dispatch& dispatch, Nanos now, std::vector<Dispatc
   raise_to(last_send_, now);
   raise_to(last_activity_, now);
   ++sent_;
-  if (dispatch.play.turns == 1) return;
+  if (dispatch.play.turns == 1 && lanes_ == nullptr) return;
   const std::scoped_lock lock(mutex_);
-  release(dispatch, Edge::After::start, now, released);
+  if (lanes_ != nullptr) {
+    tell_lanes(now, released, [&] { lanes_->started(dispatch, now, released); });
+    return;
+  }
+  open_plays_.try_emplace(dispatch.play.number, conversations_, dispatch.play)
+      .first->second.started(dispatch.row, now, delays(), ready_);
+  release(dispatch.play, released);
 }
 
-void Scheduler::finished(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released) {
+void Scheduler::finished(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released,
+                         bool overflowed) {
   raise_to(last_activity_, now);
+  if (lanes_ != nullptr) {
+    const std::scoped_lock lock(mutex_);
+    tell_lanes(now, released, [&] { lanes_->finished(dispatch, now, overflowed, released); });
+    return;
+  }
   if (is_closed() || (dispatch.play.turns == 1 && !pacing_.concurrency)) return;
-
   const std::scoped_lock lock(mutex_);
   // A conversation that the duration cuts short keeps its slot. Otherwise the run would end in a
   // flood of first turns.
   bool frees_slot = pacing_.concurrency.has_value();
-  if (counts_conversations() && dispatch.play.turns > 1) {
-    frees_slot = ++turns_finished_[dispatch.play.number] == dispatch.play.turns;
-    if (frees_slot) turns_finished_.erase(dispatch.play.number);
+  if (const auto open = open_plays_.find(dispatch.play.number); open != open_plays_.end()) {
+    OpenPlay& play = open->second;
+    if (overflowed && trace_.has_trees()) play.end_stream_at(dispatch.row);
+    play.finished(dispatch.row, now, delays(), ready_);
+    if (counts_conversations()) frees_slot = play.is_over();
+    if (play.is_over()) open_plays_.erase(open);
   }
   if (const auto next = frees_slot ? fill_free_slot(now) : std::nullopt) {
     ++on_the_clock_;
     released.push_back(*next);
   }
-  release(dispatch, Edge::After::end, now, released);
+  release(dispatch.play, released);
 }
 
-void Scheduler::release(const Dispatch& from, Edge::After after, Nanos now,
-                        std::vector<Dispatch>& released) {
-  for (const Edge& edge : std::ranges::equal_range(trace_.edges, from.row, {}, &Edge::from)) {
-    const Row& row = trace_.rows[edge.to];
-    if (edge.after != after || row.turn >= from.play.turns) continue;
-    const bool timed = row.timed && pacing_.uses_timestamps();
-    Nanos ready = timed ? now : std::min(now + at_speed(edge.delay, pacing_.speed), longest_time);
-    if (edges_into_[edge.to] > 1) {
-      const auto join = joins_.try_emplace({from.play.number, edge.to}).first;
-      ready = join->second.ready = std::max(join->second.ready, ready);
-      if (++join->second.edges_met < edges_into_[edge.to]) continue;
-      joins_.erase(join);
-    }
+void Scheduler::wake(const Dispatch& alarm, Nanos now, std::vector<Dispatch>& released) {
+  if (has_sent_all()) return;  // The driver may not have waited for its time.
+  const std::scoped_lock lock(mutex_);
+  tell_lanes(std::max(now, alarm.due), released, [&] { lanes_->wake(alarm.due, now, released); });
+}
 
-    const Nanos due = timed ? conversations_.time_of(row, from.play, pacing_) : ready;
-    const Dispatch next{.id = conversations_.id_of(row, from.play),
-                        .row = edge.to,
-                        .play = from.play,
+void Scheduler::tell_lanes(Nanos now, std::vector<Dispatch>& released,
+                           const std::function<void()>& tell) {
+  const size_t first = released.size();
+  if (is_closed()) lanes_->stop();
+  tell();
+  for (const Dispatch& dispatch : std::span(released).subspan(first)) {
+    if (dispatch.is_alarm) continue;
+    due_.add(trace_.rows[dispatch.row]);
+    due_.note_due(dispatch.due);
+  }
+  lanes_time_ = std::max(lanes_time_, now);
+  on_the_clock_ = lanes_->waiting();
+  skipped_ = lanes_->skipped();
+  lanes_are_done_ = lanes_->has_sent_all();
+}
+
+OpenPlay::Delay Scheduler::delays() const {
+  return [this](const Edge& edge) {
+    const bool is_timed = trace_.rows[edge.to].timed && pacing_.uses_timestamps();
+    return is_timed ? 0ns : at_speed(edge.delay, pacing_.speed);
+  };
+}
+
+void Scheduler::release(const Play& play, std::vector<Dispatch>& released) {
+  for (const auto& [place, time, is_skipped] : ready_) {
+    const Row& row = trace_.rows[place];
+    const Nanos earliest = conversations_.time_of(row, play, pacing_);
+    if (is_skipped) {
+      if (!pacing_.is_over_at(earliest)) ++skipped_;
+      continue;
+    }
+    const bool timed = row.timed && pacing_.uses_timestamps();
+    const Nanos ready = std::min(time, longest_time);
+    const Nanos due = timed ? earliest : ready;
+    const Dispatch next{.id = conversations_.id_of(row, play),
+                        .row = place,
+                        .play = play,
                         .due = due,
                         .dependency_wait = std::max(ready - due, 0ns),
                         .has_slot = counts_conversations()};
@@ -142,6 +203,7 @@ void Scheduler::release(const Dispatch& from, Edge::After after, Nanos now,
     ++on_the_clock_;
     released.push_back(next);
   }
+  ready_.clear();
 }
 
 /// Gives the slot to the next conversation of a closed loop, or to the row that has waited longest.
@@ -195,7 +257,8 @@ bool Scheduler::counts_conversations() const {
 void Scheduler::heard(Nanos time) { raise_to(last_activity_, time); }
 
 bool Scheduler::has_sent_all() const {
-  return is_closed() || (!pacing_.is_endless() && sent_ == planned_.rows);
+  return is_closed() || lanes_are_done_ ||
+         (!pacing_.is_endless() && sent_ + skipped_ == planned_.rows);
 }
 
 bool Scheduler::waits_out_grace() const {
@@ -228,6 +291,11 @@ void Scheduler::stop() {
   closing_.compare_exchange_strong(open, Closing::stopped);
 }
 
+std::optional<uint32_t> Scheduler::thread_of(const Dispatch& dispatch) const {
+  if (!dispatch.play.lane) return std::nullopt;
+  return *dispatch.play.lane / options_.shard.count % options_.threads;
+}
+
 size_t Scheduler::waiting() const {
   const std::scoped_lock lock(mutex_);
   return waiters_.size();
@@ -241,7 +309,12 @@ size_t Scheduler::room() const {
 
 Accounts Scheduler::accounts() const {
   const std::scoped_lock lock(mutex_);
-  Accounts accounts{.due = due_.selection(pacing_, planned_.cut), .sent = sent_};
+  Accounts accounts{
+      .due = due_.selection(pacing_, planned_.cut), .sent = sent_, .skipped = skipped_};
+  if (lanes_ != nullptr) {
+    accounts.due = due_.selection(pacing_, pacing_.is_over_at(lanes_time_));
+    return accounts;
+  }
   if (pacing_.duration) {
     accounts.never_due = (pacing_.is_endless() ? rows_begun_ : planned_.rows) - accounts.due.rows;
     if (accounts.never_due > 0) accounts.due = due_.selection(pacing_, true);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "schedule/dispatch.hpp"
+#include "schedule/lanes.hpp"
 
 namespace replay {
 
@@ -27,6 +28,7 @@ struct SchedulerOptions {
   /// Waits for the last requests as long as they send tokens, whatever the grace period.
   bool drains = false;
   bool hears_tokens = true;  // Without streaming, a silent request may well be working.
+  Lanes* lanes = nullptr;    // Under Timing::lanes. With `drains`, this is their warm-up.
 };
 
 /// Decides which row is due when. It has no clock, socket or thread: a driver tells it what
@@ -35,6 +37,8 @@ struct SchedulerOptions {
 ///
 ///   1. waits until its `send_time()`, and calls `admit`;
 ///   2. if that returns true, calls `started`, sends it, and calls `finished` once it has ended.
+///
+/// For an alarm it calls `wake` instead.
 ///
 /// Any thread may call it. Independent rows with no cap take no lock.
 class Scheduler {
@@ -48,8 +52,10 @@ class Scheduler {
   /// back later in `released`.
   bool admit(Dispatch& dispatch, Nanos now);
   void started(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released);
-  /// Whether it succeeded or not.
-  void finished(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released);
+  /// Whether it succeeded or not. In an agent tree, a context overflow ends the request's stream.
+  void finished(const Dispatch& dispatch, Nanos now, std::vector<Dispatch>& released,
+                bool overflowed = false);
+  void wake(const Dispatch& alarm, Nanos now, std::vector<Dispatch>& released);
   /// Notes that a token came at this time.
   void heard(Nanos time);
 
@@ -62,7 +68,11 @@ class Scheduler {
   [[nodiscard]] bool has_sent_all() const;
 
   [[nodiscard]] const Pacing& pacing() const { return pacing_; }
+  /// Whether one thread's requests may yet release some for another.
+  [[nodiscard]] bool has_open_lanes() const { return lanes_ != nullptr && !has_sent_all(); }
   [[nodiscard]] uint32_t threads() const { return options_.threads; }
+  /// A lane keeps to one thread. Any thread may take another dispatch.
+  [[nodiscard]] std::optional<uint32_t> thread_of(const Dispatch& dispatch) const;
   /// How long requests may be silent while the rest of the run waits for them.
   [[nodiscard]] Nanos longest_silence() const;
   [[nodiscard]] uint64_t sent() const { return sent_; }
@@ -79,18 +89,14 @@ class Scheduler {
     uint64_t plays_seen = 0;
     std::optional<Play> next_play;
     uint64_t next_slot = 0;
+    std::deque<Dispatch> of_lanes;
   };
   struct Waiter {
     Dispatch dispatch;
     Nanos since{};
   };
-  /// A row with several edges, of which some are met.
-  struct Join {
-    uint32_t edges_met = 0;
-    Nanos ready{};
-  };
-
   void plan();
+  void begin_lanes();
   [[nodiscard]] Dispatch first_turn(const Play& play) const;
   /// When a ramp opens this slot, counted from 0; nothing if it never does.
   [[nodiscard]] std::optional<Nanos> opening_time(uint64_t slot) const;
@@ -99,7 +105,11 @@ class Scheduler {
   [[nodiscard]] bool waits_out_grace() const;
 
   // These are called with the lock held.
-  void release(const Dispatch& from, Edge::After after, Nanos now, std::vector<Dispatch>& released);
+  [[nodiscard]] OpenPlay::Delay delays() const;
+  /// Makes dispatches of the rows in `ready_`.
+  void release(const Play& play, std::vector<Dispatch>& released);
+  /// Lets `tell` pass an event on to the lanes, and accounts for what they release.
+  void tell_lanes(Nanos now, std::vector<Dispatch>& released, const std::function<void()>& tell);
   std::optional<Dispatch> fill_free_slot(Nanos now);
   void count_begun(const Play& play, Nanos due);
 
@@ -108,13 +118,15 @@ class Scheduler {
   const SchedulerOptions options_;
   const Conversations conversations_;
   const Selection planned_;
-  std::vector<uint32_t> edges_into_;  // By row. Empty if the trace has no edges.
-  uint64_t timed_plays_ = 0;          // In a closed loop, those that fill the first slots.
+  Lanes* const lanes_;        // Guarded by `mutex_`.
+  uint64_t timed_plays_ = 0;  // In a closed loop, those that fill the first slots.
   std::vector<Cursor> cursors_;
 
   std::atomic<Closing> closing_ = Closing::none;
   std::atomic<uint64_t> on_the_clock_ = 0;  // Dispatches that have a time and await `admit`.
   std::atomic<uint64_t> sent_ = 0;
+  std::atomic<uint64_t> skipped_ = 0;
+  std::atomic<bool> lanes_are_done_ = false;
   std::atomic<Nanos> last_send_;
   std::atomic<Nanos> last_activity_;
 
@@ -122,9 +134,10 @@ class Scheduler {
   Plays later_plays_;         // Of a closed loop.
   uint32_t free_slots_ = 0;
   std::deque<Waiter> waiters_;
-  std::map<uint32_t, uint32_t> turns_finished_;          // By play, for those that are open.
-  std::map<std::pair<uint32_t, uint32_t>, Join> joins_;  // By play and row.
+  std::map<uint32_t, OpenPlay> open_plays_;  // By number. A play of one turn needs none.
+  std::vector<OpenPlay::Ready> ready_;
   RowTally due_;
+  Nanos lanes_time_{};       // The latest that they have been told of.
   uint64_t rows_begun_ = 0;  // In the plays that a closed loop has begun.
 };
 

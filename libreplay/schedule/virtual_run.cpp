@@ -4,8 +4,11 @@
 
 namespace replay {
 
-VirtualRun::VirtualRun(Scheduler& scheduler, Latency latency)
-    : scheduler_(scheduler), latency_(std::move(latency)), next_timed_(scheduler.next_timed()) {}
+VirtualRun::VirtualRun(Scheduler& scheduler, Latency latency, Overflows overflows)
+    : scheduler_(scheduler),
+      latency_(std::move(latency)),
+      overflows_(std::move(overflows)),
+      next_timed_(scheduler.next_timed()) {}
 
 std::optional<Dispatch> VirtualRun::next() {
   while (true) {
@@ -15,6 +18,8 @@ std::optional<Dispatch> VirtualRun::next() {
       next_timed_ = scheduler_.next_timed();
       continue;
     }
+    while (!events_.empty() && events_.begin()->second.is_alarm && scheduler_.has_sent_all())
+      events_.erase(events_.begin());
     if (events_.empty()) return std::nullopt;
     const auto [time, event] = events_.begin()->first;
     if (const Nanos deadline = scheduler_.deadline(); deadline < time) {
@@ -30,7 +35,10 @@ std::optional<Dispatch> VirtualRun::next() {
     now_ = time;
     std::vector<Dispatch> released;
     if (event == Event::end) {
-      scheduler_.finished(dispatch, now_, released);
+      scheduler_.finished(dispatch, now_, released, overflows_ && overflows_(dispatch));
+      add_sends(released);
+    } else if (dispatch.is_alarm) {
+      scheduler_.wake(dispatch, now_, released);
       add_sends(released);
     } else if (scheduler_.admit(dispatch, now_)) {
       scheduler_.started(dispatch, now_, released);

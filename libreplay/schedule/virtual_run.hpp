@@ -15,7 +15,10 @@ class VirtualRun {
   /// How long a request takes, in which it is silent.
   using Latency = std::function<Nanos(const Dispatch&)>;
 
-  VirtualRun(Scheduler& scheduler, Latency latency);
+  /// Whether it fails with a context overflow.
+  using Overflows = std::function<bool(const Dispatch&)>;
+
+  VirtualRun(Scheduler& scheduler, Latency latency, Overflows overflows = {});
 
   /// Goes on to the next request that is sent, at its `send_time()`. Nothing once the run is over.
   std::optional<Dispatch> next();
@@ -30,6 +33,7 @@ class VirtualRun {
 
   Scheduler& scheduler_;
   Latency latency_;
+  Overflows overflows_;
   std::optional<Dispatch> next_timed_;
   std::multimap<std::pair<Nanos, Event>, Dispatch> events_;
   Nanos now_{};

@@ -138,6 +138,7 @@ std::optional<RunEnd> merged_end(const std::vector<ShardFolder>& shards) {
     if (!shard.end) return std::nullopt;
     merged.time = std::max(merged.time, shard.end->time);
     merged.started += shard.end->started;
+    merged.skipped += shard.end->skipped;
     if (const auto& due = shard.end->due) {
       merged.due = merged.due ? combined(*merged.due, *due) : *due;
       merged.never_due = merged.never_due.value_or(0) + shard.end->never_due.value_or(0);

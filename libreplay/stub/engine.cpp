@@ -127,8 +127,12 @@ Completion StubEngine::read_request(std::string_view body, bool chat) {
 }
 
 void StubEngine::read_prompt(Json request, bool chat) {
+  // As under a chat template, prompts part where their messages do: each role has its own white
+  // space.
+  char separator = ' ';
   const auto add = [&](Json text) {
-    if (!prompt_.empty()) prompt_ += ' ';
+    if (!prompt_.empty()) prompt_ += separator;
+    separator = ' ';
     prompt_ += text.text();
     if (text.number()) prompt_ += text.dump();  // A token id.
   };
@@ -142,6 +146,7 @@ void StubEngine::read_prompt(Json request, bool chat) {
   }
   prompt.for_each_item([&](Json message) {
     const Json content = message["content"];
+    separator = message["role"].text() == "user" ? '\n' : '\t';
     content.is_array() ? content.for_each_item([&](Json part) { add(part["text"]); })
                        : add(content);
   });

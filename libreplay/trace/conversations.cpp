@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/limits.hpp"
+#include "trace/agents/links.hpp"
 
 namespace replay {
 namespace {
@@ -66,6 +67,11 @@ void sort_rows(Trace& trace, bool by_conversation) {
     std::ranges::stable_sort(trace.rows, {}, &Row::conversation);
     return;
   }
+  if (trace.has_trees()) {
+    std::ranges::sort(trace.rows, {},
+                      [](const Row& row) { return std::pair(row.time, row.index); });
+    return;
+  }
   if (!std::ranges::is_sorted(trace.rows, {}, &Row::time))
     std::ranges::stable_sort(trace.rows, {}, &Row::time);
   // Turns of one session at one time may stand in the file in any order.
@@ -83,6 +89,10 @@ void sort_rows(Trace& trace, bool by_conversation) {
 }
 
 void link_turns(Trace& trace) {
+  if (trace.has_trees()) {
+    link_trees(trace);
+    return;
+  }
   std::vector<Row*> latest(trace.sessions.size());
   uint32_t conversations = 0;
   for (uint32_t place = 0; place < trace.rows.size(); ++place) {
@@ -102,7 +112,7 @@ void link_turns(Trace& trace) {
 }
 
 void order_and_link(Trace& trace) {
-  time_turns(trace);
+  if (!trace.has_trees()) time_turns(trace);
   sort_rows(trace);
   link_turns(trace);
 }

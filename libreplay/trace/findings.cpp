@@ -35,9 +35,10 @@ std::string describe_repeats(const FaultGroup& group) {
 
 }  // namespace
 
-std::string Fault::located_in(std::string_view file) const {
-  return fmt::format("{}{}: {}{}", file, line > 0 ? fmt::format(":{}", line) : "",
-                     field.empty() ? "" : field + ": ", message);
+std::string Fault::located_in(std::string_view trace) const {
+  return fmt::format("{}{}: {}{}", file.empty() ? trace : file,
+                     line > 0 ? fmt::format(":{}", line) : "", field.empty() ? "" : field + ": ",
+                     message);
 }
 
 void Findings::add(Fault fault) {

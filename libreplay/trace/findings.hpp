@@ -13,9 +13,10 @@ struct Fault {
   std::string field;  // Empty for the row as a whole.
   std::string message;
   std::string rule;  // The message without what is particular to the row. Empty: all of it.
+  std::string file;  // If the trace is a folder.
 
   /// "trace.jsonl:12: input_length: ...".
-  [[nodiscard]] std::string located_in(std::string_view file) const;
+  [[nodiscard]] std::string located_in(std::string_view trace) const;
 };
 
 /// The faults that break one rule in one field.

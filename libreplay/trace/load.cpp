@@ -10,7 +10,10 @@
 #include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
 #include "trace/formats/formats.hpp"
+#include "trace/formats/weka.hpp"
 #include "trace/pins/download.hpp"
+#include "trace/pins/hub.hpp"
+#include "trace/pins/stored.hpp"
 
 namespace replay {
 namespace {
@@ -59,10 +62,20 @@ Source find_by_path(const TraceOptions& options) {
   return source;
 }
 
+/// A copy of a remote entry's file that is on this machine already, in the Hugging Face cache.
+std::optional<fs::path> hub_copy(const LockEntry& entry) {
+  for (const fs::path& copy : copies_in_hub_cache(entry)) {
+    if (claims_to_be(entry, copy) || sha256_of(copy) == entry.sha256) return copy;
+  }
+  return std::nullopt;
+}
+
 /// A download is made on its first use.
 fs::path file_of(const LockEntry& entry) {
   if (entry.path.empty()) {
-    if (!is_present(cached_file(entry))) download(entry);
+    if (is_present(cached_file(entry))) return cached_file(entry);
+    if (const auto copy = hub_copy(entry)) return *copy;
+    download(entry);
     return cached_file(entry);
   }
   const auto file = entry.find_file();
@@ -81,35 +94,89 @@ Source find_by_name(const TraceOptions& options) {
   return {file_of(entry), {entry}};
 }
 
-std::string sha256_of(const fs::path& path) {
-  File file = File::open(path);
-  Sha256 digest;
-  for (auto piece = file.read(); !piece.empty(); piece = file.read()) digest.update(piece);
-  return digest.finish();
+Source find_by_repo(const std::string& repo, const std::optional<fs::path>& lock) {
+  const std::vector<LockEntry> entries = known_entries(lock);
+  if (const auto pin = std::ranges::find(entries, repo, &LockEntry::repo); pin != entries.end())
+    return {file_of(*pin), {*pin}};
+  const auto copies = copies_in_hub_cache({.repo = repo, .repo_file = "traces.jsonl"});
+  if (copies.size() == 1) return {copies.front(), {}};
+  fail("{} is not pinned, and the Hugging Face cache has {}; {}pin it in a lock file",
+       printable(repo), copies.empty() ? "no traces.jsonl of it" : "several revisions of it",
+       copies.empty()
+           ? fmt::format("run `hf download --repo-type dataset {}`, or ", printable(repo))
+           : "");
 }
 
 Source find_source(const TraceOptions& options) {
   if (options.trace == "-") return {"-", {}};
-  const bool is_file = is_present(options.trace) && !is_folder(options.trace);
-  return is_file ? find_by_path(options) : find_by_name(options);
+  if (options.hub_repo) return find_by_repo(*options.hub_repo, options.lock);
+  // A pinned name goes before a folder of that name.
+  const bool is_path =
+      may_hold_trace(options.trace) &&
+      !(is_folder(options.trace) &&
+        std::ranges::count(known_entries(options.lock), options.trace, &LockEntry::name) > 0);
+  return is_path ? find_by_path(options) : find_by_name(options);
+}
+
+/// Hashes a file while it is read.
+class HashedFile {
+ public:
+  explicit HashedFile(const fs::path& path) : file_(File::open(path)) {}
+
+  std::string_view next_piece() {
+    const std::string_view piece = ended_ ? "" : file_.read();
+    digest_.update(piece);
+    ended_ = piece.empty();
+    return piece;
+  }
+
+  /// A file that the reader gave up on may be endless, so the rest is read only if `is_needed`.
+  std::string sha256(bool is_needed) {
+    while (!ended_ && is_needed) next_piece();
+    return ended_ ? digest_.finish() : "";
+  }
+
+ private:
+  File file_;
+  Sha256 digest_;
+  bool ended_ = false;
+};
+
+ReadOptions reading_of(const Source& source, const TraceOptions& options) {
+  ReadOptions reading{.time_unit = options.time_unit,
+                      .needs_timestamps = options.timestamps == Timestamps::required,
+                      .format = options.format,
+                      .table_sessions = options.table_sessions,
+                      .block_size = options.block_size,
+                      .trees = options.trees};
+  if (options.timestamps == Timestamps::as_first_row) reading.needs_timestamps.reset();
+  if (!reading.block_size && options.infer_block_size && !source.pins.empty())
+    reading.block_size = source.pins.front().block_size;
+  return reading;
+}
+
+void read_folder(const fs::path& folder, const ReadOptions& reading, LoadedTrace& loaded) {
+  WekaReader reader(reading, loaded.findings);
+  loaded.identity.sha256 = sha256_of_folder(folder, [&](const fs::path& path) {
+    HashedFile file(path);
+    reader.read([&] { return file.next_piece(); }, printable(path.string()));
+    return file.sha256(true);
+  });
+  loaded.trace = reader.finish();
 }
 
 void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
-  File file = File::open(source.file);
-  Sha256 digest;
-  bool ended = false;
-  const auto next_piece = [&] {
-    const std::string_view piece = ended ? "" : file.read();
-    digest.update(piece);
-    ended = piece.empty();
-    return piece;
-  };
-  ReadOptions reading{.time_unit = options.time_unit,
-                      .format = options.format,
-                      .table_sessions = options.table_sessions};
-  reading.needs_timestamps = options.timestamps == Timestamps::required;
-  if (options.timestamps == Timestamps::as_first_row) reading.needs_timestamps.reset();
-  loaded.trace = read_trace(next_piece, reading, loaded.findings);
+  const ReadOptions reading = reading_of(source, options);
+  if (is_folder(source.file)) {
+    read_folder(source.file, reading, loaded);
+  } else {
+    HashedFile file(source.file);
+    loaded.trace = read_trace([&] { return file.next_piece(); }, reading, loaded.findings);
+    loaded.identity.sha256 = file.sha256(options.sha256 || !source.pins.empty());
+  }
+  if (options.time_unit && loaded.trace.has_trees())
+    loaded.findings.warnings.emplace_back(
+        "--time-unit has no effect, as a Weka trace counts in seconds");
   if (loaded.trace.rows.empty() && loaded.findings.fault_count == 0) {
     const bool all_failed = loaded.trace.table.value_or(TableCounts()).failed > 0;
     loaded.findings.add({0, "",
@@ -120,10 +187,6 @@ void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& l
   }
   if (options.table_sessions && loaded.trace.sessions.size() == 1)
     loaded.findings.warnings.emplace_back("--sessions has no effect, as no row has a Session ID");
-  // A file that the reader gave up on may be endless. Read on only to tell that it is the wrong
-  // one.
-  while (!ended && (options.sha256 || !source.pins.empty())) next_piece();
-  if (ended) loaded.identity.sha256 = digest.finish();
 }
 
 void settle_block_size(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
@@ -141,6 +204,7 @@ void settle_block_size(const Source& source, const TraceOptions& options, Loaded
   if (!options.infer_block_size) fall_back(default_block_size, "AIPerf's default");
   const auto inferred = infer_block_size(trace);
   trace.block_size = given.value_or(inferred.value_or(default_block_size));
+  if (trace.has_trees()) return;
   if (given) {
     check_blocks(trace, loaded.findings);
     if (inferred && *inferred > 2 * *given && !trace.ids.empty()) {
@@ -190,7 +254,8 @@ bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_vi
 void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
   if (options.sha256 && !check_hash(loaded, *options.sha256, "--sha256")) return;
   for (const LockEntry& pin : source.pins) {
-    if (!check_hash(loaded, pin.sha256, pin.place(), pin.path.empty())) return;
+    const bool is_download = pin.path.empty() && source.file.filename() == pin.sha256;
+    if (!check_hash(loaded, pin.sha256, pin.place(), is_download)) return;
     const uint64_t rows = loaded.conversations;
     if (loaded.findings.fault_count == 0 && pin.entries && *pin.entries != rows) {
       loaded.findings.add({0, "entries",
@@ -263,17 +328,20 @@ size_t check_rows(const fs::path& file, Findings& findings) {
       .rows.size();
 }
 
-LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock) {
+std::vector<LockEntry> known_entries(const std::optional<fs::path>& lock) {
   const auto chosen = chosen_lock(lock);
-  const auto entries =
-      entries_of(chosen ? std::vector{*chosen} : present({"lock.yaml", "traces/lock.yaml"}));
+  return entries_of(chosen ? std::vector{*chosen} : present({"lock.yaml", "traces/lock.yaml"}));
+}
+
+LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock) {
+  const std::vector<LockEntry> entries = known_entries(lock);
   const auto entry = std::ranges::find(entries, name, &LockEntry::name);
   if (entry != entries.end()) return *entry;
   std::vector<std::string> names(entries.size());
   std::ranges::transform(entries, names.begin(), &LockEntry::name);
   const char* what = is_present(name) ? "a file, not the name of" : "neither a file nor";
   fail("{} is {} a pinned trace; check the path, or name its lock file with --lock (pinned: {})",
-       printable(name), is_folder(name) ? "a folder, not a trace file or" : what,
+       printable(name), is_folder(name) ? "a folder with no *.json file, and not" : what,
        names.empty() ? "none" : printable(join(names, ", "), 400));
 }
 
@@ -281,6 +349,9 @@ Fetched fetch_entry(const LockEntry& entry) {
   if (entry.path.empty()) {
     const fs::path file = cached_file(entry);
     const bool is_here = is_present(file) && sha256_of(file) == entry.sha256;
+    if (const auto copy = is_here ? std::nullopt : hub_copy(entry);
+        copy && sha256_of(*copy) == entry.sha256)
+      return {*copy};
     if (!is_here) download(entry);
     return {file, !is_here};
   }
@@ -295,7 +366,9 @@ Fetched fetch_entry(const LockEntry& entry) {
 std::vector<fs::path> lock_files_for(const fs::path& trace_file,
                                      const std::optional<fs::path>& lock) {
   if (const auto chosen = chosen_lock(lock)) return {*chosen};
-  const fs::path folder = fs::weakly_canonical(fs::absolute(trace_file).parent_path());
+  const fs::path folder = is_folder(trace_file)
+                              ? fs::canonical(trace_file).parent_path()
+                              : fs::weakly_canonical(fs::absolute(trace_file).parent_path());
   return present({folder / "lock.yaml", folder.parent_path() / "lock.yaml"});
 }
 

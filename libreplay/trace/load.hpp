@@ -28,6 +28,8 @@ struct TraceOptions {
   Timestamps timestamps = Timestamps::required;
   Shaping shaping;
   bool table_sessions = false;  // A table's rows with one session id are a conversation.
+  TreeOptions trees;
+  std::optional<std::string> hub_repo;  // `trace` only names this dataset's traces.jsonl.
 };
 
 /// What identifies a trace in a run's results.
@@ -62,6 +64,9 @@ LoadedTrace load_trace(const TraceOptions& options);
 
 /// Checks a file's rows each by itself, and returns how many are sound.
 size_t check_rows(const fs::path& file, Findings& findings);
+
+/// Those of the user's lock file, and then the shipped ones.
+std::vector<LockEntry> known_entries(const std::optional<fs::path>& lock);
 
 /// The entry that a name stands for. Throws an Error that lists those there are.
 LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numbers>
+#include <set>
 #include <utility>
 
 #include "base/error.hpp"
@@ -21,11 +23,13 @@ class Shaper {
 
   Shaped run() {
     if (trace_.table) note_reading(*trace_.table);
+    if (trace_.has_trees()) drop_trees();
     drop_rows();
     limit_outputs();
     limit_delays();
     move_times();
     if (shaping_.copies != 1) overlay_copies();
+    if (shaping_.aligns_trees) align_trees();
     if (!shaped_.changes.empty()) shaped_.digest = digest();
     return shaped_;
   }
@@ -61,6 +65,40 @@ class Shaper {
     shaped_.dropped_rows += count;
     shaped_.changes.push_back(fmt::format("dropped {} {}", count_of(count, "row"), why));
     link_turns(trace_);
+  }
+
+  [[nodiscard]] uint32_t longest_output(const Row& row) const {
+    const bool is_spared = shaping_.spares_subagents && trace_.has_trees() &&
+                           trace_.stream_of(row).kind == StreamKind::subagent;
+    return is_spared ? limits::tokens : shaping_.max_output.value_or(limits::tokens);
+  }
+
+  void drop_trees() {
+    std::set<uint32_t> kept;
+    for (const Row& row : trace_.rows) kept.insert(row.session);
+    const auto drop_others = [&](size_t before, const std::string& which) {
+      drop(fmt::format("of the {} {}", count_of(before - kept.size(), "trace"), which),
+           [&](const Row& row) { return !kept.contains(row.session); });
+    };
+    if (const auto most = shaping_.max_tree_context) {
+      const size_t before = kept.size();
+      for (const Row& row : trace_.rows) {
+        if (row.input_length + std::min(row.output_length, longest_output(row)) > *most)
+          kept.erase(row.session);
+      }
+      drop_others(before, fmt::format("whose context exceeds {} tokens", format_count(*most)));
+    }
+    if (const size_t before = kept.size(); before > shaping_.max_trees.value_or(before)) {
+      while (kept.size() > shaping_.max_trees) kept.erase(std::prev(kept.end()));
+      drop_others(before, "after the first " + format_count(kept.size()));
+    }
+  }
+
+  void align_trees() {
+    std::map<uint32_t, Nanos> begins;
+    for (Row& row : trace_.rows)
+      row.time -= begins.try_emplace(row.session, row.time).first->second;
+    order_and_link(trace_);
   }
 
   void drop_outside_offsets() {
@@ -120,7 +158,7 @@ class Shaper {
       if ((shaping_.max_output && row.output_length == 0) ||
           (shaping_.max_input && trace_.is_literal(row)))
         ++exempt;
-      if (row.output_length <= shaping_.max_output.value_or(limits::tokens)) continue;
+      if (row.output_length <= longest_output(row)) continue;
       row.output_length = shaping_.max_output.value_or(0);
       ++cut;
     }
@@ -202,8 +240,8 @@ class Shaper {
     const auto sessions_before = static_cast<uint32_t>(trace_.sessions.size() - 1);
     for (const Session& session : std::span(original.sessions).subspan(1)) {
       trace_.sessions.push_back(
-          {number == 0 ? session.name : fmt::format("{}#{}", session.name, number),
-           session.appends});
+          {number == 0 ? session.name : fmt::format("{}#{}", session.name, number), session.appends,
+           number});
     }
     const uint32_t indexes = std::ranges::max(original.rows, {}, &Row::index).index + 1;
     const std::vector<Nanos> moves = moves_of_copy(original, number);

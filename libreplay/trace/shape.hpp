@@ -14,16 +14,21 @@ struct Shaping {
   std::optional<double> from_ms, to_ms;  // Both inclusive, and counted from the trace's first row.
   bool raw_offsets = false;              // They are the file's own timestamps instead.
   bool keep_lead = false;                // Time 0 is `from_ms`, not the first row that is left.
+  std::optional<uint32_t>
+      max_tree_context;  // Drops each agent tree with a longer prompt and output.
+  std::optional<uint64_t> max_trees;
   std::vector<std::string> kinds;
   std::optional<uint32_t> max_input;
   std::optional<uint64_t> max_rows;
   std::optional<uint64_t> max_conversations;
   bool by_conversation = false;  // `max_rows` takes a conversation after another, not by time.
   std::optional<uint32_t> default_output, max_output;
+  bool spares_subagents = false;   // From `max_output`.
   std::optional<Nanos> max_gap;    // Between rows, and of delays.
   std::optional<Nanos> max_delay;  // Of delays alone.
   double delay_factor = 1;
   double copies = 1;
+  bool aligns_trees = false;  // Each begins at 0, so that they keep the order of the dataset.
 };
 
 struct Shaped {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "trace/agents/forest.hpp"
 
 namespace replay {
 
@@ -36,10 +37,11 @@ struct Content {
   bool operator==(const Content&) const = default;
 };
 
-/// The rows with one session_id.
+/// The rows with one session_id, or those of one agent tree.
 struct Session {
   std::string name;
   std::optional<bool> appends;  // Whether a turn is sent after the earlier ones and their replies.
+  uint32_t copy = 0;            // Which of --copies it is.
 };
 
 /// One row of a trace.
@@ -65,6 +67,7 @@ struct Row {
   uint32_t next_turn = none;    // Into Trace::rows.
   uint32_t history_length = 0;  // The earlier turns and replies that are sent before it.
   uint32_t earlier_words = 0;   // Of those, the tokens that we generate, and so know exactly.
+  uint32_t agent_turn = none;   // Into Forest::turns.
   bool timed = true;
 
   [[nodiscard]] std::optional<uint32_t> output_limit() const {
@@ -77,11 +80,23 @@ struct Row {
 /// started. A row with several edges waits for all of them. Both rows are of one conversation.
 struct Edge {
   enum class After : uint8_t { end, start };
+  enum class Kind : uint8_t { turn, spawn, join, barrier };
 
   uint32_t from = 0;  // Into Trace::rows, as is `to`.
   uint32_t to = 0;
   Nanos delay{};  // It does not apply where `to` is sent at its own timestamp.
   After after = After::end;
+  Kind kind = Kind::turn;
+
+  /// Each row but a conversation's first has one such edge. Its others can only hold it back.
+  [[nodiscard]] bool leads_on() const { return kind == Kind::turn || kind == Kind::spawn; }
+};
+
+/// How Weka traces are read.
+struct TreeOptions {
+  bool splits_agents = true;     // Otherwise a list of requests is one stream.
+  bool uses_think_time = false;  // As a turn's delay, in place of the gap in the timestamps.
+  bool allows_global_ids = true;
 };
 
 /// The rows of a CSV table that are not simply its requests.
@@ -101,6 +116,19 @@ struct Trace {
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
   std::optional<TableCounts> table;
+  Forest forest;  // Empty unless it is a Weka trace.
+
+  [[nodiscard]] bool has_trees() const { return !forest.turns.empty(); }
+  [[nodiscard]] const AgentTurn& turn_of(const Row& row) const {
+    return forest.turns[row.agent_turn];
+  }
+  [[nodiscard]] const Stream& stream_of(const Row& row) const {
+    return forest.stream_of(turn_of(row));
+  }
+  /// Equal for the rows of trees whose equal blocks have equal text.
+  [[nodiscard]] uint64_t salt_of(const Row& row) const {
+    return forest.id_space_of(turn_of(row)).salt + sessions[row.session].copy;
+  }
 
   [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const {
     return std::span(ids).subspan(row.first_id, row.id_count);

@@ -28,7 +28,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   }
   const Summary summary = summarize(run);
   console_report(run, summary, {});
-  if (!parser.parse(summary_json(run, summary)) || !parser.parse(server_metrics_json(run)))
+  if (!parser.parse(summary_json(run, summary)) ||
+      !parser.parse(server_metrics_json(run, scraped_metrics(run))))
     std::abort();
   return 0;
 }

@@ -6,8 +6,11 @@ namespace replay {
 
 std::optional<Submission> judge_submission(const RunData& run, const Summary& summary) {
   if (!run.info.aiperf.scenario) return std::nullopt;
-  // The scenarios want a Weka trace, so one that runs here has been overridden.
-  Submission submission{.invalid_reasons = {"unsafe_override"}};
+  Submission submission;
+  // `replay run`'s own flags can break a rule after the scenario has been checked.
+  const BodyOptions& body = run.info.load.body;
+  if (run.info.aiperf.is_overridden || !body.stream || !body.ignore_eos)
+    submission.invalid_reasons.emplace_back("unsafe_override");
   uint64_t overflows = 0;
   for (const ErrorGroup& group : summary.errors) {
     if (group.example.cause == Cause::context_overflow) overflows += group.count;

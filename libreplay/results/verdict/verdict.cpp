@@ -128,6 +128,8 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
   if (!run.end || run.end->reason != RunEnd::Reason::finished) {
     if (rows.failed < lost.rows - rows.failed)
       check.remedy = "most never ended, as the run did not";
+  } else if (2 * run.end->skipped > lost.rows) {
+    check.remedy = "most follow a context overflow, which ends its stream; see the warning";
   } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
     check.remedy = remedy_for_unsent(run.info.load.pacing);
   } else if (rows.cancelled > rows.failed) {

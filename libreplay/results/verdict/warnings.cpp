@@ -62,7 +62,7 @@ std::string held_back(std::string_view by, const std::vector<double>& waits, uin
 void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings) {
   const Pacing& pacing = run.info.load.pacing;
   const bool finished = run.end && run.end->reason == RunEnd::Reason::finished;
-  uint64_t never_sent = finished ? rows.unsent : 0;
+  uint64_t never_sent = finished ? rows.unsent - std::min(run.end->skipped, rows.unsent) : 0;
   if (never_sent > 0 && !pacing.duration) {
     warnings.push_back(fmt::format(
         "{} never left: they waited behind requests that sent no token for the --grace-period",
@@ -85,6 +85,19 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
     warnings.push_back(held_back(may_be_cap ? "earlier turns or the cap" : "earlier turns",
                                  turn_waits, never_sent, "see turn_wait"));
   }
+}
+
+void warn_of_overflows(const RunData& run, Warnings& warnings) {
+  const size_t overflows =
+      count_where(run, [](const Record& record) { return record.tree && record.overflowed(); });
+  if (overflows == 0) return;
+  const uint64_t skipped = run.end ? run.end->skipped : 0;
+  warnings.push_back(fmt::format(
+      "a context overflow ended {}{}, so the server was spared the longest prompts; raise its "
+      "context "
+      "limit, or leave out such traces with --max-context-length",
+      count_of(overflows, "stream"),
+      skipped > 0 ? fmt::format(", and {} never left", count_of(skipped, "later turn")) : ""));
 }
 
 void warn_of_hung_slots(const Delivery& delivery, Warnings& warnings) {
@@ -235,6 +248,7 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   Warnings warnings = run.info.warnings;
   warn_of_silence(run, stalls, warnings);
   warn_of_waits(run, rows, warnings);
+  warn_of_overflows(run, warnings);
   warn_of_hung_slots(delivery, warnings);
   warn_of_lateness(run, warnings);
   warn_of_late_reads(run, rows, warnings);

@@ -11,6 +11,8 @@
 namespace replay {
 namespace {
 
+constexpr double longest_template = 1024;
+
 /// Sums over the replies whose tokens the server counted. Too few in one do not make up for too
 /// many in another.
 struct Lengths {
@@ -49,7 +51,7 @@ std::map<uint32_t, double> template_allowances(const RunData& run) {
   for (const Record* record : run.records) {
     if (const auto tokens = added_to_prompt(*record)) added[record->url_index].push_back(*tokens);
   }
-  constexpr double longest_template = 1024;
+
   std::map<uint32_t, double> allowances;
   for (auto& [url, tokens] : added) {
     const double median =
@@ -57,6 +59,15 @@ std::map<uint32_t, double> template_allowances(const RunData& run) {
     allowances[url] = std::clamp(median, 0.0, longest_template);
   }
   return allowances;
+}
+
+/// A template adds to each of an agent's many messages, and a play's marker comes on top.
+double most_added_to_tree_prompt(const RunData& run, const TreePlace& place) {
+  constexpr double marker = 24;
+  constexpr double per_message = 12;
+  const auto probed = run.info.server.template_tokens;
+  return (probed ? static_cast<double>(*probed) : longest_template) + marker +
+         (per_message * place.message_count);
 }
 
 Lengths prompt_lengths(const RunData& run) {
@@ -73,6 +84,10 @@ Lengths prompt_lengths(const RunData& run) {
     if (!added) continue;
     const double length = record->input_length;
     double difference = *added - allowances[record->url_index];
+    if (record->tree)
+      difference =
+          *added -
+          std::clamp(*added, 0.0, std::max(most_added_to_tree_prompt(run, *record->tree), 0.0));
     // Our first word may merge with the template, and a row's own tools or schema add to it.
     const bool may_be_longer = record->own_output_rule != LengthRule::exact;
     if (std::abs(difference) <= 2 || (difference > 0 && may_be_longer)) difference = 0;

@@ -23,7 +23,9 @@ uint64_t id_of_text(std::string_view text) {
   return hash_text(text) | (uint64_t{1} << 63U);
 }
 
-std::optional<uint64_t> id_of(Json value) {
+}  // namespace
+
+std::optional<uint64_t> exact_id(Json value) {
   if (const auto number = value.integer()) {
     return *number >= 0 ? static_cast<uint64_t>(*number) : id_of_text(std::to_string(*number));
   }
@@ -35,8 +37,6 @@ std::optional<uint64_t> id_of(Json value) {
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::string canonical_name(std::string_view key) {
   std::string name;
@@ -58,14 +58,21 @@ std::optional<double> whole_number(Json value) {
 
 std::string shown(Json value) { return printable(value.dump(), 60); }
 
+void require_format(const ReadOptions& options, std::string_view name) {
+  if (options.format.value_or(std::string(name)) == name) return;
+  throw Unreadable(fmt::format("this is a {}, not a {}; name that type, or give the right file",
+                               name, options.format.value_or("")));
+}
+
+std::string out_of_memory() {
+  return fmt::format(
+      "the trace is more than memory holds (the limit here is {} MiB); "
+      "split it, or allow more memory",
+      format_count(memory_limit() / limits::mebibyte));
+}
+
 TraceBuilder::TraceBuilder(ReadOptions options, Findings& findings)
     : options_(std::move(options)), findings_(findings), memory_limit_(memory_limit()) {}
-
-void TraceBuilder::is_in_format(std::string_view name) const {
-  if (options_.format.value_or(std::string(name)) == name) return;
-  throw Unreadable(fmt::format("this is a {}, not a {}; name that type, or give the right file",
-                               name, options_.format.value_or("")));
-}
 
 Row& TraceBuilder::begin_row(uint32_t line) {
   if (rows_seen_ == limits::rows)
@@ -207,7 +214,7 @@ void TraceBuilder::read_ids(Json value) {
   }
   std::optional<Json> bad;
   value.for_each_item([&](Json item) {
-    if (const auto id = id_of(item)) {
+    if (const auto id = exact_id(item)) {
       trace_.ids.push_back(*id);
       ++row_.id_count;
     } else if (!bad) {

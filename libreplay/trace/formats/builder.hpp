@@ -18,7 +18,14 @@ struct ReadOptions {
   std::optional<bool> needs_timestamps = true;  // Unset: if the first row has one.
   std::optional<std::string> format;
   bool table_sessions = false;
+  std::optional<uint32_t> block_size;  // In place of a Weka trace's own.
+  TreeOptions trees;
 };
+
+/// Throws Unreadable if another format was asked for.
+void require_format(const ReadOptions& options, std::string_view name);
+/// The fault of a trace that is too large.
+std::string out_of_memory();
 
 /// Collects the rows of any format. A row's values are checked as they are given, under the name
 /// that the format has for them; a row with a fault is reported and left out.
@@ -26,8 +33,6 @@ class TraceBuilder {
  public:
   TraceBuilder(ReadOptions options, Findings& findings);
 
-  /// Throws Unreadable if another was asked for.
-  void is_in_format(std::string_view name) const;
   void expect_times_as(TimeFormat format) { time_format_ = format; }
 
   /// Throws Unreadable, or std::bad_alloc, if there is no room for another.
@@ -94,6 +99,8 @@ class TraceBuilder {
 std::string canonical_name(std::string_view key);
 /// The start of a value, for a message.
 std::string shown(Json value);
+/// A hash id, if the value can be one.
+std::optional<uint64_t> exact_id(Json value);
 /// 1024, 1024.0 or "1024".
 std::optional<double> whole_number(Json value);
 

@@ -271,7 +271,7 @@ bool is_csv(std::string_view start) {
 }
 
 void read_csv(const Pieces& text, TraceBuilder& builder, uint32_t& line) {
-  builder.is_in_format("burst_gpt_trace");
+  require_format(builder.options(), "burst_gpt_trace");
   std::string_view piece = text();
   const std::string heading = heading_line(piece);
   const char separator = std::ranges::max({',', ';', '\t'}, {},

@@ -3,10 +3,9 @@
 #include <new>
 #include <utility>
 
-#include "base/limits.hpp"
-#include "base/system.hpp"
 #include "base/text.hpp"
 #include "trace/formats/row_splitter.hpp"
+#include "trace/formats/weka.hpp"
 
 namespace replay {
 namespace {
@@ -46,7 +45,7 @@ class JsonRows {
       builder_.set_object(*object);
       if (!is_bailian_) {
         is_bailian_ = BailianReader::knows(*object);
-        builder_.is_in_format(*is_bailian_ ? "bailian_trace" : "mooncake_trace");
+        require_format(builder_.options(), *is_bailian_ ? "bailian_trace" : "mooncake_trace");
       }
       if (*is_bailian_) {
         bailian_.read(*object, row);
@@ -80,6 +79,11 @@ Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
     const Pieces decoded = decoded_text(std::move(bytes));
     std::optional<std::string_view> first = decoded();
     const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
+    if (is_weka(*first)) {
+      WekaReader weka(options, findings);
+      weka.read(text, "");
+      return weka.finish();
+    }
     if (is_csv(*first)) {
       read_csv(text, builder, csv_line);
     } else {
@@ -89,10 +93,7 @@ Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
   } catch (const Unreadable& error) {
     findings.add({std::max(csv_line, splitter.line()), "", error.what()});
   } catch (const std::bad_alloc&) {
-    findings.add({std::max(csv_line, splitter.line()), "",
-                  fmt::format("the trace is more than memory holds (the limit here is {} MiB); "
-                              "split it, or allow more memory",
-                              format_count(memory_limit() / limits::mebibyte))});
+    findings.add({std::max(csv_line, splitter.line()), "", out_of_memory()});
   }
   return builder.finish();
 }

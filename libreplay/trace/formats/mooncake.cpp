@@ -75,8 +75,8 @@ MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
       }
       *field = value;
     } else if (name == "hash_id_scope") {
-      builder_.fault(
-          name, "Weka traces are not supported; give a Mooncake, Bailian, BurstGPT or Azure trace");
+      builder_.fault(name,
+                     "is a Weka trace's, but the first row is not one; keep a file to one format");
     } else if (name == "chat_id" || name == "parent_chat_id") {
       builder_.fault(name,
                      "is Bailian's, but the first row has no chat_id; keep a file to one format");

@@ -37,7 +37,18 @@ void RowSplitter::split(const Pieces& text) {
   std::string_view piece = text();
   refuse_other_text(trim(piece));
   const bool lines = is_laid_out_in_lines(trim(piece));
-  for (; !piece.empty(); piece = text()) lines ? split_lines(piece) : split_objects(piece);
+  for (; !piece.empty(); piece = text()) lines ? split_lines(piece) : split_at_braces(piece);
+  finish();
+}
+
+void RowSplitter::split_objects(const Pieces& text) {
+  std::string_view piece = text();
+  refuse_other_text(trim(piece));
+  for (; !piece.empty(); piece = text()) split_at_braces(piece);
+  finish();
+}
+
+void RowSplitter::finish() {
   const bool array_is_cut = in_array_ && row_.empty();
   end_row();
   if (array_is_cut) {
@@ -60,7 +71,7 @@ void RowSplitter::split_lines(std::string_view piece) {
   }
 }
 
-void RowSplitter::split_objects(std::string_view piece) {
+void RowSplitter::split_at_braces(std::string_view piece) {
   for (const char& c : piece) {
     count_line_end(c);
     if (depth_ == 0 && c != '{') {
@@ -84,7 +95,7 @@ void RowSplitter::split_objects(std::string_view piece) {
 void RowSplitter::between_objects(char c) {
   if (c == (in_array_ ? ']' : '[')) {
     in_array_ = !in_array_;
-  } else if (c != ',' && !trim({&c, 1}).empty()) {
+  } else if (c != ',' && !trim({&c, 1}).empty() && !contains(byte_order_mark, {&c, 1})) {
     throw Unreadable(fmt::format("found {} where a row should start; each row is a JSON object",
                                  in_quotes({&c, 1})));
   }

@@ -19,11 +19,16 @@ class RowSplitter {
 
   /// Visits every row of `text`. Throws Unreadable when it loses its way, at `line()`.
   void split(const Pieces& text);
+  /// The same for objects that may take any number of lines.
+  void split_objects(const Pieces& text);
+  /// Counts lines that were taken out of the text.
+  void skip_lines(uint32_t count) { line_ += count; }
   [[nodiscard]] uint32_t line() const { return row_.empty() ? line_ : row_line_; }
 
  private:
   void split_lines(std::string_view piece);
-  void split_objects(std::string_view piece);
+  void split_at_braces(std::string_view piece);
+  void finish();
   void between_objects(char c);
   void extend_row(std::string_view more);
   void end_row();

@@ -29,12 +29,23 @@ std::optional<fs::path> path_variable(const char* name) {
   return value;
 }
 
+std::optional<fs::path> below_hub_home(const char* name) {
+  if (const auto folder = path_variable("HF_HOME")) return *folder / name;
+  if (const auto cache = path_variable("XDG_CACHE_HOME")) return *cache / "huggingface" / name;
+  if (const auto home = path_variable("HOME")) return *home / ".cache/huggingface" / name;
+  return std::nullopt;
+}
+
 std::optional<fs::path> saved_token_file() {
   if (auto file = path_variable("HF_TOKEN_PATH")) return file;
-  if (const auto folder = path_variable("HF_HOME")) return *folder / "token";
-  if (const auto cache = path_variable("XDG_CACHE_HOME")) return *cache / "huggingface/token";
-  if (const auto home = path_variable("HOME")) return *home / ".cache/huggingface/token";
-  return std::nullopt;
+  return below_hub_home("token");
+}
+
+std::optional<fs::path> hub_cache() {
+  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
+    if (auto folder = path_variable(name)) return folder;
+  }
+  return below_hub_home("hub");
 }
 
 }  // namespace
@@ -44,6 +55,29 @@ std::string hub_address(const LockEntry& entry) {
   while (hub.ends_with('/')) hub.pop_back();
   return fmt::format("{}/datasets/{}/resolve/{}/{}", hub, escaped_path(entry.repo, "/"),
                      escaped_path(entry.revision, ""), escaped_path(entry.repo_file, "/"));
+}
+
+std::vector<fs::path> copies_in_hub_cache(const LockEntry& entry) {
+  const auto cache = hub_cache();
+  if (!cache || entry.repo.empty()) return {};
+  std::string name = "datasets--" + entry.repo;
+  replace_all(name, "/", "--");
+  std::vector<fs::path> copies;
+  std::error_code ignored;
+  for (const auto& snapshot : fs::directory_iterator(*cache / name / "snapshots", ignored)) {
+    if (is_present(snapshot.path() / entry.repo_file))
+      copies.push_back(snapshot.path() / entry.repo_file);
+  }
+  std::ranges::sort(copies, {}, [&](const fs::path& copy) {
+    return std::pair(!claims_to_be(entry, copy), copy);
+  });
+  return copies;
+}
+
+bool claims_to_be(const LockEntry& entry, const fs::path& copy) {
+  // A snapshot's file is a link to a blob, and the blob of a large file is named by its sha256.
+  return std::count(copy.begin(), copy.end(), entry.revision) > 0 ||
+         fs::canonical(copy).filename() == entry.sha256;
 }
 
 std::optional<std::string> hub_token() {

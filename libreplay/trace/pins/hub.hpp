@@ -13,6 +13,12 @@ namespace replay {
 
 std::string hub_address(const LockEntry& entry);
 
+/// The copies of an entry's file that `hf download` has left in its cache, that of the entry's
+/// revision first.
+std::vector<fs::path> copies_in_hub_cache(const LockEntry& entry);
+/// Whether a copy is stored under the entry's revision or its hash.
+bool claims_to_be(const LockEntry& entry, const fs::path& copy);
+
 /// The user's token, from where huggingface_hub takes it: the environment, or else the file that
 /// `hf auth login` writes.
 std::optional<std::string> hub_token();

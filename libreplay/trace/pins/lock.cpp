@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "base/yaml.hpp"
+#include "trace/pins/stored.hpp"
 
 namespace replay {
 namespace {
@@ -108,7 +109,7 @@ std::optional<fs::path> LockEntry::find_file() const {
   for (fs::path folder = fs::weakly_canonical(fs::absolute(lock_file).parent_path());;
        folder = folder.parent_path()) {
     const fs::path file = folder / path;
-    if (is_present(file) && !is_folder(file)) return fs::canonical(file);
+    if (!path.empty() && may_hold_trace(file)) return fs::canonical(file);
     if (folder == folder.root_path()) return std::nullopt;
   }
 }

@@ -4,17 +4,21 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "trace/pins/stored.hpp"
 
 namespace replay {
 
 Pinned pin_trace(TraceOptions options, const std::string& name) {
-  const fs::path file = options.trace;
+  fs::path file = options.trace;
+  if (is_folder(file)) file = fs::proximate(file);  // So that it ends in its name.
+  if (file == "." || file.filename() == "..") file = fs::canonical(file);
   if (name.empty() || name.starts_with('-') || printable(name) != name) {
     fail("--name: {} cannot be typed as a trace name; use one like my-trace-1h", in_quotes(name));
   }
   std::error_code ignored;
-  if (!fs::is_regular_file(file, ignored)) {
-    fail("{} is not a file; give the path of the trace to pin", file.string());
+  if (!fs::is_regular_file(file, ignored) && traces_in(file).empty()) {
+    fail("{} is not a file, nor a folder of Weka traces; give the path of the trace to pin",
+         file.string());
   }
   const auto locks = lock_files_for(file, options.lock);
   const fs::path lock = locks.empty() ? file.parent_path() / "lock.yaml" : locks.front();

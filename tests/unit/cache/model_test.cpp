@@ -207,7 +207,7 @@ TEST_CASE("the working set, the waits for reuse and the prefill rounds") {
 TEST_CASE("the public traces give their known hits" * needs_data()) {
   const Trace kimi = load_trace({.trace = data_file("mooncake/conversation_trace.jsonl")}).trace;
   const BlockTrace blocks = chain_blocks(kimi, kimi.rows.size());
-  CHECK(blocks.block_count == 182'790);
+  CHECK(blocks.block_count() == 182'790);
   const LruCurve curve(blocks);
   const std::map<uint64_t, double> known{{1000, 0.045413},    {10'000, 0.215748},
                                          {30'000, 0.332153},  {50'000, 0.361530},

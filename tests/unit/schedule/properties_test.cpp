@@ -133,7 +133,7 @@ void check_cap(const Mix& mix, const Played& played) {
 }
 
 void check_counts(const Mix& mix, const Played& played, Shard shard) {
-  const auto& [due, sent, never_due] = played.accounts;
+  const auto& [due, sent, never_due, skipped] = played.accounts;
   const Pacing& pacing = mix.pacing;
   std::set<uint64_t> ids;
   uint64_t tokens = 0;

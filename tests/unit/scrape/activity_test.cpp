@@ -230,8 +230,8 @@ TEST_CASE("the export has AIPerf's shape") {
         step, step * 1.5);
   };
   JsonParser parser;
-  const std::string text =
-      server_metrics_json(run_with({{Role::none, {scrape(10), scrape(10), scrape(16)}}}));
+  const RunData run = run_with({{Role::none, {scrape(10), scrape(10), scrape(16)}}});
+  const std::string text = server_metrics_json(run, scraped_metrics(run));
   const Json metrics = parser.parse(text).value_or(Json())["metrics"];
   std::vector<std::string> names;
   metrics.for_each_field([&](std::string_view name, Json metric) {
