@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from agent_corpus import write_corpus
 from benchmark_rig import Rig, Run, percentile, read_lines, write_lines
 
 TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
@@ -164,6 +165,31 @@ def scrapes(bench: Bench) -> Figures:
     )
 
 
+def agents(bench: Bench) -> Figures:
+    """Five times the recorded pace, so that long bodies often meet other lanes' turns."""
+    rig, folder = bench.rig, bench.rig.new_path()
+    corpus = write_corpus(rig.new_path(".jsonl"))
+    flags = ["--lanes=256", "--lane-warmup-requests=0", "--speed=5", "--grace-period=5"]
+    with rig.stub(TTFT_MS, 1) as (url, log):
+        run = [rig.binary, "run", corpus, f"--url={url}", f"--out={folder}", "--no-probe"]
+        cost = rig.measure([*run, *flags, f"--duration={4 * bench.seconds}"])
+    launch_s = (min(entry["arrived_ns"] for entry in read_lines(log)) - cost.launched_ns) / 1e9
+    hashing = rig.measure(["openssl", "sha256", corpus])
+    yield (
+        f"Launch to first request, {corpus.stat().st_size / 1e9:.2f} GB of agent trees",
+        f"{launch_s:.2g} s, {launch_s / hashing.seconds:.1f} × its sha256 alone",
+    )
+    records = [
+        (record["metadata"]["input_length"], record["metrics"]["schedule_lateness"]["value"])
+        for record in read_lines(folder / "profile_export.jsonl")
+        if record["metadata"]["benchmark_phase"] == "profiling"
+    ]
+    huge = sum(tokens >= 850_000 for tokens, _ in records)
+    late = ms(*(percentile([lateness for _, lateness in records], rank) for rank in (50, 99)))
+    yield "Peak memory with 256 lanes", f"{cost.memory_mb:,.0f} MB"
+    yield "Lateness p50 / p99 in them", f"{late}, of {len(records):,} requests, {huge} of 4 MB"
+
+
 PARTS: list[Callable[[Bench], Figures]] = [
     conversation,
     moderate,
@@ -173,6 +199,7 @@ PARTS: list[Callable[[Bench], Figures]] = [
     idle,
     scale,
     scrapes,
+    agents,
 ]
 NEED_CONVERSATION = {conversation, scale}
 FOR_PEERS = {conversation, moderate, heavy}

@@ -100,6 +100,7 @@ void apply_lanes(const SettingReader& read, RunOptions& options) {
          read.place_of("phase.agentic_cache_warmup_duration"));
   read("phase.agentic_warmup_grace_period", lanes.warmup_grace_period, as_seconds);
   read("phase.system_idle_gap_cap_seconds", lanes.idle_cap, as_seconds);
+  read("as_aiperf_0_12", lanes.as_aiperf_0_12, as_switch);
   read("phase.burst_phase_starts", lanes.starts_in_burst, as_switch);
   read("dataset.synthesis.allow_dataset_wrap", workload.allows_wrap, as_switch);
 }
@@ -130,6 +131,7 @@ std::vector<std::string> broken_rules(const SettingReader& read, const RunOption
           "ignore_eos is off");
   require(!workload.trace.shaping.max_input, "prompts are limited in length");
   require(!workload.trace.trees.uses_think_time, "the turns' delays are replaced");
+  require(!workload.lanes.as_aiperf_0_12, "joins and spawns are timed as in AIPerf 0.12.0");
   require(!has_lanes || workload.lanes.idle_cap == 10s, "the system's idle cap is not 10 s");
   require(
       !has_lanes || choice_of(read.settings, "dataset.cache_bust.target") == "first_turn_prefix",

@@ -142,6 +142,9 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"schema_version", "", "", ""},
     {"history", "--history", "append|none",
      "Not AIPerf's: how earlier turns are sent (default append)"},
+    {"as_aiperf_0_12", "--as-aiperf-0.12", "=true",
+     "Not AIPerf's: time joins and spawns as its release 0.12.0 does, not as AgentX's harness",
+     Effect::on_lanes},
     {"corpus", "--corpus", "FILE", "Not AIPerf's: make prompts from this text"},
 
     // What `replay run` calls some of them, as the remedies in our messages do.

@@ -93,6 +93,7 @@ void list_load_options(auto& io, auto& load) {
     group(Option{"tree_idle_cap_ns", "the idle cap of a tree"}, lanes.tree_idle_cap);
     group(Option{"idle_cap_ns", "the idle cap"}, lanes.idle_cap);
     group(Option{"starts_in_burst", "starting in a burst"}, lanes.starts_in_burst);
+    group(Option{"as_aiperf_0_12", "timing as AIPerf 0.12.0"}, lanes.as_aiperf_0_12);
   });
   io(Option{"grace_period_ns", "the grace period"}, pacing.grace_period);
   io(Option{"timeout_ns", "the timeout"}, pacing.timeout);

@@ -165,7 +165,7 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   });
   const auto write_coverage = [&] {
     json.field("phase_name", "profiling");
-    json.field("expected_duration_seconds", to_seconds(run.selected.duration));
+    json.field("expected_duration_seconds", to_seconds(expected_duration(run)));
     json.field("required_ratio", info.rules.min_coverage);
     json.field("ttft_ratio", summary.coverage.ttft);
     json.field("inter_token_latency_ratio", summary.coverage.itl);

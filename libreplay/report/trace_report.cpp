@@ -156,6 +156,7 @@ void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
     parts.push_back(describe_lanes(*pacing.lanes));
     if (pacing.speed != 1) parts.push_back(fmt::format("speed {}", pacing.speed));
     if (pacing.order != Order::trace) parts.emplace_back("traces in a seeded order");
+    if (pacing.lanes->as_aiperf_0_12) parts.emplace_back("timed as AIPerf 0.12.0");
     if (pacing.prefixes == Prefixes::shared) parts.emplace_back("no marker");
     return;
   }

@@ -65,8 +65,9 @@ void add_theoretical_hits(const RunData& run, Figures& figures) {
 }
 
 AiperfCoverage aiperf_coverage(const RunData& run) {
+  const Nanos duration = expected_duration(run);
   const auto extend = [&](double& covered, Nanos time) {
-    const auto share = ratio(to_seconds(time - run.info.start), to_seconds(run.selected.duration));
+    const auto share = ratio(to_seconds(time - run.info.start), to_seconds(duration));
     covered = std::clamp(share.value_or(1), covered, 1.0);
   };
   AiperfCoverage coverage;
@@ -79,6 +80,13 @@ AiperfCoverage aiperf_coverage(const RunData& run) {
 }
 
 }  // namespace
+
+Nanos expected_duration(const RunData& run) {
+  // A count of requests must not let a few seconds pass for a scenario's hour.
+  const Pacing& pacing = run.info.load.pacing;
+  return run.info.aiperf.scenario && pacing.lanes ? pacing.duration.value_or(0ns)
+                                                  : run.selected.duration;
+}
 
 Summary summarize(const RunData& run) {
   Summary summary{.rows = count_rows(run),

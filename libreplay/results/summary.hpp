@@ -58,6 +58,9 @@ struct Summary {
   }
 };
 
+/// What AIPerf's coverage is a share of.
+Nanos expected_duration(const RunData& run);
+
 Summary summarize(const RunData& run);
 
 }  // namespace replay

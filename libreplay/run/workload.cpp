@@ -122,7 +122,7 @@ void check_tree_limits(const WorkloadOptions& options, const LoadedTrace& loaded
   if (loaded.trace.has_trees()) return;
   const Shaping& shaping = options.trace.shaping;
   if (shaping.max_tree_context)
-    fail("--max-context-length: not supported for {}, which is not a Weka trace; use --max-isl",
+    fail("--max-context-length: not supported for {}, which is not a Weka trace; leave it out",
          loaded.identity.file);
   if (shaping.max_trees)
     fail("--max-traces: {} is not a Weka trace; use --max-rows", loaded.identity.file);

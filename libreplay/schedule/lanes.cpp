@@ -116,13 +116,15 @@ void Lanes::begin_measuring(Released& released) {
 
 std::optional<Nanos> Lanes::least_offset(const Lane& lane) const {
   std::optional<Nanos> least;
-  for (const auto& [row, awaits_join] : lane.tree.next_turns()) {
-    if (!awaits_join) least = std::min(least.value_or(longest_time), offset_of(lane, row));
+  for (const uint32_t row : lane.tree.next_turns()) {
+    if (!lane.tree.awaits_join(row))
+      least = std::min(least.value_or(longest_time), offset_of(lane, row));
   }
   return least;
 }
 
 Nanos Lanes::offset_of(const Lane& lane, uint32_t row) const {
+  if (loses_delay(lane, row)) return 0ns;
   return at_speed(std::max(trace_.rows[row].time - lane.start_point, 0ns), pacing_.speed);
 }
 
@@ -135,7 +137,8 @@ void Lanes::started(const Dispatch& dispatch, Nanos now, Released& released) {
   --unstarted_;
   if (phase_ == Phase::primers) return;
   Lane& lane = lane_of(dispatch);
-  lane.tree.started(dispatch.row, clock_of(lane, now), delays(), ready_);
+  lane.tree.started(dispatch.row, clock_of(lane, now), delays(lane), ready_);
+  fix_spawn_times(lane, now);
   set_timers(lane, now);
   advance(now, released);
 }
@@ -149,15 +152,29 @@ void Lanes::finished(const Dispatch& dispatch, Nanos now, bool ends_stream, Rele
   lane.idle_since = std::max(lane.idle_since, now);
   if (ends_stream) lane.tree.end_stream_at(dispatch.row);
   if (phase_ != Phase::primers)
-    lane.tree.finished(dispatch.row, clock_of(lane, now), delays(), ready_);
+    lane.tree.finished(dispatch.row, clock_of(lane, now), delays(lane), ready_);
+  fix_spawn_times(lane, now);
   set_timers(lane, now);
   advance(now, released);
 }
 
-OpenPlay::Delay Lanes::delays() const {
-  return [this](const Edge& edge) {
-    return phase_ == Phase::measured ? at_speed(edge.delay, pacing_.speed) : 0ns;
+OpenPlay::Delay Lanes::delays(const Lane& lane) const {
+  return [this, &lane](const Edge& edge) {
+    return phase_ == Phase::measured && !loses_delay(lane, edge.to)
+               ? at_speed(edge.delay, pacing_.speed)
+               : 0ns;
   };
+}
+
+void Lanes::fix_spawn_times(const Lane& lane, Nanos now) {
+  if (!options_.as_aiperf_0_12 || phase_ != Phase::measured) return;
+  std::erase_if(ready_, [&](const OpenPlay::Ready& ready) {
+    const Nanos wait = ready.time - clock_of(lane, now);
+    if (ready.is_skipped || wait <= 0ns || trace_.turn_of(trace_.rows[ready.row]).turn > 0)
+      return false;
+    fixed_timers_.emplace(now + wait, number_of(lane), ready.row);
+    return true;
+  });
 }
 
 void Lanes::set_timers(Lane& lane, Nanos now) {
@@ -182,7 +199,7 @@ void Lanes::set_timers(Lane& lane, Nanos now) {
 }
 
 void Lanes::reindex(Lane& lane) {
-  const auto number = static_cast<uint32_t>(&lane - lanes_.data());
+  const uint32_t number = number_of(lane);
   const auto replace = [&](Timers& timers, std::optional<Nanos>& entry, bool has_one, auto time) {
     if (entry) timers.erase({*entry, number});
     entry = has_one ? std::optional(time()) : std::nullopt;
@@ -199,7 +216,9 @@ void Lanes::reindex(Lane& lane) {
 }
 
 void Lanes::advance(Nanos now, Released& released) {
-  const auto is_drained = [&] { return busy_ == 0 && first_timers_.empty(); };
+  const auto is_drained = [&] {
+    return busy_ == 0 && first_timers_.empty() && fixed_timers_.empty();
+  };
   if (!is_over_ && phase_ == Phase::primers && is_drained()) begin_pressure(now);
   if (is_over_) return;
   if (phase_ != Phase::pressure) apply_idle_caps(now);
@@ -210,7 +229,14 @@ void Lanes::advance(Nanos now, Released& released) {
     const auto [time, number] = *first_timers_.begin();
     const Nanos due = time - lead_;
     if (due > now + horizon_ || due >= end_.value_or(Nanos::max())) break;
-    release_first(lanes_[number], due, released);
+    Lane& lane = lanes_[number];
+    release(lane, lane.timers.extract(lane.timers.begin()).value().second, due, released);
+  }
+  while (!fixed_timers_.empty() && !has_enough()) {
+    const auto [due, number, row] = *fixed_timers_.begin();
+    if (due > now || due >= end_.value_or(Nanos::max())) break;
+    fixed_timers_.erase(fixed_timers_.begin());
+    release(lanes_[number], row, due, released);
   }
   is_over_ = is_drained() || has_enough() || now >= end_.value_or(Nanos::max());
   if (!is_over_) set_alarm(now, released);
@@ -230,8 +256,7 @@ void Lanes::apply_idle_caps(Nanos now) {
   }
 }
 
-void Lanes::release_first(Lane& lane, Nanos due, Released& released) {
-  const uint32_t row = lane.timers.extract(lane.timers.begin()).value().second;
+void Lanes::release(Lane& lane, uint32_t row, Nanos due, Released& released) {
   released.push_back({.id = conversations_.id_of(trace_.rows[row], lane.play),
                       .row = row,
                       .play = lane.play,
@@ -253,6 +278,7 @@ void Lanes::set_alarm(Nanos now, Released& released) {
   };
   if (!first_timers_.empty()) wake_before(first_timers_.begin()->first - lead_);
   if (!idle_limits_.empty()) wake_before(idle_limits_.begin()->first);
+  if (!fixed_timers_.empty()) wake_before(std::get<Nanos>(*fixed_timers_.begin()) + horizon_);
   if (alarm >= (alarms_.empty() ? Nanos::max() : *alarms_.begin())) return;
   alarms_.insert(alarm);
   released.push_back({.due = alarm, .is_alarm = true});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "schedule/dispatch.hpp"
@@ -67,14 +68,24 @@ class Lanes {
   [[nodiscard]] Nanos clock_of(const Lane& lane, Nanos now) const {
     return now + lead_ + lane.lead;
   }
-  [[nodiscard]] OpenPlay::Delay delays() const;
+  [[nodiscard]] uint32_t number_of(const Lane& lane) const {
+    return static_cast<uint32_t>(&lane - lanes_.data());
+  }
+  [[nodiscard]] OpenPlay::Delay delays(const Lane& lane) const;
+  // These two are for `as_aiperf_0_12`.
+  [[nodiscard]] bool loses_delay(const Lane& lane, uint32_t row) const {
+    return options_.as_aiperf_0_12 && lane.tree.awaits_join(row);
+  }
+  /// Moves the children's first turns from `ready_` to `fixed_timers_`.
+  void fix_spawn_times(const Lane& lane, Nanos now);
+
   /// Sets timers for the rows in `ready_`, and gives the lane a new tree if its own is over.
   void set_timers(Lane& lane, Nanos now);
   void reindex(Lane& lane);
 
   void advance(Nanos now, Released& released);
   void apply_idle_caps(Nanos now);
-  void release_first(Lane& lane, Nanos due, Released& released);
+  void release(Lane& lane, uint32_t row, Nanos due, Released& released);
   void set_alarm(Nanos now, Released& released);
 
   const Trace& trace_;
@@ -95,6 +106,7 @@ class Lanes {
   Nanos idle_since_{};
   Timers first_timers_;  // Of each lane that may send, on the common clock.
   Timers idle_limits_;   // When each idle lane reaches its cap, on the phase's clock.
+  std::set<std::tuple<Nanos, uint32_t, uint32_t>> fixed_timers_;  // On that too, with lane and row.
   std::multiset<Nanos> alarms_;
   uint64_t busy_ = 0;
   uint64_t unstarted_ = 0;

@@ -1,7 +1,6 @@
 #include "schedule/open_play.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace replay {
 
@@ -9,8 +8,15 @@ OpenPlay::OpenPlay(const Conversations& conversations, const Play& play)
     : trace_(&conversations.trace()),
       rows_(conversations.rows_of(play.conversation).first(play.turns)),
       unfinished_(play.turns) {
-  waits_.reserve(rows_.size());
-  for (const uint32_t row : rows_) waits_.push_back({.edges = conversations.edges_into(row)});
+  waits_.resize(rows_.size());
+  for (const uint32_t row : rows_) {
+    for (const Edge& edge : edges_from(row)) {
+      Waits* waits = waits_of(edge.to);
+      if (waits == nullptr) continue;
+      ++waits->edges;
+      if (edge.kind == Edge::Kind::join) ++waits->joins;
+    }
+  }
   waits_.front().is_next = true;
 }
 
@@ -55,17 +61,11 @@ std::vector<uint32_t> OpenPlay::skip_to(Nanos time) {
   return last_turns;
 }
 
-std::vector<OpenPlay::NextTurn> OpenPlay::next_turns() const {
-  std::set<uint32_t> joining;
-  std::vector<NextTurn> next;
+std::vector<uint32_t> OpenPlay::next_turns() const {
+  std::vector<uint32_t> next;
   for (size_t turn = 0; turn < rows_.size(); ++turn) {
     const Waits& waits = waits_[turn];
-    if (waits.has_begun) continue;
-    if (waits.is_next && !waits.is_cut)
-      next.push_back({rows_[turn], joining.contains(rows_[turn])});
-    for (const Edge& edge : edges_from(rows_[turn])) {
-      if (edge.kind == Edge::Kind::join) joining.insert(edge.to);
-    }
+    if (waits.is_next && !waits.has_begun && !waits.is_cut) next.push_back(rows_[turn]);
   }
   return next;
 }
@@ -97,6 +97,7 @@ void OpenPlay::meet(const Edge& edge, Nanos time, bool is_cut, std::vector<Ready
   waits->earliest = std::max(waits->earliest, time);
   waits->is_next |= edge.leads_on();
   waits->is_cut |= edge.leads_on() && is_cut;
+  if (edge.kind == Edge::Kind::join) --waits->joins;
   if (--waits->edges == 0) ready.push_back({edge.to, waits->earliest, waits->is_cut});
 }
 

@@ -18,12 +18,6 @@ class OpenPlay {
     bool is_skipped = false;  // Its stream has ended, so it counts as finished without being sent.
   };
 
-  /// The next turn of a stream that has begun, or has been spawned.
-  struct NextTurn {
-    uint32_t row = 0;
-    bool awaits_join = false;
-  };
-
   /// An edge's delay, as the run plays it.
   using Delay = std::function<Nanos(const Edge&)>;
 
@@ -34,6 +28,9 @@ class OpenPlay {
   /// The later turns of the row's stream are to be skipped, with all that they would spawn. Call it
   /// before `finished`.
   void end_stream_at(uint32_t row);
+  [[nodiscard]] bool awaits_join(uint32_t row) const {
+    return waits_[trace_->rows[row].turn].joins > 0;
+  }
   [[nodiscard]] bool is_over() const { return unfinished_ == 0; }
 
   // For a play that begins in its middle, or is taken up again.
@@ -41,7 +38,8 @@ class OpenPlay {
   /// Counts the rows before `time` as finished. Returns the last of them in each stream that goes
   /// on.
   std::vector<uint32_t> skip_to(Nanos time);
-  [[nodiscard]] std::vector<NextTurn> next_turns() const;
+  /// The next turn of each stream that has begun, or has been spawned.
+  [[nodiscard]] std::vector<uint32_t> next_turns() const;
   /// Gives each of those a new earliest time.
   void resume(Nanos now, const std::function<Nanos(uint32_t row)>& time_of,
               std::vector<Ready>& ready);
@@ -50,6 +48,7 @@ class OpenPlay {
   struct Waits {
     Nanos earliest{};
     uint32_t edges = 0;
+    uint32_t joins = 0;    // Of those.
     bool is_next = false;  // The edge that leads to it is met.
     bool is_cut = false;
     bool has_begun = false;

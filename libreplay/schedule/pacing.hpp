@@ -61,6 +61,9 @@ struct LaneOptions {
   std::optional<Nanos> tree_idle_cap = 300s;
   std::optional<Nanos> idle_cap = 10s;
   bool starts_in_burst = false;  // Every lane sends at once when a phase begins.
+  /// AIPerf 0.12.0 differs from AgentX's own harness in two rules: a turn that a join holds loses
+  /// its delay, and no idle cap moves a child's first turn.
+  bool as_aiperf_0_12 = false;
 };
 
 /// When requests are sent, and how long they may take.

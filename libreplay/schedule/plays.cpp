@@ -32,8 +32,6 @@ Conversations::Conversations(const Trace& trace)
     const Row& row = trace.rows[place];
     rows_[starts_[row.conversation] + row.turn] = place;
   }
-  if (!trace.edges.empty()) edges_into_.resize(trace.rows.size());
-  for (const Edge& edge : trace.edges) ++edges_into_[edge.to];
 }
 
 Nanos Conversations::time_of(const Row& row, const Play& play, const Pacing& pacing) const {

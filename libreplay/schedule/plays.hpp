@@ -34,10 +34,6 @@ class Conversations {
     return std::span(rows_).subspan(starts_[conversation],
                                     starts_[conversation + 1] - starts_[conversation]);
   }
-  [[nodiscard]] uint32_t edges_into(uint32_t row) const {
-    return edges_into_.empty() ? 0 : edges_into_[row];
-  }
-
   /// When the trace has a row of a play due, from the start of the run. For a turn with no
   /// timestamp that is only a lower bound.
   [[nodiscard]] Nanos time_of(const Row& row, const Play& play, const Pacing& pacing) const;
@@ -49,8 +45,7 @@ class Conversations {
  private:
   const Trace& trace_;
   std::vector<uint32_t> rows_;
-  std::vector<uint32_t> starts_;      // Into `rows_`, by conversation, and its size at the end.
-  std::vector<uint32_t> edges_into_;  // By row. Empty if the trace has no edges.
+  std::vector<uint32_t> starts_;  // Into `rows_`, by conversation, and its size at the end.
   uint64_t ids_a_lap_ = 0;
 };
 

@@ -131,7 +131,7 @@ void StubEngine::read_prompt(Json request, bool chat) {
   // space.
   char separator = ' ';
   const auto add = [&](Json text) {
-    if (!prompt_.empty()) prompt_ += separator;
+    if (!prompt_.empty() || separator == '\t') prompt_ += separator;
     separator = ' ';
     prompt_ += text.text();
     if (text.number()) prompt_ += text.dump();  // A token id.

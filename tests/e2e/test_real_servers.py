@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 from harness import CASES, read_lines, row, values
+from trees import tree, write_trees
 
 TEMPLATE_TOKENS = 8
 
@@ -49,6 +50,18 @@ def test_vllm_reports_the_ideal_hits(replay, vllm):
     assert cache["ideal"] > 0.1 and cache["reported"] == pytest.approx(cache["ideal"], abs=0.02)
     assert cache["server"]["overall"] == pytest.approx(cache["reported"], abs=0.01)
     assert "cache was warm" not in result.warnings and "someone else" not in result.warnings
+    print(result.out)
+
+
+@pytest.mark.parametrize(
+    "lanes", [(), ("--lanes", 2, "--lane-warmup-requests", 1, "--max-rows", 30)]
+)
+def test_vllm_reports_the_ideal_hits_of_agent_trees(replay, vllm, lanes):
+    trees = [tree(name, turns=8, step=1, grow=40) for name in "pq"]
+    result = replay.run(write_trees(replay.folder / "t.jsonl", trees), "--url", vllm, *lanes)
+    cache = result.summary["cache"]
+    assert result.code == 0 and "prompts" not in result.warnings, result
+    assert cache["ideal"] > 0.5 and cache["reported"] == pytest.approx(cache["ideal"], abs=0.02)
     print(result.out)
 
 

@@ -22,6 +22,7 @@ NOT_SUGGESTED = {
         *("--arrivals", "--cooldown", "--copies", "--inclusive", "--kind", "--max-context"),
         *("--no-metrics", "--overwrite", "--policy", "--ramp", "--require-metric", "--shard"),
         *("--schedule-seed", "--shuffle", "--slo", "--start-at", "--stub", "--tier"),
+        *("--lanes", "--lane-warmup-duration", "--lane-warmup-requests", "--max-traces"),
     },
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/random.hpp"
 #include "cache/blocks.hpp"
-#include "run/workload.hpp"
+#include "results/figures.hpp"
 #include "schedule/played.hpp"
 #include "schedule/start_point.hpp"
 #include "trace/weka.hpp"
@@ -249,6 +249,16 @@ TEST_CASE("agent trees with no lanes are sent at their own times, but after what
   CHECK(once(1s) == "B/0@0 B::sa:a/0@1 B::sa:b/0@1 B::sa:a/1@3 B/1@7 B/0@8 B::sa:a/0@9");
 }
 
+/// "SU" and 14 for "S8 U6".
+std::pair<std::string, double> roles_and_tokens(std::string_view messages) {
+  std::pair<std::string, double> sums;
+  for (const std::string_view message : split(messages, ' ')) {
+    sums.first += message.front();
+    sums.second += to_number(message.substr(1)).value();
+  }
+  return sums;
+}
+
 /// Requests at any times, in any order, with ids that fork often.
 std::vector<std::string> random_requests(Random& random, uint32_t most) {
   std::vector<std::string> requests;
@@ -333,12 +343,9 @@ TEST_CASE(
       const TreeBody body = prompter.tree_body_of({row}, 1, "");
       const std::string whole = whole_body(body, 1 + seed);
       CHECK(whole.size() == body.size());
-      uint32_t words = 0;
-      const std::string messages = messages_in(whole);
-      for (const std::string_view message : split(messages, ' '))
-        words += static_cast<uint32_t>(to_number(message.substr(1)).value());
-      CHECK(words == row.input_length);
-      CHECK(split(messages, ' ').back().front() == 'U');
+      const auto [roles, tokens] = roles_and_tokens(messages_in(whole));
+      CHECK(tokens == row.input_length);
+      CHECK(roles.back() == 'U');
     }
   }
 }
@@ -349,10 +356,62 @@ TEST_CASE("lanes: the turns, messages and times are those that AIPerf sent" * ne
     text += read_file(data_file(fmt::format("weka/traces/trace_{}.json", number)));
   InLanes played(text, {.count = 2, .warmup_requests = 0, .tree_idle_cap = {}, .idle_cap = 1s},
                  240s);
-  played.run(500ms);
-  std::vector<Dispatch> ours = played.warmup;
-  ours.insert(ours.end(), played.sent.begin(), played.sent.end());
-  fmt::print("{}\n{}\n", played.times(played.warmup), played.times());
+  JsonParser parser;
+  // Each request of the capture, with ours of the same stream and turn.
+  const auto for_each_pair = [&](const std::function<void(Json, const Dispatch&)>& visit) {
+    std::multimap<std::string, Dispatch> ours;
+    for (const Dispatch& dispatch : played.warmup)
+      ours.emplace("warmup " + played.name_of(dispatch), dispatch);
+    for (const Dispatch& dispatch : played.sent)
+      ours.emplace("profiling " + played.name_of(dispatch), dispatch);
+    for_each_line(
+        data_file("weka/reference-run/requests.jsonl"), [&](std::string_view line, bool /*ended*/) {
+          const Json theirs = parser.parse(line).value();
+          const std::string name = fmt::format("{} {}/{}", theirs["phase"].text(),
+                                               theirs["stream"].text(), theirs["turn"].dump());
+          CAPTURE(name);
+          REQUIRE(ours.contains(name));
+          visit(theirs, ours.extract(ours.lower_bound(name)).mapped());
+        });
+  };
+
+  SUBCASE("by the rules of AgentX's harness, which keeps a joining turn's delay") {
+    played.pacing.duration = 260s;
+    played.run(500ms);
+    const Prompter prompter(played.trace, {}, 1);
+    for_each_pair([&](Json theirs, const Dispatch& dispatch) {
+      const Row& row = played.trace.rows[dispatch.row];
+      CHECK(theirs["limit"].integer() == dispatch.output_length(row));
+      const auto [their_roles, their_tokens] = roles_and_tokens(theirs["messages"].text());
+      const auto [roles, tokens] =
+          roles_and_tokens(messages_in(whole_body(prompter.tree_body_of({row}, 1, ""))));
+      CHECK(roles == their_roles);
+      CHECK(tokens == row.input_length);
+      CHECK(tokens == doctest::Approx(their_tokens).epsilon(0.002));
+    });
+  }
+  SUBCASE("by that release's own rules, within its drift of 7 ms a request") {
+    played.pacing.lanes.value().as_aiperf_0_12 = true;
+    played.run(500ms);
+    double requests = 0;
+
+    Figure::Fraction hits;
+    for_each_pair([&](Json theirs, const Dispatch& dispatch) {
+      const double drift = theirs["sent_s"].number().value() - to_seconds(dispatch.send_time());
+      CHECK(drift >= 0);
+      ++requests;
+      // It took a further 0.15 s to begin its third tree.
+      CHECK(drift <= (0.007 * requests) + (dispatch.due > 22s ? 0.2 : 0.02));
+      if (dispatch.is_warmup) return;
+      hits.sum += played.trace.turn_of(played.trace.rows[dispatch.row]).seen_ids;
+      hits.count += played.trace.turn_of(played.trace.rows[dispatch.row]).ids;
+    });
+    CHECK(requests == 200);
+    // Without the drift, two more fit into the duration.
+    CHECK(played.warmup.size() + played.sent.size() == 202);
+    CHECK(hits.sum == 156'364);
+    CHECK(hits.count == 168'846);
+  }
 }
 
 }  // namespace

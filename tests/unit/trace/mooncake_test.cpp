@@ -207,7 +207,7 @@ TEST_CASE("a fault names its line, field and cause") {
       {good + R"({"timestamp": 1, "input_length": 4, "tools": [{}]})", "f:2: tools"},
       {good + R"({"timestamp": 1, "payload": {}})", "f:2: payload"},
       {good + R"({"timestamp": 1, "input_length": 4, "extra": 2})", "f:2: extra"},
-      {R"({"id": "a", "hash_id_scope": "local", "requests": []})", "Weka traces are not supported"},
+      {R"({"id": "a", "hash_id_scope": "local", "requests": []})", "block_size: missing"},
       {good + "{\"x\":" + std::string(300, '[') + std::string(300, ']') + "}", "limit of 256"},
       {"# Monday\n" + good, "no comments"},
       {"", "the file is empty"},
