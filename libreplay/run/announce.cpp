@@ -54,7 +54,9 @@ void announce(const PreparedRun& run, const RunOptions& options, const fs::path&
     log::info(
         fmt::format("The first row is due in {}", format_duration(*options.start_at - unix_now())));
   for (const std::string& notice : run.loaded.findings.notices) log::notice(notice);
-  if (options.seed)
+  const bool has_fresh_markers = info.aiperf.decide_exit && info.load.pacing.lanes &&
+                                 info.load.pacing.prefixes != Prefixes::shared;
+  if (options.seed && !has_fresh_markers)
     log::notice("--seed is pinned: a server that has seen it before may have these prompts cached");
   for (const std::string& warning : info.warnings) log::warning(warning);
 }

@@ -55,8 +55,8 @@ def test_trees_played_once_hit_as_analyze_predicts(replay, trees):
         / 1e9
     )
     assert sum(band["requests"] for band in agents["by_think_time"]) == 27 - 6
-    ideal = sum(values(run.sent, "ideal_cached_tokens"))
-    assert f"{ideal:,} of" in replay("analyze", trees).out
+    # A sub-agent has the ids of the root's system message in a user message.
+    assert f"the ideal of a run is {cache['ideal']:.1%}" in replay("analyze", trees).err
 
 
 def test_lanes_keep_their_markers_and_ids_from_the_warm_up_on(replay, mock, trees):

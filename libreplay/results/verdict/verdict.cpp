@@ -120,7 +120,7 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
               .passed = share <= limit,
               .observed = share,
               .limit = limit,
-              .detail = "every row succeeded",
+              .detail = rows.selected > 0 ? "every row succeeded" : "no row was due",
               .remedy = "see the errors"};
   if (lost.rows == 0) return check;
   check.detail = fmt::format("{} did not succeed: {} (at most {})", count_of(lost.rows, "row"),

@@ -21,21 +21,63 @@ constexpr std::string_view subagent_fields =
     " type t agent_id subagent_type status models requests duration_ms total_tokens "
     "tool_use_count tool_tokens system_tokens ";
 
-/// The keys of the first object in `text`, as far as it reaches.
-std::set<std::string_view> outer_keys(std::string_view text) {
-  std::set<std::string_view> keys;
-  int depth = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '{') ++depth;
-    if (text[i] == '}' && --depth <= 0) break;
-    if (text[i] != '"') continue;
-    const size_t start = ++i;
-    while (i < text.size() && text[i] != '"') i += text[i] == '\\' ? 2U : 1U;
-    const size_t next = text.find_first_not_of(" \t\r\n", i + 1);
-    if (depth == 1 && next < text.size() && text[next] == ':')
-      keys.insert(text.substr(start, i - start));
+/// The strings and brackets of JSON text that may be broken or cut short.
+class Skimmer {
+ public:
+  explicit Skimmer(std::string_view text) : rest_(text) {}
+
+  /// A bracket, or a string with its quotes. Empty at the end.
+  std::string_view next() {
+    rest_.remove_prefix(std::min(rest_.find_first_of("\"{}[]"), rest_.size()));
+    size_t last = 0;
+    if (rest_.starts_with('"')) {
+      for (last = 1; last < rest_.size() && rest_[last] != '"'; ++last)
+        last += rest_[last] == '\\' ? 1U : 0U;
+    }
+    const std::string_view token = rest_.substr(0, last + 1);
+    rest_.remove_prefix(token.size());
+    if (token == "{") ++depth_;
+    if (token == "}") --depth_;
+    return token;
   }
-  return keys;
+
+  /// The objects that are open.
+  [[nodiscard]] int depth() const { return depth_; }
+  [[nodiscard]] bool is_before_colon() const { return trim(rest_.substr(0, 64)).starts_with(':'); }
+
+ private:
+  std::string_view rest_;
+  int depth_ = 0;
+};
+
+/// Where the text of a trace is not JSON. The parser does not say, and a trace may be 100 MB long.
+struct Breakage {
+  std::string trace_id;
+  std::optional<uint32_t> request;
+  std::string_view text;
+};
+
+Breakage find_breakage(std::string_view trace) {
+  Breakage found{.text = trace};
+  JsonParser parser;
+  Skimmer skimmer(trace);
+  std::string_view key;
+  std::string_view entry;
+  uint32_t index = 0;
+  for (auto token = skimmer.next(); !token.empty(); token = skimmer.next()) {
+    if (token.starts_with('"') && skimmer.depth() == 1) {
+      if (key == R"("id")" && !skimmer.is_before_colon())
+        found.trace_id = printable(token.substr(1, token.size() - 2), 200);
+      if (skimmer.is_before_colon()) key = token;
+    }
+    if (key != R"("requests")") continue;
+    if (token == "{" && skimmer.depth() == 2) entry = token;
+    if (token != "}" || skimmer.depth() != 1 || entry.empty()) continue;
+    entry = {entry.begin(), token.end()};
+    if (!parser.parse(entry)) return {found.trace_id, index, entry};
+    ++index;
+  }
+  return found;
 }
 
 bool is_subagent(Json entry) {
@@ -50,9 +92,14 @@ void sort_by_start(RecordedAgent& agent) {
 
 bool is_weka(std::string_view start) {
   if (!trim(start).starts_with('{') && !trim(start).starts_with('[')) return false;
-  const std::set<std::string_view> keys = outer_keys(start);
-  const bool is_row = keys.contains("timestamp") || keys.contains("input_length");
-  return keys.contains("hash_id_scope") || (keys.contains("requests") && !is_row);
+  std::set<std::string_view> keys;  // Of the first object.
+  Skimmer skimmer(start);
+  for (auto token = skimmer.next(); !token.empty() && (token != "}" || skimmer.depth() > 0);
+       token = skimmer.next()) {
+    if (skimmer.depth() == 1 && skimmer.is_before_colon()) keys.insert(token);
+  }
+  const bool is_row = keys.contains(R"("timestamp")") || keys.contains(R"("input_length")");
+  return keys.contains(R"("hash_id_scope")") || (keys.contains(R"("requests")") && !is_row);
 }
 
 WekaReader::WekaReader(const ReadOptions& options, Findings& findings)
@@ -89,10 +136,7 @@ void WekaReader::read_trace(std::string_view text) {
   if (trace_.rows.size() * bytes_a_row > memory_limit() / 2) throw std::bad_alloc();
   const auto object = parser_.parse(text);
   if (!object) {
-    fault("",
-          fmt::format("the trace that begins here is {}: {};", parser_.problem(), in_quotes(text)),
-          text.starts_with("{'") ? "this is Python's repr, so write it with json.dump"
-                                 : "if it is cut short, copy the file again");
+    report_syntax(text);
     return;
   }
   if (!(*object)["requests"].is_array()) {
@@ -108,6 +152,22 @@ void WekaReader::read_trace(std::string_view text) {
     place_ = found->place;
     fault(found->field, "", found->message);
   }
+}
+
+void WekaReader::report_syntax(std::string_view text) {
+  const Breakage broken = find_breakage(text);
+  trace_id_ = broken.trace_id;
+  if (broken.request) place_ = fmt::format("requests[{}]", *broken.request);
+  std::string_view remedy = "look for a stray or missing comma or quote";
+  if (text.starts_with("{'")) {
+    remedy = "this is Python's repr, so write it with json.dump";
+  } else if (std::ranges::count(text, '{') > std::ranges::count(text, '}')) {
+    remedy = "it is cut short, so complete or remove it";
+  }
+  fault("",
+        fmt::format("{} is {}: {};", broken.request ? "a request" : "the trace that begins here",
+                    parser_.problem(), in_quotes(broken.text)),
+        remedy);
 }
 
 Recording WekaReader::read_recording(Json object) {

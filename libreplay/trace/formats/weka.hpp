@@ -24,6 +24,7 @@ class WekaReader {
 
  private:
   void read_trace(std::string_view text);
+  void report_syntax(std::string_view text);
   Recording read_recording(Json object);
   void read_block_size(Json object, Recording& recording);
   void read_list(Json list, Recording& recording);

@@ -215,7 +215,8 @@ TEST_CASE("weka: a fault names its line, trace, request and field") {
       {R"("n", "t": 4)", R"("subagent", "t": 4)", "a sub-agent cannot have sub-agents"},
       {R"("n", "t": 8)", R"("x", "t": 8)", R"(type: "x" is unknown)"},
       {"3, 4]}]}\n", "3", "the file ends inside a list"},
-      {"4]}]}\n", "4]}", "if it is cut short"}};
+      {"4]}]}\n", "4]}", "it is cut short, so complete or remove it (trace 'B')"},
+      {R"("out": 9)", R"("out": 9,)", "comma or quote (trace 'B', requests[2])"}};
   for (const auto& [from, to, message] : cases) CHECK(fault_after(from, to) == Has{message});
   CHECK(weka_faults(weka_trace("t", {weka_subagent("a", 0, 1, {})})) ==
         Has{"has no request of the root agent"});
