@@ -2,7 +2,7 @@
 """Write a traces.jsonl of the shape of AgentX's corpus, for the benchmark.
 
 It has as many traces, requests and sub-agents, about as many bytes, and prompts of up to a million
-tokens. Its distributions are our own guesses, so it says nothing of how a server would do on AgentX.
+tokens. Its distributions are our own guesses, so it says nothing of a server's score on AgentX.
 """
 
 import argparse

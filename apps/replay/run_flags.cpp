@@ -123,10 +123,13 @@ Flags schedule_flags(RunArguments& arguments) {
                     rules.max_length_error, parse_fraction),
              list_flag(arguments, slo_flag(rules.slos), rules.slos),
              concurrency_flag(pacing),
-             option("--grace-period", "TIME",
-                    "Wait this long for replies after --duration, or else after the last send or "
-                    "token (default 300s)",
-                    pacing.grace_period, as_duration),
+             {"--grace-period", "TIME",
+              "Wait this long for replies after --duration, or else after the last send or "
+              "token (default 300s, and 30m in the lanes' warm-up)",
+              [&](std::string_view text) {
+                pacing.grace_period = as_duration(text);
+                options.workload.lanes.warmup_grace_period = pacing.grace_period;
+              }},
              option("--timeout", "TIME", "Fail a request that takes longer (default 1h)",
                     pacing.timeout, parse_positive_duration),
              option("--threads", "N", "Event loops (default: by the load and the machine)",

@@ -25,7 +25,8 @@ bool speaks_of_context(std::string_view message) {
       "context length",         "context_length_exceeded",    "maximum model length",
       "maximum allowed length", "maximum input length",       "exceed_context_size",
       "exceed max_num_tokens",  "greater than max_model_len", "> max_model_len",
-      "_tokens is too large",   "_tokens' is too large"};
+      "_tokens is too large",   "_tokens' is too large",      "maximum context",
+      "prompt is too long"};
   const std::string lower = lower_case(message);
   return std::ranges::any_of(phrases,
                              [&](const char* phrase) { return contains(lower, phrase); }) ||
@@ -75,8 +76,7 @@ Failure error_inside_200(Json error, std::string_view text) {
 }
 
 Failure failure_of_status(int status, const std::string& body) {
-  const bool overflow = status / 100 == 4 && speaks_of_context(body);
-  return {overflow ? Cause::context_overflow : Cause::http_status,
+  return {speaks_of_context(body) ? Cause::context_overflow : Cause::http_status,
           trim(body).empty() ? status_text(status) : body, status, status_text(status)};
 }
 

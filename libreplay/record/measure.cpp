@@ -34,7 +34,7 @@ void place_in_tree(const Trace& trace, const Dispatch& dispatch, Record& record)
                                                             .outer_index = turn.outer_index,
                                                             .inner_index = turn.inner_index,
                                                             .lane = dispatch.play.lane,
-                                                            .tree_requests = dispatch.play.turns,
+                                                            .tree_requests = stream.tree_turns,
                                                             .message_count = turn.message_count,
                                                             .ids = turn.ids,
                                                             .seen_ids = turn.seen_ids});

@@ -28,7 +28,7 @@ struct TreePlace {
   uint32_t outer_index = 0;
   std::optional<uint32_t> inner_index;
   std::optional<uint32_t> lane;
-  uint32_t tree_requests = 0;  // All that its play has, from the first turn on.
+  uint32_t tree_requests = 0;  // All that were recorded, also if the run leaves some out.
   uint32_t message_count = 0;
   uint32_t ids = 0;
   uint32_t seen_ids = 0;

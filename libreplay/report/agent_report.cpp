@@ -84,6 +84,7 @@ Timeline timeline_of(const Result& result, const AgentFigures& agents, bool is_o
 
 std::vector<GridRow> task_rows(const Result& result, const AgentFigures& agents) {
   std::vector<GridRow> rows;
+  rows.reserve(agents.tasks.size());
   for (const Task& task : agents.tasks) {
     rows.push_back({printable(task.trace, 60), task.is_whole ? "whole" : "part",
                     task.lane ? std::to_string(*task.lane) : "",

@@ -10,7 +10,8 @@ void check_options(const RunOptions& options) {
   const WorkloadOptions& workload = options.workload;
   if (workload.trace.trace.empty())
     fail("TRACE is missing; give a path, or a pinned name such as synthetic-enterprise-1h");
-  if (workload.pacing.is_closed_loop() && !workload.pacing.rate && !workload.pacing.concurrency)
+  if (workload.pacing.is_closed_loop() && !workload.pacing.rate && !workload.pacing.concurrency &&
+      workload.lanes.count == 0)
     fail("a closed loop needs --concurrency, the number of conversations at a time");
   if (options.stub != options.urls.empty())
     fail("give either --url URL for a real server, or --stub for a dry run");

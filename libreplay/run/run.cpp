@@ -67,12 +67,17 @@ Anchor start_clock(RunWriter& writer, std::optional<Nanos> start_at) {
   }
 }
 
+std::optional<RunEnd> interruption() {
+  const auto number = deferred_signal();
+  if (!number) return std::nullopt;
+  const char* name = *number == SIGINT ? "SIGINT" : (*number == SIGHUP ? "SIGHUP" : "SIGTERM");
+  return RunEnd{.reason = RunEnd::Reason::interrupted,
+                .detail = fmt::format("interrupted by {}", name)};
+}
+
 std::optional<RunEnd> reason_to_stop(const Replay& replay) {
   using Reason = RunEnd::Reason;
-  if (const auto number = deferred_signal()) {
-    const char* name = *number == SIGINT ? "SIGINT" : (*number == SIGHUP ? "SIGHUP" : "SIGTERM");
-    return RunEnd{.reason = Reason::interrupted, .detail = fmt::format("interrupted by {}", name)};
-  }
+  if (auto end = interruption()) return end;
   if (const auto error = replay.recorder.error()) {
     return RunEnd{.reason = Reason::write_failed, .detail = *error};
   }
@@ -152,15 +157,20 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
 }
 
 /// Counts of the warm-up that come after the baseline would be taken for the run's.
-/// Returns why the run cannot go on, if so.
-std::optional<std::string> warm_up_and_settle(const PreparedRun& run, Servers& servers,
-                                              const RunOptions& options, Lanes* lanes,
-                                              RunWriter& writer) {
+/// Returns an end if the run cannot go on.
+std::optional<RunEnd> warm_up_and_settle(const PreparedRun& run, Servers& servers,
+                                         const RunOptions& options, Lanes* lanes,
+                                         RunWriter& writer) {
   const std::vector<Snapshot> before = take_snapshots(servers);
   if (lanes == nullptr) {
     warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
-  } else if (auto failure = warm_up_lanes(run, servers, *lanes, writer)) {
-    return failure;
+  } else {
+    auto failure = warm_up_lanes(run, servers, *lanes, writer);
+    if (auto end = interruption()) return end;
+    if (!failure && options.start_at && *options.start_at <= unix_now())
+      failure = fmt::format("the warm-up ended {} after --start-at; give a later one",
+                            format_duration(unix_now() - *options.start_at));
+    if (failure) return RunEnd{.reason = RunEnd::Reason::stopped_early, .detail = *failure};
   }
   Nanos patience = longest_counter_wait;
   if (options.start_at) patience = std::min(patience, *options.start_at - 2s - unix_now());
@@ -205,13 +215,13 @@ FinishedRun run_trace(const RunOptions& options) {
   // A run that is killed while it waits or warms up still leaves a folder that opens.
   const bool warms_up = info.load.warmup.is_wanted() || lanes;
   if (warms_up || options.start_at) start_clock(writer, options.start_at);
-  const auto failure =
+  auto early_end =
       warms_up ? warm_up_and_settle(run, servers, options, lanes.get(), writer) : std::nullopt;
-  if (failure) {
-    const Nanos now = unix_now();
-    if (!options.start_at) writer.write_start(now);
-    finished.end = writer.finish(
-        {.time = now, .reason = RunEnd::Reason::stopped_early, .detail = *failure}, {});
+  if (early_end) {
+    early_end->time = unix_now();
+    if (!options.start_at) writer.write_start(early_end->time);
+    finished.signal = deferred_signal();
+    finished.end = writer.finish(*early_end, {});
     return finished;
   }
   Scheduler scheduler(run.loaded.trace, info.load.pacing,

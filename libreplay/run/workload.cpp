@@ -197,6 +197,9 @@ Workload prepare_workload(WorkloadOptions options) {
     settle_sequence(options, loaded);
   }
   check_tree_limits(options, loaded);
+  if (loaded.trace.has_trees() && options.trace.append_history && !options.drops_unused)
+    loaded.findings.warnings.emplace_back(
+        "--history has no effect, as each request of a Weka trace is a whole prompt");
   if (pacing.rate) check_first_timestamps(loaded);
   settle_ramp(options, loaded.findings.notices);
   if (!pacing.is_random()) {

@@ -21,12 +21,18 @@ Pacing pacing_of_plays(Pacing pacing, uint32_t trees) {
   return pacing;
 }
 
+Pacing pacing_of_shard(Pacing pacing, Shard shard) {
+  if (pacing.max_rows)
+    pacing.max_rows = (*pacing.max_rows + shard.count - 1 - shard.index) / shard.count;
+  return pacing;
+}
+
 }  // namespace
 
 Lanes::Lanes(const Trace& trace, const Pacing& pacing, Shard shard)
     : trace_(trace),
       options_(pacing.lanes.value_or(LaneOptions())),
-      pacing_(pacing),
+      pacing_(pacing_of_shard(pacing, shard)),
       shard_(shard),
       conversations_(trace),
       endless_(pacing_of_plays(pacing, conversations_.size())),
@@ -156,6 +162,21 @@ void Lanes::finished(const Dispatch& dispatch, Nanos now, bool ends_stream, Rele
   fix_spawn_times(lane, now);
   set_timers(lane, now);
   advance(now, released);
+}
+
+void Lanes::for_each_row_left(const std::function<void(const Row&)>& visit) const {
+  uint64_t left = pacing_.max_rows.value_or(UINT64_MAX) - released_;
+  const auto visit_tree = [&](const Play& play, const OpenPlay& tree) {
+    for (const uint32_t row : conversations_.rows_of(play.conversation).first(play.turns)) {
+      if (left == 0 || tree.has_begun(row)) continue;
+      visit(trace_.rows[row]);
+      --left;
+    }
+  };
+  for (const Lane& lane : lanes_) visit_tree(lane.play, lane.tree);
+  Plays later = plays_;
+  while (const auto play = left > 0 ? later.next_of(shard_) : std::nullopt)
+    visit_tree(*play, {conversations_, *play});
 }
 
 OpenPlay::Delay Lanes::delays(const Lane& lane) const {

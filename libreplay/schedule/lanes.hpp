@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -38,6 +39,8 @@ class Lanes {
   [[nodiscard]] uint64_t waiting() const { return unstarted_ + first_timers_.size(); }
   /// In this phase, the turns of streams that a context overflow had ended.
   [[nodiscard]] uint64_t skipped() const { return skipped_; }
+  /// Of a run with no duration: the turns that it has not got to.
+  void for_each_row_left(const std::function<void(const Row&)>& visit) const;
 
  private:
   enum class Phase : uint8_t { primers, pressure, measured };
@@ -90,7 +93,7 @@ class Lanes {
 
   const Trace& trace_;
   const LaneOptions options_;
-  const Pacing pacing_;
+  const Pacing pacing_;  // With the shard's part of `max_rows`.
   const Shard shard_;
   const Conversations conversations_;
   const Pacing endless_;  // For `plays_`.

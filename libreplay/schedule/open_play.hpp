@@ -31,6 +31,9 @@ class OpenPlay {
   [[nodiscard]] bool awaits_join(uint32_t row) const {
     return waits_[trace_->rows[row].turn].joins > 0;
   }
+  [[nodiscard]] bool has_begun(uint32_t row) const {
+    return waits_[trace_->rows[row].turn].has_begun;
+  }
   [[nodiscard]] bool is_over() const { return unfinished_ == 0; }
 
   // For a play that begins in its middle, or is taken up again.

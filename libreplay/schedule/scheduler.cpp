@@ -312,7 +312,10 @@ Accounts Scheduler::accounts() const {
   Accounts accounts{
       .due = due_.selection(pacing_, planned_.cut), .sent = sent_, .skipped = skipped_};
   if (lanes_ != nullptr) {
-    accounts.due = due_.selection(pacing_, pacing_.is_over_at(lanes_time_));
+    RowTally due = due_;
+    if (closing_ == Closing::silence)
+      lanes_->for_each_row_left([&](const Row& row) { due.add(row); });
+    accounts.due = due.selection(pacing_, pacing_.is_over_at(lanes_time_));
     return accounts;
   }
   if (pacing_.duration) {

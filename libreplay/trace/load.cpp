@@ -113,8 +113,8 @@ Source find_source(const TraceOptions& options) {
   // A pinned name goes before a folder of that name.
   const bool is_path =
       may_hold_trace(options.trace) &&
-      !(is_folder(options.trace) &&
-        std::ranges::count(known_entries(options.lock), options.trace, &LockEntry::name) > 0);
+      (!is_folder(options.trace) ||
+       std::ranges::count(known_entries(options.lock), options.trace, &LockEntry::name) == 0);
   return is_path ? find_by_path(options) : find_by_name(options);
 }
 

@@ -3,12 +3,14 @@
 import csv
 import hashlib
 import json
+import signal
 import subprocess
+import time
 from collections import defaultdict
 
 import pytest
-from harness import INSTANT, metadata, read_lines, row, values
-from test_shards import run_shards
+from harness import INSTANT, metadata, read_lines, row, values, wait_until
+from test_shards import once_in_time, run_shards
 from trees import tree, write_trees
 
 FROM_THE_START = ("--start-range", "0,0", "--lane-warmup-requests", 0)
@@ -21,7 +23,7 @@ def trees(replay):
 
 
 def turns(records):
-    return sorted(zip(metadata(records, "conversation_id"), metadata(records, "turn_index")))
+    return sorted((r["metadata"]["conversation_id"], r["metadata"]["turn_index"]) for r in records)
 
 
 def warmup(run):
@@ -156,6 +158,55 @@ def test_a_root_that_fails_in_the_warm_up_stops_the_run(replay, mock, trees):
     assert "stopped in the warm-up" in run.checks["complete"]["detail"]
 
 
+@pytest.mark.parametrize("limit, unsent", [((), 26), (("--max-rows", 40), 39)])
+def test_the_turns_behind_a_lane_that_hangs_count_as_unsent(replay, mock, trees, limit, unsent):
+    flags = ("--lanes", 1, *FROM_THE_START, "--grace-period", 1, *limit)
+    run = replay.run(trees, "--url", mock(lambda request: request.hang()).url, "--no-probe", *flags)
+    assert (run.code, run.rows) == (1, {"cancelled": 1, "unsent": unsent}), run
+
+
+def test_a_warm_up_that_hangs_ends_with_the_grace_period_or_a_signal(replay, mock, trees):
+    server = mock(lambda request: request.hang())
+    flags = ("--url", server.url, "--no-probe", "--lanes", 1, "--duration", 600)
+    running = replay.start_run(trees, *flags)
+    wait_until(lambda: server.requests)
+    running.process.send_signal(signal.SIGINT)
+    for run, code in (running.finish(), 130), (replay.run(trees, *flags, "--grace-period", 1), 1):
+        assert (run.code, run.rows) == (code, {}), run
+        assert "did not get past its warm-up" in run.out
+
+
+def test_a_warm_up_that_takes_every_turn_or_outlasts_the_start_says_so(replay, trees):
+    flags = ("--stub", *INSTANT, "--lanes", 3)
+    assert "the warm-up used up every turn" in replay.run(trees, *flags).out
+
+    def attempt(start):
+        long = ("--lane-warmup-duration", start - time.time(), "--duration", 600)
+        run = replay.run(trees, "--stub", "--lanes", 1, *long, "--start-at", start)
+        if run.code != 2:
+            assert "after --start-at" in run.checks["complete"]["detail"] and not run.sent
+        return run.code != 2
+
+    once_in_time(attempt)
+
+
+def test_a_tree_that_is_cut_short_is_no_whole_task(replay, trees):
+    run = replay.run(trees, "--stub", *INSTANT, "--kind", "root")
+    assert (run.code, run.summary["agents"]["whole_tasks"]) == (0, 0), run
+
+
+def test_options_that_contradict_a_weka_trace_are_warned_of(replay, trees):
+    said = replay("validate", trees, "--block-size", 8, "--history", "append").err
+    assert "states a block_size of 16, and is read with 8" in said
+    assert "--history has no effect" in said
+
+
+def test_sharded_lanes_share_a_count_of_rows(replay, trees):
+    flags = ("--lanes", 2, *FROM_THE_START, "--max-rows", 15)
+    run_shards(replay, trees, "--url", replay.stub(*INSTANT).url, *flags)
+    assert replay("merge", "out", "--json").json["rows"]["succeeded"] == 15
+
+
 def test_sharded_lanes_are_those_of_one_process(replay, trees):
     flags = ("--lanes", 3, "--lane-warmup-requests", 0, "--seed", 7)
     url = replay.stub(*INSTANT).url
@@ -172,6 +223,7 @@ def test_sharded_lanes_are_those_of_one_process(replay, trees):
     [
         ("--idle-cap 1", "--idle-cap is about lanes"),
         ("--lanes 2 --concurrency 2", "--lanes and --concurrency"),
+        ("--lanes 2 --closed-loop", "--lanes and --closed-loop"),
         ("--lanes 2 --warmup-requests 2", "--lane-warmup-requests"),
         ("--lanes 2 --start-range 0.8,0.2", "the lower share first"),
         ("--endpoint-type completions", "use --endpoint-type chat"),
@@ -206,12 +258,13 @@ COMMON = """--model stub --tokenizer T --concurrency 4 --benchmark-duration 3600
     --tokenizer-trust-remote-code --max-context-length 1000 --apply-chat-template
     --public-dataset semianalysis_cc_traces_weka_062126 --benchmark-grace-period 60"""
 NEWEST = """--scenario agentx --failed-request-threshold 0.1 --warmup-requests-per-lane 1
-    --warmup-grace-period 60 --use-dynamo-conv-aware-routing --dynamo-session-timeout-seconds 3600"""
+    --warmup-grace-period 60 --use-dynamo-conv-aware-routing
+    --dynamo-session-timeout-seconds 3600"""
 AUGUST = """--scenario inferencex-agentx-mvp --endpoint /v1/chat/completions --endpoint-type chat
     --streaming --stats-interval 30 --random-seed 42 --failed-request-threshold 0.1
-    --trajectory-start-min-ratio 0.25 --trajectory-start-max-ratio 0.75 --warmup-requests-per-lane 10
-    --trace-idle-gap-cap-seconds 300 --warmup-grace-period 1800 --use-server-token-count
-    --no-gpu-telemetry --num-dataset-entries 393 --slice-duration 1.0"""
+    --trajectory-start-min-ratio 0.25 --trajectory-start-max-ratio 0.75
+    --warmup-requests-per-lane 10 --trace-idle-gap-cap-seconds 300 --warmup-grace-period 1800
+    --use-server-token-count --no-gpu-telemetry --num-dataset-entries 393 --slice-duration 1.0"""
 
 
 @pytest.mark.parametrize("form", [NEWEST, AUGUST], ids=["newest", "august"])
@@ -259,8 +312,8 @@ def test_under_a_scenario_an_overflow_is_no_error_and_sessions_are_closed(replay
 
     server = mock(refuse_long)
     flags = """--scenario inferencex-agentx-mvp --unsafe-override --trajectory-start-max-ratio 0
-        --failed-request-threshold 0 --use-dynamo-conv-aware-routing --concurrency 3 --num-sessions 3
-        --benchmark-duration 600"""
+        --failed-request-threshold 0 --use-dynamo-conv-aware-routing --concurrency 3
+        --num-sessions 3 --benchmark-duration 600"""
     run = replay.profile(
         *flags.split(),
         "--url",

@@ -28,7 +28,7 @@ def once_in_time(attempt):
 def are_late(shards):
     """Waits for all of them."""
     results = [running.finish() for running in shards]
-    return any("--start-at: that was" in result.err for result in results)
+    return any("--start-at: that was" in r.err or "after --start-at" in r.out for r in results)
 
 
 def run_shards(replay, trace, *flags, count=2, name="out"):

@@ -52,6 +52,12 @@ Check check_coverage(const RunData& run) {
               .limit = shortened ? share(threshold) : info.rules.min_coverage,
               .detail = "the server sent no token and no reply",
               .remedy = "see the errors and the server's log"};
+  if (info.load.pacing.lanes && run.selected.rows == 0) {
+    check.detail = "no request was measured";
+    check.remedy = run.end && run.end->reason == RunEnd::Reason::finished
+                       ? "the warm-up used up every turn; give a --duration, or warm up less"
+                       : "the run did not get past its warm-up";
+  }
   if (run.signals.empty()) return check;
   Nanos last = std::ranges::max(run.signals, {}, &Span::to).to - info.start;
   // One failure at the end does not show that the server had gone, and `error_rate` counts it.

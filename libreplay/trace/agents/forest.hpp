@@ -39,7 +39,8 @@ struct Stream {
   std::string suffix;   // Its name is the trace's id and this.
   uint32_t number = 0;  // Within its tree, where the root is 0.
   uint32_t turns = 0;
-  uint32_t scope = 0;  // Barriers hold between the streams of a tree that have the same.
+  uint32_t tree_turns = 0;  // Of all its tree's streams, as recorded.
+  uint32_t scope = 0;       // Barriers hold between the streams of a tree that have the same.
   uint32_t id_space = 0;
 
   // For the streams other than the root.

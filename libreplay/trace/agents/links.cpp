@@ -79,7 +79,7 @@ class TreeLinker {
     Places frontier;
     for (const uint32_t row : scope) {
       const auto has_ended = [&](uint32_t other) { return precedes(other, turn_at(row).start); };
-      if (const auto latest = std::find_if(frontier.rbegin(), frontier.rend(), has_ended);
+      if (const auto latest = std::ranges::find_if(frontier.rbegin(), frontier.rend(), has_ended);
           latest != frontier.rend()) {
         const Nanos start = turn_at(*latest).start;
         std::erase_if(frontier, [&](uint32_t other) { return precedes(other, start); });

@@ -77,6 +77,8 @@ class Planter {
       forest_.id_spaces.push_back({hash_text(recording_.root.id), ids_.tree()});
     add_stream(root, {}, nullptr, 0ns);
     for (const Child& child : children) add_streams(child, *root.requests[child.anchor]);
+    for (Stream& stream : std::span(forest_.streams).last(streams_))
+      stream.tree_turns = static_cast<uint32_t>(planted_.size());
     add_rows();
     return std::nullopt;
   }

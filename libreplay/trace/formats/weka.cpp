@@ -99,7 +99,9 @@ bool is_weka(std::string_view start) {
     if (skimmer.depth() == 1 && skimmer.is_before_colon()) keys.insert(token);
   }
   const bool is_row = keys.contains(R"("timestamp")") || keys.contains(R"("input_length")");
-  return keys.contains(R"("hash_id_scope")") || (keys.contains(R"("requests")") && !is_row);
+  const bool is_trace = keys.contains(R"("requests")") ||
+                        (keys.contains(R"("id")") && keys.contains(R"("block_size")"));
+  return keys.contains(R"("hash_id_scope")") || (is_trace && !is_row);
 }
 
 WekaReader::WekaReader(const ReadOptions& options, Findings& findings)
@@ -195,6 +197,12 @@ void WekaReader::read_block_size(Json object, Recording& recording) {
     fault("block_size", value ? shown(value) + " is wrong;" : "missing;",
           "give the tokens that one hash id stands for, such as 64");
     return;
+  }
+  if (const double own = whole_number(value).value_or(size); own != size && !block_size_) {
+    findings_.warnings.push_back(fmt::format(
+        "the trace states a block_size of {}, and is read with {}, which changes what its prompts "
+        "share; leave out --block-size, or the lock entry's",
+        own, size));
   }
   recording.block_size = static_cast<uint32_t>(size);
   block_size_ = block_size_.value_or(recording.block_size);

@@ -202,9 +202,11 @@ TEST_CASE("an error status keeps its body, and an overflow is told apart") {
   for (const char* message :
        {"This model's maximum context length is 8", "longer than the maximum model length",
         "exceeds the maximum allowed length", "max_completion_tokens is too large",
-        "should not exceed max_num_tokens", "context_length_exceeded"}) {
+        "should not exceed max_num_tokens", "context_length_exceeded", "Prompt is too long",
+        "over the maximum context"}) {
     CHECK(read(error_response(400, message)) == Has{"context_overflow 400"});
   }
+  CHECK(read(error_response(500, "context length")) == Has{"context_overflow 500"});
   CHECK(read(error_response(400, "bad top_p")) == Has{"http_status 400"});
 }
 

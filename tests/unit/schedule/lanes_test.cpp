@@ -87,6 +87,7 @@ std::string prompts_of(const InLanes& played) {
   const Prompter prompter(played.trace, {}, 1);
   BlockSequence blocks(played.trace, {.heeds_messages = true});
   std::vector<std::string> prompts;
+  prompts.reserve(played.trace.rows.size());
   for (const Row& row : played.trace.rows) {
     prompts.push_back(fmt::format("{}, {}, {}",
                                   messages_in(whole_body(prompter.tree_body_of({row}, 1, ""))),

@@ -14,6 +14,7 @@ std::string streams_of(const std::string& text, const TraceOptions& options = {}
   const LoadedTrace loaded = load_text(text, options);
   loaded.require_sound();
   std::vector<std::string> names;
+  names.reserve(loaded.trace.rows.size());
   for (const Row& row : loaded.trace.rows) names.push_back(stream_name(loaded.trace, row));
   return join(names, " ");
 }
