@@ -64,8 +64,7 @@ struct RunInfo {
 
   /// Of all the shards that the folder joins.
   [[nodiscard]] uint64_t total_concurrency() const {
-    if (const auto& lanes = load.pacing.lanes)
-      return (lanes->count - plan.shard.index + plan.shard.count - 1) / plan.shard.count;
+    if (const auto& lanes = load.pacing.lanes) return plan.shard.share_of(lanes->count);
     return uint64_t{load.pacing.concurrency.value_or(1)} * std::max(merged.shards, 1U);
   }
 };

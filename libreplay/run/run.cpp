@@ -133,19 +133,12 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
   const RunInfo& info = run.info;
   StopRules rules(info, options.is_sweep_point);
   const auto prompter = make_prompter(run);
-  const Job job{.trace = run.loaded.trace,
-                .scheduler = scheduler,
-                .prompter = *prompter,
-                .body = info.load.body,
-                .run_id = info.id,
-                .targets = servers.targets,
-                .secrets = servers.secrets,
-                .on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); },
-                .deliver =
-                    [&](Record record) {
-                      rules.count(record);
-                      writer.add(std::move(record));
-                    }};
+  Job job = job_for(run, servers, scheduler, *prompter);
+  job.on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); };
+  job.deliver = [&](Record record) {
+    rules.count(record);
+    writer.add(std::move(record));
+  };
   // Connections opened ahead may take every descriptor, and run.json needs one.
   std::optional<File> reserve = File::open("/dev/null");
   Dispatcher dispatcher(job);

@@ -49,4 +49,15 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
   return servers;
 }
 
+Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
+            Prompter& prompter) {
+  return {.trace = run.loaded.trace,
+          .scheduler = scheduler,
+          .prompter = prompter,
+          .body = run.info.load.body,
+          .run_id = run.info.id,
+          .targets = servers.targets,
+          .secrets = servers.secrets};
+}
+
 }  // namespace replay

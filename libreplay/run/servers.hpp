@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/secrets.hpp"
+#include "dispatch/job.hpp"
 #include "run/prepare.hpp"
 #include "stub/child.hpp"
 
@@ -20,5 +21,9 @@ struct Servers {
 /// Starts the stub if it is asked for, checks each server, and adds what they say to the run's
 /// info. Throws an Error to refuse the run; no trace row has been sent.
 Servers connect_servers(const RunOptions& options, PreparedRun& run);
+
+/// The caller adds `on_start` and `deliver`.
+Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
+            Prompter& prompter);
 
 }  // namespace replay

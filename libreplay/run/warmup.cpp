@@ -69,21 +69,15 @@ void warm_up(const PreparedRun& run, const Servers& servers,
                     run.corpus.get(), OwnText::replaced);
   HitTracker hits(trace, scheduler.pacing(), {});
   std::mutex hits_mutex;  // Nothing is measured yet, so the timed threads may wait for it.
-  const Job job{.trace = trace,
-                .scheduler = scheduler,
-                .prompter = prompter,
-                .body = info.load.body,
-                .run_id = warmup_id(info.id),
-                .targets = servers.targets,
-                .secrets = servers.secrets,
-                .on_start = [&](const Dispatch& dispatch) { hits.started(dispatch); },
-                .deliver =
-                    [&](Record record) {
-                      record.warmup = true;
-                      const std::scoped_lock lock(hits_mutex);
-                      hits.add_hits(record);
-                      deliver(std::move(record));
-                    }};
+  Job job = job_for(run, servers, scheduler, prompter);
+  job.run_id = warmup_id(info.id);
+  job.on_start = [&](const Dispatch& dispatch) { hits.started(dispatch); };
+  job.deliver = [&](Record record) {
+    record.warmup = true;
+    const std::scoped_lock lock(hits_mutex);
+    hits.add_hits(record);
+    deliver(std::move(record));
+  };
   send_warmup(job, [](const Tally& tally) { return tally.failed >= 100 && tally.succeeded == 0; });
 }
 
@@ -99,7 +93,10 @@ std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& 
   log::info("Warming up the lanes ...");
   std::atomic<bool> has_failed = false;
   std::optional<std::string> failure;  // Written by the thread that sets `has_failed`.
-  const auto deliver = [&](Record record) {
+  const auto prompter = make_prompter(run);
+  Job job = job_for(run, servers, scheduler, *prompter);
+  job.on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); };
+  job.deliver = [&](Record record) {
     const bool is_root = record.tree->kind == StreamKind::root;
     if (record.failure && is_root && !deferred_signal() && !has_failed.exchange(true)) {
       failure = fmt::format(
@@ -111,17 +108,7 @@ std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& 
     }
     writer.add(std::move(record));
   };
-  const auto prompter = make_prompter(run);
-  send_warmup({.trace = run.loaded.trace,
-               .scheduler = scheduler,
-               .prompter = *prompter,
-               .body = info.load.body,
-               .run_id = info.id,
-               .targets = servers.targets,
-               .secrets = servers.secrets,
-               .on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); },
-               .deliver = deliver},
-              [&](const Tally& /*tally*/) { return has_failed.load(); });
+  send_warmup(job, [&](const Tally& /*tally*/) { return has_failed.load(); });
   return failure;
 }
 

@@ -108,10 +108,9 @@ void settle_lanes(WorkloadOptions& options, const LoadedTrace& loaded) {
 }
 
 void check_wrap(const WorkloadOptions& options, const Trace& trace) {
+  if (options.pacing.prefixes != Prefixes::shared || options.allows_wrap) return;
   const size_t trees = count_conversations(trace);
-  if (options.pacing.prefixes != Prefixes::shared || options.allows_wrap ||
-      options.lanes.count <= trees)
-    return;
+  if (options.lanes.count <= trees) return;
   fail(
       "{} lanes are more than the {}, so some would send the same prompts; pass `--cache-bust "
       "first_turn_prefix`, or `--allow-dataset-wrap`",

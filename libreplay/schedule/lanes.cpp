@@ -22,8 +22,7 @@ Pacing pacing_of_plays(Pacing pacing, uint32_t trees) {
 }
 
 Pacing pacing_of_shard(Pacing pacing, Shard shard) {
-  if (pacing.max_rows)
-    pacing.max_rows = (*pacing.max_rows + shard.count - 1 - shard.index) / shard.count;
+  if (pacing.max_rows) pacing.max_rows = shard.share_of(*pacing.max_rows);
   return pacing;
 }
 

@@ -113,6 +113,10 @@ struct Shard {
   uint32_t count = 1;
 
   [[nodiscard]] bool has(uint32_t play) const { return play % count == index; }
+  /// How many of the first `total` it has.
+  [[nodiscard]] uint64_t share_of(uint64_t total) const {
+    return (total + count - 1 - index) / count;
+  }
 };
 
 }  // namespace replay

@@ -94,8 +94,7 @@ void warn_of_overflows(const RunData& run, Warnings& warnings) {
   const uint64_t skipped = run.end ? run.end->skipped : 0;
   warnings.push_back(fmt::format(
       "a context overflow ended {}{}, so the server was spared the longest prompts; raise its "
-      "context "
-      "limit, or leave out such traces with --max-context-length",
+      "context limit, or leave out such traces with --max-context-length",
       count_of(overflows, "stream"),
       skipped > 0 ? fmt::format(", and {} never left", count_of(skipped, "later turn")) : ""));
 }
