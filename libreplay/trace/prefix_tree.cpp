@@ -18,13 +18,24 @@ PrefixTree::Path PrefixTree::add_below(Path parent) {
 
 std::vector<PrefixTree::Node> PrefixTree::nodes_of(Path path) const {
   std::vector<Node> nodes(path.length);
+  auto from = nodes.begin();
+  for (const auto& [first, length] : branches_of(path)) {
+    std::iota(from, nodes.begin() + length, first);
+    from = nodes.begin() + length;
+  }
+  return nodes;
+}
+
+std::vector<std::pair<PrefixTree::Node, uint32_t>> PrefixTree::branches_of(Path path) const {
+  std::vector<std::pair<Node, uint32_t>> runs;
   for (uint32_t place = path.length > 0 ? branch_of(path.last) : 0; path.length > 0;) {
     const Branch& branch = branches_[place];
-    std::iota(nodes.begin() + branch.parent.length, nodes.begin() + path.length, branch.first);
+    runs.emplace_back(branch.first, path.length);
     path = branch.parent;
     place = branch.parent_branch;
   }
-  return nodes;
+  std::ranges::reverse(runs);
+  return runs;
 }
 
 uint32_t PrefixTree::shared_length(Path first, Path second) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 #include <vector>
 
 namespace replay {
@@ -23,6 +24,9 @@ class PrefixTree {
 
   [[nodiscard]] uint32_t size() const { return size_; }
   [[nodiscard]] std::vector<Node> nodes_of(Path path) const;
+  /// The path in runs of consecutive nodes, from the root: each run's first node, and the length of
+  /// the path up to its end. A run begins at the same node in all the paths that go through it.
+  [[nodiscard]] std::vector<std::pair<Node, uint32_t>> branches_of(Path path) const;
   /// How many leading nodes two paths have in common.
   [[nodiscard]] uint32_t shared_length(Path first, Path second) const;
 

@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "serving/worker.hpp"
+
+namespace replay::serving {
+namespace {
+
+/// vLLM V1 has no phases: each step spends one budget of tokens, first on the running requests and
+/// then on the waiting ones.
+class VllmBatcher : public Batcher {
+ public:
+  void plan(Worker& worker, Nanos now) override {
+    const Deployment& deployment = worker.deployment;
+    budget_ = deployment.batch_tokens;
+    longest_chunk_ = deployment.long_prefill_tokens > 0 ? deployment.long_prefill_tokens : budget_;
+    if (continue_running(worker, now)) admit_waiting(worker, now);
+  }
+
+ private:
+  [[nodiscard]] uint32_t chunk_of(uint32_t tokens_left) const {
+    return std::min({tokens_left, budget_, longest_chunk_});
+  }
+
+  /// Returns whether it preempted nobody.
+  bool continue_running(Worker& worker, Nanos now) {
+    const size_t before = worker.running.size();
+    for (size_t place = 0; place < worker.running.size() && budget_ > 0; ++place) {
+      Request& request = *worker.running[place];
+      if (request.loaded > now) continue;
+      const uint32_t chunk = chunk_of(request.tokens_to_compute());
+      while (!worker.schedule(request, chunk)) {
+        Request& victim = *worker.running.back();
+        worker.preempt(victim);
+        worker.waiting.push_front(&victim);
+        if (&victim == &request) return false;
+      }
+      budget_ -= chunk;
+    }
+    return worker.running.size() == before;
+  }
+
+  void admit_waiting(Worker& worker, Nanos now) {
+    const Deployment& deployment = worker.deployment;
+    while (!worker.waiting.empty() && budget_ > 0 &&
+           worker.running.size() < deployment.max_running) {
+      const uint32_t known = worker.waiting.front()->known_tokens();
+      const Hit hit = worker.look_up(*worker.waiting.front());
+      const uint32_t chunk = chunk_of(known - hit.tokens);
+      // It is a check and no reservation, and leaves out the reply.
+      const uint32_t must_fit =
+          deployment.admission == Admission::prompt ? known : hit.tokens + chunk;
+      if (worker.pages_needed(hit, must_fit) > worker.pool.free_pages()) return;
+      Request& request = worker.admit_first(hit, now);
+      if (request.loaded > now) continue;  // It holds its blocks, and others pass it.
+      worker.schedule(request, chunk);
+      budget_ -= chunk;
+    }
+  }
+
+  uint32_t budget_ = 0;
+  uint32_t longest_chunk_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Batcher> make_vllm_batcher() { return std::make_unique<VllmBatcher>(); }
+
+}  // namespace replay::serving

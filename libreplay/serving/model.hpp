@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.hpp"
+
+/// A model of inference servers, step by step. It has no clock and does no I/O.
+namespace replay::serving {
+
+enum class EngineKind : uint8_t { vllm, sglang };
+enum class RouterKind : uint8_t { round_robin, session, least_loaded, cache_aware, kv };
+/// What vLLM's free blocks must cover for a waiting request to start.
+enum class Admission : uint8_t { chunk, prompt };
+enum class QueueOrder : uint8_t { fcfs, lpm };
+
+inline constexpr auto engine_names = std::to_array<std::string_view>({"vllm", "sglang"});
+inline constexpr auto router_names = std::to_array<std::string_view>(
+    {"round-robin", "session", "least-loaded", "cache-aware", "kv"});
+inline constexpr auto admission_names = std::to_array<std::string_view>({"chunk", "prompt"});
+inline constexpr auto queue_order_names = std::to_array<std::string_view>({"fcfs", "lpm"});
+
+constexpr std::string_view name_of(RouterKind router) {
+  return router_names.at(static_cast<size_t>(router));
+}
+constexpr std::string_view name_of(EngineKind engine) {
+  return engine == EngineKind::vllm ? "vLLM" : "SGLang";
+}
+
+/// Identical workers behind a router. All sizes are those of one worker.
+struct Deployment {
+  EngineKind engine = EngineKind::vllm;
+  uint32_t workers = 1;
+  RouterKind router = RouterKind::round_robin;
+  uint64_t kv_tokens = 0;  // 0 while it is unknown, as is the next.
+  uint32_t page_size = 0;
+  uint32_t batch_tokens = 8192;
+  uint32_t max_running = 1024;
+  uint64_t cpu_tokens = 0;
+  uint64_t load_back_rate = 0;  // Tokens a second. 0 stands for ten times the rate of prefill.
+  uint32_t template_tokens = 0;
+  bool prefix_caching = true;
+  // vLLM's.
+  Admission admission = Admission::prompt;
+  uint32_t long_prefill_tokens = 0;  // 0: no limit.
+  // SGLang's.
+  QueueOrder queue_order = QueueOrder::fcfs;
+  bool mixed_chunk = false;
+
+  /// vLLM keeps one block as a placeholder.
+  [[nodiscard]] uint64_t pool_pages() const {
+    return (kv_tokens / page_size) - (engine == EngineKind::vllm ? 1 : 0);
+  }
+  /// The most tokens of prompt and reply that one request can have.
+  [[nodiscard]] uint64_t longest_request() const { return pool_pages() * page_size; }
+};
+
+/// What one step of an engine computes.
+struct StepSize {
+  uint64_t tokens = 0;
+  uint64_t context_tokens = 0;  // That its requests had computed before.
+  double attention_pairs = 0;   // Of a prefilled token and an earlier one.
+};
+
+struct StepTime {
+  double floor_ms = 0;
+  double token_us = 0;
+  double context_ns = 0;
+  double attention_ns = 0;
+  double delay_ms = 0;  // Of each request, before it reaches a worker's queue.
+
+  /// max(floor, token x tokens) + context x context tokens + attention x pairs.
+  [[nodiscard]] Nanos of(const StepSize& step) const;
+  /// For a server that takes `factor` times as long over everything.
+  [[nodiscard]] StepTime times(double factor) const;
+};
+
+/// The largest that a run's requests and steps became.
+struct Reach {
+  uint32_t prompt_tokens = 0;
+  uint32_t running = 0;
+  uint64_t step_tokens = 0;
+  uint64_t context_tokens = 0;
+};
+
+/// The run that a step time was fitted to.
+struct Calibration {
+  std::string run;
+  bool fits = true;  // Otherwise the step time only orders events, and gives no latencies.
+  double error = 0;  // The worst among TTFT and ITL at p50 and p90.
+  EngineKind engine = EngineKind::vllm;
+  uint32_t workers = 1;
+  RouterKind router = RouterKind::round_robin;
+  uint64_t cpu_tokens = 0;
+  Reach reach;
+  std::vector<std::string> unidentified;  // Keys of the step time.
+  std::vector<std::string> notes;
+};
+
+struct Model {
+  Deployment deployment;
+  std::optional<StepTime> step_time;
+  std::optional<Calibration> calibration;
+
+  /// Whether a simulation's latencies mean anything.
+  [[nodiscard]] bool has_times() const { return step_time && (!calibration || calibration->fits); }
+  /// With no step time of its own, that of a server which is fast enough for most traces.
+  [[nodiscard]] StepTime clock() const {
+    return step_time.value_or(StepTime{.floor_ms = 5, .token_us = 5});
+  }
+};
+
+/// Throws an Error, which names the flags, for settings with which no worker could run.
+void check_deployment(const Deployment& deployment);
+
+/// "2 workers of vLLM behind the kv router, each with 65,536 KV tokens in pages of 16, ...".
+std::string describe(const Deployment& deployment);
+
+}  // namespace replay::serving

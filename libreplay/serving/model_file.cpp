@@ -1,0 +1,147 @@
+#include "serving/model_file.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+#include "base/yaml.hpp"
+#include "serving/settings.hpp"
+
+namespace replay::serving {
+namespace {
+
+std::string yaml_lines(const Settings& settings, std::string_view indent) {
+  std::string text;
+  for (const Setting& setting : settings) {
+    const std::string line = fmt::format("{}{}: {}", indent, setting.key, setting.get());
+    text += setting.help.empty() ? line + '\n' : fmt::format("{:<27} # {}\n", line, setting.help);
+  }
+  return text;
+}
+
+std::string yaml_list(std::string_view key, const std::vector<std::string>& items) {
+  std::string text = fmt::format("  {}:{}\n", key, items.empty() ? " []" : "");
+  for (const std::string& item : items) text += fmt::format("    - {}\n", json_string(item));
+  return text;
+}
+
+/// One level of a model file.
+struct Level {
+  const fs::path& file;
+  Settings settings;
+  /// For the keys that hold more than one value.
+  std::map<std::string, std::function<void(const YAML::Node&)>> others;
+
+  void read(const YAML::Node& map) const {
+    std::set<std::string> seen;
+    for (const auto& field : map) {
+      const std::string& key = field.first.Scalar();
+      const std::string place =
+          fmt::format("{}:{}: {}", file.string(), line_of(field.first.Mark()), printable(key, 80));
+      if (!seen.insert(key).second) fail("{}: given twice; keep one", place);
+      if (const auto other = others.find(key); other != others.end()) {
+        other->second(field.second);
+        continue;
+      }
+      const auto setting = std::ranges::find(settings, key, &Setting::key);
+      if (setting == settings.end()) fail("{}: unknown field; {}", place, list_keys());
+      if (!field.second.IsScalar()) fail("{}: give a single value, or remove the line", place);
+      try {
+        setting->set(field.second.Scalar());
+      } catch (const Error& error) {
+        fail("{}: {}", place, error.what());
+      }
+    }
+  }
+
+  void read_part(std::string_view name, const YAML::Node& map) const {
+    if (!map.IsMap())
+      fail("{}:{}: {}: indent its fields below it", file.string(), line_of(map.Mark()), name);
+    read(map);
+  }
+
+  [[nodiscard]] std::string list_keys() const {
+    std::vector<std::string> keys;
+    keys.reserve(settings.size() + others.size());
+    for (const Setting& setting : settings) keys.emplace_back(setting.key);
+    for (const auto& other : others) keys.push_back(other.first);
+    return "at this indentation there are " + join(keys, ", ");
+  }
+};
+
+void read_step_time(const fs::path& file, const YAML::Node& map, StepTime& step_time) {
+  Level{file, settings_of(step_time)}.read_part("step_time", map);
+  if (step_time.floor_ms >= 0.001 && step_time.token_us > 0) return;
+  fail("{}:{}: step_time: give a floor_ms of at least 0.001, and a token_us above 0", file.string(),
+       line_of(map.Mark()));
+}
+
+void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& calibration) {
+  const auto into = [&](std::string_view key, std::vector<std::string>& items) {
+    return [&file, &items, key](const YAML::Node& list) {
+      const auto is_text = [](const YAML::Node& item) { return item.IsScalar(); };
+      if (!list.IsNull() && (!list.IsSequence() || !std::all_of(list.begin(), list.end(), is_text)))
+        fail("{}:{}: {}: give a list of texts, or []", file.string(), line_of(list.Mark()), key);
+      for (const YAML::Node& item : list) items.push_back(printable(item.Scalar(), 500));
+    };
+  };
+  Level{file,
+        settings_of(calibration),
+        {{"unidentified", into("unidentified", calibration.unidentified)},
+         {"notes", into("notes", calibration.notes)}}}
+      .read_part("calibration", map);
+}
+
+}  // namespace
+
+std::string to_yaml(Model model) {
+  std::string text =
+      "# A deployment for `replay simulate --like`. Sizes are those of one worker.\n"
+      "# Edit it, or override a value with the flag of its name.\n" +
+      yaml_lines(settings_of(model.deployment), "");
+  if (model.step_time) {
+    text +=
+        "\n# A step takes max(floor, token x tokens) + context x tokens held + attention x pairs.\n"
+        "step_time:\n" +
+        yaml_lines(settings_of(*model.step_time), "  ");
+  }
+  if (auto& calibration = model.calibration) {
+    text +=
+        "\n# The run that the step time was fitted to. A simulation says where it goes beyond it.\n"
+        "calibration:\n" +
+        yaml_lines(settings_of(*calibration), "  ") +
+        yaml_list("unidentified", calibration->unidentified) +
+        yaml_list("notes", calibration->notes);
+  }
+  return text;
+}
+
+Model parse_model(const fs::path& file, const std::string& text) {
+  constexpr std::string_view remedy = "give a run folder, or a file that `replay calibrate` wrote";
+  if (text.size() > limits::model_bytes)
+    fail("{} is over 64 KiB, too large for a model; {}", file.string(), remedy);
+  std::vector<YAML::Node> documents;
+  for (const YAML::Node& document : parse_yaml(file, text)) {
+    if (!document.IsNull()) documents.push_back(document);
+  }
+  if (documents.size() != 1 || !documents.front().IsMap())
+    fail("{} does not hold one model; {}", file.string(), remedy);
+  Model model;
+  Level{
+      file,
+      settings_of(model.deployment),
+      {{"step_time",
+        [&](const YAML::Node& map) { read_step_time(file, map, model.step_time.emplace()); }},
+       {"calibration",
+        [&](const YAML::Node& map) { read_calibration(file, map, model.calibration.emplace()); }}}}
+      .read(documents.front());
+  if (model.deployment.kv_tokens == 0 || model.deployment.page_size == 0) {
+    fail("{}: {} is missing; add the server's own value", file.string(),
+         model.deployment.kv_tokens == 0 ? "kv_tokens" : "page_size");
+  }
+  return model;
+}
+
+}  // namespace replay::serving

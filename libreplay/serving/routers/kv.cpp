@@ -1,0 +1,67 @@
+#include <utility>
+
+#include "serving/router.hpp"
+
+namespace replay::serving {
+namespace {
+
+/// Dynamo's KV router. A worker's cost, in blocks, is what it would have to prefill before this
+/// request's first token, plus the distinct prompt blocks that it would then decode with.
+class KvRouter : public Router {
+ public:
+  explicit KvRouter(const Deployment& deployment)
+      : page_size_(deployment.page_size),
+        loads_(deployment.workers, Load{BlockPool(UINT64_MAX / 2, deployment.page_size)}) {}
+
+  uint32_t choose(const Request& request, const Fleet& fleet) override {
+    const uint32_t pages = request.prompt_tokens / page_size_;
+    const uint32_t chosen = cheapest(fleet, [&](uint32_t worker) {
+      const Hit hit = fleet.workers[worker].look_up(request);
+      const double credit = hit.tokens - (0.25 * hit.from_host);
+      const Load& load = loads_[worker];
+      const uint64_t decode_pages =
+          load.prompts.held_pages() + pages - load.prompts.match(request.tokens, pages).pages;
+      return ((static_cast<double>(load.pending_tokens + request.prompt_tokens) - credit) /
+              page_size_) +
+             static_cast<double>(decode_pages);
+    });
+    const uint32_t uncached = request.prompt_tokens - fleet.workers[chosen].look_up(request).tokens;
+    loads_[chosen].pending_tokens += uncached;
+    live_[&request] = {loads_[chosen].prompts.hold_prefix(request.tokens, pages), uncached};
+    return chosen;
+  }
+
+  void note_first_token(const Request& request) override {
+    loads_[request.worker].pending_tokens -= std::exchange(live_[&request].pending_tokens, 0);
+  }
+
+  void note_end(const Request& request) override {
+    note_first_token(request);
+    BlockPool& prompts = loads_[request.worker].prompts;
+    prompts.release(live_[&request].hold);
+    prompts.drop_unheld();
+    live_.erase(&request);
+  }
+
+ private:
+  struct Load {
+    BlockPool prompts;  // Of the requests that have not ended.
+    uint64_t pending_tokens = 0;
+  };
+  struct Live {
+    Hold hold;
+    uint32_t pending_tokens = 0;
+  };
+
+  uint32_t page_size_;
+  std::vector<Load> loads_;
+  boost::unordered_flat_map<const Request*, Live> live_;
+};
+
+}  // namespace
+
+std::unique_ptr<Router> make_kv_router(const Deployment& deployment) {
+  return std::make_unique<KvRouter>(deployment);
+}
+
+}  // namespace replay::serving

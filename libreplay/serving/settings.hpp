@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_writer.hpp"
+#include "serving/model.hpp"
+
+// Each value of a model is listed once, for the model file, the flags and the JSON results.
+
+namespace replay::serving {
+
+/// One value of a struct, which must outlive it.
+struct Setting {
+  std::string_view key;
+  std::string value;  // How help calls it.
+  std::string_view help;
+  std::function<void(std::string_view)> set;  // Throws an Error for a bad value.
+  std::function<std::string()> get;
+  bool is_word = false;  // Otherwise `get` gives JSON.
+
+  /// "--kv-tokens" for kv_tokens.
+  [[nodiscard]] std::string flag() const;
+};
+
+using Settings = std::vector<Setting>;
+
+Settings settings_of(Deployment& deployment);
+Settings settings_of(StepTime& step_time);
+/// All but its two lists.
+Settings settings_of(Calibration& calibration);
+
+/// As one object.
+void write_settings(JsonWriter& json, const Settings& settings);
+
+/// Settings of a deployment that the user gave, as text by key.
+using Overrides = std::map<std::string, std::string, std::less<>>;
+
+/// Throws an Error that names the flag.
+void apply_overrides(const Overrides& overrides, Deployment& deployment);
+
+}  // namespace replay::serving

@@ -1,0 +1,153 @@
+#include "serving/worker.hpp"
+
+#include <algorithm>
+
+namespace replay::serving {
+
+void QueueTimes::add(Nanos wait) {
+  ++count;
+  seconds += to_seconds(wait);
+  for (size_t i = 0; i < bounds.size(); ++i)
+    within.at(i) += to_seconds(wait) <= bounds.at(i) ? 1U : 0U;
+}
+
+Worker::Worker(const Deployment& settings, const StepTime& step_time, Counts& counts)
+    : deployment(settings),
+      pool(settings.pool_pages(), settings.page_size,
+           settings.engine == EngineKind::vllm ? BlockPool::Eviction::pages
+                                               : BlockPool::Eviction::whole_leaves),
+      step_time_(step_time),
+      counts_(counts),
+      batcher_(settings.engine == EngineKind::vllm ? make_vllm_batcher() : make_sglang_batcher()) {
+  if (settings.cpu_tokens > 0)
+    host.emplace(settings.cpu_tokens / settings.page_size, settings.page_size);
+}
+
+void Worker::remove(Request& request) {
+  if (std::erase(waiting, &request) > 0) return;
+  std::erase_if(step_, [&](const Work& work) { return work.request == &request; });
+  let_go(request, request.is_decoding ? request.computed : 0);
+}
+
+Nanos Worker::begin_step(Nanos now) {
+  size_ = {};
+  awaits_loads_ = false;
+  batcher_->plan(*this, now);
+  in_step_ = !step_.empty();
+  if (!in_step_) {
+    Nanos next_load = Nanos::max();
+    for (const Request* request : running) next_load = std::min(next_load, request->loaded);
+    return next_load;
+  }
+  Reach& reach = counts_.reach;
+  reach.running = std::max(reach.running, static_cast<uint32_t>(step_.size()));
+  reach.step_tokens = std::max(reach.step_tokens, size_.tokens);
+  reach.context_tokens = std::max(reach.context_tokens, size_.context_tokens);
+  return (awaits_loads_ ? std::max(now, loads_end_) : now) + step_time_.of(size_);
+}
+
+void Worker::end_step(Nanos now, std::vector<Request*>& notable) {
+  for (const Work& work : step_) {
+    Request& request = *work.request;
+    request.computed += work.tokens;
+    if (!request.is_decoding) end_prefill_round(request);
+    if (!request.is_decoding) continue;
+    ++counts_.output_tokens;
+    if (++request.generated == 1) request.first_token = now;
+    request.last_token = now;
+    if (request.keeps_token_times) request.token_times.push_back(now);
+    if (request.has_ended()) let_go(request, request.computed);
+    if (request.has_ended() || request.generated == 1) notable.push_back(&request);
+  }
+  step_.clear();
+  in_step_ = false;
+}
+
+void Worker::end_prefill_round(Request& request) {
+  ++request.prefill_rounds;
+  const uint32_t pages = request.computed / deployment.page_size;
+  pool.cache(request.hold, request.tokens, pages);
+  request.is_decoding = request.tokens_to_compute() == 0;
+  if (request.is_decoding && host) host->remember(request.tokens, pages);
+}
+
+Hit Worker::look_up(const Request& request) const {
+  if (!deployment.prefix_caching) return {};
+  const uint32_t page = deployment.page_size;
+  const bool is_known = request.known_hit && !request.cached_tokens;
+  // The last token is always computed, since the next one follows from it.
+  const uint32_t most =
+      std::min(request.known_tokens() - 1, is_known ? *request.known_hit : UINT32_MAX);
+  Hit hit{.on_gpu = pool.match(request.tokens, most / page)};
+  hit.tokens = hit.on_gpu.pages * page;
+  if (host) {
+    const uint32_t least_load = deployment.engine == EngineKind::sglang ? 10 : 1;
+    const uint32_t on_host = host->match(request.tokens, most / page).pages * page;
+    if (on_host >= hit.tokens + least_load) hit.from_host = on_host - hit.tokens;
+  }
+  hit.tokens = is_known ? most : hit.tokens + hit.from_host;
+  return hit;
+}
+
+uint64_t Worker::pages_needed(const Hit& hit, uint32_t tokens) const {
+  return pages_for(tokens) - hit.on_gpu.pages + hit.on_gpu.unheld;
+}
+
+Request& Worker::admit_first(const Hit& hit, Nanos now) {
+  Request& request = *running.emplace_back(waiting.front());
+  waiting.pop_front();
+  pool.cache(request.hold, request.tokens, hit.on_gpu.pages);
+  pool.grow(request.hold, pages_for(hit.tokens));
+  request.computed = hit.tokens;
+  request.loaded = now;
+  if (hit.from_host > 0) {
+    const double us_a_token = deployment.load_back_rate > 0
+                                  ? 1e6 / static_cast<double>(deployment.load_back_rate)
+                                  : step_time_.token_us / 10;
+    loads_end_ = std::max(loads_end_, now) + from_ms(us_a_token * hit.from_host / 1000);
+    request.loaded = loads_end_;
+    counts_.loaded_back_tokens += hit.from_host;
+  }
+  if (request.cached_tokens) return request;
+  request.cached_tokens = hit.tokens;
+  counts_.prompt_tokens += request.prompt_tokens;
+  counts_.gpu_hit_tokens += hit.tokens - hit.from_host;
+  counts_.cpu_hit_tokens += hit.from_host;
+  counts_.queue_times.add(now - request.queued);
+  counts_.reach.prompt_tokens = std::max(counts_.reach.prompt_tokens, request.prompt_tokens);
+  return request;
+}
+
+bool Worker::schedule(Request& request, uint32_t tokens) {
+  const uint32_t end = request.computed + tokens;
+  if (end > request.hold.pages() * deployment.page_size && !pool.grow(request.hold, pages_for(end)))
+    return false;
+  step_.push_back({&request, tokens});
+  size_.tokens += tokens;
+  size_.context_tokens += request.computed;
+  if (request.is_decoding) return true;
+  size_.attention_pairs += tokens * (request.computed + (tokens / 2.0));
+  // In vLLM, a later request of the same step already hits these blocks.
+  if (deployment.engine == EngineKind::vllm)
+    pool.cache(request.hold, request.tokens, end / deployment.page_size);
+  return true;
+}
+
+void Worker::preempt(Request& request) {
+  ++counts_.preemptions;
+  // SGLang caches a reply only once it has ended.
+  const bool keeps_reply = request.is_decoding && deployment.engine == EngineKind::vllm;
+  let_go(request, keeps_reply ? request.computed : 0);
+  request.computed = 0;
+  request.is_decoding = false;
+}
+
+void Worker::let_go(Request& request, uint32_t cached_tokens) {
+  // Nothing can hit a reply while it is being made, so its pages are cached only now.
+  pool.cache(request.hold, request.tokens, cached_tokens / deployment.page_size);
+  if (host) host->remember(request.tokens, request.hold.cached);
+  pool.release(request.hold);
+  std::erase(running, &request);
+}
+
+}  // namespace replay::serving
