@@ -27,7 +27,7 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(utfcpp_headers utf8.h PATH_SUFFIXES utf8cpp REQUIRED)  # conda-forge has no CMake files.
-pkg_check_modules(others REQUIRED IMPORTED_TARGET libxxhash libzstd yaml-cpp)
+pkg_check_modules(others REQUIRED IMPORTED_TARGET cminpack libxxhash libzstd yaml-cpp)
 
 # Without fused multiply-adds, generated traces are the same on every processor.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion

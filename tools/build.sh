@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 source tools/packages.sh
 
 require_packages g++ cmake ninja-build pkg-config boost doctest-dev libcli11-dev libfmt-dev \
-  libcurl4-openssl-dev libutfcpp-dev \
+  libcminpack-dev libcurl4-openssl-dev libutfcpp-dev \
   libsimdjson-dev libspdlog-dev libssl-dev libxxhash-dev libyaml-cpp-dev libzstd-dev zlib1g-dev
 
 build_dir=${BUILD_DIR:-build}

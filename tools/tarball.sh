@@ -14,14 +14,14 @@ platform=linux-${arch/x86_64/64}
 newest_glibc=2.28
 
 packages=("gxx_$platform" "sysroot_$platform=$newest_glibc" cmake ninja pkg-config binutils patchelf
-  libboost-devel cli11 fmt libcurl openssl simdjson 'spdlog>=1.12' utfcpp xxhash yaml-cpp zlib zstd)
+  libboost-devel cli11 cminpack fmt libcurl openssl simdjson 'spdlog>=1.12' utfcpp xxhash yaml-cpp zlib zstd)
 cxx=$prefix/bin/$arch-conda-linux-gnu-g++
 if [[ $compiler == clang ]]; then
   packages+=(clangxx)
   cxx=$prefix/bin/clang++
 fi
 [[ -d $prefix ]] && verb=install || verb=create
-[[ -x $cxx && -x $prefix/bin/patchelf && -f $prefix/include/utf8.h ]] ||
+[[ -x $cxx && -x $prefix/bin/patchelf && -f $prefix/lib/pkgconfig/cminpack.pc ]] ||
   micromamba "$verb" --quiet --yes --prefix "$prefix" --channel conda-forge "${packages[@]}" >&2
 export PATH=$prefix/bin:$PATH PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 
