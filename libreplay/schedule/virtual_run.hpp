@@ -5,11 +5,11 @@
 #include <optional>
 #include <utility>
 
-#include "schedule/scheduler.hpp"
+#include "schedule/virtual_client.hpp"
 
 namespace replay {
 
-/// Drives a scheduler on virtual time, as an exact client would.
+/// Drives a scheduler on virtual time, against a server whose latencies are given.
 class VirtualRun {
  public:
   /// How long a request takes, in which it is silent.
@@ -26,16 +26,11 @@ class VirtualRun {
   [[nodiscard]] Nanos now() const { return now_; }
 
  private:
-  /// At one instant, replies end before new requests are sent.
-  enum class Event : uint8_t { end, send };
-
-  void add_sends(const std::vector<Dispatch>& dispatches);
-
   Scheduler& scheduler_;
+  VirtualClient client_;
   Latency latency_;
   Overflows overflows_;
-  std::optional<Dispatch> next_timed_;
-  std::multimap<std::pair<Nanos, Event>, Dispatch> events_;
+  std::multimap<Nanos, Dispatch> ends_;
   Nanos now_{};
 };
 
