@@ -28,6 +28,9 @@ int report_several(const ReportArguments& arguments, const Results& results) {
   for (const Result& result : results) {
     table.push_back({verdict_word(result.run, result.summary.verdict), result.label,
                      describe_rows(result.summary.rows)});
+    const SimulationInfo simulation = result.run.info.simulation.value_or(SimulationInfo());
+    for (const std::string& caveat : simulation.caveats)
+      table.push_back({"", "", "outside the calibration: " + caveat});
     for (const std::string& warning : result.summary.verdict.warnings)
       table.push_back({"", "", "warning: " + warning});
   }

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "compare/differences.hpp"
+#include "compare/model_error.hpp"
 #include "math/bootstrap.hpp"
 #include "record/load_differences.hpp"
 #include "trace/trace.hpp"
@@ -320,7 +321,8 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
   if (pairs.empty())
     fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
   Comparison comparison{.overall = compare_group(a.run, b.run, pairs, std::nullopt, gates),
-                        .warnings = differences_between(a, b)};
+                        .warnings = differences_between(a, b),
+                        .is_model_error = is_model_of_other(a.run, b.run)};
 
   std::map<std::string, std::vector<Pair>> by_kind;
   for (const Pair& pair : pairs) by_kind[kind_of(pair)].push_back(pair);

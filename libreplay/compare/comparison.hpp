@@ -84,6 +84,7 @@ struct Comparison {
   std::vector<std::string> warnings;
   /// Why no change has a finding, if so: a server did not do the trace's work.
   std::optional<std::string> not_ranked;
+  bool is_model_error = false;  // One run is the simulation of the other.
 
   /// Throws an Error if no gate failed but one could not be judged.
   [[nodiscard]] bool passes_gates() const;

@@ -5,7 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "compare/model_error.hpp"
 #include "report/run_page.hpp"
+#include "report/simulation_report.hpp"
 
 namespace replay {
 namespace {
@@ -24,6 +26,10 @@ Tone tone_of(Finding finding) {
   return finding == Finding::improvement ? Tone::good : Tone::faint;
 }
 
+bool is_clear(Finding finding) {
+  return finding == Finding::regression || finding == Finding::improvement;
+}
+
 const std::vector<std::string> change_heading{"Metric",       "A",      "B", "Change",
                                               "99% interval", "Finding"};
 
@@ -34,6 +40,11 @@ GridRow change_row(const Comparison& comparison, const Change& change) {
   };
   const auto& interval = change.interval;
   std::string finding(name_of(change.finding()));
+  Tone tone = tone_of(change.finding());
+  if (comparison.is_model_error && is_clear(change.finding())) {
+    finding = "differs";
+    tone = Tone::warning;
+  }
   if (!interval) finding = comparison.not_ranked ? "not ranked" : "too few rows";
   return {measure.label(),
           value(change.a),
@@ -42,7 +53,7 @@ GridRow change_row(const Comparison& comparison, const Change& change) {
           interval ? fmt::format("{} to {}", signed_change(measure, interval->low),
                                  signed_change(measure, interval->high))
                    : "n/a",
-          {change.change ? finding : "n/a", tone_of(change.finding())}};
+          {change.change ? finding : "n/a", tone}};
 }
 
 /// The metrics of a group with this finding.
@@ -56,7 +67,22 @@ std::vector<std::string> with_finding(const GroupChanges& group, Finding finding
   return found;
 }
 
-Banner outcome_of(const Comparison& comparison, const GroupChanges& group) {
+Banner model_error_of(const Results& results, const GroupChanges& group) {
+  std::vector<std::string> errors;
+  for (const Change& change : group.changes) {
+    const auto error = model_error(change, results[0].run.info.simulation.has_value());
+    if (!error || change.measure.what == Measure::What::e2e ||
+        change.measure.what == Measure::What::errors)
+      continue;
+    errors.push_back(
+        fmt::format("{} {}", change.measure.label(), signed_change(change.measure, *error)));
+  }
+  return {Tone::plain, "MODEL ERROR",
+          errors.empty() ? "the two runs have no figure in common"
+                         : "simulated against measured: " + join(errors, ", ")};
+}
+
+Banner finding_of(const Comparison& comparison, const GroupChanges& group) {
   if (comparison.not_ranked) return {Tone::warning, "NOT RANKED", *comparison.not_ranked};
   const std::vector<std::string> worse = with_finding(group, Finding::regression);
   const std::vector<std::string> better = with_finding(group, Finding::improvement);
@@ -73,6 +99,14 @@ Banner outcome_of(const Comparison& comparison, const GroupChanges& group) {
             "the noise could hide a large change in " + open + "; run longer"};
   return {Tone::plain, "UNCHANGED",
           "no interval lies wholly beyond ±2%" + (open.empty() ? "" : "; inconclusive: " + open)};
+}
+
+Banner outcome_of(const Results& results, const Comparison& comparison, const GroupChanges& group) {
+  if (comparison.is_model_error && !comparison.not_ranked) return model_error_of(results, group);
+  Banner banner = finding_of(comparison, group);
+  if (!group.kind && (results[0].run.info.simulation || results[1].run.info.simulation))
+    banner.word = "SIMULATED: " + banner.word;
+  return banner;
 }
 
 std::vector<GridRow> gate_rows(const Comparison& comparison) {
@@ -98,12 +132,12 @@ Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
   Grid grid{.heading = change_heading};
   grid.heading.insert(grid.heading.begin() + 4, "");
   for (const Change& change : group.changes) {
-    Cell drawing("", tone_of(change.finding()));
+    GridRow& row = grid.rows.emplace_back(change_row(comparison, change));
+    Cell drawing("", row.back().tone);
     if (const auto& interval = change.interval) {
       drawing.whisker = {interval->low / reach, change.change.value_or(0) / reach,
                          interval->high / reach, negligible_change / reach};
     }
-    GridRow& row = grid.rows.emplace_back(change_row(comparison, change));
     row.insert(row.begin() + 4, drawing);
   }
   return grid;
@@ -133,7 +167,7 @@ void write_group(JsonWriter& json, const GroupChanges& group) {
 }  // namespace
 
 std::string comparison_text(const Results& results, const Comparison& comparison, Palette palette) {
-  const Banner outcome = outcome_of(comparison, comparison.overall);
+  const Banner outcome = outcome_of(results, comparison, comparison.overall);
   std::string text =
       fmt::format("{}  {}\n\n", painted(Cell(outcome.word, outcome.tone), palette), outcome.text);
   text +=
@@ -141,6 +175,10 @@ std::string comparison_text(const Results& results, const Comparison& comparison
                     {"B", results[1].label},
                     {"pairs", count_of(comparison.overall.pairs, "row") + " succeeded in both"}},
                    2);
+  for (const Result& result : results) {
+    if (const auto& simulation = result.run.info.simulation)
+      text += (&result == &results[0] ? "A is " : "B is ") + simulation_text(*simulation, palette);
+  }
   for (const std::string& warning : comparison.warnings)
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
   std::vector<GridRow> rows{GridRow(change_heading.begin(), change_heading.end())};
@@ -150,11 +188,11 @@ std::string comparison_text(const Results& results, const Comparison& comparison
 
   rows = {{"Kind", "Pairs", "Finding", ""}};
   for (const GroupChanges& group : comparison.kinds) {
-    const Banner found = outcome_of(comparison, group);
+    const Banner found = outcome_of(results, comparison, group);
     rows.push_back({printable(group.kind.value_or(""), 24),
                     format_count(group.pairs),
                     {lower_case(found.word), found.tone},
-                    found.tone == Tone::plain ? "" : found.text});
+                    found.tone == Tone::plain && !comparison.is_model_error ? "" : found.text});
   }
   if (rows.size() > 1 && !comparison.not_ranked)
     text += '\n' + format_table(shortened(painted(rows, palette)), 4);
@@ -168,6 +206,22 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
   json.field("b", results[1].label);
   json.field("confidence", comparison_confidence);
   json.field("not_ranked", comparison.not_ranked);
+  const RunInfo& a = results[0].run.info;
+  json.field("a_source", source_names.at(static_cast<size_t>(a.source)));
+  json.field("b_source", source_names.at(static_cast<size_t>(results[1].run.info.source)));
+  for (const Result& result : results) {
+    if (!result.run.info.simulation) continue;
+    json.key(&result == &results[0] ? "a_simulated" : "b_simulated").object([&] {
+      write_source(json, *result.run.info.simulation);
+    });
+  }
+  if (comparison.is_model_error) {
+    json.key("model_error").objects(comparison.overall.changes, [&](const Change& change) {
+      json.field("metric", change.measure.metric());
+      json.field("percentile", change.measure.rank);
+      json.field("error", model_error(change, a.simulation.has_value()));
+    });
+  }
   write_group(json, comparison.overall);
   json.key("by_kind").object([&] {
     for (const GroupChanges& group : comparison.kinds)
@@ -184,7 +238,7 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
 }
 
 Page comparison_page(const Results& results, const Comparison& comparison) {
-  Section changes{"", {outcome_of(comparison, comparison.overall)}};
+  Section changes{"", {outcome_of(results, comparison, comparison.overall)}};
   changes.add(change_grid(comparison, comparison.overall));
   changes.add(Grid{.rows = gate_rows(comparison), .text_columns = 2});
   for (const std::string& warning : comparison.warnings)
@@ -193,7 +247,7 @@ Page comparison_page(const Results& results, const Comparison& comparison) {
        std::span(comparison.kinds).first(std::min<size_t>(comparison.kinds.size(), 50))) {
     Grid grid = change_grid(comparison, group);
     grid.caption = fmt::format("{}, {}: {}", group.kind.value_or(""), count_of(group.pairs, "pair"),
-                               lower_case(outcome_of(comparison, group).word));
+                               lower_case(outcome_of(results, comparison, group).word));
     grid.collapsed = true;
     changes.add(std::move(grid));
   }

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "calibrate/shown.hpp"
 #include "record/load_differences.hpp"
 #include "results/hit_rates.hpp"
 
@@ -23,6 +24,7 @@ RunInfo as_one_run(RunInfo info) {
 bool could_share_cache(const RunData& a, const RunData& b) {
   const RunInfo& first = a.info;
   const RunInfo& second = b.info;
+  if (first.simulation || second.simulation) return false;
   if (a.is_from_other_tool() || b.is_from_other_tool() || first.id == second.id ||
       first.load.trace.sha256 != second.load.trace.sha256 ||
       first.server.urls != second.server.urls)
@@ -39,6 +41,21 @@ bool could_share_cache(const RunData& a, const RunData& b) {
 }
 
 }  // namespace
+
+std::vector<Difference> differences_in_load(const RunInfo& a, const RunInfo& b) {
+  RunInfo first = as_one_run(a);
+  const RunInfo second = as_one_run(b);
+  if (a.simulation || b.simulation) {  // A simulation has no request bodies and no warm-up.
+    first.load.body = second.load.body;
+    first.load.corpus_sha256 = second.load.corpus_sha256;
+    first.load.warmup = second.load.warmup;
+  }
+  if (!a.has_times() || !b.has_times()) {
+    first.load.pacing.timeout = second.load.pacing.timeout;
+    first.load.pacing.grace_period = second.load.pacing.grace_period;
+  }
+  return load_differences(first, second);
+}
 
 std::vector<std::string> differences_between(const Result& a, const Result& b) {
   std::vector<std::string> warnings;
@@ -60,13 +77,16 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
         "another tool's folder does not say its trace's sha256, speed or limits; check that they "
         "are the same");
   } else {
-    for (const auto& [what, first, second] :
-         load_differences(as_one_run(a.run.info), as_one_run(b.run.info)))
+    for (const auto& [what, first, second] : differences_in_load(a.run.info, b.run.info))
       tell(what, first, second);
     const auto server = [](const Result& result) {
       return result.run.info.source == Source::stub ? "the stub" : "a real one";
     };
-    warn("the server", server(a), server(b));
+    if (!a.run.info.simulation && !b.run.info.simulation) warn("the server", server(a), server(b));
+  }
+  if (a.run.info.simulation && b.run.info.simulation) {
+    const serving::Overrides in_b = shown_settings(b.run);
+    for (const auto& [key, value] : shown_settings(a.run)) warn(key, value, in_b.at(key));
   }
   if (could_share_cache(a.run, b.run)) {
     warnings.push_back(

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "record/measure.hpp"
+
 namespace replay {
 namespace {
 
@@ -93,9 +95,7 @@ void Exchange::abort(Failure why) {
 void Exchange::check_time(Clock::time_point now, Nanos timeout) {
   const bool lingers = reader_.has_said_all() && now - start_ > latest_ + 1s;
   if (!lingers && now - start_ <= timeout) return;
-  abort({Cause::timeout,
-         fmt::format("no complete reply within the --timeout of {}, after {}",
-                     format_duration(timeout), count_of(reader_.chunk_count(), "chunk"))});
+  abort(timeout_failure(timeout, reader_.chunk_count()));
 }
 
 }  // namespace replay

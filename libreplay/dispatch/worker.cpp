@@ -275,7 +275,7 @@ Task<> Worker::supervise() {
     // If this tick is late the client was paused, and tokens may be waiting to be read.
     const Nanos attended_until = std::min(now, tick_timer_.expiry()) - shared_.anchor.steady;
     if (const Closing why = scheduler_.check_deadline(attended_until); why != Closing::none) {
-      const Failure failure = cancellation(why);
+      const Failure failure = cancellation(why, scheduler_);
       for (Exchange& exchange : in_flight_) exchange.abort(failure);
     }
     if (scheduler_.has_sent_all()) {
@@ -288,18 +288,6 @@ Task<> Worker::supervise() {
   }
   has_ended_ = true;
   for (Pool& pool : pools_) pool.close();
-}
-
-Failure Worker::cancellation(Closing why) const {
-  std::string message = "in flight when the run was stopped";
-  if (why == Closing::grace_over) {
-    message = fmt::format("in flight when the --grace-period of {} ended",
-                          format_duration(scheduler_.pacing().grace_period));
-  } else if (why == Closing::silence) {
-    message = fmt::format("no token came for {} (see --grace-period) while the run waited for it",
-                          format_duration(scheduler_.longest_silence()));
-  }
-  return {Cause::cancelled, message};
 }
 
 Turn Worker::turn_of(const Dispatch& dispatch) const {

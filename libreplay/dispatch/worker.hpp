@@ -71,7 +71,6 @@ class Worker {
 
   /// Ends requests that are out of time, and tends the pools.
   Task<> supervise();
-  [[nodiscard]] Failure cancellation(Closing why) const;
 
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - shared_.anchor.steady; }
   [[nodiscard]] Turn turn_of(const Dispatch& dispatch) const;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 namespace replay {
-namespace {
 
 Sharing sharing_in(const Pacing& pacing, bool shares_system_prompt) {
   // Only then may the very same prompt be sent twice, so that all of it can hit.
@@ -11,8 +10,6 @@ Sharing sharing_in(const Pacing& pacing, bool shares_system_prompt) {
           .shares_system_prompt = shares_system_prompt,
           .heeds_messages = true};
 }
-
-}  // namespace
 
 HitTracker::HitTracker(const Trace& trace, const Pacing& pacing, const CacheOptions& cache,
                        Shard shard, bool shares_system_prompt)

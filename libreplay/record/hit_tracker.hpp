@@ -13,6 +13,9 @@
 
 namespace replay {
 
+/// Which blocks the prompts of a run share.
+Sharing sharing_in(const Pacing& pacing, bool shares_system_prompt);
+
 /// Gives each record its ideal and predicted cache hits, by passing the requests through the cache
 /// model in the order in which they started.
 class HitTracker {

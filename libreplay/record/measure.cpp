@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "record/itl.hpp"
 
 namespace replay {
@@ -119,6 +121,23 @@ void measure(Reply reply, Record& record) {
   record.failure = std::move(reply.failure);
   record.chunks = std::move(reply.chunks);
   settle_itl(record);
+}
+
+Failure cancellation(Closing why, const Scheduler& scheduler) {
+  std::string message = "in flight when the run was stopped";
+  if (why == Closing::grace_over) {
+    message = fmt::format("in flight when the --grace-period of {} ended",
+                          format_duration(scheduler.pacing().grace_period));
+  } else if (why == Closing::silence) {
+    message = fmt::format("no token came for {} (see --grace-period) while the run waited for it",
+                          format_duration(scheduler.longest_silence()));
+  }
+  return {Cause::cancelled, message};
+}
+
+Failure timeout_failure(Nanos timeout, uint64_t chunks) {
+  return {Cause::timeout, fmt::format("no complete reply within the --timeout of {}, after {}",
+                                      format_duration(timeout), count_of(chunks, "chunk"))};
 }
 
 }  // namespace replay

@@ -2,7 +2,7 @@
 
 #include "record/record.hpp"
 #include "record/reply.hpp"
-#include "schedule/dispatch.hpp"
+#include "schedule/scheduler.hpp"
 
 namespace replay {
 
@@ -12,5 +12,9 @@ Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, 
 
 /// Completes a record with what `reply` shows.
 void measure(Reply reply, Record& record);
+
+/// Of a request that was in flight when the scheduler closed the run.
+Failure cancellation(Closing why, const Scheduler& scheduler);
+Failure timeout_failure(Nanos timeout, uint64_t chunks);
 
 }  // namespace replay

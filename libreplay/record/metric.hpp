@@ -41,6 +41,7 @@ enum class Metric : uint8_t {
   ideal_cached,
   predicted_cached,
   turn_wait,
+  prefill_rounds,
   // These follow from the others when a record is read, and are not in the file.
   ttft_from_ready,
   latency_from_ready,
@@ -85,6 +86,7 @@ inline constexpr auto metric_table = std::to_array<Naming>({
     {"ideal_cached_tokens", "Ideal Cached Tokens", "tokens"},
     {"predicted_cached_tokens", "Predicted Cached Tokens", "tokens"},
     {"turn_wait", "Turn Wait", "ms"},
+    {"prefill_rounds", "Prefill Rounds", "steps"},
     {"time_to_first_token_from_ready", "Time to First Token From Ready", "ms"},
     {"request_latency_from_ready", "Request Latency From Ready", "ms"},
 });

@@ -80,6 +80,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.hidden_tokens > 0) json.field("hidden_tokens", record.hidden_tokens);
   if (record.own_output_rule != LengthRule::exact)
     json.field("output_rule", length_rule_names.at(static_cast<size_t>(record.own_output_rule)));
+  if (record.simulated) json.field("simulated", true);
   if (record.resent) json.field("resent", true);
   if (record.estimated) json.field("estimated", true);
   if (record.garbled) json.field("garbled", true);
@@ -101,7 +102,7 @@ void write_metrics(JsonWriter& json, const Record& record) {
     if (!value) continue;
     const Naming& name = naming(metric);
     write_metric(json, name, [&] {
-      if (name.unit == "tokens") {
+      if (name.unit == "tokens" || name.unit == "steps") {
         json.value(std::llround(*value));
       } else {
         json.value(*value);
@@ -261,6 +262,7 @@ std::optional<Record> read_record(Json line) {
       .doubted_tokens = as_count(metadata["doubted_tokens"]),
       .own_output_rule = as_length_rule(metadata["output_rule"]),
       .resent = metadata["resent"].boolean() == true,
+      .simulated = metadata["simulated"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,

@@ -56,6 +56,7 @@ struct Record {
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;
   bool warmup = false;
+  bool simulated = false;
   bool length_guessed = false;  // `input_length` is of the row's own text, or has its history.
   bool estimated = false;       // The server did not count its tokens.
   bool garbled = false;         // An event of its reply was broken JSON.

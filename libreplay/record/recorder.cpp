@@ -32,6 +32,11 @@ std::optional<std::string> Recorder::error() const {
   return error_;
 }
 
+size_t Recorder::backlog() const {
+  const std::scoped_lock lock(mutex_);
+  return waiting_.size();
+}
+
 double Recorder::output_tokens() const {
   const std::scoped_lock lock(mutex_);
   return output_tokens_;

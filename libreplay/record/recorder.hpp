@@ -27,6 +27,8 @@ class Recorder {
 
   /// Why records are being lost, if they are.
   [[nodiscard]] std::optional<std::string> error() const;
+  /// The records that wait for their turn to be written.
+  [[nodiscard]] size_t backlog() const;
   /// The output tokens of all the records so far. It counts the chunks of one that has no usage.
   [[nodiscard]] double output_tokens() const;
   /// The median TTFT of the latest requests, in ms.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "record/fields.hpp"
+#include "serving/settings.hpp"
 
 namespace replay {
 namespace {
@@ -72,6 +73,35 @@ void list_curve(auto& io, auto& curve) {
   });
 }
 
+void list_settings(FieldWriter& io, std::string_view name, auto values) {
+  write_settings(io.json.key(name), settings_of(values));
+}
+
+void list_settings(FieldReader& io, std::string_view name, auto& values) {
+  for (const serving::Setting& setting : settings_of(values)) {
+    const Json value = io.object[name][setting.key];
+    try {
+      if (value) setting.set(value.string() ? std::string(value.text()) : value.dump());
+    } catch (const Error&) {
+      fail("{}: wrong value", setting.key);
+    }
+  }
+}
+
+void list_simulation(auto& io, auto& simulation) {
+  list_settings(io, "deployment", simulation.deployment);
+  io.optional_group("step_time", simulation.step_time, [](auto& group, auto& time) {
+    group("floor_ms", time.floor_ms);
+    group("token_us", time.token_us);
+    group("context_ns", time.context_ns);
+    group("attention_ns", time.attention_ns);
+    group("delay_ms", time.delay_ms);
+  });
+  io("calibrated_on", simulation.calibrated_on);
+  io("fit_error", simulation.fit_error);
+  io("outside_calibration", simulation.caveats);
+}
+
 void list_info(auto& io, auto& info) {
   io("replay_version", info.replay_version);
   io("benchmark_id", info.id);
@@ -126,6 +156,7 @@ std::string to_json(const RunInfo& info) {
   return json_document([&](JsonWriter& json) {
     json.field("format_version", format_version);
     FieldWriter writer{json};
+    if (info.simulation) write_simulation(json, *info.simulation);
     list_info(writer, info);
   });
 }
@@ -142,10 +173,19 @@ void write_options(JsonWriter& json, const RunInfo& info) {
   json.object([&] { list_options(writer, info); });
 }
 
+void write_simulation(JsonWriter& json, const SimulationInfo& simulation) {
+  FieldWriter writer{json};
+  writer.group("simulation", [&](auto& group) { list_simulation(group, simulation); });
+}
+
 RunInfo read_run_info(const fs::path& file) {
   RunInfo info;
   read_fields(file, [&](FieldReader& reader) {
     list_info(reader, info);
+    reader.optional_group("simulation", info.simulation, [](auto& group, auto& simulation) {
+      list_simulation(group, simulation);
+    });
+    if (info.simulation) info.source = Source::simulation;
     if (info.server.metrics.interval > longest_time) fail("metrics_interval_ns: wrong value");
     for (const Slo& slo : info.rules.slos) {
       if (slo.rank && (slo.rank <= 0.0 || slo.rank > 100.0)) fail("percentile: wrong value");

@@ -14,14 +14,15 @@
 #include "record/rules.hpp"
 #include "record/server_info.hpp"
 #include "schedule/dispatch.hpp"
+#include "serving/model.hpp"
 
 namespace replay {
 
 /// Where a run's records come from.
-enum class Source : uint8_t { server, stub, other_tool };
+enum class Source : uint8_t { server, stub, simulation, other_tool };
 
 inline constexpr auto source_names =
-    std::to_array<std::string_view>({"server", "stub", "other_tool"});
+    std::to_array<std::string_view>({"server", "stub", "simulation", "other_tool"});
 
 /// What is known of a run's rows before it starts.
 struct Plan {
@@ -35,6 +36,15 @@ struct Plan {
 struct Merged {
   uint32_t shards = 0;              // 0 in any other folder.
   std::optional<Nanos> start_skew;  // Between the shards' delays in sending their first rows.
+};
+
+/// What a simulated run was made with.
+struct SimulationInfo {
+  serving::Deployment deployment;
+  std::optional<serving::StepTime> step_time;  // Without one, the run has no latencies.
+  std::optional<std::string> calibrated_on;
+  std::optional<double> fit_error;
+  std::vector<std::string> caveats;  // What lies outside the calibration.
 };
 
 /// run.json: all that a rebuild of the results needs besides the records. It holds no secret.
@@ -55,7 +65,11 @@ struct RunInfo {
   Rules rules;
   AiperfRules aiperf;
   Merged merged;
-  std::vector<std::string> warnings;  // From before the run.
+  std::optional<SimulationInfo> simulation;  // Under Source::simulation.
+  std::vector<std::string> warnings;         // From before the run.
+
+  /// All runs have latencies and rates, but for a simulation that gives only cache figures.
+  [[nodiscard]] bool has_times() const { return !simulation || simulation->step_time; }
 
   /// In AgentX a context overflow is neither a success nor an error, and has a limit of its own.
   [[nodiscard]] bool sets_overflows_apart() const {
@@ -83,12 +97,21 @@ struct RunEnd {
   std::optional<uint64_t> never_due;
   uint64_t skipped = 0;
   std::vector<CurvePoint> capacity_curve;  // In the real order, if run.json has none.
+
+  void note(const Accounts& accounts) {
+    started = accounts.sent;
+    due = accounts.due;
+    never_due = accounts.never_due;
+    skipped = accounts.skipped;
+  }
 };
 
 std::string to_json(const RunInfo& info);
 std::string to_json(const RunEnd& end);
 /// The `options` object of run.json.
 void write_options(JsonWriter& json, const RunInfo& info);
+/// Its field `simulation`, which only a simulated run has.
+void write_simulation(JsonWriter& json, const SimulationInfo& simulation);
 
 // These throw an Error that names the file and the field.
 RunInfo read_run_info(const fs::path& file);

@@ -23,12 +23,16 @@ void RunWriter::write_start(Nanos start) {
   replace_file(folder_ / run_file::info, to_json(info_));
 }
 
+void RunWriter::add_when_there_is_room(Record record) {
+  constexpr size_t longest_backlog = 20'000;
+  while (recorder_.backlog() > longest_backlog && !recorder_.error())
+    std::this_thread::sleep_for(1ms);
+  add(std::move(record));
+}
+
 RunEnd RunWriter::finish(RunEnd end, const Accounts& accounts) {
   recorder_.finish();
-  end.started = accounts.sent;
-  end.due = accounts.due;
-  end.never_due = accounts.never_due;
-  end.skipped = accounts.skipped;
+  end.note(accounts);
   end.capacity_curve = hits_.measured_curve();
   if (const auto error = recorder_.error()) {
     end.reason = RunEnd::Reason::write_failed;

@@ -8,6 +8,7 @@
 #include "page/page.hpp"
 #include "report/agent_report.hpp"
 #include "report/server_report.hpp"
+#include "report/simulation_report.hpp"
 
 namespace replay {
 namespace {
@@ -16,10 +17,10 @@ std::string verdict_text(const RunData& run, const Summary& summary, Palette pal
   const Verdict& verdict = summary.verdict;
   const std::string word =
       painted(Cell(verdict_word(run, verdict), verdict_tone(verdict)), palette);
-  const std::string miss = describe_miss(verdict);
-  std::string text =
-      fmt::format("{}  {}{} in {}\n", word, miss.empty() ? "" : miss + '\n',
-                  describe_rows(summary.rows), format_duration(run.window().length()));
+  const std::string miss = describe_miss(run, verdict);
+  std::string text = fmt::format("{}  {}{}\n", word, miss.empty() ? "" : miss + '\n',
+                                 describe_rows_and_time(run, summary.rows));
+  if (run.info.simulation) text += simulation_text(*run.info.simulation, palette);
   if (run.info.source == Source::stub) {
     text += palette.paint("This was a dry run against the stub: no model was measured.",
                           Colour::yellow) +
@@ -91,7 +92,7 @@ std::string latency_text(const RunData& run, const Summary& summary, Palette pal
   if (held_back) add("Latency from due", naming(Metric::latency_from_due));
   if (has_waits(Metric::concurrency_wait)) add("Wait at the cap", naming(Metric::concurrency_wait));
   if (has_waits(Metric::turn_wait)) add("Wait for the turn before", naming(Metric::turn_wait));
-  add("Client's lateness", naming(Metric::lateness));
+  if (!run.info.simulation) add("Client's lateness", naming(Metric::lateness));
   return format_table(table, 1);
 }
 
@@ -99,7 +100,8 @@ std::string hits_line(const RunData& run, const HitRates& cache) {
   std::vector<std::string> parts{format_share(cache.ideal) + " ideal"};
   if (cache.predicted) parts.push_back(format_share(cache.predicted) + " predicted");
   if (cache.reported) {
-    parts.push_back(format_share(cache.reported) + " reported");
+    parts.push_back(format_share(cache.reported) +
+                    (run.info.simulation ? " simulated" : " reported"));
   } else {
     parts.push_back(describe_unreported(run));
   }
@@ -124,6 +126,9 @@ std::string totals_text(const RunData& run, const Summary& summary) {
     table.insert(table.begin() + 2, server.front());
     table.insert(table.end(), server.begin() + 1, server.end());
   }
+  if (const std::string rounds = describe_prefill_rounds(summary); !rounds.empty())
+    table.push_back({"Prefill", rounds});
+  if (!run.info.has_times()) table.erase(table.begin());
   if (summary.delivery.slots)
     table.insert(table.begin() + 1,
                  {"Concurrency", describe_slots(run.info, *summary.delivery.slots)});
@@ -132,10 +137,12 @@ std::string totals_text(const RunData& run, const Summary& summary) {
   return format_table(table, 2);
 }
 
-std::string by_kind_text(const Summary& summary, Palette palette) {
-  Table table{heading({"kind", "ok", "failed", "TTFT p50", "p99", "ITL p50", "p99", "latency p50",
-                       "p99", "ideal", "reported"},
-                      palette)};
+std::string by_kind_text(const RunData& run, const Summary& summary, Palette palette) {
+  std::vector<std::string> titles{"kind", "ok", "failed"};
+  if (run.info.has_times())
+    titles.insert(titles.end(), {"TTFT p50", "p99", "ITL p50", "p99", "latency p50", "p99"});
+  titles.insert(titles.end(), {"ideal", run.info.simulation ? "simulated" : "reported"});
+  Table table{heading(titles, palette)};
   for (const Group& group : summary.kinds) {
     const Figures& figures = group.figures;
     const auto count = [&](const Naming& name) {
@@ -144,6 +151,7 @@ std::string by_kind_text(const Summary& summary, Palette palette) {
     auto& row = table.emplace_back(
         std::vector{printable(group.kind, 24), count(total::requests), count(total::errors)});
     for (const Metric metric : {Metric::ttft, Metric::itl, Metric::latency}) {
+      if (!run.info.has_times()) break;
       row.insert(row.end(), {cell(figures, metric, 50), cell(figures, metric, 99)});
     }
     row.insert(row.end(), {format_share(group.cache.ideal), format_share(group.cache.reported)});
@@ -157,9 +165,9 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
   std::vector<std::string> sections{verdict_text(run, summary, palette)};
   if (!summary.errors.empty()) sections.push_back(errors_text(summary, palette));
   if (summary.rows.succeeded > 0) {
-    sections.push_back(latency_text(run, summary, palette));
+    if (run.info.has_times()) sections.push_back(latency_text(run, summary, palette));
     sections.push_back(totals_text(run, summary));
-    if (!summary.kinds.empty()) sections.push_back(by_kind_text(summary, palette));
+    if (!summary.kinds.empty()) sections.push_back(by_kind_text(run, summary, palette));
     if (summary.agents) sections.push_back(agents_text(run, *summary.agents));
   }
   return join(sections, "\n");
@@ -178,6 +186,18 @@ std::string describe_rows(const RowCounts& rows) {
   return join(parts, ", ");
 }
 
+std::string describe_rows_and_time(const RunData& run, const RowCounts& rows) {
+  return describe_rows(rows) +
+         (run.info.has_times() ? " in " + format_duration(run.window().length()) : "");
+}
+
+std::string describe_prefill_rounds(const Summary& summary) {
+  const auto rounds = summary.overall.figures.distribution(naming(Metric::prefill_rounds));
+  if (!rounds) return "";
+  return fmt::format("{} rounds a request on average, and up to {:.0f}",
+                     format_number(rounds->mean), rounds->max);
+}
+
 std::string describe_never_due(const Delivery& delivery) {
   if (delivery.never_due.value_or(0) == 0) return "";
   return fmt::format("Left out of the verdict: {} that did not become due within the duration.",
@@ -190,9 +210,11 @@ std::string describe_slots(const RunInfo& info, const SlotUse& slots) {
 }
 
 std::string verdict_word(const RunData& run, const Verdict& verdict) {
+  if (verdict.is_valid() && run.info.simulation) return "SIMULATED";
   if (verdict.is_valid()) return run.is_from_other_tool() ? "NO CHECK FAILED" : "VALID";
-  if (verdict.is_sound()) return "OBJECTIVE MISSED";
-  return verdict.partial ? "INVALID (partial)" : "INVALID";
+  const std::string prefix = run.info.simulation ? "SIMULATED: " : "";
+  if (verdict.is_sound()) return prefix + "OBJECTIVE MISSED";
+  return prefix + (verdict.partial ? "INVALID (partial)" : "INVALID");
 }
 
 Tone verdict_tone(const Verdict& verdict) {
@@ -200,10 +222,10 @@ Tone verdict_tone(const Verdict& verdict) {
   return verdict.is_sound() ? Tone::warning : Tone::bad;
 }
 
-std::string describe_miss(const Verdict& verdict) {
+std::string describe_miss(const RunData& run, const Verdict& verdict) {
   if (verdict.is_valid() || !verdict.is_sound()) return "";
   return std::ranges::find(verdict.checks, CheckId::slo, &Check::id)->detail +
-         ". The measurement itself is sound.";
+         (run.info.simulation ? "." : ". The measurement itself is sound.");
 }
 
 std::string describe_cause(const Failure& failure) {

@@ -14,10 +14,14 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
 // Phrases that the report has too.
 std::string verdict_word(const RunData& run, const Verdict& verdict);
 Tone verdict_tone(const Verdict& verdict);
-/// Two sentences for a sound run that missed an objective, and otherwise "".
-std::string describe_miss(const Verdict& verdict);
+/// Sentences for a sound run that missed an objective, and otherwise "".
+std::string describe_miss(const RunData& run, const Verdict& verdict);
 /// "96 of 100 rows succeeded, 4 failed".
 std::string describe_rows(const RowCounts& rows);
+/// The same, "in 29.7 s".
+std::string describe_rows_and_time(const RunData& run, const RowCounts& rows);
+/// "" unless the run is simulated.
+std::string describe_prefill_rounds(const Summary& summary);
 /// A sentence, or "" if there are no such rows.
 std::string describe_never_due(const Delivery& delivery);
 /// "1.0 of 8 slots at work, on average".

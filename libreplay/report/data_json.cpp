@@ -31,7 +31,8 @@ void write_window(JsonWriter& json, const Window& window) {
   json.field("goodput", figures.scalar(total::goodput));
   json.field("input_tps", figures.scalar(total::input_rate));
   json.field("output_tps", figures.scalar(total::output_rate));
-  json.field("in_flight", figures.distribution(total::concurrency).value_or(Distribution()).mean);
+  const auto in_flight = figures.distribution(total::concurrency);
+  json.field("in_flight", in_flight ? std::optional(in_flight->mean) : std::nullopt);
   write_spread(json.key("ttft"), figures.distribution(naming(Metric::ttft)));
   write_spread(json.key("itl"), figures.distribution(naming(Metric::itl)));
   write_spread(json.key("latency"), figures.distribution(naming(Metric::latency)));

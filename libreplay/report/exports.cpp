@@ -9,6 +9,7 @@
 #include "base/system.hpp"
 #include "report/agent_report.hpp"
 #include "report/server_report.hpp"
+#include "report/simulation_report.hpp"
 #include "results/slices.hpp"
 #include "results/verdict/submission.hpp"
 
@@ -105,7 +106,11 @@ void write_slo(JsonWriter& json, const SloResult& result) {
 
 void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary) {
   json.key("verdict").object([&] { write_verdict(json, summary.verdict); });
-  json.field("source", source_names.at(static_cast<size_t>(run.info.source)));
+  if (run.info.simulation) {
+    write_source(json, *run.info.simulation);
+  } else {
+    json.field("source", source_names.at(static_cast<size_t>(run.info.source)));
+  }
   json.field("stub", run.info.source == Source::stub);
   json.key("rows").object([&] {
     json.field("selected", summary.rows.selected);
@@ -172,7 +177,8 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   };
   const auto submission = judge_submission(run, summary);
   json.key("metadata").object([&] {
-    if (!info.aiperf.decide_exit || (submission && submission->coverage_applies)) {
+    if (info.has_times() &&
+        (!info.aiperf.decide_exit || (submission && submission->coverage_applies))) {
       json.key("metric_duration_coverage").array([&] { json.object(write_coverage); });
     }
     if (const auto& dataset = info.aiperf.dataset) {
@@ -232,7 +238,7 @@ std::string summary_json(const RunData& run, const Summary& summary) {
   return json_document([&](JsonWriter& json) { write_summary(json, run, summary); });
 }
 
-std::string summary_csv(const Summary& summary) {
+std::string summary_csv(const RunData& run, const Summary& summary) {
   std::vector<Figure> figures = summary.overall.figures.all;
   std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
   std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
@@ -248,6 +254,7 @@ std::string summary_csv(const Summary& summary) {
                                  values->count > 0 ? fmt::format("{:.2f}", values->sum) : "",
                                  fmt::join(values->percentiles, ","), values->deviation);
   }
+  if (run.info.simulation) scalars += "Source,SIMULATED\n";
   return distributions + '\n' + scalars;
 }
 
@@ -267,6 +274,7 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
   };
   json.object([&] {
     json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
+    if (run.info.simulation) write_source(json, *run.info.simulation);
     json.key("timeslices").array([&] {
       for_each_slice(run, run.info.slice_duration, write_slice);
     });

@@ -22,7 +22,7 @@ void write_figures_by_kind(JsonWriter& json, const Summary& summary);
 void write_offered(JsonWriter& json, const OfferedLoad& offered);
 
 std::string summary_json(const RunData& run, const Summary& summary);
-std::string summary_csv(const Summary& summary);
+std::string summary_csv(const RunData& run, const Summary& summary);
 /// Gives `write` the file a piece at a time.
 void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write);
 

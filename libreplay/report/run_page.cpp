@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "report/agent_report.hpp"
 #include "report/console.hpp"
+#include "report/simulation_report.hpp"
 #include "report/trace_report.hpp"
 
 namespace replay {
@@ -18,11 +19,10 @@ Banner banner_of(const Result& result) {
   for (const Check& check : verdict.checks) {
     if (!check.passed) failed.push_back(check.name());
   }
-  std::string text = fmt::format("{} in {}.", describe_rows(result.summary.rows),
-                                 format_duration(result.run.window().length()));
+  std::string text = describe_rows_and_time(result.run, result.summary.rows) + '.';
   if (const std::string rest = describe_never_due(result.summary.delivery); !rest.empty())
     text += ' ' + rest;
-  if (const std::string miss = describe_miss(verdict); !miss.empty()) {
+  if (const std::string miss = describe_miss(result.run, verdict); !miss.empty()) {
     text = miss + ' ' + text;
   } else if (!failed.empty()) {
     text += fmt::format(" Failed: {}.", join(failed, ", "));
@@ -61,6 +61,12 @@ std::string utc_time(Nanos unix_time) {
                      (unix_time - days) / 1h, unix_time % 1h / 1min);
 }
 
+/// "Measured by", and the tool and the time.
+std::pair<std::string, std::string> origin_of(const RunData& run) {
+  if (run.info.simulation) return {"Simulated by", client_of(run)};
+  return {"Measured by", fmt::format("{}, {}", client_of(run), utc_time(run.info.start))};
+}
+
 std::vector<GridRow> facts_of(const Result& result) {
   const RunInfo& info = result.run.info;
   const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
@@ -69,17 +75,20 @@ std::vector<GridRow> facts_of(const Result& result) {
   if (!result.run.is_from_other_tool()) {
     rows.insert(rows.begin() + 1, {{"sha256", describe_pin(info.load.trace)},
                                    {"Rows", describe_load(result.run.selected, info.load.pacing)}});
-    rows.insert(rows.end(), {{"Server", join(info.server.urls, ", ") +
-                                            (info.source == Source::stub ? " (the stub)" : "")},
-                             {"Requests", describe_pacing(info)},
-                             {"Seed", describe_seed(info)}});
+    const std::string server =
+        info.simulation
+            ? "SIMULATED: " + describe(info.simulation->deployment)
+            : join(info.server.urls, ", ") + (info.source == Source::stub ? " (the stub)" : "");
+    rows.insert(
+        rows.end(),
+        {{"Server", server}, {"Requests", describe_pacing(info)}, {"Seed", describe_seed(info)}});
   }
   if (const auto& slots = result.summary.delivery.slots)
     rows.push_back({"Concurrency", describe_slots(info, *slots)});
   if (!info.load.shaped.changes.empty())
     rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});
-  rows.push_back(
-      {"Measured by", fmt::format("{}, {}", client_of(result.run), utc_time(info.start))});
+  const auto [made_by, tool] = origin_of(result.run);
+  rows.push_back({made_by, tool});
   return rows;
 }
 
@@ -104,6 +113,11 @@ bool has_goodput(const Results& results) {
                              [](const Result& result) { return !result.summary.slos.empty(); });
 }
 
+bool has_times(const Results& results) {
+  return std::ranges::any_of(results,
+                             [](const Result& result) { return result.run.info.has_times(); });
+}
+
 std::vector<GridRow> first_rows(std::vector<GridRow> rows) {
   constexpr size_t most = 50;
   if (rows.size() <= most) return rows;
@@ -118,7 +132,9 @@ Section headline_section(const Results& results) {
   const bool with_goodput = has_goodput(results);
   Section section;
   if (results.size() == 1) {
-    section.parts = {banner_of(results.front()), tiles_of(results.front(), with_goodput)};
+    Tiles tiles = tiles_of(results.front(), with_goodput);
+    if (!has_times(results)) tiles = {tiles.back()};
+    section.parts = {banner_of(results.front()), tiles};
     const Summary& summary = results.front().summary;
     if (!summary.verdict.is_valid() && !summary.errors.empty()) {
       const auto& [example, line, count, turn] = summary.errors.front();
@@ -144,6 +160,10 @@ Section headline_section(const Results& results) {
     section.parts.emplace_back(
         Note{"A dry run against the stub measures no model.", Tone::warning});
   }
+  for (const Result& result : results) {
+    if (const auto& simulation = result.run.info.simulation)
+      add_simulation_notes(section, *simulation, results.size() > 1 ? result.label : "");
+  }
   return section;
 }
 
@@ -164,8 +184,9 @@ Section setup_section(const Results& results) {
   section.add(grid_of_runs(results, {.text_columns = 2}, facts_of));
   for (const Result& result : results) {
     if (result.run.info.command.empty()) continue;
-    section.parts.emplace_back(Note{
-        fmt::format("To repeat {} with a fresh seed:", results.size() > 1 ? result.label : "it")});
+    section.parts.emplace_back(
+        Note{fmt::format("To repeat {}{}:", results.size() > 1 ? result.label : "it",
+                         result.run.info.simulation ? "" : " with a fresh seed")});
     section.parts.emplace_back(Code{result.run.info.command});
   }
   return section;
@@ -187,8 +208,9 @@ Page run_page(const Results& results) {
   page.title = info.load.trace.name.empty() ? "A replay"
                                             : fs::path(info.load.trace.name).filename().string();
   if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
-  page.subtitle =
-      fmt::format("Measured by {}, {}", client_of(results.front().run), utc_time(info.start));
+  if (info.simulation) page.title = "SIMULATED: " + page.title;
+  const auto [made_by, tool] = origin_of(results.front().run);
+  page.subtitle = made_by + ' ' + tool;
   return page;
 }
 

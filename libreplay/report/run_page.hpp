@@ -48,6 +48,9 @@ Chart chart_of_runs(const Results& results, Chart chart, const auto& lines_of) {
 /// Whether any run has objectives, and so a goodput.
 bool has_goodput(const Results& results);
 
+/// Whether any run has more than cache figures.
+bool has_times(const Results& results);
+
 /// The first 50 rows, and one that counts the rest.
 std::vector<GridRow> first_rows(std::vector<GridRow> rows);
 

@@ -23,6 +23,8 @@ std::vector<GridRow> remark_rows(const Result& result) {
     rows.push_back({"Replies", describe_unreported(result.run)});
   for (const auto& line : server_lines(result.run, result.summary.server))
     rows.push_back({line[0].empty() ? "Server's hits" : line[0], line[1]});
+  if (const std::string rounds = describe_prefill_rounds(result.summary); !rounds.empty())
+    rows.push_back({"Prefill", rounds});
   return first_rows(std::move(rows));
 }
 

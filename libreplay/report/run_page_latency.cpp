@@ -139,6 +139,7 @@ std::vector<GridRow> slowest_rows(const Result& result) {
 
 Section load_section(const Results& results) {
   Section section{"Load and latency"};
+  if (!has_times(results)) return section;
   section.add(grid_of_runs(results, {.heading = {"Load", "Offered", "Achieved"}}, load_rows));
   section.parts.emplace_back(
       Note{"Offered is over the schedule. Achieved counts successes, over the schedule and the "
@@ -196,12 +197,17 @@ Section requests_section(const Results& results) {
 
 Section client_section(const Results& results) {
   Section section{"The client"};
+  const auto is_simulated = [](const Result& result) {
+    return result.run.info.simulation.has_value();
+  };
+  if (std::ranges::all_of(results, is_simulated)) return section;
   section.add(grid_of_runs(
       results, {.heading = {"Time in ms", "p50", "p90", "p99", "max"}}, [](const Result& result) {
         const auto row = [&](const char* label, Metric metric) {
           return spread_row(label, result.summary.overall.figures.distribution(naming(metric)));
         };
-        if (result.run.is_from_other_tool()) return std::vector<GridRow>();
+        if (result.run.is_from_other_tool() || result.run.info.simulation)
+          return std::vector<GridRow>();
         std::vector rows{row("Late against the schedule", Metric::lateness),
                          row("First token left unread", Metric::read_delay),
                          row("Held back by the cap", Metric::concurrency_wait)};
@@ -210,6 +216,7 @@ Section client_section(const Results& results) {
         return rows;
       }));
   for (const Result& result : results) {
+    if (result.run.info.simulation) continue;
     const Summary& summary = result.summary;
     const std::string text =
         result.run.is_from_other_tool()

@@ -24,7 +24,7 @@ void write_if_free(const fs::path& file, std::string_view content) {
 }
 
 void write_exports(const fs::path& folder, const RunData& run, const Summary& summary) {
-  write_if_free(folder / run_file::summary_csv, summary_csv(summary));
+  write_if_free(folder / run_file::summary_csv, summary_csv(run, summary));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
   if (!run.scrapes.empty() && !run.is_from_other_tool()) {
     const std::vector<ScrapedMetric> metrics = scraped_metrics(run);

@@ -83,14 +83,18 @@ void read_aiperf_summary(Json summary, RunData& run) {
       std::clamp(coverage["required_ratio"].number().value_or(0.95), 0.0, 1.0);
 }
 
-/// A counter's increase over the run stands for two scrapes, of 0 and of that much.
+/// A counter's increase over the run stands for two scrapes, of 0 and of that much. Of the gauges,
+/// only those that give the size of the KV pool are kept.
 void read_aiperf_counters(Json exported, RunData& run) {
   std::map<std::string, History> by_url;
   const Span window = run.window();
   exported["metrics"].for_each_field([&](std::string_view name, Json metric) {
-    if (metric["type"].text() != "counter") return;
+    const bool is_setting = name == "vllm:cache_config_info" || name == "sglang:page_size" ||
+                            name == "sglang:max_total_num_tokens";
+    if (metric["type"].text() != "counter" && !is_setting) return;
     metric["series"].for_each_item([&](Json found) {
-      const auto total = found["stats"]["total"].number();
+      const auto total = is_setting ? found["stats"]["max"].number().value_or(0)
+                                    : found["stats"]["total"].number();
       if (!total) return;
       Series series{.name = printable(name), .points = {{0, true, 0}, {1, true, *total}}};
       found["labels"].for_each_field(
@@ -166,6 +170,10 @@ RunData load_aiperf_run(const AiperfFiles& files) {
   if (run.storage.empty()) {
     fail("{} has no record of the profiling phase; give the folder of a run that sent requests",
          files.records.string());
+  }
+  if (run.storage.front().simulated) {
+    fail("{} is of a simulation, whose {} is missing; restore that file", files.records.string(),
+         run_file::info);
   }
   number_if_needed(run);
   run.index();

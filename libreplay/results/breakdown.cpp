@@ -46,6 +46,7 @@ std::vector<Window> windows_of(const RunData& run, Nanos width) {
          start += width) {
       Window& empty = windows.emplace_back(
           Window{lead + start, width, false, figures_of(run, {}, width, {}), true});
+      if (!run.info.has_times()) continue;
       empty.figures.add(total::concurrency,
                         concurrency.over({origin + start, origin + start + width}));
     }

@@ -20,6 +20,7 @@ std::optional<double> share_ready_in_time(const RunData& run) {
 }
 
 std::optional<SlotUse> slot_use(const RunData& run) {
+  if (!run.info.has_times()) return std::nullopt;
   if (run.info.plan.selected.times_known && !run.info.load.pacing.is_closed_loop())
     return std::nullopt;
   Span window = run.window();

@@ -90,6 +90,7 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
   if (overflows > 0 && run.info.sets_overflows_apart())
     figures.add(total::skipped_overflows, overflows);
   const auto add_rate = [&](const Naming& name, std::optional<double> amount) {
+    if (!run.info.has_times()) return;
     // With no success there were no tokens. With successes and no counts, we do not know.
     if (amount || succeeded == 0) figures.add(name, ratio(amount.value_or(0), to_seconds(window)));
   };
@@ -113,9 +114,9 @@ Figures figures_of(const RunData& run) {
   const Span window = run.window();
   Figures figures = figures_of(run, run.records, window.length(), all_metrics);
   figures.add(chunk_gaps, run.chunk_gaps.distribution());
-  figures.add(total::concurrency, Concurrency(run.records).over(window));
+  if (run.info.has_times()) figures.add(total::concurrency, Concurrency(run.records).over(window));
   for (const auto& [metric, name] : token_totals) figures.add(name, sum_of(run.records, metric));
-  if (!run.records.empty()) {
+  if (!run.records.empty() && run.info.has_times()) {
     // As in AIPerf, a successful request ends here at its last token.
     Nanos last{};
     for (const Record* record : run.records) {

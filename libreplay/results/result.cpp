@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "trace/trace.hpp"
 
@@ -13,6 +14,8 @@ namespace replay {
 namespace {
 
 void replace_slos(RunData& run, const std::vector<Slo>& slos) {
+  if (!run.info.has_times())
+    fail("--slo: the run is a simulation with no latencies to judge; leave it out");
   Selection& selected = run.selected;
   if (selected.kinds.empty()) {
     std::map<std::string, uint64_t> recorded;

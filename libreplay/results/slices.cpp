@@ -34,7 +34,7 @@ void for_each_slice(const RunData& run, Nanos width,
     left = left.subspan(inside.size());
     Slice slice{.time = {from, std::min(from + width, last)}, .complete = from + width <= last};
     slice.figures = figures_of(run, inside, slice.time.length(), metrics);
-    slice.figures.add(total::concurrency, concurrency.over(slice.time));
+    if (run.info.has_times()) slice.figures.add(total::concurrency, concurrency.over(slice.time));
     visit(slice);
   }
 }

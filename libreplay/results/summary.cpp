@@ -100,7 +100,7 @@ Summary summarize(const RunData& run) {
                   .coverage = aiperf_coverage(run),
                   .agents = agent_figures(run)};
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
-  if (summary.agents) {
+  if (run.info.load.trees) {
     add_theoretical_hits(run, summary.overall.figures);
   } else if (const auto ideal = summary.overall.cache.ideal) {
     summary.overall.figures.add(total::ideal_hits, 100 * *ideal);

@@ -39,24 +39,28 @@ std::string describe_server(const RunInfo& info) {
 
 void announce(const PreparedRun& run, const RunOptions& options, const fs::path& folder) {
   const RunInfo& info = run.info;
-  const Table facts{{"sha256", describe_pin(info.load.trace)},
-                    {"rows", describe_load(info.plan.selected, info.load.pacing)},
-                    {"block size", describe_block_size(run.loaded)},
-                    {"requests", describe_pacing(info)},
-                    {"server", describe_server(info)},
-                    {"metrics", describe_metrics(info.server.metrics)},
-                    {"seed", describe_seed(info)},
-                    {"folder", folder.string()}};
-  log::info(fmt::format("Replaying {} against {}{}\n{}", info.load.trace.name,
+  Table facts{{"sha256", describe_pin(info.load.trace)},
+              {"rows", describe_load(info.plan.selected, info.load.pacing)},
+              {"block size", describe_block_size(run.loaded)},
+              {"requests", describe_pacing(info)}};
+  std::string title = fmt::format("Simulating {}", info.load.trace.name);
+  if (!info.simulation) {
+    title = fmt::format("Replaying {} against {}{}", info.load.trace.name,
                         info.source == Source::stub ? "the stub at " : "",
-                        join(info.server.urls, ", "), format_table(facts, 2)));
+                        join(info.server.urls, ", "));
+    facts.insert(facts.end(), {{"server", describe_server(info)},
+                               {"metrics", describe_metrics(info.server.metrics)},
+                               {"seed", describe_seed(info)}});
+  }
+  facts.push_back({"folder", folder.string()});
+  log::info(fmt::format("{}\n{}", title, format_table(facts, 2)));
   if (options.start_at)
     log::info(
         fmt::format("The first row is due in {}", format_duration(*options.start_at - unix_now())));
   for (const std::string& notice : run.loaded.findings.notices) log::notice(notice);
   const bool has_fresh_markers = info.aiperf.decide_exit && info.load.pacing.lanes &&
                                  info.load.pacing.prefixes != Prefixes::shared;
-  if (options.seed && !has_fresh_markers)
+  if (options.seed && !has_fresh_markers && !info.simulation)
     log::notice("--seed is pinned: a server that has seen it before may have these prompts cached");
   for (const std::string& warning : info.warnings) log::warning(warning);
 }

@@ -13,7 +13,7 @@ void check_options(const RunOptions& options) {
   if (workload.pacing.is_closed_loop() && !workload.pacing.rate && !workload.pacing.concurrency &&
       workload.lanes.count == 0)
     fail("a closed loop needs --concurrency, the number of conversations at a time");
-  if (options.stub != options.urls.empty())
+  if (options.stub != options.urls.empty() && !options.is_simulated)
     fail("give either --url URL for a real server, or --stub for a dry run");
   if (!options.stub && !options.stub_flags.empty()) {
     fail("{} is an option of the stub; use it with --stub, or on `replay stub`",

@@ -35,6 +35,7 @@ struct RunOptions {
   WorkloadOptions workload;
   std::vector<Url> urls;
   bool stub = false;
+  bool is_simulated = false;            // It has neither URLs nor a stub.
   std::vector<std::string> stub_flags;  // As `replay stub` takes them.
   HttpOptions http;
   BodyOptions body;  // With no model, the server's only one is taken.

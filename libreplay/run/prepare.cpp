@@ -128,7 +128,6 @@ void load_corpus(PreparedRun& run, const fs::path& file) {
 }  // namespace
 
 PreparedRun prepare_run(const RunOptions& options) {
-  check_output(options.output);
   const uint64_t seed = choose_seed(options);
   WorkloadOptions wanted = options.workload;
   wanted.default_seed = wanted.default_seed.value_or(seed);

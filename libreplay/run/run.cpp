@@ -1,7 +1,6 @@
 #include "run/run.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -65,14 +64,6 @@ Anchor start_clock(RunWriter& writer, std::optional<Nanos> start_at) {
     if (overrun <= 0ns || start_at) return anchor;
     lead = 2 * (lead + overrun);
   }
-}
-
-std::optional<RunEnd> interruption() {
-  const auto number = deferred_signal();
-  if (!number) return std::nullopt;
-  const char* name = *number == SIGINT ? "SIGINT" : (*number == SIGHUP ? "SIGHUP" : "SIGTERM");
-  return RunEnd{.reason = RunEnd::Reason::interrupted,
-                .detail = fmt::format("interrupted by {}", name)};
 }
 
 std::optional<RunEnd> reason_to_stop(const Replay& replay) {
@@ -189,6 +180,7 @@ void await_other_shards(const RunInfo& info, Nanos start, Servers& servers,
 FinishedRun run_trace(const RunOptions& options) {
   raise_descriptor_limit();
   check_start(options);
+  check_output(options.output);
   PreparedRun run = prepare_run(options);
   Servers servers = connect_servers(options, run);
   const RunInfo& info = run.info;

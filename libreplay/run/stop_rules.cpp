@@ -1,9 +1,11 @@
 #include "run/stop_rules.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include <fmt/format.h>
 
+#include "base/signals.hpp"
 #include "results/goodput.hpp"
 
 namespace replay {
@@ -61,6 +63,14 @@ std::optional<std::string> StopRules::reason(bool sent_all) const {
   if (!reason_ && failed_.rows >= 100 && failed_.rows == ended_)
     return "stopped early: 100 failures and no success";
   return reason_;
+}
+
+std::optional<RunEnd> interruption() {
+  const auto number = deferred_signal();
+  if (!number) return std::nullopt;
+  const char* name = *number == SIGINT ? "SIGINT" : (*number == SIGHUP ? "SIGHUP" : "SIGTERM");
+  return RunEnd{.reason = RunEnd::Reason::interrupted,
+                .detail = fmt::format("interrupted by {}", name)};
 }
 
 }  // namespace replay

@@ -36,4 +36,7 @@ class StopRules {
   std::optional<std::string> reason_;
 };
 
+/// How a run ends if a signal has come. It has no time yet.
+std::optional<RunEnd> interruption();
+
 }  // namespace replay

@@ -81,13 +81,24 @@ void warm_up(const PreparedRun& run, const Servers& servers,
   send_warmup(job, [](const Tally& tally) { return tally.failed >= 100 && tally.succeeded == 0; });
 }
 
+Pacing lane_warmup_pacing(Pacing pacing) {
+  pacing.grace_period = pacing.lanes.value_or(LaneOptions()).warmup_grace_period;
+  return pacing;
+}
+
+std::optional<std::string> why_lanes_cannot_start(const Record& record) {
+  if (!record.failure || record.tree->kind != StreamKind::root) return std::nullopt;
+  return fmt::format(
+      "stopped in the warm-up, as {} failed ({}: {}), and its lane would start with a cold cache{}",
+      record.turn_name(), name_of(record.failure->cause), printable(record.failure->message, 200),
+      record.overflowed() ? "; leave out such traces with --max-context-length" : "");
+}
+
 std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& servers,
                                          Lanes& lanes, RunWriter& writer) {
   const RunInfo& info = run.info;
-  Pacing pacing = info.load.pacing;
-  pacing.grace_period = pacing.lanes.value_or(LaneOptions()).warmup_grace_period;
   Scheduler scheduler(
-      run.loaded.trace, pacing,
+      run.loaded.trace, lane_warmup_pacing(info.load.pacing),
       {.shard = info.plan.shard, .threads = info.threads, .drains = true, .lanes = &lanes});
   if (deferred_signal() || scheduler.has_sent_all()) return std::nullopt;
   log::info("Warming up the lanes ...");
@@ -97,15 +108,8 @@ std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& 
   Job job = job_for(run, servers, scheduler, *prompter);
   job.on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); };
   job.deliver = [&](Record record) {
-    const bool is_root = record.tree->kind == StreamKind::root;
-    if (record.failure && is_root && !deferred_signal() && !has_failed.exchange(true)) {
-      failure = fmt::format(
-          "stopped in the warm-up, as {} failed ({}: {}), and its lane would start with "
-          "a cold cache{}",
-          record.turn_name(), name_of(record.failure->cause),
-          printable(record.failure->message, 200),
-          record.overflowed() ? "; leave out such traces with --max-context-length" : "");
-    }
+    auto why = why_lanes_cannot_start(record);
+    if (why && !deferred_signal() && !has_failed.exchange(true)) failure = std::move(why);
     writer.add(std::move(record));
   };
   send_warmup(job, [&](const Tally& /*tally*/) { return has_failed.load(); });

@@ -14,6 +14,10 @@ namespace replay {
 void warm_up(const PreparedRun& run, const Servers& servers,
              const std::function<void(Record)>& deliver);
 
+Pacing lane_warmup_pacing(Pacing pacing);
+/// Nothing unless this request of the lanes' warm-up failed in a way that ends the run.
+std::optional<std::string> why_lanes_cannot_start(const Record& record);
+
 /// Sends the lanes' primers and then their cache pressure. Returns why the run cannot go on, if so.
 std::optional<std::string> warm_up_lanes(const PreparedRun& run, const Servers& servers,
                                          Lanes& lanes, RunWriter& writer);

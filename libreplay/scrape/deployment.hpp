@@ -16,6 +16,7 @@ class Deployment {
 
   /// Null if no endpoint's names are known.
   [[nodiscard]] const Engine* engine() const { return engine_; }
+  [[nodiscard]] bool is_disaggregated() const { return has_prefill_ || has_decode_; }
 
   // Each is over the whole run; set `from` and `to` for a part.
   /// Those of every worker. They find nothing if one never answered, since sums would be too low.

@@ -9,7 +9,7 @@ const Engine* engine_of(const History& history) {
   // vLLM's router uses vLLM's names beside its own, and a Dynamo worker its engine's.
   for (const Engine* engine :
        {&atom_engine(), &vllm_router_engine(), &vllm_engine(), &sglang_engine(), &trtllm_engine(),
-        &llamacpp_engine(), &dynamo_engine()}) {
+        &llamacpp_engine(), &dynamo_engine(), &simulation_engine()}) {
     const auto owns = [&](const auto& entry) { return engine->owns(entry.first); };
     if (std::ranges::any_of(history.by_name, owns)) return engine;
   }

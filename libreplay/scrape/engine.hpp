@@ -41,6 +41,7 @@ const Engine& sglang_engine();
 const Engine& trtllm_engine();
 const Engine& llamacpp_engine();
 const Engine& dynamo_engine();
+const Engine& simulation_engine();
 
 /// By the names that an endpoint exports. Null if none is known.
 const Engine* engine_of(const History& history);

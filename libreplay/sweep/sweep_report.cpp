@@ -8,6 +8,7 @@
 
 #include "base/system.hpp"
 #include "report/exports.hpp"
+#include "report/simulation_report.hpp"
 #include "report/trace_report.hpp"
 
 namespace replay {
@@ -65,7 +66,7 @@ std::string on_top_of_speed(const Sweep& sweep, const SweepPoint& point) {
                      sweep.base_speed, sweep.base_speed * point.place.load);
 }
 
-Banner sweep_banner(const Sweep& sweep) {
+Banner capacity_banner(const Sweep& sweep) {
   const SweepPoint* knee = sweep.knee();
   const SweepPoint* beyond = sweep.beyond_knee();
   if (sweep.points.empty()) return {Tone::warning, "NO POINT", "No run of the sweep has ended."};
@@ -102,6 +103,25 @@ Banner sweep_banner(const Sweep& sweep) {
           fmt::format("{}{} req/s and {} prompt tokens/s. {}", on_top_of_speed(sweep, *knee),
                       format_known(knee->offered.requests),
                       format_known(knee->offered.input_tokens), text)};
+}
+
+/// With the caveats of the knee, or else of the lightest load.
+std::optional<SimulationInfo> simulation_of(const Sweep& sweep) {
+  if (!sweep.setup || !sweep.setup->simulation || sweep.points.empty()) return std::nullopt;
+  SimulationInfo simulation = *sweep.setup->simulation;
+  simulation.caveats = (sweep.knee() != nullptr ? *sweep.knee() : sweep.points.front()).caveats;
+  return simulation;
+}
+
+Banner sweep_banner(const Sweep& sweep) {
+  Banner banner = capacity_banner(sweep);
+  if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
+  if (const auto& band = sweep.file.band) {
+    banner.text =
+        fmt::format("It is {} if steps take {} more or less time than the model's. {}",
+                    describe_band(*band), format_percent(band->step_time_error), banner.text);
+  }
+  return banner;
 }
 
 Grid point_grid(const Sweep& sweep) {
@@ -220,6 +240,22 @@ void write_point(JsonWriter& json, const SweepPoint& point) {
 
 }  // namespace
 
+std::string describe_band(const CapacityBand& band) {
+  return fmt::format("{:.4g}x to {:.4g}x", band.low, band.high);
+}
+
+void write_capacity(JsonWriter& json, const Sweep& sweep) {
+  json.field("max_load",
+             sweep.knee() != nullptr ? std::optional(sweep.knee()->place.load) : std::nullopt);
+  json.field("limited_by", sweep_limit_names.at(static_cast<size_t>(sweep.limit())));
+  if (!simulation_of(sweep)) return;
+  json.key("band").object_or_null(sweep.file.band, [&](const CapacityBand& band) {
+    json.field("low", band.low);
+    json.field("high", band.high);
+    json.field("step_time_error", band.step_time_error);
+  });
+}
+
 std::string sweep_text(const Sweep& sweep, Palette palette) {
   const Banner banner = sweep_banner(sweep);
   Grid grid = point_grid(sweep);
@@ -247,6 +283,8 @@ std::string sweep_warnings_text(const Sweep& sweep, Palette palette) {
   std::string text = warnings.empty() ? "" : "\n";
   for (const std::string& warning : warnings)
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
+  if (const auto simulation = simulation_of(sweep))
+    text += '\n' + simulation_text(*simulation, palette);
   return text;
 }
 
@@ -254,9 +292,8 @@ std::string sweep_json(const Sweep& sweep) {
   return json_document([&](JsonWriter& json) {
     json.field("replay_version", version());
     json.field("axis", load_axis_names.at(static_cast<size_t>(sweep.file.axis)));
-    json.field("max_load",
-               sweep.knee() != nullptr ? std::optional(sweep.knee()->place.load) : std::nullopt);
-    json.field("limited_by", sweep_limit_names.at(static_cast<size_t>(sweep.limit())));
+    if (const auto simulation = simulation_of(sweep)) write_source(json, *simulation);
+    write_capacity(json, sweep);
     json.field("base_speed", sweep.base_speed);
     json.field("warnings", own_warnings(sweep));
     json.key("knee").object_or_null(sweep.knee(),
@@ -274,7 +311,8 @@ Page sweep_page(const Sweep& sweep) {
             {{"", {sweep_banner(sweep)}}}};
   if (!sweep.setup) return page;
   const RunInfo& info = *sweep.setup;
-  page.title += " on " + printable(info.load.body.model, 100);
+  if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
+  if (info.simulation) page.title = "SIMULATED: " + page.title;
   for (const Slo& slo : info.rules.slos)
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& points = page.sections.front();
@@ -287,6 +325,7 @@ Page sweep_page(const Sweep& sweep) {
            "Each folder has its run's own report."});
   if (info.source == Source::stub)
     points.parts.emplace_back(Note{"A dry run against the stub measures no model.", Tone::warning});
+  if (const auto simulation = simulation_of(sweep)) add_simulation_notes(points, *simulation);
   page.sections.emplace_back(Section{"Against load"}).add(sweep_charts(sweep));
   Grid reasons{.text_columns = 2};
   for (const SweepPoint& point : sweep.points) {

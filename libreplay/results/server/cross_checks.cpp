@@ -154,7 +154,7 @@ std::vector<std::string> warnings_of_metrics(const RunData& run, const ServerAct
   std::vector<std::string> warnings;
   for (const History& history : run.scrapes) warn_of_endpoint(run, history, warnings);
   // The server has also counted the other shards' requests and, after a kill, those with no record.
-  if (run.end && run.info.plan.shard.count == 1) {
+  if (run.end && run.info.plan.shard.count == 1 && !run.info.simulation) {
     check_hits(run, whole.hits, warnings);
     if (!run.is_from_other_tool()) check_tokens(run, whole, warnings);
     check_in_flight(run, requests, warnings);

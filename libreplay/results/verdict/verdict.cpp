@@ -19,6 +19,7 @@ namespace {
 std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
   const bool is_off = run.info.rules.min_coverage == 0;
   if (run.is_from_other_tool() && is_off) return "not judged: the planned duration is unknown";
+  if (!run.info.has_times()) return "not judged: the simulation has no latencies";
   if (run.info.plan.shard.count > 1) return "judged when the shards are merged";
   if (is_off) return "turned off";
   return std::nullopt;
@@ -145,6 +146,8 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
 }
 
 Check check_lateness(const RunData& run) {
+  if (run.info.simulation)
+    return {.id = CheckId::lateness, .detail = "not judged: a simulated client is never late"};
   const double limit = to_ms(run.info.rules.max_lateness);
   const auto lateness = distribution_of(values_of(run.records, Metric::lateness));
   if (run.is_from_other_tool() && !lateness)

@@ -5,12 +5,14 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/hit_rates.hpp"
 #include "results/verdict/losses.hpp"
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/workload.hpp"
+#include "scrape/deployment.hpp"
 
 namespace replay {
 namespace {
@@ -210,6 +212,52 @@ void warn_of_hits(const RunData& run, Warnings& warnings) {
   }
 }
 
+/// The most tokens that requests had in flight at once, where a shared prefix counts only for the
+/// request that brought it.
+double peak_tokens_in_flight(const RunData& run) {
+  std::vector<std::pair<Nanos, double>> changes;
+  changes.reserve(2 * run.records.size());
+  for (const Record* record : run.records) {
+    const double tokens = record->input_length + record->output_length -
+                          record->metrics[Metric::predicted_cached].value_or(0);
+    changes.insert(changes.end(), {{record->start, tokens}, {record->end, -tokens}});
+  }
+  std::ranges::sort(changes);
+  double peak = 0;
+  for (double tokens = 0; const auto& change : changes)
+    peak = std::max(peak, tokens += change.second);
+  return peak;
+}
+
+/// The model behind --tier is one cache, in which running requests take no room.
+void warn_of_prediction(const RunData& run, Warnings& warnings) {
+  const ServerInfo& server = run.info.server;
+  if (server.cache.tiers.empty() || !hit_rates(run, run.records).predicted) return;
+  const Deployment deployment(run.scrapes);
+  const Engine* engine = deployment.engine();
+  const double preemptions =
+      engine != nullptr ? deployment.all().total(engine->preemptions).value_or(0) : 0;
+  const double share_held =
+      peak_tokens_in_flight(run) / static_cast<double>(server.cache.tiers.front().capacity_tokens);
+  std::vector<std::string> reasons;
+  if (server.urls.size() > 1)
+    reasons.push_back(
+        fmt::format("it is of one cache, and the run had {} URLs", server.urls.size()));
+  if (preemptions > 0) {
+    reasons.push_back("it leaves out KV pressure, and the server had " +
+                      count_of(static_cast<uint64_t>(preemptions), "preemption"));
+  } else if (share_held > 0.5 && run.info.source != Source::stub) {
+    reasons.push_back(fmt::format(
+        "it leaves out KV pressure, and the requests in flight needed up to {} of the first tier",
+        format_percent(share_held)));
+  }
+  if (reasons.empty()) return;
+  warnings.push_back(fmt::format(
+      "the hit rate that --tier predicts is unreliable: {}; `replay simulate TRACE --like RUN` "
+      "models each worker's pool, with its running requests",
+      join(reasons, ", and ")));
+}
+
 void warn_of_replies(const RunData& run, Warnings& warnings) {
   const auto warn = [&](std::string_view text, const auto& holds) {
     const size_t count = count_where(run, holds);
@@ -245,6 +293,10 @@ std::string describe_outage(const RunData& run, const Outage& outage) {
 std::vector<std::string> warnings_about(const RunData& run, const RowCounts& rows,
                                         const Delivery& delivery, const std::vector<Span>& stalls) {
   Warnings warnings = run.info.warnings;
+  if (!run.info.has_times()) {
+    warn_of_overflows(run, warnings);
+    return warnings;
+  }
   warn_of_silence(run, stalls, warnings);
   warn_of_waits(run, rows, warnings);
   warn_of_overflows(run, warnings);
@@ -255,7 +307,8 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   warn_of_long_losses(run, warnings);
   warn_of_unknown_itl(run, warnings);
   warn_of_doubted_tokens(run, warnings);
-  warn_of_hits(run, warnings);
+  if (!run.info.simulation) warn_of_hits(run, warnings);
+  warn_of_prediction(run, warnings);
   warn_of_replies(run, warnings);
   if (const auto skew = run.info.merged.start_skew; skew >= 100ms) {
     warnings.push_back(fmt::format("the shards began up to {} apart; give a later --start-at",
