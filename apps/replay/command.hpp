@@ -84,6 +84,8 @@ Command profile_command();
 Command fetch_command();
 Command sweep_command();
 Command merge_command();
+Command calibrate_command();
+Command simulate_command();
 /// Of `others`, and of itself.
 Command generate_command(const std::vector<Command>& others);
 

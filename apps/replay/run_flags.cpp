@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "flags.hpp"
+#include "model_flags.hpp"
 #include "stub_flags.hpp"
 
 namespace replay {
@@ -195,17 +196,59 @@ Flags forwarded_stub_flags(RunArguments& arguments) {
   return flags;
 }
 
+/// The stub gets all that describes its model, and the run predicts no hits beside it.
+void pass_model_to_stub(const RunArguments& arguments, RunOptions& run) {
+  const Given* flag = find_model_flag(arguments.given);
+  if (flag == nullptr) return;
+  if (!run.stub) {
+    fail("{} is for a model of a deployment; use it with --stub, or on `replay simulate`",
+         flag->name);
+  }
+  const ModelOptions model = model_options(arguments.given, arguments.cache);
+  if (!model.like) fail("{} changes the model of --like; give that too", flag->name);
+  run.stub_flags.push_back("--like=" + model.like->string());
+  for (const auto& [key, value] : model.overrides) {
+    const std::string name = key == "cpu_tokens" ? "--tier=cpu" : serving::Setting{key}.flag();
+    run.stub_flags.push_back(fmt::format("{}={}", name, value));
+  }
+}
+
+void refuse_live_flags(const std::vector<Given>& given) {
+  RunArguments unused;
+  std::vector<std::string> taken;
+  for (const FlagGroup& group : simulation_flags(unused)) {
+    for (const Flag& flag : group.flags) taken.emplace_back(split(flag.name, ',').back());
+  }
+  for (const Given& flag : given) {
+    if (std::ranges::count(taken, flag.name) == 0)
+      fail("{} is for a live run, and this one is simulated; leave it out", flag.name);
+  }
+}
+
+Flags only(Flags flags, std::initializer_list<std::string_view> names) {
+  std::erase_if(flags, [&](const Flag& flag) { return std::ranges::count(names, flag.name) == 0; });
+  return flags;
+}
+
 }  // namespace
 
 bool RunArguments::has(std::string_view flag) const {
   return std::ranges::count(given, flag, &Given::name) > 0;
 }
 
-RunOptions RunArguments::complete() const {
+RunOptions RunArguments::complete(Against against) const {
   RunOptions run = options;
-  run.command = repeat_command("run", given);
+  run.is_simulated = against == Against::model;
+  run.command = repeat_command(run.is_simulated ? "simulate" : "run", given);
+  if (run.is_simulated) {
+    refuse_live_flags(given);
+    run.stub_flags.clear();
+    run.metrics = {};
+  } else {
+    pass_model_to_stub(*this, run);
+  }
   // A dry run leaves alone the deployment that a scenario names.
-  if (run.stub && !has("--url")) run.urls.clear();
+  if ((run.stub || run.is_simulated) && !has("--url")) run.urls.clear();
   if ((run.stub || !run.metrics.enabled) && !has("--metrics")) run.metrics.urls.clear();
   if (run.stub && !has("--gpu-telemetry")) run.metrics.gpu_urls.clear();
   check_options(run);
@@ -220,7 +263,8 @@ RunOptions RunArguments::complete() const {
   if (has("--loop") || has("--shuffle") || has("--ramp")) run.workload.drops_unused = false;
   if (has("--endpoint-type")) run.body.path.reset();
   run.body.endpoint = choose_endpoint(run.urls, endpoint);
-  run.cache = cache.options_with_one_policy();
+  if (run.is_simulated) return run;
+  if (!has("--like")) run.cache = cache.options_with_one_policy();
   if (!run.stub && run.cache.tiers.empty() && !cache.policies.empty()) {
     fail("--policy is about tiers; give them with --tier");
   }
@@ -243,7 +287,33 @@ std::vector<FlagGroup> run_flags(RunArguments& arguments) {
                        "lru, slru or lfu (default lru)")},
           {"Server metrics", metrics_flags(arguments)},
           {"Results", output_flags(arguments)},
+          {"A model of a deployment (also --max-running, --page-size and --tier cpu=)",
+           Flags{like_flag("With --stub, serve the model of this run folder or model file")} +
+               deployment_flags_beside_stub()},
           {"With --stub", forwarded_stub_flags(arguments)}};
+}
+
+std::vector<FlagGroup> simulation_flags(RunArguments& arguments) {
+  RunOptions& options = arguments.options;
+  Flags schedule = schedule_flags(arguments);
+  std::erase_if(schedule, [](const Flag& flag) {
+    return flag.name == "--threads" || flag.name == "--max-lateness" ||
+           flag.name == "--max-length-error";
+  });
+  // These are taken so that a run's command needs few changes.
+  Flags unlisted = only(server_flags(arguments), {"--model"}) +
+                   only(request_flags(arguments), {"--seed"}) + warmup_flags(options.warmup);
+  for (Flag& flag : unlisted) flag.help.clear();
+  return {
+      {"Trace", source_flags(arguments)},
+      {"Deployment (each flag overrides the model's value)",
+       Flags{like_flag("A run folder to calibrate on, or a file from `replay calibrate`. "
+                       "Without it, --kv-tokens gives cache figures alone")} +
+           deployment_flags() + host_tier_flags(arguments.cache)},
+      {"Schedule and verdict", schedule + only(server_flags(arguments), {"--force"}) + unlisted},
+      {"Shaping", shaping_flags(options.workload)},
+      {"Agent trees", agent_flags(options.workload)},
+      {"Results", output_flags(arguments)}};
 }
 
 }  // namespace replay

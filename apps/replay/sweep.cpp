@@ -5,9 +5,11 @@
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "flags.hpp"
+#include "model_flags.hpp"
 #include "output.hpp"
 #include "report/write.hpp"
 #include "run_flags.hpp"
+#include "sweep/plan_report.hpp"
 #include "sweep/sweep_report.hpp"
 #include "sweep/sweeper.hpp"
 
@@ -43,15 +45,38 @@ Flags load_flags(SweepArguments& arguments) {
   };
 }
 
-SweepOptions complete_sweep(SweepArguments arguments) {
+/// The values of a flag that may list several.
+template <typename T>
+std::vector<T> take_list(serving::Overrides& overrides, const std::string& key,
+                         T serving::Deployment::* setting) {
+  std::vector<T> values;
+  const auto list = overrides.extract(key);
+  if (!list) return values;
+  for (const std::string_view text : split(list.mapped(), ',')) {
+    serving::Deployment deployment;
+    apply_overrides({{key, std::string(text)}}, deployment);
+    values.push_back(deployment.*setting);
+  }
+  if (values.size() == 1) overrides[key] = list.mapped();
+  return values;
+}
+
+void check_load_can_rise(const SweepArguments& arguments) {
+  const WorkloadOptions& workload = arguments.run.options.workload;
+  if (workload.lanes.count > 0)
+    fail("lanes have no rate to raise; make a run for each --lanes, and report on them together");
+  check_axis(arguments.sweep, workload.pacing);
+}
+
+SweepOptions complete_sweep(SweepArguments arguments, RunArguments::Against against) {
   SweepOptions& sweep = arguments.sweep;
   std::string& trace = arguments.run.options.workload.trace.trace;
   if (sweep.traces.empty() && !trace.empty()) sweep.traces = {trace};
   if (!sweep.traces.empty()) trace = sweep.traces.front();
-  if (arguments.run.options.workload.lanes.count > 0)
-    fail("lanes have no rate to raise; make a run for each --lanes, and report on them together");
-  check_axis(sweep, arguments.run.options.workload.pacing);
-  sweep.run = arguments.run.complete();
+  // Deployments can be compared at the trace's own load.
+  if (against == RunArguments::Against::server || sweep.raises_load())
+    check_load_can_rise(arguments);
+  sweep.run = arguments.run.complete(against);
   std::vector<Given> binding = arguments.run.given;
   std::erase_if(binding, [](const Given& flag) {
     return flag.name == "--wait-ready" || flag.name == "--force" || flag.name == "--threads";
@@ -60,16 +85,15 @@ SweepOptions complete_sweep(SweepArguments arguments) {
   return sweep;
 }
 
-int sweep_and_report(const SweepArguments& arguments) {
+int sweep_and_report(const SweepOptions& options, bool json) {
   bool has_sent = false;
   try {
-    const FinishedSweep finished =
-        run_sweep(complete_sweep(arguments), [&](const FinishedSweep& so_far) {
-          has_sent = true;
-          write_report(so_far.folder, sweep_page(so_far.sweep), sweep_json(so_far.sweep));
-          log::info(fmt::format("So far: {}\n", sweep_text(so_far.sweep, {})));
-        });
-    const int code = report_sweep(finished.sweep, finished.folder, arguments.run.json);
+    const FinishedSweep finished = run_sweep(options, [&](const FinishedSweep& so_far) {
+      has_sent = true;
+      write_report(so_far.folder, sweep_page(so_far.sweep), sweep_json(so_far.sweep));
+      if (!options.model) log::info(fmt::format("So far: {}\n", sweep_text(so_far.sweep, {})));
+    });
+    const int code = report_sweep(finished.sweep, finished.folder, json);
     return finished.signal ? exit_code_of_signal(*finished.signal) : code;
   } catch (const Error& error) {
     if (!has_sent) throw;
@@ -79,16 +103,64 @@ int sweep_and_report(const SweepArguments& arguments) {
   }
 }
 
+int plan_and_report(const SweepOptions& options, const std::vector<uint32_t>& workers,
+                    const std::vector<serving::RouterKind>& routers, bool json) {
+  if (options.traces.size() > 1)
+    fail("deployments are compared on one trace; give one, or one value of --workers and --router");
+  const std::optional<fs::path>& wanted = options.run.output.folder;
+  if (wanted && is_present(*wanted / run_file::sweep))
+    fail("{} holds a sweep of one deployment; choose another --out", wanted->string());
+  if (wanted) prepare_results_folder({}, *wanted);
+  const CapacityPlan plan = plan_capacity(options, workers, routers);
+  const fs::path out = wanted ? *wanted : make_run_folder({}, "plan").path;
+  write_report(out, plan_page(plan), plan_json(plan));
+  const std::string text =
+      fmt::format("{}Report: {}\n", plan_text(plan, json ? Palette() : output_palette()),
+                  (out / run_file::html).string());
+  if (json) log::info(text);
+  print(json ? plan_json(plan) : text);
+  return has_answer(plan) ? exit_valid : exit_invalid;
+}
+
+int sweep_model(SweepArguments arguments) {
+  ModelOptions model = model_options(arguments.run.given, arguments.run.cache);
+  const auto workers = take_list(model.overrides, "workers", &serving::Deployment::workers);
+  const auto routers = take_list(model.overrides, "router", &serving::Deployment::router);
+  const bool has_lists = workers.size() > 1 || routers.size() > 1;
+  if (has_lists) {  // Each setup's command gets its own.
+    std::erase_if(arguments.run.given, [](const Given& flag) {
+      return flag.name == "--workers" || flag.name == "--router";
+    });
+  }
+  SweepOptions options = complete_sweep(arguments, RunArguments::Against::model);
+  options.model = load_model(model, options.run.workload.trace);
+  if (has_lists || !options.raises_load() || !options.model->has_times())
+    return plan_and_report(options, workers, routers, arguments.run.json);
+  return sweep_and_report(options, arguments.run.json);
+}
+
+int run_sweep_command(const SweepArguments& arguments) {
+  const RunArguments& run = arguments.run;
+  if (find_model_flag(run.given) != nullptr && !run.options.stub) return sweep_model(arguments);
+  return sweep_and_report(complete_sweep(arguments, RunArguments::Against::server), run.json);
+}
+
 }  // namespace
 
 Command sweep_command() {
   const auto arguments = std::make_shared<SweepArguments>();
   std::vector<FlagGroup> groups = run_flags(arguments->run);
   for (FlagGroup& group : groups) {
-    std::erase_if(group.flags, [](const Flag& flag) {
-      return flag.name == "TRACE" || flag.name == "--closed-loop";
-    });
+    std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "TRACE"; });
     for (Flag& flag : group.flags) {
+      if (flag.name == "--closed-loop")
+        flag.help = "With --like: compare deployments in a closed loop";
+      if (flag.name == "--like")
+        flag.help =
+            "Simulate the points with the model of this run folder or model file; with --stub, "
+            "serve that model";
+      if (flag.name == "--workers" || flag.name == "--router")
+        flag.help += ". With a list, as in a,b,c, each is simulated";
       if (flag.name == "-o,--out")
         flag.help =
             "The sweep's folder. One that holds the same sweep is resumed (default: a new one "
@@ -106,8 +178,10 @@ Command sweep_command() {
           "  replay sweep synthetic-enterprise-1h --url HOST:8000 --duration 5m --slo ttft:p99=2s "
           "--find-max\n"
           "  replay sweep trace.jsonl --url HOST:8000 --slo ttft:p90=500 --speeds 1,2,4 --scale-by "
-          "copies\n",
-          [arguments] { return sweep_and_report(*arguments); }};
+          "copies\n"
+          "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --workers 2,4,8 --router "
+          "round-robin,kv\n",
+          [arguments] { return run_sweep_command(*arguments); }};
 }
 
 }  // namespace replay

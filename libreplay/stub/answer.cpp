@@ -39,6 +39,12 @@ std::string error_response(int status, std::string_view message) {
   return plain_response(status, error_json(status, message));
 }
 
+std::string Completion::words(uint32_t from, uint32_t to) const {
+  std::string text;
+  for (uint32_t i = from; i < to; ++i) text.append(" ").append(word(prompt_tokens + i));
+  return text;
+}
+
 Answer::Answer(const Completion& completion, const StubOptions& options)
     : completion_(completion), options_(&options) {
   std::string_view object = "text_completion";
@@ -69,7 +75,7 @@ void Answer::schedule(Clock::time_point time) {
 
 void Answer::append_due(std::string& out, Clock::time_point now) {
   out += std::exchange(opening_, {});
-  while (!done_ && next_due_ <= now && out.size() < 64 * limits::kibibyte) {
+  while (!done_ && next_due_ <= now && out.size() < 64 * limits::kibibyte && !awaits_model(now)) {
     if (completion_.stream) {
       if (sent_ < completion_.tokens) append_tokens(out);
       if (sent_ == completion_.tokens) append_ending(out);
@@ -79,6 +85,16 @@ void Answer::append_due(std::string& out, Clock::time_point now) {
     }
     done_ = sent_ == completion_.tokens;
   }
+}
+
+bool Answer::awaits_model(Clock::time_point now) {
+  const auto& ticket = completion_.ticket;
+  if (!ticket) return false;
+  const auto later =
+      ticket->wait_for(completion_.stream ? made_for(chunk_end(sent_)) : completion_.tokens, now);
+  if (later) schedule(*later);
+  completion_.cached_tokens = std::max(completion_.cached_tokens, ticket->cached_tokens());
+  return later.has_value();
 }
 
 void Answer::append_tokens(std::string& out) {
@@ -131,10 +147,7 @@ std::string Answer::whole_reply() const {
 }
 
 std::string Answer::words(uint32_t from, uint32_t to) const {
-  std::string text;
-  for (uint32_t i = std::max(from, hidden_tokens()); i < to; ++i)
-    text.append(" ").append(word(completion_.prompt_tokens + i));
-  return text;
+  return completion_.words(std::max(from, hidden_tokens()), to);
 }
 
 std::string Answer::usage(uint32_t tokens) const {

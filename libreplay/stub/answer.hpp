@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/units.hpp"
+#include "stub/modelled.hpp"
 #include "stub/options.hpp"
 
 namespace replay {
@@ -33,6 +35,10 @@ struct Completion {
   // Nothing is sent between these two.
   Clock::time_point stall_from;
   Clock::time_point stall_until;
+  std::shared_ptr<ModelledServer::Ticket> ticket;  // No token is sent before the model has made it.
+
+  /// Those of the reply's words, each after a space.
+  [[nodiscard]] std::string words(uint32_t from, uint32_t to) const;
 };
 
 /// An HTTP response as bytes that fall due over time. It reads no clock and does no I/O.
@@ -52,6 +58,8 @@ class Answer {
 
  private:
   void schedule(Clock::time_point time);
+  /// Whether the next chunk has yet to be made. It is then due when that may have changed.
+  bool awaits_model(Clock::time_point now);
   void append_tokens(std::string& out);
   void append_ending(std::string& out) const;
   [[nodiscard]] std::string whole_reply() const;

@@ -57,8 +57,10 @@ Answer StubEngine::answer(const MessageHead& head, std::string_view body,
   }
   if (completion) return complete(head, body, chat, arrived);
   if (path == "/metrics") {
-    return Answer(plain_response(200, metrics_.exposition(cache_.model(), arrived),
-                                 "text/plain; version=0.0.4"));
+    const StubCounts counts = modelled_ ? counts_of(modelled_->advance(arrived))
+                                        : metrics_.counts(cache_.model(), arrived);
+    return Answer(
+        plain_response(200, stub_exposition(counts, options_), "text/plain; version=0.0.4"));
   }
   return Answer(plain_response(200, path == "/health" ? R"({"status":"ok"})" : models()));
 }
@@ -94,6 +96,15 @@ Answer StubEngine::complete(const MessageHead& head, std::string_view body, bool
   completion.ending = ending_for(faults, lot - faults.hang_rate);
   if (completion.ending != Completion::Ending::finish)
     completion.tokens = random.below(std::max(completion.tokens, 1U));
+  if (modelled_) {
+    // A fault may have made the reply longer than the context.
+    completion.tokens =
+        std::min(completion.tokens, options_.max_context.value_or(UINT32_MAX) - prompt_tokens);
+    completion.ticket =
+        modelled_->submit(prompt_ + '\t' + completion.words(0, completion.tokens), prompt_tokens,
+                          completion.tokens, head["x-correlation-id"], arrived);
+    return {completion, options_};
+  }
   const uint32_t hits = cache_.serve(prompt_, prompt_tokens);
   completion.cached_tokens = std::max(completion.cached_tokens, hits);
   const Booking booking = queue_.admit(arrived, prompt_tokens - hits, completion.tokens);
@@ -116,7 +127,9 @@ Completion StubEngine::read_request(std::string_view body, bool chat) {
       .stream = (*request)["stream"].boolean() == true,
       .include_usage = (*request)["stream_options"]["include_usage"].boolean() == true,
       .hits_limit = static_cast<bool>(limit),
-      .prompt_tokens = count_words(prompt_),
+      .prompt_tokens = options_.like ? std::max(count_words(prompt_), 1U) +
+                                           options_.like->deployment.template_tokens
+                                     : count_words(prompt_),
       .tokens = static_cast<uint32_t>(tokens)};
   const uint32_t needed = completion.prompt_tokens + (limit ? completion.tokens : 1);
   if (options_.max_context && needed > *options_.max_context) {

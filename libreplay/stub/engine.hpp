@@ -17,7 +17,9 @@ namespace replay {
 /// does no I/O.
 class StubEngine {
  public:
-  explicit StubEngine(const StubOptions& options) : options_(options) {}
+  explicit StubEngine(const StubOptions& options) : options_(options) {
+    if (options.like) modelled_.emplace(*options.like);
+  }
 
   Answer answer(const MessageHead& head, std::string_view body, Clock::time_point arrived);
 
@@ -36,6 +38,7 @@ class StubEngine {
   TextCache cache_{options_.cache, options_.page_size};
   StubQueue queue_{options_};
   StubMetrics metrics_{options_};
+  std::optional<ModelledServer> modelled_;  // In place of the three above.
   JsonParser parser_;
   std::string prompt_;
   uint64_t completions_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "base/files.hpp"
 #include "base/units.hpp"
 #include "cache/options.hpp"
+#include "serving/model.hpp"
 
 namespace replay {
 
@@ -66,10 +68,20 @@ struct StubOptions {
   std::optional<uint32_t> max_running;
   CacheOptions cache{.tiers = {{"gpu", 4'000'000}}};
   uint32_t page_size = 16;
-  bool sglang_metrics = false;  // Otherwise /metrics has vLLM's names.
+  bool sglang_metrics = false;         // Otherwise /metrics has vLLM's names.
+  std::optional<serving::Model> like;  // It then sets all times and hits.
   std::optional<uint32_t> max_context;
   std::optional<fs::path> log;
   StubFaults faults;
+
+  /// Makes it serve a model. It then has no times of its own, and no room for a request that a pool
+  /// could not hold.
+  void follow(const serving::Model& deployment_model) {
+    like = deployment_model;
+    ttft = itl = 0ns;
+    max_context = static_cast<uint32_t>(std::min<uint64_t>(max_context.value_or(1'000'000'000),
+                                                           like->deployment.longest_request()));
+  }
 };
 
 }  // namespace replay

@@ -1,5 +1,6 @@
 #include "stub/text_cache.hpp"
 
+#include <algorithm>
 #include <limits>
 
 #include "base/hash.hpp"
@@ -37,15 +38,21 @@ uint32_t count_words(std::string_view text) {
   return count;
 }
 
-uint32_t TextCache::serve(std::string_view prompt, uint32_t tokens) {
-  std::vector<Block> blocks;
-  uint64_t chain = 0;
-  while (const size_t length = length_of_words(prompt, page_size_)) {
-    if (blocks.size() == tokens / page_size_) break;
-    chain = hash_numbers({chain, hash_text(prompt.substr(0, length))});
-    blocks.push_back(block_for(chain));
-    prompt.remove_prefix(length);
+std::vector<uint64_t> chain_pages(std::string_view text, uint32_t page_size, size_t most_pages) {
+  std::vector<uint64_t> chains;
+  while (const size_t length = length_of_words(text, page_size)) {
+    if (chains.size() == most_pages) break;
+    chains.push_back(
+        hash_numbers({chains.empty() ? 0 : chains.back(), hash_text(text.substr(0, length))}));
+    text.remove_prefix(length);
   }
+  return chains;
+}
+
+uint32_t TextCache::serve(std::string_view prompt, uint32_t tokens) {
+  const std::vector<uint64_t> chains = chain_pages(prompt, page_size_, tokens / page_size_);
+  std::vector<Block> blocks(chains.size());
+  std::ranges::transform(chains, blocks.begin(), [&](uint64_t chain) { return block_for(chain); });
   const uint32_t hit = cache_.serve(blocks, std::numeric_limits<uint32_t>::max());
   for (const Block block : cache_.dropped()) {
     numbers_.erase(chains_[block]);

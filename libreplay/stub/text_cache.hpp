@@ -13,6 +13,10 @@ namespace replay {
 /// The stub's tokenizer: a token is a run of characters between spaces.
 uint32_t count_words(std::string_view text);
 
+/// For each whole page of words, a hash of the text up to its end.
+std::vector<uint64_t> chain_pages(std::string_view text, uint32_t page_size,
+                                  size_t most_pages = SIZE_MAX);
+
 /// The cache model, fed with the text that a server really receives, in whole pages of words.
 class TextCache {
  public:

@@ -16,7 +16,10 @@ struct SweepOptions {
   double precision = 0.05;
   uint32_t max_points = 12;
   Nanos cooldown{};
-  std::string identity;  // Those of its options that a resumed sweep must have too.
+  std::optional<serving::Model> model;  // The points are then simulated.
+  std::string identity;                 // Those of its options that a resumed sweep must have too.
+
+  [[nodiscard]] bool raises_load() const { return traces.size() > 1 || !loads.empty() || find_max; }
 };
 
 /// Throws an Error unless there is exactly one way to raise the load of a run with this pacing.

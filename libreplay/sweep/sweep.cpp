@@ -165,6 +165,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
                    .offered = result.breakdown.offered,
                    .is_paced_by_server = !result.run.info.plan.selected.times_known,
                    .summary = result.summary};
+  if (const auto& simulation = result.run.info.simulation) point.caveats = simulation->caveats;
   const std::vector<SloResult>& slos = result.summary.slos;
   const bool by_our_lateness = std::ranges::all_of(
       slos, [](const SloResult& slo) { return slo.holds() || is_lost_by_client(slo); });

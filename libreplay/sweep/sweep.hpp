@@ -33,6 +33,7 @@ struct SweepPoint {
   /// Its trace has turns with no timestamp, which come as fast as the server replies.
   bool is_paced_by_server = false;
   Summary summary;
+  std::vector<std::string> caveats;  // Of a simulated point.
 };
 
 std::string_view name_of(SweepPoint::Finding finding);

@@ -15,6 +15,11 @@ void list_sweep(auto& io, auto& sweep) {
     item("load", point.load);
     item.or_default("repeated", point.repeated);
   });
+  io.optional_group("band", sweep.band, [](auto& group, auto& band) {
+    group("low", band.low);
+    group("high", band.high);
+    group("step_time_error", band.step_time_error);
+  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,13 @@ enum class LoadAxis : uint8_t { speed, copies, traces };
 inline constexpr auto load_axis_names =
     std::to_array<std::string_view>({"speed", "copies", "traces"});
 
+/// The capacities of a model whose steps are slower, and faster, by `step_time_error`.
+struct CapacityBand {
+  double low = 0;  // 0 if no load passed.
+  double high = 0;
+  double step_time_error = 0;
+};
+
 /// sweep.json: what a sweep is of, and which run folders are its points.
 struct SweepFile {
   struct Point {
@@ -27,6 +35,7 @@ struct SweepFile {
   std::string trace;
   LoadAxis axis = LoadAxis::speed;
   std::vector<Point> points;
+  std::optional<CapacityBand> band;
 };
 
 void write_sweep_file(const fs::path& folder, const SweepFile& sweep);

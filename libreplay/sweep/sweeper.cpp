@@ -10,46 +10,12 @@
 #include "report/write.hpp"
 #include "run/run.hpp"
 #include "run/wait.hpp"
-#include "run/workload.hpp"
-#include "schedule/selection.hpp"
+#include "serving/model_file.hpp"
+#include "simulate/simulate.hpp"
+#include "sweep/capacity.hpp"
 
 namespace replay {
 namespace {
-
-/// What a sweep must know of a trace before its first point.
-struct SweptTrace {
-  std::string name;
-  TraceIdentity identity;
-  std::optional<Nanos> span;  // At a load of 1, if its timestamps alone decide that.
-  double rate = 0;            // Of the rows that a run selects.
-};
-
-std::vector<SweptTrace> check_traces(const SweepOptions& options) {
-  std::vector<SweptTrace> traces;
-  for (const std::string& name : options.traces) {
-    if (name == "-")
-      fail(
-          "a sweep reads its trace for each point, so it cannot come from standard input; give a "
-          "file");
-    WorkloadOptions reading = options.run.workload;
-    reading.trace.trace = name;
-    auto [loaded, pacing] = prepare_workload(reading);
-    loaded.require_sound();
-    const Selection selected = select_rows(loaded.trace, pacing);
-    const Nanos length = selected.length();
-    if (length == 0ns)
-      fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
-           loaded.identity.file);
-    std::optional<Nanos> span;
-    if (selected.times_known && !pacing.rate) {
-      pacing.duration.reset();
-      span = select_rows(loaded.trace, pacing).last_due;
-    }
-    traces.push_back(
-        {name, loaded.identity, span, static_cast<double>(selected.rows) / to_seconds(length)});
-  }
-  return traces;
-}
 
 class Sweeper {
  public:
@@ -65,8 +31,25 @@ class Sweeper {
     if (axis() == LoadAxis::traces) {
       for (const SweptTrace& trace : traces_) measure(trace, place_of(trace));
     }
-    for (const double load : options_.loads) measure(first, {fmt::format("point-{}x", load), load});
+    for (const double load : options_.loads) measure(first, place_at(load));
     search();
+    if (options_.model) {
+      add_band(*options_.model);
+    } else {
+      repeat_doubtful_failures();
+    }
+    return std::move(state_);
+  }
+
+ private:
+  void add_band(const serving::Model& model) {
+    if (!options_.find_max || state_.signal) return;
+    state_.sweep.file.band = band_around(state_.sweep, options_, traces_.front(), model);
+    write_sweep_file(state_.folder, state_.sweep.file);
+    state_.signal = deferred_signal();
+  }
+
+  void repeat_doubtful_failures() {
     while (const SweepPoint* failure = state_.signal ? nullptr : state_.sweep.doubtful_failure()) {
       SweepFile::Point place = failure->place;
       place.repeated = true;
@@ -78,14 +61,9 @@ class Sweeper {
       run_point(*trace, place);
       search();
     }
-    return std::move(state_);
   }
 
- private:
-  [[nodiscard]] LoadAxis axis() const {
-    if (traces_.size() > 1) return LoadAxis::traces;
-    return options_.by_copies ? LoadAxis::copies : LoadAxis::speed;
-  }
+  [[nodiscard]] LoadAxis axis() const { return axis_of(options_); }
 
   static SweepFile::Point place_of(const SweptTrace& trace) {
     return {fmt::format("point-{:.12}", trace.identity.sha256), trace.rate};
@@ -104,7 +82,7 @@ class Sweeper {
            state_.sweep.points.size() < options_.max_points) {
       const auto load = next_load(state_.sweep.points, options_.precision);
       if (!load) break;
-      measure(traces_.front(), {fmt::format("point-{}x", *load), *load});
+      measure(traces_.front(), place_at(*load));
     }
   }
 
@@ -114,7 +92,9 @@ class Sweeper {
     folder_.emplace(output.folder ? lock_folder(*output.folder) : make_run_folder({}, "sweep"));
     state_.folder = folder_->path;
     const std::string trace = axis() == LoadAxis::traces ? "" : traces_.front().identity.sha256;
-    const std::string identity = fmt::format("{:016x}", hash_text(options_.identity + trace));
+    const std::string model = options_.model ? to_yaml(*options_.model) : "";
+    const std::string identity =
+        fmt::format("{:016x}", hash_text(options_.identity + trace + model));
     state_.sweep.file = {
         identity, axis() == LoadAxis::traces ? "several traces" : traces_.front().identity.name,
         axis()};
@@ -138,36 +118,15 @@ class Sweeper {
 
   [[nodiscard]] RunOptions options_for(const SweptTrace& trace,
                                        const SweepFile::Point& place) const {
-    RunOptions run = options_.run;
-    Pacing& pacing = run.workload.pacing;
-    run.workload.trace.trace = trace.name;
-    run.is_sweep_point = true;
+    RunOptions run = options_at(options_, trace, place.load);
     // A run that is repeated is kept, whatever --overwrite says of earlier sweeps.
     const bool replaces = run.output.overwrite && find_point(place) == nullptr;
     run.output = {
         .folder = state_.folder / place.folder, .overwrite = replaces, .set_aside = !replaces};
-    run.command += ' ' + shell_word(trace.name);
-    const double speedup = axis() == LoadAxis::speed ? place.load : 1;
-    if (axis() == LoadAxis::speed && pacing.rate) {
-      *pacing.rate *= speedup;
-      run.command += fmt::format(" --rate {}", *pacing.rate);
-    } else if (axis() == LoadAxis::speed) {
-      pacing.speed *= speedup;
-      run.command += fmt::format(" --speed {}", pacing.speed);
-    }
-    if (axis() == LoadAxis::copies) {
-      run.workload.trace.shaping.copies *= place.load;
-      run.command += fmt::format(" --copies {}", run.workload.trace.shaping.copies);
-    }
-    // At a high speed the trace may end before --duration does.
-    pacing.may_end_early = !trace.span;
-    const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
-    if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
-      pacing.duration =
-          std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
+    const Pacing& pacing = run.workload.pacing;
+    if (pacing.duration != options_.run.workload.pacing.duration) {
       log::notice(fmt::format("at this speed the whole trace lasts only {}",
-                              format_duration(*pacing.duration)));
-      run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
+                              format_duration(pacing.duration.value_or(0ns))));
     }
     return run;
   }
@@ -201,7 +160,9 @@ class Sweeper {
     if (std::exchange(has_run_, true)) wait_until_unix_time(unix_now() + options_.cooldown);
     state_.signal = deferred_signal();
     if (state_.signal) return;
-    const FinishedRun finished = run_trace(options_for(trace, place));
+    const RunOptions run = options_for(trace, place);
+    const FinishedRun finished =
+        options_.model ? simulate_trace(run, *options_.model) : run_trace(run);
     const Results results = results_of(finished);
     // The rate of a trace whose turns follow the replies is known only now.
     if (axis() == LoadAxis::traces && !results.front().run.info.plan.selected.times_known)

@@ -1,0 +1,78 @@
+#include <memory>
+
+#include "base/log.hpp"
+#include "calibrate/calibration_report.hpp"
+#include "flags.hpp"
+#include "model_flags.hpp"
+#include "output.hpp"
+#include "serving/model_file.hpp"
+
+namespace replay {
+namespace {
+
+struct CalibrateArguments {
+  fs::path folder;
+  TraceOptions trace{.timestamps = Timestamps::optional, .shaping = {.default_output = 1}};
+  CacheArguments cache;
+  std::optional<fs::path> out;
+  bool overwrite = false;
+  bool json = false;
+  std::vector<Given> given;
+};
+
+/// A person may have edited the file, or have given the name of another by mistake.
+void check_model_path(const fs::path& file, bool overwrite) {
+  std::error_code ignored;
+  if (is_folder(file))
+    fail("--out: {} is a folder; give a file, such as model.yaml", file.string());
+  if (!overwrite && fs::is_regular_file(file, ignored) && fs::file_size(file, ignored) > 0)
+    fail("--out: {} is there already; choose another name, or pass --overwrite", file.string());
+}
+
+int calibrate_and_report(const CalibrateArguments& arguments) {
+  if (arguments.out) check_model_path(*arguments.out, arguments.overwrite);
+  CalibrateOptions options{.folder = arguments.folder,
+                           .overrides = model_options(arguments.given, arguments.cache).overrides};
+  if (!arguments.trace.trace.empty()) options.trace = arguments.trace;
+  const Calibrated calibrated = calibrate(options);
+  std::string text = calibration_text(calibrated, arguments.json ? Palette() : output_palette());
+  if (const auto& out = arguments.out) {
+    replace_file(*out, to_yaml(calibrated.model));
+    text += fmt::format("\nModel: {}\nNext:  replay simulate TRACE --like {}\n", out->string(),
+                        shell_word(out->string()));
+  } else {
+    text += "\nTo keep the model, pass -o FILE.\n";
+  }
+  if (arguments.json) log::info(text);
+  print(arguments.json ? calibration_json(calibrated) : text);
+  return exit_valid;
+}
+
+}  // namespace
+
+Command calibrate_command() {
+  const auto arguments = std::make_shared<CalibrateArguments>();
+  const Flags flags{
+      required(option("RUN", "RUN", "A run folder, ours or AIPerf's", arguments->folder, as_text)),
+      option("-o,--out", "FILE", "Write the model here, as YAML", arguments->out, as_text),
+      toggle("--overwrite", "Replace that file", arguments->overwrite),
+      toggle("--json", "Print the result as JSON", arguments->json)};
+  const Flag trace =
+      option("--trace", "TRACE", "The trace that the run sent, for the prefixes that it shares",
+             arguments->trace.trace, as_text);
+  Command command{
+      "calibrate",
+      "Fit a model of a deployment to one run",
+      {{"Options", flags},
+       {"For a run of AIPerf", Flags{trace} + reading_flags(arguments->trace)},
+       {"The run's deployment, where its scrapes do not show it",
+        deployment_flags() + host_tier_flags(arguments->cache)}},
+      "  replay calibrate runs/h100 --batch-tokens 8192 --max-running 1024 -o h100.yaml\n"
+      "  replay calibrate aiperf_artifacts --trace trace.jsonl --kv-tokens 450k --page-size 16 -o "
+      "h100.yaml\n",
+      [arguments] { return calibrate_and_report(*arguments); }};
+  note_when_given(command.groups, arguments->given);
+  return command;
+}
+
+}  // namespace replay

@@ -1,0 +1,231 @@
+#include "calibrate/fit.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "math/least_squares.hpp"
+#include "serving/settings.hpp"
+
+namespace replay {
+namespace {
+
+using serving::StepTime;
+
+struct Constant {
+  double StepTime::* value;
+  /// How far it is moved to see its effect, against the others. These have a small share of a step.
+  double reach = 1;
+};
+
+/// In the order of their settings.
+constexpr std::array constants{Constant{&StepTime::floor_ms}, Constant{&StepTime::token_us},
+                               Constant{&StepTime::context_ns, 4},
+                               Constant{&StepTime::attention_ns, 4},
+                               Constant{&StepTime::delay_ms, 4}};
+
+/// The fit is of logarithms, so that each constant stays positive and all have one scale.
+std::vector<double> logarithms_of(const StepTime& step_time) {
+  std::vector<double> logarithms(constants.size());
+  std::ranges::transform(constants, logarithms.begin(),
+                         [&](const Constant& one) { return std::log(step_time.*one.value); });
+  return logarithms;
+}
+
+StepTime step_time_at(std::span<const double> logarithms) {
+  StepTime step_time;
+  for (size_t i = 0; i < constants.size(); ++i)
+    step_time.*constants.at(i).value = std::clamp(std::exp(logarithms[i]), 1e-3, 1e6);
+  return step_time;
+}
+
+// Where a run says nothing of a constant, it is that of a dense model on a recent GPU: a step
+// leaves its floor at some 200 tokens, reading the KV cache takes as long as reading the weights at
+// some 200,000, and attention costs as much as the rest of a prefill at a context of some 30,000.
+double usual_token_us(const StepTime& time) { return time.floor_ms * 1e3 / 200; }
+double usual_context_ns(const StepTime& time) { return time.floor_ms * 1e6 / 200'000; }
+double usual_attention_ns(const StepTime& time) { return time.token_us * 1e3 / 30'000; }
+double usual_delay_ms(double least_ttft) { return std::min(least_ttft / 4, 5.0); }
+
+/// An error counts in proportion up to 5%, and then with its root, so that a cold start or a hiccup
+/// does not pull the fit away.
+double softened(double error) {
+  constexpr double scale = 0.05;
+  return std::copysign(scale * std::sqrt(2 * (std::hypot(1, error / scale) - 1)), error);
+}
+
+/// When the requests that have ended have that much output.
+Nanos time_of_output(const RecordedRun& run, uint64_t tokens) {
+  constexpr uint64_t tokens_a_request = 50;  // What the rest of one costs to play.
+  constexpr size_t fewest = 50;
+  std::vector<std::pair<Nanos, uint32_t>> ends;
+  for (const RecordedRequest& request : run.requests) {
+    if (request.measured.ttft) ends.emplace_back(request.end, request.output_tokens);
+  }
+  std::ranges::sort(ends);
+  uint64_t sum = 0;
+  for (size_t i = 0; i < ends.size(); ++i) {
+    sum += ends[i].second + tokens_a_request;
+    if (sum > tokens && i >= fewest) return ends[i].first;
+  }
+  return Nanos::max();
+}
+
+/// In `count` parts of equal size, by `key`.
+std::vector<std::vector<size_t>> split_by(std::vector<size_t> places, size_t count,
+                                          const auto& key) {
+  std::ranges::stable_sort(places, {}, key);
+  std::vector<std::vector<size_t>> parts(count);
+  for (size_t i = 0; i < places.size(); ++i) parts[i * count / places.size()].push_back(places[i]);
+  return parts;
+}
+
+/// The length of what is left of one column when the others have explained all that they can.
+double own_part(const std::vector<std::vector<double>>& columns, size_t column) {
+  const Residuals rest = [&](std::span<const double> weights) {
+    std::vector<double> left = columns[column];
+    for (size_t other = 0; other < columns.size(); ++other) {
+      const double weight = other == column ? 0 : weights[other];
+      std::ranges::transform(left, columns[other], left.begin(),
+                             [&](double value, double by) { return value - (weight * by); });
+    }
+    return left;
+  };
+  const std::vector<double> ones(columns.size(), 1);
+  return std::sqrt(
+      sum_of_squares(rest(least_squares(rest, std::vector<double>(columns.size()), ones, 10))));
+}
+
+}  // namespace
+
+StepFitter::StepFitter(const RecordedRun& run, const serving::Deployment& deployment,
+                       uint64_t most_tokens, bool is_paced)
+    : run_(run), rules_{time_of_output(run, most_tokens), true, true} {
+  uncached_ = play_back(run, rules_, deployment, serving::Model().clock()).hits;
+  rules_.is_paced = is_paced;
+  std::vector<size_t> with_ttft;
+  std::vector<size_t> with_itl;
+  least_ttft_ = HUGE_VAL;
+  for (size_t place = 0; place < uncached_.size(); ++place) {
+    const RecordedRequest& request = run.requests[place];
+    uncached_[place] = request.prompt_tokens - uncached_[place];
+    if (request.end > rules_.until) continue;
+    if (request.measured.ttft) with_ttft.push_back(place);
+    if (request.measured.itl) with_itl.push_back(place);
+    least_ttft_ = std::min(least_ttft_, request.measured.ttft.value_or(HUGE_VAL));
+  }
+  const auto own_work = [&](size_t place) { return uncached_[place]; };
+  const auto load = [&](size_t place) { return run.requests[place].tokens_in_flight; };
+  const auto context = [&](size_t place) {
+    return load(place) + run.requests[place].prompt_tokens;
+  };
+  for (const auto& alike : split_by(with_ttft, 4, load)) {
+    for (const auto& places : split_by(alike, 4, own_work)) group(&Latencies::ttft, places);
+  }
+  for (const auto& places : split_by(with_itl, 8, context)) group(&Latencies::itl, places);
+  for (Peers& peers : groups_) {
+    const size_t count = peers.latency == &Latencies::ttft ? with_ttft.size() : with_itl.size();
+    peers.weight = 1 / std::sqrt(2.0 * static_cast<double>(count));
+  }
+}
+
+void StepFitter::group(std::optional<double> Latencies::* latency,
+                       const std::vector<size_t>& places) {
+  Peers& peers = groups_.emplace_back(Peers{latency, places});
+  for (const size_t place : places)
+    peers.measured.push_back((run_.requests[place].measured.*latency).value_or(0));
+  std::ranges::sort(peers.measured);
+}
+
+StepTime StepFitter::first_guess() const {
+  std::vector<double> itls;
+  std::vector<double> us_a_token;
+  for (const Peers& peers : groups_) {
+    for (const size_t place : peers.places) {
+      const double ms = (run_.requests[place].measured.*peers.latency).value_or(0);
+      if (peers.latency == &Latencies::itl) {
+        itls.push_back(ms);
+      } else {
+        us_a_token.push_back(ms * 1e3 / uncached_[place]);
+      }
+    }
+  }
+  const auto quick_itl = distribution_of(std::move(itls));
+  StepTime guess{.floor_ms = quick_itl ? quick_itl->percentile(5) : least_ttft_ / 2,
+                 .token_us = std::ranges::min(us_a_token),
+                 .delay_ms = usual_delay_ms(least_ttft_)};
+  guess.context_ns = usual_context_ns(guess);
+  guess.attention_ns = usual_attention_ns(guess);
+  return guess;
+}
+
+std::vector<double> StepFitter::errors(const serving::Deployment& deployment,
+                                       const StepTime& step_time) const {
+  const Playback playback = play_back(run_, rules_, deployment, step_time);
+  std::vector<double> all;
+  for (const Peers& peers : groups_) {
+    std::vector<double> simulated(peers.places.size());
+    std::ranges::transform(peers.places, simulated.begin(), [&](size_t place) {
+      return (playback.latencies[place].*peers.latency).value_or(0);
+    });
+    std::ranges::sort(simulated);
+    for (size_t i = 0; i < simulated.size(); ++i)
+      all.push_back(peers.weight * softened(std::log(simulated[i] / peers.measured[i])));
+  }
+  return all;
+}
+
+std::vector<double> StepFitter::priors(const StepTime& time) const {
+  // To be a factor of e from the usual weighs as much as an error of 0.3% in every request.
+  constexpr double weight = 0.003;
+  return {weight * std::log(time.token_us / usual_token_us(time)),
+          weight * std::log(time.context_ns / usual_context_ns(time)),
+          weight * std::log(time.attention_ns / usual_attention_ns(time)),
+          weight * std::log(time.delay_ms / usual_delay_ms(least_ttft_)),
+          // No request was quicker than the delay.
+          std::max(std::log(time.delay_ms / least_ttft_), 0.0)};
+}
+
+StepFit StepFitter::fit(const serving::Deployment& deployment, const StepTime& start, double step,
+                        int most_trials) const {
+  const Residuals residuals = [&](std::span<const double> logarithms) {
+    const StepTime step_time = step_time_at(logarithms);
+    std::vector<double> all = errors(deployment, step_time);
+    std::ranges::copy(priors(step_time), std::back_inserter(all));
+    return all;
+  };
+  std::vector<double> steps(constants.size());
+  std::ranges::transform(constants, steps.begin(),
+                         [&](const Constant& one) { return step * one.reach; });
+  const std::vector<double> best =
+      least_squares(residuals, logarithms_of(start), steps, most_trials);
+  return {step_time_at(best), sum_of_squares(residuals(best))};
+}
+
+std::vector<std::string> StepFitter::unidentified(const serving::Deployment& deployment,
+                                                  const StepTime& step_time) const {
+  const std::vector<double> here = errors(deployment, step_time);
+  const auto effect_of = [&](const Constant& constant, double change) {
+    StepTime moved = step_time;
+    moved.*constant.value *= std::exp(change);
+    std::vector<double> effect = errors(deployment, moved);
+    std::ranges::transform(effect, here, effect.begin(), std::minus());
+    return effect;
+  };
+  std::vector<std::vector<double>> effects(constants.size());
+  std::ranges::transform(constants, effects.begin(),
+                         [&](const Constant& one) { return effect_of(one, 0.2 * one.reach); });
+  // Under load any change at all reorders requests, and so moves their latencies.
+  const double chance = std::sqrt(sum_of_squares(effect_of(constants.front(), 0.002)));
+  constexpr double least_effect = 0.004;
+  StepTime unused;
+  const serving::Settings settings = settings_of(unused);
+  std::vector<std::string> keys;
+  for (size_t i = 0; i < constants.size(); ++i) {
+    if (own_part(effects, i) < std::hypot(least_effect, 1.5 * chance))
+      keys.emplace_back(settings[i].key);
+  }
+  return keys;
+}
+
+}  // namespace replay

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "record/run_info.hpp"
+#include "serving/worker.hpp"
+
+namespace replay {
+
+/// Where a simulation went beyond what its model was calibrated on, and what it had to assume.
+/// `counts` are those of the whole simulation.
+std::vector<std::string> caveats_of(const serving::Model& model, const Load& load,
+                                    const serving::Counts& counts);
+
+}  // namespace replay

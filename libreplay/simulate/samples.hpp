@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "serving/cluster.hpp"
+
+namespace replay {
+
+/// A simulated cluster's counters and gauges over time, which stand for a run's scrapes.
+class Samples {
+ public:
+  /// The first is the baseline.
+  void take(const serving::Cluster& cluster, Nanos now);
+  [[nodiscard]] Nanos next_time() const { return all_.back().time + interval_; }
+  /// It doubles as the run goes on, so that there are never more than about 2,000.
+  [[nodiscard]] Nanos interval() const { return interval_; }
+
+  /// The lines of server_metrics.jsonl. Without times, it has only the counts of tokens and
+  /// preemptions.
+  [[nodiscard]] std::string scrape_log(const serving::Deployment& deployment, bool has_times) const;
+
+ private:
+  struct Moment {
+    Nanos time{};
+    serving::Counts counts;
+    serving::Gauges gauges;
+  };
+
+  std::vector<Moment> all_;
+  Nanos interval_ = 125ms;
+};
+
+}  // namespace replay

@@ -1,0 +1,73 @@
+#include "sweep/points.hpp"
+
+#include "base/error.hpp"
+#include "run/workload.hpp"
+#include "schedule/selection.hpp"
+
+namespace replay {
+
+std::vector<SweptTrace> check_traces(const SweepOptions& options) {
+  std::vector<SweptTrace> traces;
+  for (const std::string& name : options.traces) {
+    if (name == "-")
+      fail(
+          "a sweep reads its trace for each point, so it cannot come from standard input; give a "
+          "file");
+    WorkloadOptions reading = options.run.workload;
+    reading.trace.trace = name;
+    auto [loaded, pacing] = prepare_workload(reading);
+    loaded.require_sound();
+    const Selection selected = select_rows(loaded.trace, pacing);
+    const Nanos length = selected.length();
+    if (length == 0ns && options.raises_load())
+      fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
+           loaded.identity.file);
+    std::optional<Nanos> span;
+    if (selected.times_known && !pacing.rate) {
+      pacing.duration.reset();
+      span = select_rows(loaded.trace, pacing).last_due;
+    }
+    traces.push_back({name, loaded.identity, span,
+                      ratio(static_cast<double>(selected.rows), to_seconds(length)).value_or(0)});
+  }
+  return traces;
+}
+
+LoadAxis axis_of(const SweepOptions& options) {
+  if (options.traces.size() > 1) return LoadAxis::traces;
+  return options.by_copies ? LoadAxis::copies : LoadAxis::speed;
+}
+
+SweepFile::Point place_at(double load) { return {fmt::format("point-{}x", load), load}; }
+
+RunOptions options_at(const SweepOptions& options, const SweptTrace& trace, double load) {
+  const LoadAxis axis = axis_of(options);
+  RunOptions run = options.run;
+  Pacing& pacing = run.workload.pacing;
+  run.workload.trace.trace = trace.name;
+  run.is_sweep_point = true;
+  run.command += ' ' + shell_word(trace.name);
+  const double speedup = axis == LoadAxis::speed ? load : 1;
+  if (!options.raises_load()) return run;
+  if (axis == LoadAxis::speed && pacing.rate) {
+    *pacing.rate *= speedup;
+    run.command += fmt::format(" --rate {}", *pacing.rate);
+  } else if (axis == LoadAxis::speed) {
+    pacing.speed *= speedup;
+    run.command += fmt::format(" --speed {}", pacing.speed);
+  }
+  if (axis == LoadAxis::copies) {
+    run.workload.trace.shaping.copies *= load;
+    run.command += fmt::format(" --copies {}", run.workload.trace.shaping.copies);
+  }
+  // At a high speed the trace may end before --duration does.
+  pacing.may_end_early = !trace.span;
+  const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
+  if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
+    pacing.duration = std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
+    run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
+  }
+  return run;
+}
+
+}  // namespace replay
