@@ -56,10 +56,10 @@ void require_pool(const Overrides& known, const fs::path& folder) {
       folder.string(), join(missing, " and "));
 }
 
-void require_room(const RecordedRun& run, const serving::Deployment& deployment,
+void require_room(const PastRun& run, const serving::Deployment& deployment,
                   const fs::path& folder) {
   uint64_t longest = 0;
-  for (const RecordedRequest& request : run.requests)
+  for (const PastRequest& request : run.requests)
     longest = std::max(longest, uint64_t{request.prompt_tokens} + request.output_tokens);
   if (longest <= deployment.longest_request()) return;
   fail(
@@ -69,12 +69,13 @@ void require_room(const RecordedRun& run, const serving::Deployment& deployment,
 }
 
 /// Values to try for a setting that no scrape shows.
-std::vector<std::string> candidates_for(std::string_view key, const RecordedRun& run,
+std::vector<std::string> candidates_for(std::string_view key, const PastRun& run,
                                         const serving::Deployment& deployment) {
   if (key == "admission") return {"chunk"};
+  if (key == "async_scheduling") return {"true"};
   const bool is_budget = key == "batch_tokens";
   uint64_t most = 0;  // A higher value is as good as none.
-  for (const RecordedRequest& request : run.requests) {
+  for (const PastRequest& request : run.requests) {
     most = std::max(most, is_budget ? request.tokens_in_flight + request.prompt_tokens
                                     : (request.in_flight / deployment.workers) + 1);
   }
@@ -86,7 +87,7 @@ std::vector<std::string> candidates_for(std::string_view key, const RecordedRun&
 }
 
 /// Tries each value of a setting, and takes the best if it is clearly better than the default.
-void infer(const serving::Setting& setting, const RecordedRun& run, const StepFitter& fitter,
+void infer(const serving::Setting& setting, const PastRun& run, const StepFitter& fitter,
            serving::Deployment& deployment, StepFit& fit, std::vector<std::string>& notes) {
   const std::string usual = setting.get();
   std::string best = usual;
@@ -101,8 +102,8 @@ void infer(const serving::Setting& setting, const RecordedRun& run, const StepFi
   }
   setting.set(best);
   fit = best_fit;
-  // Few users know their admission rule, and it only matters once the pool is full.
-  if (best == usual && setting.key == "admission") return;
+  // Few users know these two, and they matter little unless the run shows that they do.
+  if (best == usual && (setting.key == "admission" || setting.key == "async_scheduling")) return;
   notes.push_back(fmt::format("the run's {} was not given, and is taken to be {} ({})",
                               setting.flag(), best,
                               best == usual ? "the default" : "which fits it best"));
@@ -115,13 +116,14 @@ serving::StepTime rounded(serving::StepTime time) {
   return time;
 }
 
-void fit_model(const RecordedRun& run, const Overrides& known, serving::Model& model) {
+void fit_model(const PastRun& run, const Overrides& known, serving::Model& model) {
   serving::Deployment& deployment = model.deployment;
   const StepFitter search(run, deployment, tokens_to_search_on, true);
   StepFit fit = search.fit(deployment, search.first_guess(), 0.1, 15);
   for (const serving::Setting& setting : settings_of(deployment)) {
     const bool can_be_inferred =
         setting.key == "batch_tokens" || setting.key == "max_running" ||
+        setting.key == "async_scheduling" ||
         (setting.key == "admission" && deployment.engine == serving::EngineKind::vllm);
     if (can_be_inferred && !known.contains(setting.key))
       infer(setting, run, search, deployment, fit, model.calibration->notes);
@@ -135,7 +137,7 @@ void fit_model(const RecordedRun& run, const Overrides& known, serving::Model& m
       StepFitter(run, deployment, tokens_to_fit_on, true).unidentified(deployment, fit.step_time);
 }
 
-void compare_latencies(const RecordedRun& run, const Playback& playback, Calibrated& result) {
+void compare_latencies(const PastRun& run, const Playback& playback, Calibrated& result) {
   serving::Calibration& calibration = *result.model.calibration;
   for (const auto& [name, latency, limit] : {std::tuple("TTFT", &Latencies::ttft, worst_ttft_error),
                                              {"ITL", &Latencies::itl, worst_itl_error}}) {
@@ -170,7 +172,7 @@ void compare_latencies(const RecordedRun& run, const Playback& playback, Calibra
 }
 
 /// Plays the whole run through the model, with the model's own cache if the prefixes are known.
-void check_model(const RunData& run, const RecordedRun& recording, Calibrated& result) {
+void check_model(const RunData& run, const PastRun& recording, Calibrated& result) {
   serving::Model& model = result.model;
   const Playback playback = play_back(recording,
                                       {.is_paced = recording.is_closed_loop || !model.step_time,
@@ -204,7 +206,7 @@ void check_model(const RunData& run, const RecordedRun& recording, Calibrated& r
     notes.emplace_back("the server decoded speculatively, which the model takes for faster steps");
 }
 
-std::vector<std::string> notes_on(const RunData& run, const RecordedRun& recording,
+std::vector<std::string> notes_on(const RunData& run, const PastRun& recording,
                                   const Overrides& known, const serving::Deployment& deployment) {
   std::vector<std::string> notes;
   if (run.info.source == Source::stub || run.info.source == Source::simulation) {
@@ -239,7 +241,7 @@ Calibrated calibrate_on(const RunData& run, const CalibrateOptions& options) {
   check_deployment(deployment);
 
   const auto trace = trace_for(run, options);
-  RecordedRun recording = recording_of(
+  PastRun recording = recording_of(
       run, trace ? &trace->trace : nullptr,
       known.contains("template_tokens") ? std::optional(deployment.template_tokens) : std::nullopt);
   if (recording.requests.empty())
@@ -257,7 +259,7 @@ Calibrated calibrate_on(const RunData& run, const CalibrateOptions& options) {
                               .cpu_tokens = deployment.cpu_tokens,
                               .notes = notes_on(run, recording, known, deployment)};
 
-  const auto timed = std::ranges::count_if(recording.requests, [](const RecordedRequest& request) {
+  const auto timed = std::ranges::count_if(recording.requests, [](const PastRequest& request) {
     return request.measured.ttft.has_value();
   });
   if (std::cmp_less(timed, fewest_requests)) {
@@ -308,8 +310,8 @@ Calibrated calibrate(const CalibrateOptions& options) {
 std::string_view run_that_shows(std::string_view key) {
   if (key == "floor_ms") return "a few requests at a time, with streamed replies";
   if (key == "token_us") return "new prompts of many lengths, with room for them in one step";
-  if (key == "context_ns") return "from one to many long requests decoding at once";
-  if (key == "attention_ns") return "new prompts from short ones to the longest that you serve";
+  if (key == "context_ns") return "long requests decoding together, from one to many";
+  if (key == "attention_ns") return "new prompts of all lengths, up to your longest";
   return "short prompts on an idle server";
 }
 

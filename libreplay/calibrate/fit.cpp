@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <queue>
 
 #include "math/least_squares.hpp"
 #include "serving/settings.hpp"
@@ -55,11 +56,11 @@ double softened(double error) {
 }
 
 /// When the requests that have ended have that much output.
-Nanos time_of_output(const RecordedRun& run, uint64_t tokens) {
+Nanos time_of_output(const PastRun& run, uint64_t tokens) {
   constexpr uint64_t tokens_a_request = 50;  // What the rest of one costs to play.
   constexpr size_t fewest = 50;
   std::vector<std::pair<Nanos, uint32_t>> ends;
-  for (const RecordedRequest& request : run.requests) {
+  for (const PastRequest& request : run.requests) {
     if (request.measured.ttft) ends.emplace_back(request.end, request.output_tokens);
   }
   std::ranges::sort(ends);
@@ -69,6 +70,19 @@ Nanos time_of_output(const RecordedRun& run, uint64_t tokens) {
     if (sum > tokens && i >= fewest) return ends[i].first;
   }
   return Nanos::max();
+}
+
+/// How many of these requests found fewer prompts on their way to a first token than `workers`.
+size_t count_unqueued(const PastRun& run, std::span<const size_t> places, uint32_t workers) {
+  std::priority_queue<Nanos, std::vector<Nanos>, std::greater<>> first_tokens;
+  size_t count = 0;
+  for (const size_t place : places) {
+    const PastRequest& request = run.requests[place];
+    while (!first_tokens.empty() && first_tokens.top() <= request.start) first_tokens.pop();
+    if (first_tokens.size() < workers) ++count;
+    first_tokens.push(request.start + from_ms(request.measured.ttft.value_or(0)));
+  }
+  return count;
 }
 
 /// In `count` parts of equal size, by `key`.
@@ -98,7 +112,7 @@ double own_part(const std::vector<std::vector<double>>& columns, size_t column) 
 
 }  // namespace
 
-StepFitter::StepFitter(const RecordedRun& run, const serving::Deployment& deployment,
+StepFitter::StepFitter(const PastRun& run, const serving::Deployment& deployment,
                        uint64_t most_tokens, bool is_paced)
     : run_(run), rules_{time_of_output(run, most_tokens), true, true} {
   uncached_ = play_back(run, rules_, deployment, serving::Model().clock()).hits;
@@ -107,13 +121,14 @@ StepFitter::StepFitter(const RecordedRun& run, const serving::Deployment& deploy
   std::vector<size_t> with_itl;
   least_ttft_ = HUGE_VAL;
   for (size_t place = 0; place < uncached_.size(); ++place) {
-    const RecordedRequest& request = run.requests[place];
+    const PastRequest& request = run.requests[place];
     uncached_[place] = request.prompt_tokens - uncached_[place];
     if (request.end > rules_.until) continue;
     if (request.measured.ttft) with_ttft.push_back(place);
     if (request.measured.itl) with_itl.push_back(place);
     least_ttft_ = std::min(least_ttft_, request.measured.ttft.value_or(HUGE_VAL));
   }
+  shows_delay_ = count_unqueued(run, with_ttft, deployment.workers) >= 5;
   const auto own_work = [&](size_t place) { return uncached_[place]; };
   const auto load = [&](size_t place) { return run.requests[place].tokens_in_flight; };
   const auto context = [&](size_t place) {
@@ -181,7 +196,7 @@ std::vector<double> StepFitter::priors(const StepTime& time) const {
   return {weight * std::log(time.token_us / usual_token_us(time)),
           weight * std::log(time.context_ns / usual_context_ns(time)),
           weight * std::log(time.attention_ns / usual_attention_ns(time)),
-          weight * std::log(time.delay_ms / usual_delay_ms(least_ttft_)),
+          (shows_delay_ ? weight : 1) * std::log(time.delay_ms / usual_delay_ms(least_ttft_)),
           // No request was quicker than the delay.
           std::max(std::log(time.delay_ms / least_ttft_), 0.0)};
 }
@@ -212,9 +227,14 @@ std::vector<std::string> StepFitter::unidentified(const serving::Deployment& dep
     std::ranges::transform(effect, here, effect.begin(), std::minus());
     return effect;
   };
+  // A run may bound a constant from one side only, as that of a token where no step is large.
+  const auto lesser_effect = [&](const Constant& constant) {
+    return std::ranges::min(
+        {effect_of(constant, 0.2 * constant.reach), effect_of(constant, -0.2 * constant.reach)}, {},
+        [](const auto& effect) { return sum_of_squares(effect); });
+  };
   std::vector<std::vector<double>> effects(constants.size());
-  std::ranges::transform(constants, effects.begin(),
-                         [&](const Constant& one) { return effect_of(one, 0.2 * one.reach); });
+  std::ranges::transform(constants, effects.begin(), lesser_effect);
   // Under load any change at all reorders requests, and so moves their latencies.
   const double chance = std::sqrt(sum_of_squares(effect_of(constants.front(), 0.002)));
   constexpr double least_effect = 0.004;
@@ -222,7 +242,8 @@ std::vector<std::string> StepFitter::unidentified(const serving::Deployment& dep
   const serving::Settings settings = settings_of(unused);
   std::vector<std::string> keys;
   for (size_t i = 0; i < constants.size(); ++i) {
-    if (own_part(effects, i) < std::hypot(least_effect, 1.5 * chance))
+    const bool is_pinned = constants.at(i).value == &StepTime::delay_ms && !shows_delay_;
+    if (is_pinned || own_part(effects, i) < std::hypot(least_effect, 1.5 * chance))
       keys.emplace_back(settings[i].key);
   }
   return keys;

@@ -16,7 +16,7 @@ struct StepFit {
 class StepFitter {
  public:
   /// It takes as many requests as have about `most_tokens` of output.
-  StepFitter(const RecordedRun& run, const serving::Deployment& deployment, uint64_t most_tokens,
+  StepFitter(const PastRun& run, const serving::Deployment& deployment, uint64_t most_tokens,
              bool is_paced);
 
   /// From the quickest requests.
@@ -44,11 +44,13 @@ class StepFitter {
                                            const serving::StepTime& step_time) const;
   [[nodiscard]] std::vector<double> priors(const serving::StepTime& step_time) const;
 
-  const RecordedRun& run_;
+  const PastRun& run_;
   PlaybackRules rules_;
   std::vector<uint32_t> uncached_;  // By place.
   std::vector<Peers> groups_;
   double least_ttft_ = 0;
+  /// Otherwise the delay would stand in for whatever held up the queue, such as a cold start.
+  bool shows_delay_ = false;
 };
 
 }  // namespace replay

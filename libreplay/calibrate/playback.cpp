@@ -7,11 +7,10 @@
 
 namespace replay {
 
-Playback play_back(const RecordedRun& run, const PlaybackRules& rules,
+Playback play_back(const PastRun& run, const PlaybackRules& rules,
                    const serving::Deployment& deployment, const serving::StepTime& step_time) {
-  const std::span recorded(
-      run.requests.begin(),
-      std::ranges::upper_bound(run.requests, rules.until, {}, &RecordedRequest::start));
+  const std::span recorded(run.requests.begin(), std::ranges::upper_bound(run.requests, rules.until,
+                                                                          {}, &PastRequest::start));
   Playback playback{std::vector<Latencies>(recorded.size()),
                     std::vector<uint32_t>(recorded.size())};
   serving::Cluster cluster(deployment, step_time);
@@ -19,18 +18,18 @@ Playback play_back(const RecordedRun& run, const PlaybackRules& rules,
   std::vector<Nanos> starts;
   std::vector<Nanos> ends;
   auto to_measure = std::ranges::count_if(
-      recorded, [&](const RecordedRequest& request) { return request.end <= rules.until; });
+      recorded, [&](const PastRequest& request) { return request.end <= rules.until; });
 
   const auto next_start = [&] {
     if (sent.size() == recorded.size()) return Nanos::max();
-    const RecordedRequest& next = recorded[sent.size()];
+    const PastRequest& next = recorded[sent.size()];
     if (!rules.is_paced) return next.start;
     if (ends.size() < next.ended_before) return Nanos::max();
     return next.pause + std::max(starts.empty() ? 0ns : starts.back(),
                                  next.ended_before > 0 ? ends[next.ended_before - 1] : 0ns);
   };
   const auto send = [&](Nanos now) {
-    const RecordedRequest& next = recorded[sent.size()];
+    const PastRequest& next = recorded[sent.size()];
     serving::Request& request = sent.emplace_back(
         serving::Request{.id = sent.size(),
                          .tokens = next.tokens,

@@ -25,7 +25,7 @@ struct Playback {
 };
 
 /// Each of the requests fits into a pool.
-Playback play_back(const RecordedRun& run, const PlaybackRules& rules,
+Playback play_back(const PastRun& run, const PlaybackRules& rules,
                    const serving::Deployment& deployment, const serving::StepTime& step_time);
 
 }  // namespace replay

@@ -137,14 +137,14 @@ class RecordTokens {
 };
 
 /// Nothing for a request that the server turned away.
-std::optional<RecordedRequest> request_of(const RunData& run, const Record& record,
-                                          uint32_t template_tokens) {
+std::optional<PastRequest> request_of(const RunData& run, const Record& record,
+                                      uint32_t template_tokens) {
   const Metrics& metrics = record.metrics;
   const bool was_cut_off = record.failure && (record.failure->cause == Cause::cancelled ||
                                               record.failure->cause == Cause::timeout);
   if (record.failure && (!was_cut_off || record.input_length == 0)) return std::nullopt;
   const Nanos origin = run.records.front()->start;
-  RecordedRequest request{
+  PastRequest request{
       .start = record.start - origin,
       .end = record.end - origin,
       .prompt_tokens =
@@ -163,13 +163,13 @@ std::optional<RecordedRequest> request_of(const RunData& run, const Record& reco
   return request;
 }
 
-void relate(std::vector<RecordedRequest>& requests) {
+void relate(std::vector<PastRequest>& requests) {
   using Open = std::pair<Nanos, uint32_t>;  // Its end, and its prompt.
   std::priority_queue<Open, std::vector<Open>, std::greater<>> open;
   uint32_t ended = 0;
   uint64_t tokens = 0;
   Nanos last_event{};
-  for (RecordedRequest& request : requests) {
+  for (PastRequest& request : requests) {
     for (; !open.empty() && open.top().first <= request.start; open.pop()) {
       ++ended;
       tokens -= open.top().second;
@@ -185,9 +185,9 @@ void relate(std::vector<RecordedRequest>& requests) {
 }
 
 /// Most requests bring the number in flight back to its peak, right after another has ended.
-bool looks_closed(const std::vector<RecordedRequest>& requests) {
-  const uint32_t peak = std::ranges::max(requests, {}, &RecordedRequest::in_flight).in_flight;
-  const auto refills = std::ranges::count_if(requests, [&](const RecordedRequest& request) {
+bool looks_closed(const std::vector<PastRequest>& requests) {
+  const uint32_t peak = std::ranges::max(requests, {}, &PastRequest::in_flight).in_flight;
+  const auto refills = std::ranges::count_if(requests, [&](const PastRequest& request) {
     return request.in_flight >= 0.75 * peak && request.ended_before > 0 && request.pause < 25ms;
   });
   return static_cast<double>(refills) >= 0.7 * static_cast<double>(requests.size() - peak);
@@ -214,12 +214,12 @@ bool records_hold_prefixes(const RunData& run) {
   });
 }
 
-RecordedRun recording_of(const RunData& run, const Trace* trace,
-                         std::optional<uint32_t> template_tokens) {
+PastRun recording_of(const RunData& run, const Trace* trace,
+                     std::optional<uint32_t> template_tokens) {
   const std::vector<const Row*> rows =
       trace != nullptr ? rows_of_records(run, *trace) : std::vector<const Row*>();
-  RecordedRun recording{.template_tokens = template_tokens.value_or(template_of(run, rows)),
-                        .knows_hits = run.cache_reported};
+  PastRun recording{.template_tokens = template_tokens.value_or(template_of(run, rows)),
+                    .knows_hits = run.cache_reported};
   RecordTokens from_records(run, recording.template_tokens);
   std::optional<serving::TraceTokens> from_trace;
   if (trace != nullptr) from_trace.emplace(*trace, Sharing(), recording.template_tokens);

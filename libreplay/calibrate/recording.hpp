@@ -16,7 +16,7 @@ struct Latencies {
 };
 
 /// A request of a real run, with what it takes to play it through the model.
-struct RecordedRequest {
+struct PastRequest {
   Nanos start{};  // From the first.
   Nanos end{};
   uint32_t prompt_tokens = 0;
@@ -34,8 +34,8 @@ struct RecordedRequest {
   uint64_t tokens_in_flight = 0;
 };
 
-struct RecordedRun {
-  std::vector<RecordedRequest> requests;  // By start.
+struct PastRun {
+  std::vector<PastRequest> requests;  // By start.
   uint32_t template_tokens = 0;
   bool knows_prefixes = false;
   bool knows_hits = false;
@@ -50,7 +50,7 @@ bool is_run_of(const RunData& run, const Trace& trace);
 bool records_hold_prefixes(const RunData& run);
 
 /// `trace`, if there is one, has passed `is_run_of`.
-RecordedRun recording_of(const RunData& run, const Trace* trace,
-                         std::optional<uint32_t> template_tokens);
+PastRun recording_of(const RunData& run, const Trace* trace,
+                     std::optional<uint32_t> template_tokens);
 
 }  // namespace replay

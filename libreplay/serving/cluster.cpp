@@ -73,7 +73,7 @@ const std::vector<Request*>& Cluster::run_until(Nanos limit) {
       Request& request = *arrivals_.front().second;
       arrivals_.pop_front();
       Worker& worker = fleet_.workers[request.worker];
-      worker.waiting.push_back(&request);
+      worker.receive(request);
       if (!worker.is_in_step()) begin_step(request.worker, now);
     } else {
       const uint32_t worker = alarms_.top().second;

@@ -44,6 +44,7 @@ struct Deployment {
   uint64_t load_back_rate = 0;  // Tokens a second. 0 stands for ten times the rate of prefill.
   uint32_t template_tokens = 0;
   bool prefix_caching = true;
+  bool async_scheduling = false;  // Each step is planned as the one before it begins.
   // vLLM's.
   Admission admission = Admission::prompt;
   uint32_t long_prefill_tokens = 0;  // 0: no limit.

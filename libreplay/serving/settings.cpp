@@ -90,6 +90,8 @@ Settings settings_of(Deployment& deployment) {
       count_setting("template_tokens", deployment.template_tokens, 0, 4096,
                     "What the chat template adds to a prompt"),
       switch_setting("prefix_caching", deployment.prefix_caching, "Whether prefixes are reused"),
+      switch_setting("async_scheduling", deployment.async_scheduling,
+                     "Whether a step is planned while the one before it runs"),
       choice_setting("admission", deployment.admission, admission_names,
                      "vLLM starts a request if its next chunk fits or, in newer releases, its "
                      "whole prompt"),

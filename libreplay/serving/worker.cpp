@@ -23,8 +23,16 @@ Worker::Worker(const Deployment& settings, const StepTime& step_time, Counts& co
     host.emplace(settings.cpu_tokens / settings.page_size, settings.page_size);
 }
 
+void Worker::receive(Request& request) {
+  if (in_step_ && deployment.async_scheduling) {
+    latecomers_.push_back(&request);
+  } else {
+    waiting.push_back(&request);
+  }
+}
+
 void Worker::remove(Request& request) {
-  if (std::erase(waiting, &request) > 0) return;
+  if (std::erase(latecomers_, &request) + std::erase(waiting, &request) > 0) return;
   std::erase_if(step_, [&](const Work& work) { return work.request == &request; });
   let_go(request, request.is_decoding ? request.computed : 0);
 }
@@ -33,6 +41,11 @@ Nanos Worker::begin_step(Nanos now) {
   size_ = {};
   awaits_loads_ = false;
   batcher_->plan(*this, now);
+  if (!latecomers_.empty()) {
+    waiting.insert(waiting.end(), latecomers_.begin(), latecomers_.end());
+    latecomers_.clear();
+    if (step_.empty()) batcher_->plan(*this, now);
+  }
   in_step_ = !step_.empty();
   if (!in_step_) {
     Nanos next_load = Nanos::max();

@@ -60,6 +60,7 @@ class Worker {
  public:
   Worker(const Deployment& settings, const StepTime& step_time, Counts& counts);
 
+  void receive(Request& request);
   /// Whether it waits or runs.
   void remove(Request& request);
   /// Returns when the step ends or, if there is nothing to compute, when a load from host memory
@@ -104,6 +105,7 @@ class Worker {
   const StepTime& step_time_;
   Counts& counts_;
   std::unique_ptr<Batcher> batcher_;
+  std::vector<Request*> latecomers_;  // They came after the next step was planned.
   std::vector<Work> step_;
   StepSize size_;
   bool in_step_ = false;

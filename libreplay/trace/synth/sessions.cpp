@@ -71,7 +71,7 @@ class SessionMaker {
   }
 
   Context context;
-  std::vector<Turn> turns;
+  std::vector<SessionTurn> turns;
 
  private:
   /// Left free, so that a server whose limit is `max_context` accepts every row.
@@ -156,7 +156,8 @@ void api(SessionMaker& session) {
 
 }  // namespace
 
-std::vector<Turn> draw_session(uint32_t kind, Random& random, uint64_t seed, uint32_t max_context) {
+std::vector<SessionTurn> draw_session(uint32_t kind, Random& random, uint64_t seed,
+                                      uint32_t max_context) {
   constexpr std::array scripts{chat, rag, coding, agent, api};
   SessionMaker session(random, seed, max_context);
   scripts.at(kind)(session);

@@ -28,7 +28,7 @@ void add_kind(Trace& trace, uint32_t kind, double budget, const SynthOptions& op
   Random random(hash_numbers({options.seed, kind}));
   while (budget > 0) {
     const double start = (random.uniform() * (duration + run_up_seconds)) - run_up_seconds;
-    for (const Turn& turn : draw_session(kind, random, options.seed, options.max_context)) {
+    for (const SessionTurn& turn : draw_session(kind, random, options.seed, options.max_context)) {
       const double time = start + turn.seconds;
       if (time < 0 || time >= duration || budget <= 0) continue;
       budget -= turn.input_length;
