@@ -132,6 +132,11 @@ int sweep_model(SweepArguments arguments) {
       return flag.name == "--workers" || flag.name == "--router";
     });
   }
+  // One deployment with objectives and no loads: the question is its capacity.
+  const WorkloadOptions& workload = arguments.run.options.workload;
+  if (model.like && !has_lists && !arguments.sweep.raises_load() && !workload.rules.slos.empty() &&
+      workload.lanes.count == 0 && !workload.pacing.is_closed_loop())
+    arguments.sweep.find_max = true;
   SweepOptions options = complete_sweep(arguments, RunArguments::Against::model);
   options.model = load_model(model, options.run.workload.trace);
   if (has_lists || !options.raises_load() || !options.model->has_times())

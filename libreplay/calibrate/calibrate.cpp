@@ -128,7 +128,10 @@ void fit_model(const PastRun& run, const Overrides& known, serving::Model& model
     if (can_be_inferred && !known.contains(setting.key))
       infer(setting, run, search, deployment, fit, model.calibration->notes);
   }
-  fit = search.fit(deployment, fit.step_time, 0.03, 15);
+  // The first fit may have settled where it made up for a wrong setting.
+  fit = std::ranges::min({search.fit(deployment, fit.step_time, 0.03, 15),
+                          search.fit(deployment, search.first_guess(), 0.05, 15)},
+                         {}, &StepFit::cost);
   // At the recorded times a queue adds up each error, which pins the constants down more finely.
   fit = StepFitter(run, deployment, tokens_to_fit_on, run.is_closed_loop)
             .fit(deployment, fit.step_time, 0.02, 5);

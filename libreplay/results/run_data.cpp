@@ -124,7 +124,8 @@ void RunData::add(Record record) {
 void RunData::index() {
   records.reserve(storage.size());
   for (const Record& record : storage) records.push_back(&record);
-  std::ranges::stable_sort(records, {}, &Record::start);
+  std::ranges::stable_sort(
+      records, {}, [](const Record* record) { return std::pair(record->start, record->index); });
   std::ranges::sort(signals, {}, &Span::from);
 }
 

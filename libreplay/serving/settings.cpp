@@ -96,7 +96,7 @@ Settings settings_of(Deployment& deployment) {
                      "vLLM starts a request if its next chunk fits or, in newer releases, its "
                      "whole prompt"),
       count_setting("long_prefill_tokens", deployment.long_prefill_tokens, 0, limits::tokens,
-                    "vLLM's long_prefill_token_threshold; 0 for none"),
+                    "vLLM's long_prefill_token_threshold; 0 for none", "N"),
       choice_setting("queue_order", deployment.queue_order, queue_order_names,
                      "SGLang's schedule_policy"),
       switch_setting("mixed_chunk", deployment.mixed_chunk, "SGLang's enable_mixed_chunk")};

@@ -28,7 +28,7 @@ class Samples {
   };
 
   std::vector<Moment> all_;
-  Nanos interval_ = 125ms;
+  Nanos interval_ = 130ms;  // A round one would keep step with a trace's bursts.
 };
 
 }  // namespace replay

@@ -176,7 +176,11 @@ FinishedRun simulate_trace(const RunOptions& options, const serving::Model& mode
   HitTracker hits(run.loaded.trace, info.load.pacing, {}, {}, info.load.body.shares_system_prompt);
   defer_first_signal();
   FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
-  announce(run, options, finished.folder.path);
+  if (options.is_sweep_point) {
+    log::info(fmt::format("Simulating {}", finished.folder.path.string()));
+  } else {
+    announce(run, options, finished.folder.path);
+  }
   RunWriter writer(finished.folder.path, info, hits, {});
   writer.write_start(0ns);
 

@@ -51,7 +51,8 @@ void settle_points(SweepOptions& options) {
   settle_objectives(run.workload.rules.slos);
   run.seed.reset();  // A scenario's would let each point hit the cache of the one before.
   // All points get one schedule, also after a resume, so that they differ in their load alone.
-  run.workload.default_seed = json_safe(hash_text(options.identity));
+  // Simulated ones get that of `simulate`.
+  if (!options.model) run.workload.default_seed = json_safe(hash_text(options.identity));
 }
 
 }  // namespace replay
