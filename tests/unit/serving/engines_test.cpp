@@ -1,0 +1,248 @@
+#include <algorithm>
+
+#include "serving/requests.hpp"
+#include "support.hpp"
+
+namespace replay::test {
+namespace {
+
+using serving::Admission;
+using serving::Deployment;
+using serving::EngineKind;
+using serving::Request;
+
+Deployment vllm_with(uint32_t pages, uint32_t budget = 1000) {
+  return {.kv_tokens = (pages + 1) * uint64_t{16}, .page_size = 16, .batch_tokens = budget};
+}
+
+Deployment sglang_with(uint32_t tokens, uint32_t budget = 1000) {
+  return {
+      .engine = EngineKind::sglang, .kv_tokens = tokens, .page_size = 1, .batch_tokens = budget};
+}
+
+Deployment random_deployment(Random& random) {
+  Deployment deployment;
+  deployment.engine = static_cast<EngineKind>(random.below(2));
+  deployment.workers = 1 + random.below(3);
+  deployment.router = static_cast<serving::RouterKind>(random.below(5));
+  deployment.page_size = 1 + random.below(16);
+  deployment.kv_tokens = 100 + random.below(600);
+  deployment.batch_tokens = deployment.page_size + random.below(150);
+  deployment.max_running = 1 + random.below(12);
+  deployment.cpu_tokens = random.chance(0.5) ? 16 + random.below(2000) : 0;
+  deployment.load_back_rate = 1 + random.below(5000);
+  deployment.prefix_caching = random.chance(0.9);
+  deployment.async_scheduling = random.chance(0.5);
+  if (deployment.engine == EngineKind::vllm) {
+    deployment.admission = static_cast<Admission>(random.below(2));
+    deployment.long_prefill_tokens = random.chance(0.3) ? 1 + random.below(50) : 0;
+  } else {
+    deployment.queue_order = static_cast<serving::QueueOrder>(random.below(2));
+    deployment.mixed_chunk = random.chance(0.5);
+  }
+  return deployment;
+}
+
+}  // namespace
+
+TEST_CASE("a step costs its floor or its tokens, and then its context and its attention") {
+  const serving::StepTime time{
+      .floor_ms = 10, .token_us = 50, .context_ns = 100, .attention_ns = 2};
+  CHECK(time.of({.tokens = 100}) == 10ms);
+  CHECK(time.of({.tokens = 1000, .context_tokens = 20'000, .attention_pairs = 500'000}) == 53ms);
+}
+
+TEST_CASE("vLLM: a long prompt is chunked beside a decode, and its token comes with the last") {
+  ClusterRig rig(vllm_with(100, 101));
+  const Request& decoding = rig.send(0ms, text_of(1), 10, 6);
+  const Request& chunked = rig.send(5ms, text_of(2), 300, 1);
+  rig.run_to();
+  CHECK(decoding.token_times == std::vector<Nanos>{10ms, 20ms, 30ms, 40ms, 50ms, 60ms});
+  CHECK(chunked.first_token == 40ms);
+  CHECK(chunked.prefill_rounds == 3);
+}
+
+TEST_CASE("vLLM: a repeat of 64 tokens hits 48, also within the step that computes them") {
+  ClusterRig rig(vllm_with(100));
+  rig.send(0ms, text_of(9), 1, 1);
+  const Request& first = rig.send(5ms, text_of(1), 64, 2);
+  const Request& repeat = rig.send(5ms, text_of(1), 64, 2);
+  rig.run_to();
+  CHECK(first.cached_tokens == 0);
+  CHECK(repeat.cached_tokens == 48);
+  CHECK(repeat.first_token == first.first_token);
+}
+
+TEST_CASE("a template shifts the pages, and a reply is cached for the next turn") {
+  const auto with_template = [](uint64_t last) {
+    serving::Tokens tokens(8);
+    tokens.add(1, 30);
+    tokens.finish(last);
+    return tokens;
+  };
+  ClusterRig rig(vllm_with(100));
+  rig.send(0s, with_template(2), 50, 40);
+  const Request& other = rig.send(1s, with_template(3), 50, 1);
+  const Request& next_turn = rig.send(2s, with_template(2), 120, 1);
+  rig.run_to();
+  CHECK(other.cached_tokens == 32);  // 3 of the template, and 29 of the 30.
+  CHECK(next_turn.cached_tokens == 80);
+}
+
+TEST_CASE("vLLM: the last admitted is preempted, keeps its output, and returns first") {
+  ClusterRig rig(vllm_with(4));
+  const Request& first = rig.send(0ms, text_of(1), 30, 10);
+  const Request& victim = rig.send(0ms, text_of(2), 20, 10);
+  const Request& behind = rig.send(0ms, text_of(3), 20, 1);
+  rig.run_to();
+  CHECK(rig.cluster.counts().preemptions == 1);
+  CHECK(first.last_token == 100ms);
+  CHECK(victim.token_times.at(1) == 30ms);
+  CHECK(victim.token_times.at(2) == 110ms);
+  CHECK(victim.prefill_rounds == 2);
+  CHECK(victim.cached_tokens == 0);
+  CHECK(behind.first_token == 110ms);
+}
+
+TEST_CASE("vLLM: admission by the chunk starts what cannot finish, and by the prompt does not") {
+  for (const Admission admission : {Admission::chunk, Admission::prompt}) {
+    Deployment deployment = vllm_with(10, 33);
+    deployment.admission = admission;
+    ClusterRig rig(deployment);
+    rig.send(0ms, text_of(1), 64, 10);
+    rig.send(0ms, text_of(2), 128, 1);
+    rig.run_to();
+    CHECK((rig.cluster.counts().preemptions > 0) == (admission == Admission::chunk));
+  }
+}
+
+TEST_CASE("a worker runs no more requests than it may") {
+  for (Deployment deployment : {vllm_with(100), sglang_with(1000)}) {
+    deployment.max_running = 2;
+    ClusterRig rig(deployment);
+    for (uint64_t i = 0; i < 5; ++i) rig.send(0ms, text_of(i), 10, 10);
+    rig.run_to();
+    CHECK(rig.cluster.counts().reach.running == 2);
+  }
+}
+
+TEST_CASE("with asynchronous scheduling an arrival waits one more step, unless that is empty") {
+  Deployment deployment = vllm_with(100);
+  deployment.async_scheduling = true;
+  ClusterRig rig(deployment);
+  rig.send(0ms, text_of(1), 10, 3);
+  const Request& beside_one = rig.send(5ms, text_of(2), 10, 1);
+  const Request& after_the_last = rig.send(25ms, text_of(3), 10, 1);
+  rig.run_to();
+  CHECK(beside_one.first_token == 30ms);
+  CHECK(after_the_last.first_token == 40ms);
+}
+
+TEST_CASE("SGLang: decodes stall through a prefill, unless chunks are mixed") {
+  for (const bool is_mixed : {false, true}) {
+    Deployment deployment = sglang_with(10'000, 101);
+    deployment.mixed_chunk = is_mixed;
+    ClusterRig rig(deployment);
+    const Request& decoding = rig.send(0ms, text_of(1), 10, 6);
+    const Request& chunked = rig.send(5ms, text_of(2), 300, 1);
+    rig.run_to();
+    CHECK(chunked.first_token == 40ms);
+    CHECK(decoding.token_times.at(1) == (is_mixed ? 20ms : 50ms));
+  }
+}
+
+TEST_CASE("SGLang: admission reserves room for replies, and a wrong guess ends in a retraction") {
+  const auto play = [](uint32_t pool) {
+    ClusterRig rig(sglang_with(pool));
+    rig.send(0ms, text_of(1), 100, 300);
+    const Request& second = rig.send(5ms, text_of(2), 100, 300);
+    rig.run_to();
+    return std::pair(second.first_token, rig.cluster.counts().preemptions);
+  };
+  CHECK(play(800) == std::pair<Nanos, uint64_t>(20ms, 0));
+  CHECK(play(720) == std::pair<Nanos, uint64_t>(20ms, 1));  // 100 + 0.7 x 299 + 400 fit.
+  CHECK(play(700) == std::pair<Nanos, uint64_t>(3010ms, 0));
+}
+
+TEST_CASE("SGLang: lpm takes the longest hit first") {
+  for (const auto order : {serving::QueueOrder::fcfs, serving::QueueOrder::lpm}) {
+    Deployment deployment = sglang_with(10'000);
+    deployment.max_running = 1;
+    deployment.queue_order = order;
+    ClusterRig rig(deployment);
+    rig.send(0ms, text_of(1), 100, 1);
+    const Request& cold = rig.send(5ms, text_of(2), 100, 1);
+    const Request& warm = rig.send(5ms, text_of(1), 100, 1);
+    rig.run_to();
+    CHECK(warm.cached_tokens == 99);
+    CHECK((warm.first_token < cold.first_token) == (order == serving::QueueOrder::lpm));
+  }
+}
+
+TEST_CASE("an evicted prefix comes back from the host at its rate, and in vLLM others pass it") {
+  for (Deployment deployment : {vllm_with(13), sglang_with(200)}) {
+    deployment.page_size = 16;
+    deployment.cpu_tokens = 1600;
+    deployment.load_back_rate = 1600;
+    ClusterRig rig(deployment);
+    rig.send(0s, text_of(1), 161, 1);
+    rig.send(1s, text_of(2), static_cast<uint32_t>(deployment.longest_request()) - 1, 1);
+    const Request& back = rig.send(2s, text_of(1), 161, 1);
+    const Request& next = rig.send(2s + 5ms, text_of(3), 10, 1);
+    rig.run_to();
+    CHECK(back.cached_tokens == 160);
+    CHECK(back.first_token == 2110ms);
+    CHECK(rig.cluster.counts().cpu_hit_tokens == 160);
+    CHECK(next.first_token == (deployment.engine == EngineKind::vllm ? 2015ms : 2120ms));
+  }
+}
+
+TEST_CASE("a request that no pool could hold is refused, and the longest that fits ends") {
+  for (const Deployment& deployment : {vllm_with(4, 16), sglang_with(64, 16)}) {
+    ClusterRig rig(deployment);
+    CHECK(error_of([&] { rig.send(0s, text_of(1), 60, 5); }) == Has{"needs 65"});
+    const Request& longest = rig.send(0s, text_of(1), 60, 4);
+    rig.run_to();
+    CHECK(longest.has_ended());
+  }
+}
+
+TEST_CASE("in any deployment each request ends, and the pools get all their pages back") {
+  serving::Counts all;
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const Deployment deployment = random_deployment(random);
+    const auto room = static_cast<uint32_t>(deployment.longest_request());
+    ClusterRig rig(deployment, {.floor_ms = 5, .token_us = 100, .delay_ms = 2});
+    std::vector<bool> cancelled(40);
+    Nanos now{};
+    for (uint32_t sent = 1; sent <= 40; ++sent) {
+      now += from_ms(random.exponential(30));
+      const uint32_t prompt = 1 + random.below(std::min(room - 1, 200U));
+      const uint32_t output = 1 + random.below(std::min(room - prompt, 60U));
+      rig.send(now, random_tokens(random), prompt, output, prompt % 4);
+      REQUIRE(rig.cluster.gauges().kv_usage <= 1);
+      Request& other = rig.requests[random.below(sent)];
+      if (!random.chance(0.1) || other.has_ended() || cancelled[other.id]) continue;
+      cancelled[other.id] = true;
+      rig.cluster.cancel(other);
+    }
+    rig.run_to(now + 1h);
+    for (const Request& request : rig.requests) {
+      REQUIRE(request.has_ended() != cancelled[request.id]);
+      REQUIRE(request.cached_tokens.value_or(0) < request.prompt_tokens);
+      REQUIRE(std::ranges::adjacent_find(request.token_times, std::greater_equal()) ==
+              request.token_times.end());
+    }
+    const serving::Gauges left = rig.cluster.gauges();
+    REQUIRE(left.running + left.waiting == 0);
+    REQUIRE(left.kv_usage == 0);
+    all.preemptions += rig.cluster.counts().preemptions;
+    all.loaded_back_tokens += rig.cluster.counts().loaded_back_tokens;
+  }
+  CHECK(all.preemptions > 300);
+  CHECK(all.loaded_back_tokens > 1000);
+}
+
+}  // namespace replay::test
