@@ -132,6 +132,7 @@ void fit_model(const PastRun& run, const Overrides& known, serving::Model& model
   fit = std::ranges::min({search.fit(deployment, fit.step_time, 0.03, 15),
                           search.fit(deployment, search.first_guess(), 0.05, 15)},
                          {}, &StepFit::cost);
+  fit.step_time = search.without_doubtful_token_cost(deployment, fit.step_time);
   // At the recorded times a queue adds up each error, which pins the constants down more finely.
   fit = StepFitter(run, deployment, tokens_to_fit_on, run.is_closed_loop)
             .fit(deployment, fit.step_time, 0.02, 5);

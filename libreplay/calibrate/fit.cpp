@@ -25,19 +25,45 @@ constexpr std::array constants{Constant{&StepTime::floor_ms}, Constant{&StepTime
                                Constant{&StepTime::attention_ns, 4},
                                Constant{&StepTime::delay_ms, 4}};
 
-/// The fit is of logarithms, so that each constant stays positive and all have one scale.
-std::vector<double> logarithms_of(const StepTime& step_time) {
-  std::vector<double> logarithms(constants.size());
-  std::ranges::transform(constants, logarithms.begin(),
-                         [&](const Constant& one) { return std::log(step_time.*one.value); });
-  return logarithms;
-}
+/// What the fit moves. A run shows clearly what its usual step and its usual prefilled token cost,
+/// and only faintly how each divides between two constants. With the whole and the division apart,
+/// the division can take the long strides that stand out from the noise of a queue. All are
+/// logarithms, so that each constant stays positive.
+struct Coordinates {
+  double context_tokens = 0;  // Of the usual step.
+  double pairs = 0;           // Of the usual prefilled token.
 
-StepTime step_time_at(std::span<const double> logarithms) {
-  StepTime step_time;
-  for (size_t i = 0; i < constants.size(); ++i)
-    step_time.*constants.at(i).value = std::clamp(std::exp(logarithms[i]), 1e-3, 1e6);
-  return step_time;
+  static constexpr std::array strides{1.0, 10.0, 1.0, 10.0, 6.0};
+
+  [[nodiscard]] std::vector<double> of(const StepTime& time) const {
+    const double context_ms = time.context_ns * context_tokens / 1e6;
+    const double attention_us = time.attention_ns * pairs / 1e3;
+    return {std::log(time.floor_ms + context_ms), std::log(context_ms / time.floor_ms),
+            std::log(time.token_us + attention_us), std::log(attention_us / time.token_us),
+            std::log(time.delay_ms)};
+  }
+
+  [[nodiscard]] StepTime at(std::span<const double> point) const {
+    const auto value = [&](size_t i) { return std::exp(std::clamp(point[i], -20.0, 20.0)); };
+    const double floor_ms = value(0) / (1 + value(1));
+    const double token_us = value(2) / (1 + value(3));
+    StepTime time{floor_ms, token_us, floor_ms * value(1) * 1e6 / context_tokens,
+                  token_us * value(3) * 1e3 / pairs, value(4)};
+    for (const Constant& one : constants) time.*one.value = std::clamp(time.*one.value, 1e-3, 1e6);
+    return time;
+  }
+};
+
+Coordinates coordinates_for(const PastRun& run, const Playback& playback) {
+  double tokens = 0;
+  double pairs = 0;
+  for (size_t place = 0; place < playback.hits.size(); ++place) {
+    const double uncached = run.requests[place].prompt_tokens - playback.hits[place];
+    tokens += uncached;
+    pairs += uncached * (playback.hits[place] + (uncached / 2));
+  }
+  const serving::Counts& counts = playback.counts;
+  return {1 + (counts.context_read / static_cast<double>(counts.output_tokens)), pairs / tokens};
 }
 
 // Where a run says nothing of a constant, it is that of a dense model on a recent GPU: a step
@@ -203,18 +229,27 @@ std::vector<double> StepFitter::priors(const StepTime& time) const {
 
 StepFit StepFitter::fit(const serving::Deployment& deployment, const StepTime& start, double step,
                         int most_trials) const {
-  const Residuals residuals = [&](std::span<const double> logarithms) {
-    const StepTime step_time = step_time_at(logarithms);
+  const Coordinates coordinates = coordinates_for(run_, play_back(run_, rules_, deployment, start));
+  const Residuals residuals = [&](std::span<const double> point) {
+    const StepTime step_time = coordinates.at(point);
     std::vector<double> all = errors(deployment, step_time);
     std::ranges::copy(priors(step_time), std::back_inserter(all));
     return all;
   };
-  std::vector<double> steps(constants.size());
-  std::ranges::transform(constants, steps.begin(),
-                         [&](const Constant& one) { return step * one.reach; });
+  std::array steps = Coordinates::strides;
+  for (double& stride : steps) stride *= step;
   const std::vector<double> best =
-      least_squares(residuals, logarithms_of(start), steps, most_trials);
-  return {step_time_at(best), sum_of_squares(residuals(best))};
+      least_squares(residuals, coordinates.of(start), steps, most_trials);
+  return {coordinates.at(best), sum_of_squares(residuals(best))};
+}
+
+StepTime StepFitter::without_doubtful_token_cost(const serving::Deployment& deployment,
+                                                 StepTime step_time) const {
+  const uint64_t largest = play_back(run_, rules_, deployment, step_time).counts.reach.step_tokens;
+  const double us_at_floor = step_time.floor_ms * 1e3 / static_cast<double>(largest);
+  if (step_time.token_us < 1.25 * us_at_floor)
+    step_time.token_us = std::min(usual_token_us(step_time), 0.8 * us_at_floor);
+  return step_time;
 }
 
 std::vector<std::string> StepFitter::unidentified(const serving::Deployment& deployment,

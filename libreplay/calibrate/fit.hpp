@@ -24,6 +24,11 @@ class StepFitter {
   /// Slopes are taken over a relative change of `step`.
   [[nodiscard]] StepFit fit(const serving::Deployment& deployment, const serving::StepTime& start,
                             double step, int most_trials) const;
+  /// Steps that rise only a little above the floor do not show the cost of a token: any small cost
+  /// of a prefill would pass for it, and grow without bound in larger steps. It is then set back to
+  /// the usual one, or to what stays under the floor.
+  [[nodiscard]] serving::StepTime without_doubtful_token_cost(const serving::Deployment& deployment,
+                                                              serving::StepTime step_time) const;
   /// The keys of the constants whose change the others could make up for, or that have no effect.
   [[nodiscard]] std::vector<std::string> unidentified(const serving::Deployment& deployment,
                                                       const serving::StepTime& step_time) const;

@@ -14,7 +14,7 @@ struct Problem {
 };
 
 /// MINPACK asks for the residuals with a `job` of 1, and then for their slopes with one of 2.
-int evaluate(void* context, int count, int parameters, const double* point, double* values,
+int evaluate(void* context, int /*count*/, int parameters, const double* point, double* values,
              double* slopes, int /*stride*/, int job) {
   const Problem& problem = *static_cast<const Problem*>(context);
   const std::span here(point, static_cast<size_t>(parameters));
@@ -22,14 +22,17 @@ int evaluate(void* context, int count, int parameters, const double* point, doub
     std::ranges::copy(problem.residuals(here), values);
     return 0;
   }
+  // Central differences. A one-sided one shares its noise with the residuals at `point`, which
+  // pushes every parameter towards that side.
   for (size_t i = 0; i < here.size(); ++i) {
-    std::vector<double> moved(here.begin(), here.end());
+    const auto moved_by = [&](double change) {
+      std::vector<double> moved(here.begin(), here.end());
+      moved[i] += change;
+      return problem.residuals(moved);
+    };
     const double step = problem.steps[i];
-    moved[i] += step;
-    slopes = std::ranges::transform(problem.residuals(moved),
-                                    std::span(values, static_cast<size_t>(count)), slopes,
-                                    [&](double after, double at) { return (after - at) / step; })
-                 .out;
+    const auto slope = [&](double above, double below) { return (above - below) / (2 * step); };
+    slopes = std::ranges::transform(moved_by(step), moved_by(-step), slopes, slope).out;
   }
   return 0;
 }

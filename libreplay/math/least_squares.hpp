@@ -12,8 +12,8 @@ using Residuals = std::function<std::vector<double>(std::span<const double>)>;
 double sum_of_squares(std::span<const double> values);
 
 /// The parameters near `start` with the least sum of squares, by MINPACK's Levenberg-Marquardt.
-/// Slopes are taken over `steps`, one for each parameter, so the function need not be smooth on a
-/// finer scale. It tries at most `most_trials` points besides those.
+/// Slopes are taken over `steps` either way, one for each parameter, so the function need not be
+/// smooth on a finer scale. It tries at most `most_trials` points besides those.
 std::vector<double> least_squares(const Residuals& residuals, std::vector<double> start,
                                   std::span<const double> steps, int most_trials);
 

@@ -66,6 +66,7 @@ void Worker::end_step(Nanos now, std::vector<Request*>& notable) {
     if (!request.is_decoding) end_prefill_round(request);
     if (!request.is_decoding) continue;
     ++counts_.output_tokens;
+    counts_.context_read += static_cast<double>(size_.context_tokens);
     if (++request.generated == 1) request.first_token = now;
     request.last_token = now;
     if (request.keeps_token_times) request.token_times.push_back(now);

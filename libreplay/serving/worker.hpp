@@ -46,6 +46,7 @@ struct Counts {
   uint64_t loaded_back_tokens = 0;  // Also after a preemption.
   QueueTimes queue_times;
   Reach reach;
+  double context_read = 0;  // The sum, over output tokens, of the context of their steps.
 };
 
 /// What a waiting request would not have to compute.

@@ -1,7 +1,9 @@
 #include "math/least_squares.hpp"
 
+#include <bit>
 #include <cmath>
 
+#include "base/hash.hpp"
 #include "support.hpp"
 
 namespace replay::test {
@@ -17,6 +19,22 @@ TEST_CASE("least squares finds a curve's constants, and leaves one that has no e
   CHECK(found[0] == doctest::Approx(3).epsilon(1e-3));
   CHECK(found[1] == doctest::Approx(-0.7).epsilon(1e-3));
   CHECK(found[2] == 5);
+}
+
+TEST_CASE("noise in the residuals pushes a parameter to neither side") {
+  double sum = 0;
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    const Residuals noisy = [&](std::span<const double> point) {
+      std::vector<double> errors(400);
+      for (uint64_t i = 0; i < errors.size(); ++i) {
+        const uint64_t draw = hash_numbers({seed, i, std::bit_cast<uint64_t>(point[0])}) % 1001;
+        errors[i] = point[0] + (static_cast<double>(draw) / 1000) - 0.5;
+      }
+      return errors;
+    };
+    sum += least_squares(noisy, {1}, std::vector{0.3}, 1)[0];
+  }
+  CHECK(std::abs(sum / 20) < 0.1);
 }
 
 }  // namespace replay::test
