@@ -10,6 +10,13 @@ SOURCES = Path(__file__).parents[2] / "libreplay"
 READING = ["trace/*.cpp", "trace/formats/*.cpp", "schedule/*.cpp", "run/workload.cpp"]
 RUNNING = [*READING, "run/*.cpp", "results/**/*.cpp", "record/*.cpp", "report/*.cpp"]
 RUNNING += ["prompt/*.cpp", "http/*.cpp", "dispatch/*.cpp", "scrape/**/*.cpp"]
+MODELLING = ["serving/*.cpp", "calibrate/*.cpp"]
+SAYS = {
+    "validate": READING,
+    "analyze": READING,
+    "calibrate": MODELLING,
+    "simulate": [*READING, *MODELLING, "simulate/*.cpp"],
+}
 
 OF_SERVERS = {"--enable-prefix-caching", "--enable-prompt-tokens-details", "--enable-cache-report"}
 # These are named only to someone who has passed them, or another flag that the command lacks.
@@ -18,6 +25,8 @@ NOT_SUGGESTED = {
     "analyze": {"--cache-bust", "--duration", "--speed"},
     "run": {"--cache-bust", "--random-seed", "--cooldown"},
     "sweep": {"--cache-bust", "--random-seed", "--closed-loop", "--shard", "--start-at"},
+    "calibrate": {"--like"},
+    "simulate": {"--cache-bust", "--trace"},
     "profile": {
         *("--arrivals", "--cooldown", "--copies", "--inclusive", "--kind", "--max-context"),
         *("--no-metrics", "--overwrite", "--policy", "--ramp", "--require-metric", "--shard"),
@@ -39,8 +48,7 @@ def flags_in_messages(patterns):
 
 @pytest.mark.parametrize("command", NOT_SUGGESTED)
 def test_each_flag_in_a_message_is_taken(replay, command):
-    sends = command not in ("validate", "analyze")
-    flags = flags_in_messages(RUNNING if sends else READING) - NOT_SUGGESTED[command]
+    flags = flags_in_messages(SAYS.get(command, RUNNING)) - NOT_SUGGESTED[command]
     assert len(flags) > 5
     # The unknown flag, or else a value that is missing, ends each attempt before it does anything.
     unknown = [
