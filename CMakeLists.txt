@@ -5,6 +5,8 @@ project(replay VERSION 0.1.0 LANGUAGES CXX
 option(REPLAY_WERROR "Treat compiler warnings as errors" OFF)
 set(REPLAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(REPLAY_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(CMAKE_UNITY_BUILD "Compile the sources of a folder as one" ON)
+option(REPLAY_UNITE_LAYERS "Compile several folders as one, for the quickest clean build" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -52,24 +54,22 @@ if(REPLAY_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# Under CMAKE_UNITY_BUILD, which the scripts in tools/ turn on, a folder is compiled as one.
+# Most of a unit's time goes to the libraries' headers and templates, so fewer units are quicker.
 function(unite_by_folder target)
+  set(layers "base|math|trace|cache|serving|prompt" "http|dispatch|stub" "schedule|record|scrape"
+             "results|page|report" "run|calibrate|simulate|analyze|compare|shards|sweep|aiperf")
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
+    foreach(layer IN LISTS layers)
+      if(REPLAY_UNITE_LAYERS AND source MATCHES "/(libreplay|tests/unit)/(${layer})/")
+        string(REGEX MATCH "^[a-z]+" group "${layer}")
+      endif()
+    endforeach()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
-endfunction()
-
-# Parsing these headers is over half of the time that a small file takes without optimisation.
-function(precompile_if_sanitized target)
-  if(REPLAY_SANITIZE)
-    target_precompile_headers(${target} PRIVATE
-      <algorithm> <array> <chrono> <cmath> <deque> <filesystem> <functional> <map> <memory>
-      <optional> <set> <span> <string> <utility> <variant> <vector> <fmt/format.h>)
-  endif()
 endfunction()
 
 # The HTML report's template, style and script become strings in the binary.
@@ -86,7 +86,6 @@ file(CONFIGURE OUTPUT generated/page_assets.hpp CONTENT "@assets@" @ONLY)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS libreplay/*.cpp)
 add_library(libreplay STATIC ${library_sources})
 unite_by_folder(libreplay)
-precompile_if_sanitized(libreplay)
 set_target_properties(libreplay PROPERTIES OUTPUT_NAME replay)
 target_include_directories(libreplay PUBLIC libreplay PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(libreplay SYSTEM PRIVATE ${utfcpp_headers})
@@ -104,7 +103,6 @@ endif()
 file(GLOB app_sources CONFIGURE_DEPENDS apps/replay/*.cpp)
 add_executable(replay ${app_sources})
 unite_by_folder(replay)
-precompile_if_sanitized(replay)
 target_link_libraries(replay PRIVATE libreplay CLI11::CLI11)
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/traces ${PROJECT_BINARY_DIR}/traces SYMBOLIC)

@@ -12,6 +12,6 @@ require_packages g++ cmake ninja-build pkg-config boost doctest-dev libcli11-dev
 
 build_dir=${BUILD_DIR:-build}
 read -ra flags <<<"${CMAKE_FLAGS:-}"
-[[ -f $build_dir/CMakeCache.txt ]] || flags=(-G Ninja -DCMAKE_UNITY_BUILD=ON "${flags[@]}")
+[[ -f $build_dir/CMakeCache.txt ]] || flags=(-G Ninja "${flags[@]}")
 cmake -S . -B "$build_dir" --log-level=WARNING "${flags[@]}" >&2
 cmake --build "$build_dir" --parallel "$(nproc)" --target "${@:-replay}" >&2

@@ -32,8 +32,8 @@ ruff check --quiet
 files '*.sh' .ci/run | xargs shellcheck --external-sources
 tools/check_includes.py
 
-# A folder at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
-BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-19" \
+# Several folders at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
+BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-19 -DREPLAY_UNITE_LAYERS=ON" \
   tools/build.sh rebuild_cache
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
   xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p build/lint --config-file=.clang-tidy --quiet \

@@ -26,7 +26,7 @@ fi
 export PATH=$prefix/bin:$PATH PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
 
 cmake -S . -B "$work/$compiler" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER="$cxx" \
-  -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_UNITY_BUILD=ON -DBUILD_TESTING=OFF -DREPLAY_WERROR=ON \
+  -DCMAKE_PREFIX_PATH="$prefix" -DBUILD_TESTING=OFF -DREPLAY_WERROR=ON \
   -DREPLAY_BUNDLE_FROM="$prefix/lib" >&2
 cmake --build "$work/$compiler" --parallel "$(nproc)" -- -k 0 >&2
 

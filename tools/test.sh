@@ -2,7 +2,7 @@
 # Installs what is missing, builds, and runs all tests: the unit tests, then the binary end to end.
 # Usage: tools/test.sh [--asan | --tsan] [PYTEST_ARGUMENT...]
 #   --asan  under AddressSanitizer and UndefinedBehaviorSanitizer, in build/asan
-#   --tsan  under ThreadSanitizer, in build/tsan, with each source file compiled by itself
+#   --tsan  under ThreadSanitizer, in build/tsan
 # REPLAY_TEST_DATA names the folder of reference data; tests that need it are skipped without it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,8 +19,7 @@ case ${1:-} in
     BUILD_DIR=build/${1#--}
     CMAKE_FLAGS+=" -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug"
     CMAKE_FLAGS+=" -DCMAKE_CXX_FLAGS_DEBUG=-gline-tables-only -DREPLAY_SANITIZE=$REPLAY_SANITIZE"
-    # A unity build hides a missing #include, so one of the builds goes without.
-    [[ $1 == --asan ]] || CMAKE_FLAGS+=" -DCMAKE_UNITY_BUILD=OFF"
+    CMAKE_FLAGS+=" -DREPLAY_UNITE_LAYERS=ON"
     shift
     ;;
 esac

@@ -29,7 +29,7 @@ TEST_CASE("prompts have their length, and share exactly what their ids share") {
   Random random(7);
   size_t by_chance = 0;
   for (int round = 0; round < 1000; ++round) {
-    const uint32_t block = std::array{1U, 16U, 64U, 512U}.at(random.below(4));
+    const uint32_t block_size = std::array{1U, 16U, 64U, 512U}.at(random.below(4));
     std::array<std::vector<uint64_t>, 2> ids;
     std::array<uint32_t, 2> lengths{};
     std::array<std::string, 2> texts;
@@ -37,16 +37,18 @@ TEST_CASE("prompts have their length, and share exactly what their ids share") {
       ids.at(i).resize(random.below(5));
       for (uint64_t& id : ids.at(i)) id = random.below(4) / 3;
       // From a partial last block to a long tail past the ids.
-      const auto whole = static_cast<uint32_t>(std::max<size_t>(ids.at(i).size(), 1) - 1) * block;
-      lengths.at(i) = whole + 1 + random.below(3 * block);
-      texts.at(i) = text_of({static_cast<uint64_t>(round), lengths.at(i), block, ids.at(i), i});
+      const auto whole =
+          static_cast<uint32_t>(std::max<size_t>(ids.at(i).size(), 1) - 1) * block_size;
+      lengths.at(i) = whole + 1 + random.below(3 * block_size);
+      texts.at(i) =
+          text_of({static_cast<uint64_t>(round), lengths.at(i), block_size, ids.at(i), i});
       const auto words = split(texts.at(i), ' ');
       REQUIRE(words.size() == lengths.at(i));
       REQUIRE(std::ranges::count(words, "") == 0);
     }
     const auto common =
         static_cast<size_t>(std::ranges::mismatch(ids[0], ids[1]).in1 - ids[0].begin());
-    const auto expected = std::min<size_t>({common * block, lengths[0], lengths[1]});
+    const auto expected = std::min<size_t>({common * block_size, lengths[0], lengths[1]});
     const size_t shared = shared_words(texts[0], texts[1]);
     REQUIRE(shared >= expected);
     by_chance += shared - expected;
