@@ -17,12 +17,13 @@ struct Constant {
   double StepTime::* value;
   /// How far it is moved to see its effect, against the others. These have a small share of a step.
   double reach = 1;
+  std::optional<size_t> coordinate;  // The one of Coordinates that moves it against its partner.
 };
 
 /// In the order of their settings.
 constexpr std::array constants{Constant{&StepTime::floor_ms}, Constant{&StepTime::token_us},
-                               Constant{&StepTime::context_ns, 4},
-                               Constant{&StepTime::attention_ns, 4},
+                               Constant{&StepTime::context_ns, 4, 1},
+                               Constant{&StepTime::attention_ns, 4, 3},
                                Constant{&StepTime::delay_ms, 4}};
 
 /// What the fit moves. A run shows clearly what its usual step and its usual prefilled token cost,
@@ -272,13 +273,28 @@ std::vector<std::string> StepFitter::unidentified(const serving::Deployment& dep
   std::ranges::transform(constants, effects.begin(), lesser_effect);
   // Under load any change at all reorders requests, and so moves their latencies.
   const double chance = std::sqrt(sum_of_squares(effect_of(constants.front(), 0.002)));
-  constexpr double least_effect = 0.004;
+  // Two standard errors of what the model misses, whose errors go together within a group.
+  const double misfit = 2 * std::sqrt(sum_of_squares(here) / static_cast<double>(groups_.size()));
+  const double least_effect = std::max(std::hypot(0.004, 1.5 * chance), misfit);
+  // That is a linear estimate. A constant with a small share is also tried in earnest: moved far,
+  // with its partner making up for it.
+  const Coordinates coordinates =
+      coordinates_for(run_, play_back(run_, rules_, deployment, step_time));
+  const auto fits_as_well = [&](const Constant& constant, double direction) {
+    if (!constant.coordinate) return false;
+    std::vector<double> point = coordinates.of(step_time);
+    point.at(*constant.coordinate) += direction * 0.2 * constant.reach;
+    const double cost = sum_of_squares(errors(deployment, coordinates.at(point)));
+    return cost < sum_of_squares(here) + (misfit * misfit);
+  };
   StepTime unused;
   const serving::Settings settings = settings_of(unused);
   std::vector<std::string> keys;
   for (size_t i = 0; i < constants.size(); ++i) {
-    const bool is_pinned = constants.at(i).value == &StepTime::delay_ms && !shows_delay_;
-    if (is_pinned || own_part(effects, i) < std::hypot(least_effect, 1.5 * chance))
+    const Constant& constant = constants.at(i);
+    const bool is_pinned = constant.value == &StepTime::delay_ms && !shows_delay_;
+    if (is_pinned || own_part(effects, i) < least_effect || fits_as_well(constant, 1) ||
+        fits_as_well(constant, -1))
       keys.emplace_back(settings[i].key);
   }
   return keys;
