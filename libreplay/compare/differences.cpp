@@ -67,7 +67,8 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
                         const std::string& second) {
     if (first != second) tell(what, first, second);
   };
-  warn("the client that measured", client_of(a.run), client_of(b.run));
+  if (!a.run.info.simulation && !b.run.info.simulation)
+    warn("the client that measured", client_of(a.run), client_of(b.run));
   if (a.run.is_from_other_tool() || b.run.is_from_other_tool()) {
     const auto streaming = [](const Result& result) {
       return result.run.info.load.body.stream ? "on" : "off";

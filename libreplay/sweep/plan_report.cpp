@@ -39,13 +39,13 @@ std::string answer_at(const CapacityPlan& plan, double load) {
       load == 1 ? "At the trace's load" : fmt::format("At {:.4g}x the load", load);
   const Candidate* fewest = plan.fewest(load, CandidateOutcome::narrowly_met);
   if (fewest == nullptr) return at + ", none of these setups meets the objectives.";
-  std::string text =
-      fmt::format("{}, it takes {} to meet the objectives.", at, setup_name(*fewest));
+  std::string text = fmt::format(
+      "{}, the smallest of these setups that meets the objectives is {}.", at, setup_name(*fewest));
   if (fewest->outcome == CandidateOutcome::met) return text;
   const Candidate* safe = plan.fewest(load, CandidateOutcome::met);
   return fmt::format("{} If steps are {} slower than the model's, {}.", text,
                      format_percent(plan.uncertainty),
-                     safe != nullptr ? "it takes " + setup_name(*safe) : "none of these does");
+                     safe != nullptr ? "it is " + setup_name(*safe) : "none of these does");
 }
 
 /// The one that answers the question at the highest load, or else the last.
@@ -87,7 +87,7 @@ std::string capacity_cell(const Sweep& search) {
   if (search.knee() == nullptr) return search.limit() == SweepLimit::server ? "none" : "n/a";
   const auto& band = search.file.band;
   const double load = search.knee()->place.load;
-  return band ? fmt::format("{:.4g}x ({})", load, describe_band(*band))
+  return band ? fmt::format("{:.4g}x ({:.4g}x to {:.4g}x)", load, band->low, band->high)
               : fmt::format("at least {:.4g}x", load);
 }
 

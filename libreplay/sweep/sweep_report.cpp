@@ -117,9 +117,11 @@ Banner sweep_banner(const Sweep& sweep) {
   Banner banner = capacity_banner(sweep);
   if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
   if (const auto& band = sweep.file.band) {
-    banner.text =
-        fmt::format("It is {} if steps take {} more or less time than the model's. {}",
-                    describe_band(*band), format_percent(band->step_time_error), banner.text);
+    banner.text = fmt::format(
+        "If steps are {0} slower than the model's, {1}, and if {0} faster it is {2:.4g}x. {3}",
+        format_percent(band->step_time_error),
+        band->low > 0 ? fmt::format("it is {:.4g}x", band->low) : "no load passes", band->high,
+        banner.text);
   }
   return banner;
 }
@@ -239,10 +241,6 @@ void write_point(JsonWriter& json, const SweepPoint& point) {
 }
 
 }  // namespace
-
-std::string describe_band(const CapacityBand& band) {
-  return fmt::format("{:.4g}x to {:.4g}x", band.low, band.high);
-}
 
 void write_capacity(JsonWriter& json, const Sweep& sweep) {
   json.field("max_load",

@@ -14,8 +14,6 @@ std::string sweep_warnings_text(const Sweep& sweep, Palette palette);
 std::string sweep_json(const Sweep& sweep);
 Page sweep_page(const Sweep& sweep);
 
-/// "1.8x to 2.3x".
-std::string describe_band(const CapacityBand& band);
 /// The fields `max_load`, `limited_by` and, for a simulation, `band`.
 void write_capacity(JsonWriter& json, const Sweep& sweep);
 

@@ -140,9 +140,12 @@ void warn_of_late_reads(const RunData& run, const RowCounts& rows, Warnings& war
 void warn_of_long_losses(const RunData& run, Warnings& warnings) {
   Losses all;
   Losses lost;
+  const bool was_stopped = run.end && run.end->reason == RunEnd::Reason::stopped_early;
   for (const Record* record : run.records) {
     all.add(record->input_length, record->output_length);
-    if (record->failure) lost.add(record->input_length, record->output_length);
+    // An early stop cuts off what is in flight, which is mostly long requests.
+    if (record->failure && !(was_stopped && record->failure->cause == Cause::cancelled))
+      lost.add(record->input_length, record->output_length);
   }
   const Selection sent{
       .rows = all.rows, .input_tokens = all.input_tokens, .output_tokens = all.output_tokens};
