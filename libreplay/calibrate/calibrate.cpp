@@ -137,6 +137,7 @@ void fit_model(const PastRun& run, const Overrides& known, serving::Model& model
   fit = StepFitter(run, deployment, tokens_to_fit_on, run.is_closed_loop)
             .fit(deployment, fit.step_time, 0.02, 5);
   model.step_time = rounded(fit.step_time);
+  model.calibration->fitted = text_of(*model.step_time);
   model.calibration->unidentified =
       StepFitter(run, deployment, tokens_to_fit_on, true).unidentified(deployment, fit.step_time);
 }
@@ -154,7 +155,7 @@ void compare_latencies(const PastRun& run, const Playback& playback, Calibrated&
       simulated.push_back((playback.latencies[place].*latency).value_or(0));
     }
     if (measured.size() < fewest_requests) {
-      result.misfit = fmt::format("only {} of the run's requests have an {}, and it takes {}",
+      result.misfit = fmt::format("{} of the run's requests have an {}, and it takes at least {}",
                                   measured.size(), name, fewest_requests);
       continue;
     }
@@ -165,7 +166,13 @@ void compare_latencies(const PastRun& run, const Playback& playback, Calibrated&
           fmt::format("{}_p{}", lower_case(name), rank), fmt::format("{} p{}", name, rank),
           percentile_of(measured, rank), percentile_of(simulated, rank)});
       const double error = std::abs(figure.error());
-      if (rank == 99) continue;  // A cold start or a hiccup decides it in a short run.
+      if (rank == 99) {  // A cold start or a hiccup decides it in a short run.
+        if (error <= limit) continue;
+        calibration.notes.push_back(fmt::format(
+            "the model misses the run's own {} by {:+.0f}%, so do not rely on that figure",
+            figure.label, 100 * figure.error()));
+        continue;
+      }
       calibration.error = std::max(calibration.error, std::min(std::round(error * 1e3) / 1e3, 1e6));
       if (error > limit && !result.misfit) {
         result.misfit = fmt::format("the model misses the run's own {} by {} (at most {})",
@@ -198,7 +205,16 @@ void check_model(const RunData& run, const PastRun& recording, Calibrated& resul
                           static_cast<double>(counts.preemptions)};
   }
 
+  const double preemptions = server.preemptions.value_or(static_cast<double>(counts.preemptions));
+  model.calibration->preemptions = static_cast<uint64_t>(std::clamp(preemptions, 0.0, 1e15));
+
   std::vector<std::string>& notes = model.calibration->notes;
+  if (std::abs(static_cast<double>(counts.preemptions) - preemptions) > 10 + (0.3 * preemptions)) {
+    notes.push_back(fmt::format(
+        "the model gives the run {}, and it had {}: check --batch-tokens, --max-running and "
+        "--admission",
+        count_of(counts.preemptions, "preemption"), format_count(model.calibration->preemptions)));
+  }
   if (const auto& hits = result.hit_rate;
       hits && std::abs(hits->simulated - hits->measured) > 0.03) {
     notes.push_back(fmt::format(
@@ -216,6 +232,19 @@ std::vector<std::string> notes_on(const RunData& run, const PastRun& recording,
   if (run.info.source == Source::stub || run.info.source == Source::simulation) {
     notes.push_back(fmt::format("the run was {}, so no real server was measured",
                                 run.info.simulation ? "a simulation" : "against the stub"));
+  }
+  if (const size_t failed = run.records.size() - recording.requests.size(); failed > 0) {
+    notes.push_back(fmt::format("{} of the run failed, and any load from them is left out",
+                                count_of(failed, "request")));
+  }
+  if (!run.end && !run.is_from_other_tool())
+    notes.emplace_back("the run did not finish, so the requests then in flight are left out");
+  for (const auto& [key, shown] : shown_settings(run)) {
+    serving::Deployment as_shown = deployment;
+    apply_overrides({{key, shown}}, as_shown);
+    if (as_shown == deployment || run.info.simulation) continue;
+    notes.push_back(fmt::format("the run shows a {} of {}, and was calibrated with {}", key, shown,
+                                known.find(key)->second));
   }
   if (!known.contains("engine"))
     notes.emplace_back("the run's --engine was not given, and is taken to be vllm");
@@ -268,9 +297,8 @@ Calibrated calibrate_on(const RunData& run, const CalibrateOptions& options) {
   });
   if (std::cmp_less(timed, fewest_requests)) {
     result.misfit = fmt::format(
-        "only {} of the run's requests have a TTFT, and it takes {} that "
-        "were streamed",
-        timed, fewest_requests);
+        "{} of the run's requests have a TTFT, and it takes at least {} that were streamed", timed,
+        fewest_requests);
   } else {
     fit_model(recording, known, result.model);
   }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "scrape/deployment.hpp"
 
 namespace replay {
@@ -35,8 +36,9 @@ Claims claims_of_vllm(const Counters& counters) {
     claims.add_count("page_size", page);
     if (page && blocks)
       claims.add_count("kv_tokens", std::floor(*blocks / static_cast<double>(ranks)) * *page);
-    if (series.label("enable_prefix_caching") == "False")
-      claims.by_key["prefix_caching"].insert("off");
+    if (const auto caches = series.label("enable_prefix_caching");
+        caches == "True" || caches == "False")
+      claims.by_key["prefix_caching"].insert(lower_case(caches));
     // The releases that still have this option are older than admission by the whole prompt.
     if (!series.label("swap_space").empty()) claims.by_key["admission"].insert("chunk");
   }

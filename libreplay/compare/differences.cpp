@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "calibrate/shown.hpp"
+#include "compare/model_error.hpp"
 #include "record/load_differences.hpp"
 #include "results/hit_rates.hpp"
 
@@ -85,10 +85,8 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
     };
     if (!a.run.info.simulation && !b.run.info.simulation) warn("the server", server(a), server(b));
   }
-  if (a.run.info.simulation && b.run.info.simulation) {
-    const serving::Overrides in_b = shown_settings(b.run);
-    for (const auto& [key, value] : shown_settings(a.run)) warn(key, value, in_b.at(key));
-  }
+  for (std::string& warning : warnings_of_simulations(a.run, b.run))
+    warnings.push_back(std::move(warning));
   if (could_share_cache(a.run, b.run)) {
     warnings.push_back(
         fmt::format("both runs sent the same text to the same server, so the cache was warm for {} "

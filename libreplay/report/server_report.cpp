@@ -121,7 +121,8 @@ Table server_lines(const RunData& run, const ServerFigures& figures) {
     line.add(queue->mean, "{} ms in the queue on average");
     line.add(queue->p99.at_most, "p99 under {} ms");
   }
-  line.add(whole.preemptions, "{} preemptions", whole_count);
+  line.add(whole.preemptions, whole.preemptions == 1.0 ? "{} preemption" : "{} preemptions",
+           whole_count);
   line.add(whole.acceptance_length, "acceptance length {}");
   line.end_line(table, "Queues");
   line.add(whole.kv_usage, "KV use", format_percent);

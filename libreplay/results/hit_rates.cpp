@@ -44,6 +44,11 @@ std::optional<Shortfalls> find_shortfalls(const RunData& run) {
     return std::nullopt;
   std::vector<const Record*> by_index = run.records;
   std::ranges::sort(by_index, {}, &Record::index);
+  // Only a simulation knows that they do not: several URLs may lead to one cache.
+  const auto share_a_cache = [&](const Record& a, const Record& b) {
+    const auto& simulation = run.info.simulation;
+    return !simulation || (simulation->deployment.prefix_caching && a.url_index == b.url_index);
+  };
   Shortfalls found;
   for (const Record* record : run.records) {
     const Metrics& metrics = record->metrics;
@@ -55,7 +60,7 @@ std::optional<Shortfalls> find_shortfalls(const RunData& run) {
     const auto source =
         std::ranges::lower_bound(by_index, record->prefix_from.value_or(0), {}, &Record::index);
     if (source != by_index.end() && (*source)->index == record->prefix_from &&
-        end_of_prefill(**source) > record->start) {
+        share_a_cache(**source, *record) && end_of_prefill(**source) > record->start) {
       add_to(found.in_prefill, *record, missing);
     }
   }

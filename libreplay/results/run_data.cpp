@@ -144,6 +144,8 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
     if (const auto files = find_aiperf_files(folder)) return load_aiperf_run(*files);
     if (!shard_folders_in(folder).empty())
       fail("{0} holds the shards of a run; join them with `replay merge {0}`", folder.string());
+    if (is_present(folder / run_file::sweep))
+      fail("{} holds a sweep; give one of its point-* folders", folder.string());
     fail("{} is not a run folder: it has neither {} nor {}; give the folder that the run named",
          folder.string(), run_file::info, run_file::records);
   }

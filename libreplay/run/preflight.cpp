@@ -29,6 +29,7 @@ struct Model {
   std::string parent;  // Of a LoRA adapter.
   std::optional<ContextLimit> context;
   bool is_stub = false;
+  std::string simulates;
 };
 
 std::optional<std::vector<Model>> read_models(std::string_view body) {
@@ -38,9 +39,11 @@ std::optional<std::vector<Model>> read_models(std::string_view body) {
   std::vector<Model> models;
   data.for_each_item([&](Json item) {
     if (item["id"].text().empty()) return;
-    Model& model = models.emplace_back(Model{.id = std::string(item["id"].text()),
-                                             .parent = std::string(item["parent"].text()),
-                                             .is_stub = item["owned_by"].text() == stub_owner});
+    Model& model =
+        models.emplace_back(Model{.id = std::string(item["id"].text()),
+                                  .parent = std::string(item["parent"].text()),
+                                  .is_stub = item["owned_by"].text() == stub_owner,
+                                  .simulates = printable(item["simulates"].text(), 300)});
     const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
     for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
       const auto tokens = limit.integer().value_or(0);
@@ -136,6 +139,7 @@ class Inspection {
                                  in_quotes(found_.model), quote(names_of(models)))};
     }
     found_.is_stub |= model->is_stub;
+    if (model->is_stub && !model->simulates.empty()) found_.simulates = model->simulates;
     if (model->context && (!found_.context || model->context->tokens < found_.context->tokens)) {
       found_.context = model->context;
     }

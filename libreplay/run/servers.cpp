@@ -36,6 +36,12 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
     advise_on_context(run.loaded.trace, info.load.pacing, info.rules, *found.context, advice);
   apply_advice(advice, options.overrides_advice(), info.warnings);
   info.source = found.is_stub ? Source::stub : Source::server;
+  if (found.simulates) {
+    info.warnings.push_back(fmt::format(
+        "the times and hits are SIMULATED: the stub served a model of {}; `replay simulate` lists "
+        "what lies outside its calibration",
+        *found.simulates));
+  }
   info.load.body.model = found.model;
   if (found.context) info.server.context_limit = found.context->tokens;
   info.server.template_tokens = found.template_tokens;

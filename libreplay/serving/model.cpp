@@ -19,6 +19,11 @@ StepTime StepTime::times(double factor) const {
           delay_ms * factor};
 }
 
+std::string text_of(const StepTime& time) {
+  return fmt::format("{} {} {} {} {}", time.floor_ms, time.token_us, time.context_ns,
+                     time.attention_ns, time.delay_ms);
+}
+
 void check_deployment(const Deployment& deployment) {
   if (deployment.kv_tokens < uint64_t{2} * deployment.page_size) {
     fail("--kv-tokens: {} is less than two pages of {}; give the whole pool, in tokens",
@@ -30,7 +35,7 @@ void check_deployment(const Deployment& deployment) {
   }
   if (deployment.engine == EngineKind::vllm) {
     if (deployment.queue_order == QueueOrder::lpm || deployment.mixed_chunk)
-      fail("--queue-order lpm and --mixed-chunk on are SGLang's; leave them out for vLLM");
+      fail("--queue-order lpm and --mixed-chunk on are SGLang's; for vLLM, give fcfs and off");
     return;
   }
   if (deployment.long_prefill_tokens > 0)
@@ -44,14 +49,15 @@ void check_deployment(const Deployment& deployment) {
 std::string describe(const Deployment& deployment) {
   const bool several = deployment.workers > 1;
   return fmt::format(
-      "{} of {}{} with {} KV tokens in pages of {}{}, {} tokens a step and up to {} running",
+      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}",
       count_of(deployment.workers, "worker"), name_of(deployment.engine),
       several ? fmt::format(" behind the {} router, each", name_of(deployment.router)) : "",
       format_count(deployment.kv_tokens), format_count(deployment.page_size),
       deployment.cpu_tokens > 0
           ? fmt::format(", {} more in host memory", format_count(deployment.cpu_tokens))
           : "",
-      format_count(deployment.batch_tokens), format_count(deployment.max_running));
+      count_of(deployment.batch_tokens, "token"), format_count(deployment.max_running),
+      deployment.prefix_caching ? "" : ", without prefix caching");
 }
 
 }  // namespace replay::serving

@@ -52,6 +52,8 @@ struct Deployment {
   QueueOrder queue_order = QueueOrder::fcfs;
   bool mixed_chunk = false;
 
+  bool operator==(const Deployment&) const = default;
+
   /// vLLM keeps one block as a placeholder.
   [[nodiscard]] uint64_t pool_pages() const {
     return (kv_tokens / page_size) - (engine == EngineKind::vllm ? 1 : 0);
@@ -80,6 +82,9 @@ struct StepTime {
   [[nodiscard]] StepTime times(double factor) const;
 };
 
+/// Its constants in a row.
+std::string text_of(const StepTime& time);
+
 /// The largest that a run's requests and steps became.
 struct Reach {
   uint32_t prompt_tokens = 0;
@@ -98,6 +103,8 @@ struct Calibration {
   RouterKind router = RouterKind::round_robin;
   uint64_t cpu_tokens = 0;
   Reach reach;
+  uint64_t preemptions = 0;
+  std::string fitted;  // The step time, as `text_of` gave it. Empty if it is not known.
   std::vector<std::string> unidentified;  // Keys of the step time.
   std::vector<std::string> notes;
 };
@@ -109,6 +116,10 @@ struct Model {
 
   /// Whether a simulation's latencies mean anything.
   [[nodiscard]] bool has_times() const { return step_time && (!calibration || calibration->fits); }
+  /// Whether the step time is no longer the one that was fitted.
+  [[nodiscard]] bool is_edited() const {
+    return calibration && !calibration->fitted.empty() && calibration->fitted != text_of(clock());
+  }
   /// With no step time of its own, that of a server which is fast enough for most traces.
   [[nodiscard]] StepTime clock() const {
     return step_time.value_or(StepTime{.floor_ms = 5, .token_us = 5});

@@ -62,6 +62,11 @@ Setting number_setting(std::string_view key, double& value, std::string_view hel
   return {key, "X", help, set, [&value] { return fmt::to_string(value); }};
 }
 
+Setting text_setting(std::string_view key, std::string& value) {
+  return {key, "", "", [&value](std::string_view text) { value = printable(text, 300); },
+          [&value] { return json_string(value); }};
+}
+
 }  // namespace
 
 std::string Setting::flag() const {
@@ -116,9 +121,8 @@ Settings settings_of(StepTime& step_time) {
 
 Settings settings_of(Calibration& calibration) {
   Reach& reach = calibration.reach;
-  return {{"run", "", "",
-           [&calibration](std::string_view text) { calibration.run = printable(text, 300); },
-           [&calibration] { return json_string(calibration.run); }},
+  return {text_setting("run", calibration.run),
+          text_setting("fitted", calibration.fitted),
           switch_setting("fits", calibration.fits, "If not, a simulation gives no latencies"),
           number_setting("error", calibration.error, "The worst of TTFT and ITL at p50 and p90"),
           choice_setting("engine", calibration.engine, engine_names, ""),
@@ -128,7 +132,8 @@ Settings settings_of(Calibration& calibration) {
           count_setting("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX, ""),
           count_setting("most_running", reach.running, 0, UINT32_MAX, ""),
           count_setting("most_step_tokens", reach.step_tokens, 0, UINT64_MAX, ""),
-          count_setting("most_context_tokens", reach.context_tokens, 0, UINT64_MAX, "")};
+          count_setting("most_context_tokens", reach.context_tokens, 0, UINT64_MAX, ""),
+          count_setting("preemptions", calibration.preemptions, 0, UINT64_MAX, "")};
 }
 
 void write_settings(JsonWriter& json, const Settings& settings) {

@@ -44,7 +44,13 @@ void note_deployment(const serving::Deployment& deployment, const serving::Calib
 void note_times(const serving::Model& model, const Load& load, const serving::Counts& counts,
                 Caveats& caveats) {
   if (const auto& calibration = model.calibration) {
+    if (model.is_edited())
+      caveats.emplace_back("the step time was edited after the fit, and never checked");
     note_reach(counts.reach, calibration->reach, caveats);
+    if (counts.preemptions > 0 && calibration->preemptions == 0) {
+      caveats.push_back(fmt::format("KV pressure: {}, and none in the calibration",
+                                    count_of(counts.preemptions, "preemption")));
+    }
     for (const std::string& key : calibration->unidentified) {
       caveats.push_back(fmt::format("the calibration did not identify {}; it takes a run with {}",
                                     key, run_that_shows(key)));

@@ -24,7 +24,8 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
   const Trace& trace = run.loaded.trace;
   const std::string& file = run.loaded.identity.file;
   const Row* longest = nullptr;
-  uint64_t most_needed = deployment.longest_request();
+  uint64_t most_needed = 0;
+  uint32_t shortest_input = UINT32_MAX;  // Of the rows that do not fit.
   for_each_planned_row(Conversations(trace), run.info.load.pacing, [&](const PlannedRow& planned) {
     const Row& row = planned.row;
     if (trace.is_literal(row)) {
@@ -39,8 +40,11 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
     }
     const uint64_t needed =
         uint64_t{row.prompt_length()} + deployment.template_tokens + row.output_length;
-    if (needed <= most_needed || needed > run.info.server.context_limit.value_or(UINT32_MAX))
+    if (needed <= deployment.longest_request() ||
+        needed > run.info.server.context_limit.value_or(UINT32_MAX))
       return;
+    shortest_input = std::min(shortest_input, row.input_length);
+    if (needed <= most_needed) return;
     most_needed = needed;
     longest = &row;
   });
@@ -50,7 +54,11 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
       "--kv-tokens to {} or more, or leave out such rows with {}",
       file, longest->line, format_count(most_needed), format_count(deployment.longest_request()),
       ((most_needed / deployment.page_size) + 2) * deployment.page_size,
-      trace.has_trees() ? "--max-context-length" : "--max-isl");
+      trace.has_trees() ? fmt::format("--max-context-length {}",
+                                      std::max<uint64_t>(deployment.longest_request(),
+                                                         deployment.template_tokens + 1) -
+                                          deployment.template_tokens)
+                        : fmt::format("--max-isl {}", std::max(shortest_input, 2U) - 1));
 }
 
 PreparedRun prepare_simulation(RunOptions options, const serving::Model& model) {
@@ -83,7 +91,7 @@ PreparedRun prepare_simulation(RunOptions options, const serving::Model& model) 
   if (model.has_times()) info.simulation->step_time = model.step_time;
   if (const auto& calibration = model.calibration) {
     info.simulation->calibrated_on = calibration->run;
-    if (model.has_times()) info.simulation->fit_error = calibration->error;
+    if (model.has_times() && !model.is_edited()) info.simulation->fit_error = calibration->error;
   }
   info.id.clear();
   info.id = fmt::format("{:012x}", hash_text(to_json(info) + to_yaml(model)) >> 16U);

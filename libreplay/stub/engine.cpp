@@ -173,6 +173,7 @@ std::string StubEngine::models() const {
         json.field("id", options_.model);
         json.field("object", "model");
         json.field("owned_by", stub_owner);
+        if (options_.like) json.field("simulates", describe(options_.like->deployment));
         json.field_if("max_model_len", options_.max_context);
       });
     });

@@ -19,6 +19,9 @@ using CandidateOutcome = Candidate::Outcome;
 constexpr auto outcome_words =
     std::to_array<std::string_view>({"met", "narrowly_met", "missed", "unclear", "not_judged"});
 
+constexpr std::string_view pointer_to_setup =
+    "Those notes are on one setup, and data.json has each setup's. For that one's whole report:";
+
 std::set<double> loads_of(const CapacityPlan& plan) {
   std::set<double> loads;
   for (const Candidate& candidate : plan.candidates) loads.insert(candidate.point.place.load);
@@ -65,10 +68,12 @@ Banner plan_banner(const CapacityPlan& plan) {
   for (const double load : loads_of(plan)) answers.push_back(answer_at(plan, load));
   const Candidate& leading = leading_candidate(plan);
   if (!leading.meets_objectives()) return {Tone::bad, "SIMULATED: NOT MET", join(answers, " ")};
-  return {leading.outcome == CandidateOutcome::met ? Tone::good : Tone::warning,
-          fmt::format("SIMULATED: {} WORKER{}", leading.deployment.workers,
-                      leading.deployment.workers > 1 ? "S" : ""),
-          join(answers, " ")};
+  return {
+      leading.outcome == CandidateOutcome::met ? Tone::good : Tone::warning,
+      fmt::format("SIMULATED: {} WORKER{}{}", leading.deployment.workers,
+                  leading.deployment.workers > 1 ? "S" : "",
+                  answers.size() > 1 ? fmt::format(" AT {:.4g}x", leading.point.place.load) : ""),
+      join(answers, " ")};
 }
 
 Cell outcome_cell(const Candidate& candidate) {
@@ -187,7 +192,12 @@ void write_candidate(JsonWriter& json, const Candidate& candidate) {
 }  // namespace
 
 bool has_answer(const CapacityPlan& plan) {
-  return !has_objectives(plan) || std::ranges::all_of(loads_of(plan), [&](double load) {
+  if (!has_objectives(plan)) {
+    return std::ranges::any_of(plan.candidates, [](const Candidate& candidate) {
+      return candidate.point.summary.verdict.is_valid();
+    });
+  }
+  return std::ranges::all_of(loads_of(plan), [&](double load) {
     return plan.fewest(load, CandidateOutcome::narrowly_met) != nullptr;
   });
 }
@@ -201,7 +211,7 @@ std::string plan_text(const CapacityPlan& plan, Palette palette) {
   for (const std::string& remark : plan_remarks(plan))
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), remark);
   return text + simulation_text(leading_simulation(plan), palette) +
-         fmt::format("\nFor its whole report: {}\n", leading_candidate(plan).command);
+         fmt::format("\n{}\n  {}\n", pointer_to_setup, leading_candidate(plan).command);
 }
 
 std::string plan_json(const CapacityPlan& plan) {
@@ -244,7 +254,7 @@ Page plan_page(const CapacityPlan& plan) {
   for (const std::string& remark : plan_remarks(plan))
     top.parts.emplace_back(Note{remark, Tone::warning});
   add_simulation_notes(top, leading_simulation(plan));
-  top.parts.emplace_back(Note{"For its whole report:"});
+  top.parts.emplace_back(Note{std::string(pointer_to_setup)});
   top.parts.emplace_back(Code{leading_candidate(plan).command});
 
   Charts charts{

@@ -15,6 +15,7 @@ void list_sweep(auto& io, auto& sweep) {
     item("load", point.load);
     item.or_default("repeated", point.repeated);
   });
+  io.or_default("interrupted", sweep.interrupted);
   io.optional_group("band", sweep.band, [](auto& group, auto& band) {
     group("low", band.low);
     group("high", band.high);

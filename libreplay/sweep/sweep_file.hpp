@@ -36,6 +36,7 @@ struct SweepFile {
   LoadAxis axis = LoadAxis::speed;
   std::vector<Point> points;
   std::optional<CapacityBand> band;
+  bool interrupted = false;  // And not resumed to its end since.
 };
 
 void write_sweep_file(const fs::path& folder, const SweepFile& sweep);

@@ -48,6 +48,8 @@ std::optional<std::string> warning_of_other_rows(const Sweep& sweep) {
 /// Those of the sweep as a whole.
 std::vector<std::string> own_warnings(const Sweep& sweep) {
   std::vector<std::string> warnings;
+  if (sweep.file.interrupted)
+    warnings.emplace_back("the sweep was interrupted; repeat its command with this --out to go on");
   if (const auto rows = warning_of_other_rows(sweep)) warnings.push_back(*rows);
   for (const SweepPoint& point : sweep.points) {
     if (!point.place.repeated) continue;
@@ -95,7 +97,7 @@ Banner capacity_banner(const Sweep& sweep) {
   if (knee == nullptr && sweep.limit() != SweepLimit::server)
     return {Tone::warning, "NOT MEASURED", text};
   if (knee == nullptr) return {Tone::bad, "NO LOAD PASSED", text};
-  const bool is_found = sweep.limit() == SweepLimit::server;
+  const bool is_found = sweep.limit() == SweepLimit::server && !sweep.file.interrupted;
   return {is_found ? Tone::good : Tone::warning,
           (is_found ? "CAPACITY "
                     : (sweep.limit() == SweepLimit::duration ? "ROUGHLY " : "AT LEAST ")) +

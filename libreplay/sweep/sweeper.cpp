@@ -38,6 +38,8 @@ class Sweeper {
     } else {
       repeat_doubtful_failures();
     }
+    state_.sweep.file.interrupted = state_.signal.has_value();
+    write_sweep_file(state_.folder, state_.sweep.file);
     return std::move(state_);
   }
 
@@ -45,7 +47,6 @@ class Sweeper {
   void add_band(const serving::Model& model) {
     if (!options_.find_max || state_.signal) return;
     state_.sweep.file.band = band_around(state_.sweep, options_, traces_.front(), model);
-    write_sweep_file(state_.folder, state_.sweep.file);
     state_.signal = deferred_signal();
   }
 

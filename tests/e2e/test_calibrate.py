@@ -75,6 +75,8 @@ def test_a_model_gives_the_same_records_from_its_file_as_from_its_run(replay):
     longer = simulate(replay, rows(30, input_length=9000), "--like", run, "--tier", "cpu=1M")
     for text in ("longer prompts: up to 9,000", "larger batches", "a host tier was never measured"):
         assert text in caveats(longer) and text in longer.out and text not in caveats(by_run)
+    tight = simulate(replay, rows(2, output_length=500), "--like", run, "--kv-tokens", 800)
+    assert "KV pressure: 1 preemption, and none" in caveats(tight)
     routed = simulate(replay, trace, "--like", run, "--workers", 2, "--router", "kv")
     assert "the kv router was never measured" in caveats(routed)
 
@@ -144,3 +146,33 @@ def test_conversations_are_calibrated_on_from_their_records_alone(replay):
     measured, simulated = re.search(r"Cache hits +([\d.]+)% +([\d.]+)%", result.out).groups()
     assert float(measured) > 50 and float(simulated) == pytest.approx(float(measured), abs=0.2)
     assert len(read_lines(run.folder / "profile_export.jsonl")) == 32
+
+
+def test_an_edited_step_time_loses_its_claim_to_accuracy(replay):
+    trace, path = replay.trace(rows(20, 300)), replay.new_path(".yaml")
+    replay("calibrate", simulate(replay, trace, "--like", model_file(replay)).folder, "-o", path)
+    assert "reproduces it within" in simulate(replay, trace, "--like", path).out
+    path.write_text(re.sub(r"floor_ms: \S+", "floor_ms: 2", path.read_text()))
+    edited = simulate(replay, trace, "--like", path)
+    assert "reproduces it" not in edited.out and "edited after the fit" in caveats(edited)
+
+
+def test_it_says_what_it_left_out_missed_or_was_told_against_the_scrapes(replay):
+    run = replay.run(rows(30, 20), "--stub", "--like", model_file(replay), "--error-rate", 0.3)
+    (run.folder / "end.json").unlink()
+    notes = "\n".join(
+        replay("calibrate", run.folder, "--kv-tokens", "1M", "--json").json["warnings"]
+    )
+    assert f"{run.rows['failed']} requests of the run failed" in notes and "did not finish" in notes
+    assert "shows a kv_tokens of 200000, and was calibrated with 1M" in notes
+
+
+def test_a_good_fit_says_if_it_misses_the_tail(replay):
+    def cold_start(place, metrics):
+        metrics["time_to_first_token"]["value"] *= 50 if place == 0 else 1
+
+    run = as_aiperf(
+        replay, simulate(replay, rows(30, 5000), "--like", model_file(replay)), cold_start
+    )
+    out = replay("calibrate", run, *POOL).out
+    assert out.startswith("GOOD FIT") and "misses the run's own TTFT p99 by -9" in out

@@ -53,11 +53,12 @@ def test_the_fewest_workers_are_named_for_each_load(replay, like):
     assert result.code == 0 and len(result.json["deployments"]) == 2 * 7
     assert at_1["fewest"]["workers"] == at_1["fewest_with_slower_steps"]["workers"] == 2
     assert (at_2["fewest"]["workers"], at_2["fewest_with_slower_steps"]["workers"]) == (3, 4)
-    assert result.json["fewest_workers"] == 3 and "SIMULATED: 3 WORKERS" in result.err
+    assert result.json["fewest_workers"] == 3 and "SIMULATED: 3 WORKERS AT 2x" in result.err
     assert "SIMULATED" in (result.folder / "report.html").read_text()
 
     none = sweep(replay, steady(100), *like, *SLO, "--workers", "1,2")
     assert none.code == 1 and "none of these setups" in none.out
+    assert sweep(replay, steady(100), *like, "--workers", "1,2", "--timeout", "10ms").code == 1
 
 
 def test_each_setup_has_its_capacity_and_a_command_that_repeats_it(replay, like):

@@ -163,10 +163,13 @@ def test_impossible_settings_are_refused_before_a_folder_is_made(replay, flags, 
     assert result.code == 2 and message in result.err and not result.folder.exists()
 
 
-def test_the_pool_that_an_error_asks_for_is_enough(replay):
-    trace = replay.trace([row(0, 2000, 48)])
-    needed = re.search(r"--kv-tokens to (\d+)", simulate(replay, trace, "--kv-tokens", 1000).err)[1]
-    assert simulate(replay, trace, "--kv-tokens", needed).rows == {"succeeded": 1}
+def test_both_remedies_for_a_request_larger_than_the_pool_work(replay):
+    trace = replay.trace([row(0, 2000, 48), row(1, 900, 200), row(2, 800, 10)])
+    error = simulate(replay, trace, "--kv-tokens", 1000).err
+    pool, longest = re.search(r"--kv-tokens to (\d+).*--max-isl (\d+)", error).groups()
+    assert simulate(replay, trace, "--kv-tokens", pool).rows == {"succeeded": 3}
+    cut = simulate(replay, trace, "--kv-tokens", 1000, "--max-isl", longest)
+    assert cut.rows == {"succeeded": 1}
 
 
 def live_and_simulated(replay, model):
@@ -226,7 +229,9 @@ def test_the_stub_takes_its_times_from_the_model_alone(replay):
     result = replay.run([*rows(10), row(0, 2000)], "--url", stub.url, "--force")
     assert result.errors["context_overflow"] == 1 and 0 < result.rows["succeeded"] < 10
     dry_run = replay.run(rows(3), "--stub", "--like", model)
-    assert dry_run.summary["source"] == "stub"
+    assert dry_run.summary["source"] == "stub" and "SIMULATED" in dry_run.warnings
+    compared = replay("compare", dry_run.folder, simulate(replay, rows(3), "--like", model).folder)
+    assert "MODEL ERROR" not in compared.out and "A ran against the stub" in compared.out
     assert min(values(dry_run.records, "time_to_first_token")) >= 14
 
 
@@ -238,3 +243,30 @@ def test_a_tier_prediction_says_when_it_is_unreliable(replay):
     tight = model_file(replay, ROUND, kv_tokens=400)
     pressed = replay.run(trace, "--url", replay.stub("--like", tight).url, *tier)
     assert re.search("KV pressure.*preemption.*replay simulate", pressed.warnings)
+
+
+def test_a_template_on_several_workers_is_no_error_in_the_lengths(replay):
+    like = ("--like", model_file(replay, template_tokens=8, workers=3))
+    result = simulate(replay, rows(9, input_length=20), *like)
+    assert result.code == 0 and result.warnings == ""
+
+
+def test_a_miss_is_put_down_to_a_prefill_only_on_the_same_worker(replay):
+    trace = replay.trace(rows(2, 1, input_length=1025, hash_ids=[1, 2, 3]))
+    for flags in (("--workers", 2), ("--prefix-caching", "off")):
+        result = simulate(replay, trace, "--like", model_file(replay), *flags)
+        assert "1 request fell a block" in result.out and "still prefilling" not in result.out
+
+
+def test_compare_calls_it_the_models_error_only_for_the_same_deployment(replay, data):
+    runs = data / "engines/vllm-cpu"
+    load = ("--block-size", 16, "--closed-loop", "--concurrency", 32, "--like", model_file(replay))
+
+    def compared(*flags):
+        run = simulate(replay, runs / "mix-quarter.jsonl", *load, "--kv-tokens", 16384, *flags)
+        return replay("compare", runs / "kv1024", run.folder).out
+
+    assert compared().startswith("MODEL ERROR")
+    other = compared("--prefix-caching", "off")
+    assert other.startswith("SIMULATED") and "includes the model's own error" in other
+    assert "prefix_caching differs: true in A, false in B" in other

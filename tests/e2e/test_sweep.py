@@ -81,12 +81,14 @@ def test_an_interrupted_sweep_resumes_and_another_is_refused(replay):
     running.process.send_signal(signal.SIGINT)
     stopped = running.finish()
     assert stopped.code == 130 and findings(stopped) == {1: HELD}
+    assert "was interrupted" in replay("report", stopped.folder).out
     seed = stopped.file("point-1x/run.json")["seed"]
 
     resumed = start(replay, [trace], *flags, "--speeds", "1,2", "--duration", "1h").finish()
     assert resumed.code == 2 and "other options" in resumed.err
     resumed = start(replay, [trace], *flags, "--speeds", "1,2").finish()
     assert findings(resumed) == {1: HELD, 2: HELD}
+    assert "was interrupted" not in replay("report", stopped.folder).out
     assert json.loads((resumed.folder / "point-1x/run.json").read_text())["seed"] == seed
 
 

@@ -45,7 +45,7 @@ std::optional<double> added_to_prompt(const Record& record) {
 /// they are taken to be the median of what was added, within what a template can be.
 std::map<uint32_t, double> template_allowances(const RunData& run) {
   const ServerInfo& server = run.info.server;
-  if (server.template_tokens && server.urls.size() <= 1)
+  if (server.template_tokens && server.urls.size() <= 1 && !run.info.simulation)
     return {{0, std::max(static_cast<double>(*server.template_tokens), 0.0)}};
   std::map<uint32_t, std::vector<double>> added;
   for (const Record* record : run.records) {

@@ -32,7 +32,7 @@ TEST_CASE("noise in the residuals pushes a parameter to neither side") {
       }
       return errors;
     };
-    sum += least_squares(noisy, {1}, std::vector{0.3}, 1)[0];
+    sum += least_squares(noisy, {1}, std::vector{0.3}, 5)[0];
   }
   CHECK(std::abs(sum / 20) < 0.1);
 }
