@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from agent_corpus import write_corpus
-from benchmark_rig import Rig, Run, percentile, read_lines, write_lines
+from benchmark_rig import Cost, Rig, Run, percentile, read_lines, write_lines
 
 TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
 ROUNDS = 3
@@ -122,6 +122,11 @@ def ten_times(bench: Bench) -> Path:
     return write_lines(bench.rig.new_path(".jsonl"), copies)
 
 
+def growth(one: Cost, ten: Cost) -> str:
+    time, memory = ten.seconds / one.seconds, ten.memory_mb / one.memory_mb
+    return f"{time:.1f} × the time, {memory:.1f} × the memory"
+
+
 def scale(bench: Bench) -> Figures:
     rig = bench.rig
     traces = bench.conversation, ten_times(bench)
@@ -137,11 +142,7 @@ def scale(bench: Bench) -> Figures:
             f"`{command}` on the conversation trace",
             f"{one.seconds:.2g} s, {one.memory_mb:.0f} MB",
         )
-        time, memory = ten.seconds / one.seconds, ten.memory_mb / one.memory_mb
-        yield (
-            f"`{command}` on ten times as much",
-            f"{time:.1f} × the time, {memory:.1f} × the memory",
-        )
+        yield f"`{command}` on ten times as much", growth(one, ten)
     run = rig.run(bench.command + " --speed 200 --slice-duration 5ms", bench.conversation, 0, 0)
     failed = run.rows - run.succeeded
     writing_s = (
@@ -190,6 +191,37 @@ def agents(bench: Bench) -> Figures:
     yield "Lateness p50 / p99 in them", f"{late}, of {len(records):,} requests, {huge} of 4 MB"
 
 
+MODEL = """{kv_tokens: 1M, page_size: 16, step_time:
+  {floor_ms: 6, token_us: 25, context_ns: 30, attention_ns: 0.8, delay_ms: 3}}"""
+
+
+def simulator(bench: Bench) -> Figures:
+    rig, model = bench.rig, bench.rig.new_path(".yaml")
+    model.write_text(MODEL)
+
+    def simulate(trace: object, *flags: str) -> tuple[Cost, str, Path]:
+        """The median round: its cost, its figures and its folder."""
+        command, rounds = [rig.binary, "simulate", trace, "--like", model, *flags], []
+        for folder in (rig.new_path() for _ in range(ROUNDS)):
+            cost = rig.measure([*command, "--out", folder], both_cores=True)
+            last_step_ns = (folder / "server_metrics.jsonl").stat().st_mtime_ns
+            until, rest = last_step_ns - cost.launched_ns, cost.exited_ns - last_step_ns
+            text = f"{until / 1e9:.2g} s, and {rest / 1e9:.2g} s for the results"
+            rounds.append((cost, f"{text}; {cost.memory_mb:.0f} MB", folder))
+        return sorted(rounds, key=lambda one: one[0].seconds)[ROUNDS // 2]
+
+    shipped = "synthetic-enterprise-1h"
+    _, figures, hour = simulate(shipped)
+    yield "`simulate` on the shipped hour, one worker", figures
+    reading = median(rig.measure([rig.binary, "validate", shipped]).seconds for _ in range(ROUNDS))
+    yield "`validate` on it, for the share of reading the trace", f"{reading:.2g} s"
+    yield "`calibrate` on that run", f"{rig.measure([rig.binary, 'calibrate', hour]).seconds:.2g} s"
+    fleet = ("--workers=8", "--router=kv")
+    one, figures, _ = simulate(bench.conversation, *fleet)
+    yield "`simulate` on the conversation trace, 8 workers, `kv` router", figures
+    yield "`simulate` on ten times as much", growth(one, simulate(ten_times(bench), *fleet)[0])
+
+
 PARTS: list[Callable[[Bench], Figures]] = [
     conversation,
     moderate,
@@ -200,8 +232,9 @@ PARTS: list[Callable[[Bench], Figures]] = [
     scale,
     scrapes,
     agents,
+    simulator,
 ]
-NEED_CONVERSATION = {conversation, scale}
+NEED_CONVERSATION = {conversation, scale, simulator}
 FOR_PEERS = {conversation, moderate, heavy}
 
 

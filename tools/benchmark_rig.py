@@ -89,10 +89,9 @@ class Rig:
         cores = sorted(os.sched_getaffinity(0))
         if len(cores) < 2:
             raise SystemExit("the benchmark needs two cores")
-        self.client_core, server_core = cores[-1], cores[-2]
-        os.sched_setaffinity(
-            0, {server_core}
-        )  # The stub inherits it, and this script mostly waits.
+        self.client_core, self.server_core = cores[-1], cores[-2]
+        # The stub inherits it, and this script mostly waits.
+        os.sched_setaffinity(0, {self.server_core})
 
     def new_path(self, suffix: str = "") -> Path:
         return self.scratch / f"{next(self.numbers)}{suffix}"
@@ -117,10 +116,13 @@ class Rig:
             finally:
                 process.terminate()
 
-    def measure(self, command: Sequence[object], whole_tree: bool = False) -> Cost:
+    def measure(
+        self, command: Sequence[object], whole_tree: bool = False, both_cores: bool = False
+    ) -> Cost:
         """GNU time gives the largest process's peak; `whole_tree` also samples the sum of all."""
         usage, output = self.new_path(".time"), self.new_path(".out")
-        timed = ["taskset", "-c", self.client_core, "time", "-q", "-f", "%U %S %M", "-o", usage]
+        cores = f"{self.client_core},{self.server_core}" if both_cores else self.client_core
+        timed = ["taskset", "-c", cores, "time", "-q", "-f", "%U %S %M", "-o", usage]
         stolen_before = stolen_seconds(self.client_core)
         launched, tree_mb = time.time_ns(), 0.0
         with (
