@@ -119,11 +119,11 @@ Banner sweep_banner(const Sweep& sweep) {
   Banner banner = capacity_banner(sweep);
   if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
   if (const auto& band = sweep.file.band) {
-    banner.text = fmt::format(
-        "If steps are {0} slower than the model's, {1}, and if {0} faster it is {2:.4g}x. {3}",
+    banner.text += fmt::format(
+        " If steps are {0} slower than the model's, {1}, and if {0} faster it is {2:.4g}x.",
         format_percent(band->step_time_error),
-        band->low > 0 ? fmt::format("it is {:.4g}x", band->low) : "no load passes", band->high,
-        banner.text);
+        band->low > 0 ? fmt::format("the capacity is {:.4g}x", band->low) : "no load passes",
+        band->high);
   }
   return banner;
 }

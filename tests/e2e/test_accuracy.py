@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 from harness import read_lines, values
-from models import enterprise, model_file, simulate
+from models import STEP_TIME, enterprise, model_file, simulate
 
 H100 = ("--kv-tokens", 40592, "--page-size", 16, "--batch-tokens", 4096, "--max-running", 256)
 
@@ -86,20 +86,8 @@ def test_an_overload_gives_no_delay_and_small_steps_no_cost_of_a_token(replay, d
 def test_hits_of_another_trace_pool_and_budget(replay):
     """vLLM 0.10.2 on a CPU. The model is what `calibrate` made of a third run there, with a pool
     of 49,152 tokens and a budget of 2,048; the figures are what these two runs measured."""
-    step_time = {
-        "floor_ms": 10.5,
-        "token_us": 11.4,
-        "context_ns": 62,
-        "attention_ns": 0.16,
-        "delay_ms": 3,
-    }
-    settings = {
-        "max_running": 128,
-        "template_tokens": 8,
-        "admission": "chunk",
-        "async_scheduling": True,
-    }
-    model = model_file(replay, step_time, **settings)
+    step_time = dict(zip(STEP_TIME, (8.512, 12.36, 51.22, 0.2212, 19.12), strict=True))
+    model = model_file(replay, step_time, max_running=128, template_tokens=8, admission="chunk")
     flags = ("--like", model, "--max-osl", 80)
 
     mix = ("--mix", "chat=3,rag=1,coding=3,agent=3,api=1")
@@ -107,7 +95,7 @@ def test_hits_of_another_trace_pool_and_budget(replay):
     load = ("--closed-loop", "--concurrency", 16, "--kv-tokens", 24576, "--batch-tokens", 512)
     tight = simulate(replay, trace, *flags, *load).summary
     assert tight["cache"]["reported"] == pytest.approx(0.103, abs=0.015)
-    assert tight["server"]["preemptions"] == pytest.approx(140, rel=0.3)
+    assert tight["server"]["preemptions"] == pytest.approx(139, rel=0.3)
 
     trace = enterprise(replay, "3m", "--seed", 13, "--max-context", 5000, "--rate", 4000)
     load = ("--speed", 2, "--kv-tokens", 32768, "--batch-tokens", 1024)
