@@ -14,7 +14,7 @@ namespace {
 using serving::StepTime;
 
 struct Constant {
-  double StepTime::* value;
+  double StepTime::* value = nullptr;
   /// How far it is moved to see its effect, against the others. These have a small share of a step.
   double reach = 1;
   std::optional<size_t> coordinate;  // The one of Coordinates that moves it against its partner.

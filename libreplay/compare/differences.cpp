@@ -40,6 +40,16 @@ bool could_share_cache(const RunData& a, const RunData& b) {
   return rise > 0.02;
 }
 
+void repeat_verdict(std::string_view run, const Verdict& verdict,
+                    std::vector<std::string>& warnings) {
+  for (const Check& check : verdict.checks) {
+    if (check.passed) continue;
+    warnings.push_back(fmt::format("{} failed the check {}: {}", run, check.name(), check.detail));
+  }
+  for (const std::string& warning : verdict.warnings)
+    warnings.push_back(fmt::format("{}: {}", run, warning));
+}
+
 }  // namespace
 
 std::vector<Difference> differences_in_load(const RunInfo& a, const RunInfo& b) {
@@ -93,15 +103,8 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
                     "unless it was flushed between them",
                     a.run.info.start > b.run.info.start ? "A" : "B"));
   }
-  for (const Result* result : {&a, &b}) {
-    for (const Check& check : result->summary.verdict.checks) {
-      if (check.passed) continue;
-      warnings.push_back(fmt::format("{} failed the check {}: {}", result == &a ? "A" : "B",
-                                     check.name(), check.detail));
-    }
-    for (const std::string& warning : result->summary.verdict.warnings)
-      warnings.push_back(fmt::format("{}: {}", result == &a ? "A" : "B", warning));
-  }
+  repeat_verdict("A", a.summary.verdict, warnings);
+  repeat_verdict("B", b.summary.verdict, warnings);
   return warnings;
 }
 

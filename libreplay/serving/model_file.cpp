@@ -81,10 +81,15 @@ void read_step_time(const fs::path& file, const YAML::Node& map, StepTime& step_
 void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& calibration) {
   const auto into = [&](std::string_view key, std::vector<std::string>& items) {
     return [&file, &items, key](const YAML::Node& list) {
-      const auto is_text = [](const YAML::Node& item) { return item.IsScalar(); };
-      if (!list.IsNull() && (!list.IsSequence() || !std::all_of(list.begin(), list.end(), is_text)))
-        fail("{}:{}: {}: give a list of texts, or []", file.string(), line_of(list.Mark()), key);
-      for (const YAML::Node& item : list) items.push_back(printable(item.Scalar(), 500));
+      const auto require = [&](bool holds) {
+        if (!holds)
+          fail("{}:{}: {}: give a list of texts, or []", file.string(), line_of(list.Mark()), key);
+      };
+      require(list.IsNull() || list.IsSequence());
+      for (const YAML::Node& item : list) {
+        require(item.IsScalar());
+        items.push_back(printable(item.Scalar(), 500));
+      }
     };
   };
   Level{file,
