@@ -9,7 +9,7 @@ target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
 target_link_libraries(unit_tests PRIVATE libreplay doctest::doctest)
 add_test(NAME unit_tests COMMAND unit_tests)
 
-# Without REPLAY_FUZZ these are only compiled, so that they cannot fall behind the library.
+# Without REPLAY_FUZZ only clang-tidy compiles these, so that they cannot fall behind the library.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
 add_library(fuzz_targets OBJECT ${fuzz_sources})
 set_target_properties(fuzz_targets PROPERTIES UNITY_BUILD OFF)
@@ -21,6 +21,4 @@ if(REPLAY_FUZZ)
     target_link_libraries(fuzz_${name} PRIVATE libreplay)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   endforeach()
-elseif(NOT REPLAY_SANITIZE)
-  add_dependencies(unit_tests fuzz_targets)
 endif()

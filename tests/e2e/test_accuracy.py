@@ -3,8 +3,10 @@
 import statistics
 
 import pytest
-from harness import read_lines, values
+from harness import read_lines, uninstrumented, values
 from models import STEP_TIME, enterprise, model_file, simulate
+
+pytestmark = uninstrumented
 
 H100 = ("--kv-tokens", 40592, "--page-size", 16, "--batch-tokens", 4096, "--max-running", 256)
 

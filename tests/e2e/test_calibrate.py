@@ -64,6 +64,7 @@ def test_another_tools_run_needs_its_pool_and_does_better_with_its_trace(replay)
     assert "do not have the lengths" in replay("calibrate", run, *POOL, "--trace", other).err
 
 
+@uninstrumented
 def test_a_model_gives_the_same_records_from_its_file_as_from_its_run(replay):
     trace = replay.trace([row(i * 300, 100 + 370 * (i % 7), 8) for i in range(40)])
     run = simulate(replay, trace, "--like", model_file(replay)).folder

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import INSTANT, row
+from harness import INSTANT, row, uninstrumented
 
 SOURCES = Path(__file__).parents[2] / "libreplay"
 READING = ["trace/*.cpp", "trace/formats/*.cpp", "schedule/*.cpp", "run/workload.cpp"]
@@ -46,6 +46,7 @@ def flags_in_messages(patterns):
     return flags - OF_SERVERS
 
 
+@uninstrumented
 @pytest.mark.parametrize("command", NOT_SUGGESTED)
 def test_each_flag_in_a_message_is_taken(replay, command):
     flags = flags_in_messages(SAYS.get(command, RUNNING)) - NOT_SUGGESTED[command]
