@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
 
-require_packages clang-19 clang-format-19 clang-tidy-19 mypy shellcheck
+require_packages clang-22 clang-format-19 clang-tidy-22 mypy shellcheck
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 
 # Debian 12 has no ruff.
@@ -33,9 +33,10 @@ files '*.sh' .ci/run | xargs shellcheck --external-sources
 tools/check_includes.py
 
 # Several folders at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
-BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-19 -DREPLAY_UNITE_LAYERS=ON" \
+# Before version 22 it also checks those headers, which takes three times as long.
+BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DREPLAY_UNITE_LAYERS=ON" \
   tools/build.sh rebuild_cache
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
-  xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-19 -p build/lint --config-file=.clang-tidy --quiet \
+  xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-22 -p build/lint --config-file=.clang-tidy --quiet \
     2> >(grep -v 'warnings\? generated' >&2)
 echo "lint: all clean"

@@ -1,6 +1,7 @@
 #include "compare/comparison_report.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -30,8 +31,7 @@ bool is_clear(Finding finding) {
   return finding == Finding::regression || finding == Finding::improvement;
 }
 
-const std::vector<std::string> change_heading{"Metric",       "A",      "B", "Change",
-                                              "99% interval", "Finding"};
+constexpr std::array change_heading{"Metric", "A", "B", "Change", "99% interval", "Finding"};
 
 GridRow change_row(const Comparison& comparison, const Change& change) {
   const Measure& measure = change.measure;
@@ -129,7 +129,7 @@ Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
   for (const Change& change : group.changes) {
     if (change.interval) reach = std::max(reach, 1.5 * std::abs(change.change.value_or(0)));
   }
-  Grid grid{.heading = change_heading};
+  Grid grid{.heading = {change_heading.begin(), change_heading.end()}};
   grid.heading.insert(grid.heading.begin() + 4, "");
   for (const Change& change : group.changes) {
     GridRow& row = grid.rows.emplace_back(change_row(comparison, change));

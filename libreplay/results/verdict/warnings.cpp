@@ -144,7 +144,7 @@ void warn_of_long_losses(const RunData& run, Warnings& warnings) {
   for (const Record* record : run.records) {
     all.add(record->input_length, record->output_length);
     // An early stop cuts off what is in flight, which is mostly long requests.
-    if (record->failure && !(was_stopped && record->failure->cause == Cause::cancelled))
+    if (record->failure && (!was_stopped || record->failure->cause != Cause::cancelled))
       lost.add(record->input_length, record->output_length);
   }
   const Selection sent{

@@ -31,7 +31,7 @@ TEST_CASE("a mistake in a model file is named with its line and field") {
   const std::string pool = "kv_tokens: 450k\npage_size: 16\n";
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"", "m.yaml does not hold one model"},
-           {pool + "---\n" + pool, "does not hold one model"},
+           {pool + "---\nworkers: 2\n", "does not hold one model"},
            {"kv_tokens: 1000\n", "m.yaml: page_size is missing"},
            {"kv_tokens: 0\n", "m.yaml:1: kv_tokens: "},
            {pool + "worker: 2\n", "m.yaml:3: worker: unknown field"},
