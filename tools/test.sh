@@ -27,9 +27,9 @@ tools/build.sh replay unit_tests
 
 unit_filter=()
 if [[ ${REPLAY_SANITIZE:-} == thread ]]; then  # The others start no thread.
-  unit_filter=("--source-file=*/record/*,*/schedule/*")
-elif [[ -n ${REPLAY_SANITIZE:-} ]]; then  # They repeat for minutes what other tests do once.
-  unit_filter=("--test-case-exclude=an interval allows for drift*,two runs from one distribution*")
+  unit_filter=("--test-case=*thread*,*record*")
+elif [[ -n ${REPLAY_SANITIZE:-} ]]; then
+  unit_filter=(--test-suite-exclude=slow)
 fi
 "$BUILD_DIR/unit_tests" "${unit_filter[@]}"
 python=/usr/bin/python3

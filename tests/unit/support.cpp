@@ -14,6 +14,7 @@ fs::path data_file(std::string_view name) {
 }
 
 doctest::skip needs_data() { return {!environment("REPLAY_TEST_DATA")}; }
+doctest::test_suite slow() { return {"slow"}; }
 
 Scratch::Scratch() : path_(fs::temp_directory_path() / fmt::format("replay-{:x}", fresh_seed())) {
   fs::create_directory(path_);

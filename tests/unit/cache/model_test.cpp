@@ -204,7 +204,7 @@ TEST_CASE("the working set, the waits for reuse and the prefill rounds") {
         std::map<uint64_t, uint64_t>{{0, 2}, {1, 1}, {2, 1}, {4, 1}});
 }
 
-TEST_CASE("the public traces give their known hits" * needs_data()) {
+TEST_CASE("the public traces give their known hits" * slow() * needs_data()) {
   const Trace kimi = load_trace({.trace = data_file("mooncake/conversation_trace.jsonl")}).trace;
   const BlockTrace blocks = chain_blocks(kimi, kimi.rows.size());
   CHECK(blocks.block_count() == 182'790);

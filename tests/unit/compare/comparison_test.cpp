@@ -38,7 +38,8 @@ Change ttft_change(const GroupChanges& group, double rank) {
   return *std::ranges::find(group.changes, Measure{Measure::What::ttft, rank}, &Change::measure);
 }
 
-TEST_CASE("two runs from one distribution are unchanged, and a 20% slower one is a regression") {
+TEST_CASE("two runs from one distribution are unchanged, and a 20% slower one is a regression" *
+          slow()) {
   const Result base(drifting_run(1, 1));
   const Comparison same =
       compare_runs(base, Result(drifting_run(2, 1)), {parse_gate("ttft:p90=10%")});
@@ -61,7 +62,7 @@ TEST_CASE("two runs from one distribution are unchanged, and a 20% slower one is
   CHECK(ttft_change(compare_runs(slow, base, {}).overall, 50).finding() == Finding::improvement);
 }
 
-TEST_CASE("an interval allows for drift, and a change inside 2% does not count") {
+TEST_CASE("an interval allows for drift, and a change inside 2% does not count" * slow()) {
   double largest = 0;
   for (uint64_t seed = 10; seed < 18; ++seed) {
     const Comparison same = compare_runs(Result(drifting_run(seed, 1, 1000, 0.4)),
@@ -78,7 +79,7 @@ TEST_CASE("an interval allows for drift, and a change inside 2% does not count")
   CHECK(ttft_change(slight.kinds.at(0), 99).finding() == Finding::unknown);  // 150 rows.
 }
 
-TEST_CASE("an interval that takes in no change and a large one is inconclusive") {
+TEST_CASE("an interval that takes in no change and a large one is inconclusive" * slow()) {
   const Change wide{.change = 2.215, .interval = Interval{-0.4, 4}};
   CHECK(wide.finding() == Finding::inconclusive);
   CHECK(GateResult{parse_gate("ttft=10%"), wide}.is_inconclusive());

@@ -14,7 +14,7 @@ TEST_CASE("percentiles interpolate, and the deviation is the population's") {
   CHECK_FALSE(distribution_of({}).has_value());
 }
 
-TEST_CASE("past a million durations, a pool's percentiles are within 0.1%") {
+TEST_CASE("past a million durations, a pool's percentiles are within 0.1%" * slow()) {
   Random random(5);
   DurationPool pool;
   std::vector<double> values;

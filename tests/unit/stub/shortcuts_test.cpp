@@ -106,7 +106,8 @@ std::pair<double, std::string> greatest_gain(const Summary& honest, const Summar
 
 }  // namespace
 
-TEST_CASE("no shortcut makes a valid run look better than the honest one without a warning") {
+TEST_CASE("no shortcut makes a valid run look better than the honest one without a warning" *
+          slow()) {
   std::array<int, 3> outcomes{};  // Invalid, warned of, and neither.
   for (uint64_t seed = 0; seed < 200; ++seed) {
     Random random(seed);
@@ -133,7 +134,7 @@ TEST_CASE("no shortcut makes a valid run look better than the honest one without
   CHECK(std::ranges::min(outcomes) >= 20);
 }
 
-TEST_CASE("a healthy server with one stray failure is valid") {
+TEST_CASE("a healthy server with one stray failure is valid" * slow()) {
   int runs = 0;
   for (uint64_t seed = 0; runs < 60; ++seed) {
     REQUIRE(seed < 1000);

@@ -31,7 +31,7 @@ Mix shares(const Trace& trace) {
 
 }  // namespace
 
-TEST_CASE("the shipped hour is what the generator makes") {
+TEST_CASE("the shipped hour is what the generator makes" * slow()) {
   Sha256 digest;
   write_mooncake(synthesize_enterprise({.seed = 3}),
                  [&](std::string_view text) { digest.update(text); });
@@ -40,7 +40,7 @@ TEST_CASE("the shipped hour is what the generator makes") {
   CHECK(digest.finish() == shipped.identity.sha256);
 }
 
-TEST_CASE("generated traffic has the shape of the enterprise mix") {
+TEST_CASE("generated traffic has the shape of the enterprise mix" * slow()) {
   for (const uint64_t seed : {1U, 2U, 3U}) {
     CAPTURE(seed);
     const Trace trace = synthesize_enterprise({.seed = seed});
