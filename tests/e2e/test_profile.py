@@ -30,7 +30,8 @@ def profile(replay, trace, url, *args, **options):
 
 
 def test_aiperfs_own_command_writes_all_that_its_consumers_read(replay, data):
-    stub = replay.stub("--model", "Qwen/Qwen3-0.6B", "--error-rate", "5%", "--fault-seed", 1)
+    faults = ("--error-rate", "5%", "--fault-seed", 1)
+    stub = replay.stub("--model", "Qwen/Qwen3-0.6B", "--itl", 30, *faults)
     flags = f"""--model Qwen/Qwen3-0.6B --tokenizer ./qwen3-tokenizer --url {stub.url}
         --endpoint-type chat --streaming --use-server-token-count --fixed-schedule
         --input-file {data}/aiperf-run/trace.jsonl --custom-dataset-type mooncake_trace
