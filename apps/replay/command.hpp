@@ -75,6 +75,7 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
 Command run_command();
 Command validate_command();
 Command analyze_command();
+Command convert_command();
 Command pin_command();
 Command synth_command();
 Command stub_command();

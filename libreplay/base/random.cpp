@@ -33,15 +33,27 @@ double Random::uniform() { return (static_cast<double>(next() >> 12U) + 0.5) * 0
 
 double Random::exponential(double mean) { return -mean * portable_log(uniform()); }
 
-double Random::log_normal(double median, double sigma) {
+double Random::around_zero(double deviation) {
   while (true) {  // Marsaglia's polar method
     const double x = (2 * uniform()) - 1;
     const double y = (2 * uniform()) - 1;
     const double square = (x * x) + (y * y);
-    if (square < 1) {
-      return median * portable_exp(sigma * x * std::sqrt(-2 * portable_log(square) / square));
-    }
+    if (square < 1) return deviation * x * std::sqrt(-2 * portable_log(square) / square);
   }
+}
+
+double Random::log_normal(double median, double sigma) {
+  return median * portable_exp(around_zero(sigma));
+}
+
+uint32_t Random::count(Normal normal) {
+  double value = normal.mean;
+  if (normal.deviation > 0) {
+    do {
+      value = std::max(normal.mean, 0.0) + around_zero(normal.deviation);
+    } while (value <= 0);
+  }
+  return static_cast<uint32_t>(std::clamp(std::round(value), 1.0, 1e9));
 }
 
 uint32_t Random::popular(uint32_t count) {

@@ -4,6 +4,11 @@
 
 namespace replay {
 
+struct Normal {
+  double mean = 0;
+  double deviation = 0;
+};
+
 /// SplitMix64, with distributions built from IEEE arithmetic alone. The standard library's
 /// distributions, `log` and `exp` differ between compilers; these give the same bits everywhere.
 ///
@@ -24,12 +29,17 @@ class Random {
   double uniform();
   bool chance(double probability) { return uniform() < probability; }
   double exponential(double mean);
+  /// A whole number of 1 or more, from the part of the distribution that lies above 0.
+  uint32_t count(Normal normal);
   /// `sigma` is the deviation of the logarithm.
   double log_normal(double median, double sigma);
   /// A rank below `count`, drawn about in proportion to 1 / (rank + 1).
   uint32_t popular(uint32_t count);
 
  private:
+  /// From a normal distribution around 0.
+  double around_zero(double deviation);
+
   uint64_t state_;
 };
 

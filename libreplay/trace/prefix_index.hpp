@@ -11,14 +11,16 @@ namespace replay {
 
 /// Builds a PrefixTree from sequences of keys. A path mostly goes on to the node with the next
 /// number, so only the first node of each branch needs a place in a hash table.
-class PrefixIndex {
+template <typename Keys>
+class BasicPrefixIndex {
  public:
-  explicit PrefixIndex(PrefixTree& tree) : tree_(tree) {}
+  explicit BasicPrefixIndex(PrefixTree& tree) : tree_(tree) {}
 
   /// `path` and one more key.
   PrefixTree::Path extend(PrefixTree::Path path, uint64_t key) {
+    const auto kept = static_cast<typename Keys::value_type>(key);
     const size_t next = size_t{path.last} + 1;
-    if (next < keys_.size() && keys_[next] == key && !starts_branch_[next])
+    if (next < keys_.size() && keys_[next] == kept && !starts_branch_[next])
       return {path.last + 1, path.length + 1};
     const bool starts_branch = next != keys_.size();
     if (starts_branch) {
@@ -26,7 +28,7 @@ class PrefixIndex {
           branches_.try_emplace(hash_numbers({path.last, key}), tree_.size());
       if (!is_new) return {entry->second, path.length + 1};
     }
-    keys_.push_back(key);
+    keys_.push_back(kept);
     starts_branch_.push_back(starts_branch);
     return tree_.add_below(path);
   }
@@ -36,9 +38,11 @@ class PrefixIndex {
 
  private:
   PrefixTree& tree_;
-  std::vector<uint64_t> keys_;  // By node, as is the next.
+  Keys keys_;  // By node, as is the next.
   std::vector<bool> starts_branch_;
   boost::unordered_flat_map<uint64_t, PrefixTree::Node> branches_;  // By parent and key.
 };
+
+using PrefixIndex = BasicPrefixIndex<std::vector<uint64_t>>;
 
 }  // namespace replay

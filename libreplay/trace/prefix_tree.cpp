@@ -38,6 +38,14 @@ std::vector<std::pair<PrefixTree::Node, uint32_t>> PrefixTree::branches_of(Path 
   return runs;
 }
 
+PrefixTree::Path PrefixTree::start_of(Path path, uint32_t length) const {
+  if (length == 0) return {};
+  if (length >= path.length) return path;
+  const Branch* branch = &branches_[branch_of(path.last)];
+  while (branch->parent.length >= length) branch = &branches_[branch->parent_branch];
+  return {branch->first + (length - branch->parent.length - 1), length};
+}
+
 uint32_t PrefixTree::shared_length(Path first, Path second) const {
   if (first.length == 0 || second.length == 0) return 0;
   uint32_t first_branch = branch_of(first.last);

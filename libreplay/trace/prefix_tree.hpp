@@ -27,6 +27,8 @@ class PrefixTree {
   /// The path in runs of consecutive nodes, from the root: each run's first node, and the length of
   /// the path up to its end. A run begins at the same node in all the paths that go through it.
   [[nodiscard]] std::vector<std::pair<Node, uint32_t>> branches_of(Path path) const;
+  /// Its first `length` nodes, or all that it has.
+  [[nodiscard]] Path start_of(Path path, uint32_t length) const;
   /// How many leading nodes two paths have in common.
   [[nodiscard]] uint32_t shared_length(Path first, Path second) const;
 

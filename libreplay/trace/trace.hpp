@@ -115,6 +115,8 @@ struct Trace {
   uint32_t block_size = 0;
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
+  /// In each lap of a loop the ids stand for the same text, and only the rest of a prompt is new.
+  bool laps_share_ids = false;
   std::optional<TableCounts> table;
   Forest forest;  // Empty unless it is a Weka trace.
 

@@ -4,10 +4,9 @@
 #include <vector>
 
 #include "trace/agents/recording.hpp"
+#include "trace/prefix_index.hpp"
 
 namespace replay {
-
-class PrefixIndex;
 
 /// The requests of one conversation, by start.
 struct Chain {

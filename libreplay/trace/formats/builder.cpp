@@ -56,6 +56,20 @@ std::optional<double> whole_number(Json value) {
   return std::nullopt;
 }
 
+std::string session_name(Json id) {
+  if (!id.number()) return std::string(id.text());
+  // pandas writes the id 7 as 7.0 in a column with gaps.
+  return id.integer() || !whole_number(id) || id.unsigned_integer()
+             ? id.dump()
+             : fmt::format("{:.0f}", id.number().value_or(0));
+}
+
+uint32_t guess_tokens(const Content& content) {
+  size_t bytes = content.json.size();
+  for (const ExtraField& field : content.fields) bytes += field.json.size();
+  return static_cast<uint32_t>(std::clamp<size_t>(bytes / 4, 1, limits::tokens));
+}
+
 std::string shown(Json value) { return printable(value.dump(), 60); }
 
 void require_format(const ReadOptions& options, std::string_view name) {
@@ -196,7 +210,9 @@ void TraceBuilder::read_input(std::string_view field, Json value) {
   if (value) {
     row_.input_length = read_length(field, value, 1).value_or(0);
   } else {
-    missing(field, "give the prompt's length in tokens");
+    missing(field,
+            "give the prompt's length in tokens, or take it from another field with `replay "
+            "convert --map`");
   }
 }
 

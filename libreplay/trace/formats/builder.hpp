@@ -20,6 +20,7 @@ struct ReadOptions {
   bool table_sessions = false;
   std::optional<uint32_t> block_size;  // In place of a Weka trace's own.
   TreeOptions trees;
+  std::string file = "LOG";  // As a command that is suggested names it.
 };
 
 /// Throws Unreadable if another format was asked for.
@@ -101,6 +102,10 @@ std::string canonical_name(std::string_view key);
 std::string shown(Json value);
 /// A hash id, if the value can be one.
 std::optional<uint64_t> exact_id(Json value);
+/// A session's id, which may be a number. Empty for anything else.
+std::string session_name(Json id);
+/// With no tokenizer, by the four bytes that a token of English has.
+uint32_t guess_tokens(const Content& content);
 /// 1024, 1024.0 or "1024".
 std::optional<double> whole_number(Json value);
 

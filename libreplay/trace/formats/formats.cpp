@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "trace/convert/layouts.hpp"
 #include "trace/formats/row_splitter.hpp"
 #include "trace/formats/weka.hpp"
 
@@ -32,7 +33,7 @@ void report_syntax(std::string_view text, const std::string& problem, TraceBuild
 class JsonRows {
  public:
   explicit JsonRows(TraceBuilder& builder)
-      : builder_(builder), mooncake_(builder), bailian_(builder) {}
+      : builder_(builder), mooncake_(builder), bailian_(builder), turns_(builder) {}
 
   void read(std::string_view text, uint32_t line) {
     Row& row = builder_.begin_row(line);
@@ -41,31 +42,57 @@ class JsonRows {
       report_syntax(text, parser_.problem(), builder_);
     } else if (!object->is_object()) {
       builder_.fault("", shown(*object), "is not a row; write one JSON object a line");
+    } else if (format_ == Format::unknown) {
+      read_first(*object, row);
     } else {
-      builder_.set_object(*object);
-      if (!is_bailian_) {
-        is_bailian_ = BailianReader::knows(*object);
-        require_format(builder_.options(), *is_bailian_ ? "bailian_trace" : "mooncake_trace");
-      }
-      if (*is_bailian_) {
-        bailian_.read(*object, row);
-      } else {
-        mooncake_.read(*object, row);
-      }
+      read_object(*object, row);
     }
     builder_.end_row();
   }
 
   void finish() {
-    if (is_bailian_ == true) bailian_.finish();
+    if (format_ == Format::bailian) bailian_.finish();
   }
 
  private:
+  enum class Format : uint8_t { unknown, mooncake, bailian, turns };
+
+  void read_object(Json object, Row& row) {
+    builder_.set_object(object);
+    if (format_ == Format::bailian) {
+      bailian_.read(object, row);
+    } else if (format_ == Format::turns) {
+      turns_.read(object, row);
+    } else {
+      mooncake_.read(object, row);
+    }
+  }
+
+  /// A log may have some of a trace's fields, so it is turned away only if it is no trace.
+  void read_first(Json object, Row& row) {
+    const auto turns = TurnsReader::format_of(object);
+    format_ = turns ? Format::turns : Format::mooncake;
+    if (BailianReader::knows(object)) format_ = Format::bailian;
+    Findings& findings = builder_.findings();
+    const Findings before = findings;
+    read_object(object, row);
+    const bool is_sound = findings.fault_count == before.fault_count;
+    const auto advice = advise_on_row(object, builder_.options().file, is_sound);
+    if (advice && !is_sound) {
+      findings = before;
+      throw Unreadable(*advice);
+    }
+    if (advice) findings.warnings.push_back(*advice);
+    require_format(builder_.options(),
+                   format_ == Format::bailian ? "bailian_trace" : turns.value_or("mooncake_trace"));
+  }
+
   TraceBuilder& builder_;
   JsonParser parser_;
   MooncakeReader mooncake_;
   BailianReader bailian_;
-  std::optional<bool> is_bailian_;
+  TurnsReader turns_;
+  Format format_ = Format::unknown;
 };
 
 }  // namespace
@@ -84,8 +111,8 @@ Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
       weka.read(text, "");
       return weka.finish();
     }
-    if (is_csv(*first)) {
-      read_csv(text, builder, csv_line);
+    if (const auto heading = find_heading(*first, known_columns())) {
+      read_csv(text, *heading, builder, csv_line);
     } else {
       splitter.split(text);
     }

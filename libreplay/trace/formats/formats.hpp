@@ -2,9 +2,11 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "trace/formats/builder.hpp"
 #include "trace/formats/decode.hpp"
+#include "trace/formats/table.hpp"
 
 namespace replay {
 
@@ -45,9 +47,27 @@ class BailianReader {
   std::map<int64_t, int64_t> parents_;
 };
 
-/// BurstGPT's and Azure's tables.
-bool is_csv(std::string_view start);
-/// Throws Unreadable, with `line` at the place.
-void read_csv(const Pieces& text, TraceBuilder& builder, uint32_t& line);
+/// AIPerf's single_turn and multi_turn files.
+class TurnsReader {
+ public:
+  explicit TurnsReader(TraceBuilder& builder) : builder_(builder) {}
+  /// AIPerf's name for the format of this row, if it is one of the two.
+  static std::optional<std::string_view> format_of(Json first_row);
+  /// A line of multi_turn ends this row, and begins one for each further turn.
+  void read(Json object, Row& row);
+
+ private:
+  void read_conversation(Json object, Row& row);
+  void read_turn(Json turn, Row& row, bool is_later, const std::string& system);
+  std::string content_of(Json turn);
+
+  TraceBuilder& builder_;
+};
+
+/// The keys by which the heading of a table is found.
+std::vector<std::string> known_columns();
+/// BurstGPT's and Azure's tables, and those with Mooncake's fields. Throws Unreadable, with `line`
+/// at the place.
+void read_csv(const Pieces& text, const Heading& heading, TraceBuilder& builder, uint32_t& line);
 
 }  // namespace replay

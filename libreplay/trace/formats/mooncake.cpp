@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "trace/formats/formats.hpp"
 
@@ -50,13 +49,6 @@ void merge_fields(Json object, std::vector<ExtraField>& fields) {
   object.for_each_field([&](std::string_view name, Json value) {
     set_field(fields, {std::string(name), value.dump()});
   });
-}
-
-/// With no tokenizer, by the four bytes that a token of English has.
-uint32_t guess_tokens(const Content& content) {
-  size_t bytes = content.json.size();
-  for (const ExtraField& field : content.fields) bytes += field.json.size();
-  return static_cast<uint32_t>(std::clamp<size_t>(bytes / 4, 1, limits::tokens));
 }
 
 }  // namespace
@@ -167,13 +159,8 @@ void MooncakeReader::read(Json object, Row& row) {
   check_choice("context_mode", fields.context_mode, "message_array_with_responses",
                "deltas_without_responses");
 
-  // pandas writes the id 7 as 7.0 in a column with gaps.
   const Json id = fields.session_id;
-  std::string session(id.text());
-  if (id.number())
-    session = id.integer() || !whole_number(id) || id.unsigned_integer()
-                  ? id.dump()
-                  : fmt::format("{:.0f}", id.number().value_or(0));
+  const std::string session = session_name(id);
   if (id && !id.string() && !id.number())
     builder_.fault("session_id", shown(id), "is not a name; use a string or a number");
   const bool is_later_turn = !session.empty() && !builder_.join_session(session);

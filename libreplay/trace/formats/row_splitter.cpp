@@ -58,21 +58,37 @@ void RowSplitter::finish() {
 
 void RowSplitter::split_lines(std::string_view piece) {
   while (!piece.empty()) {
-    const auto* end = std::ranges::find_if(piece, [](char c) { return c == '\n' || c == '\r'; });
-    const auto length = static_cast<size_t>(end - piece.begin());
+    // Looking for LF first would read a whole piece of lines that end in CR, for each of them.
+    const std::string_view ahead = piece.substr(0, 4 * limits::kibibyte);
+    const std::string_view up_to_lf = ahead.substr(0, ahead.find('\n'));
+    const size_t length = std::min(up_to_lf.size(), up_to_lf.find('\r'));
     if (length > 0) {
       after_cr_ = false;
       extend_row(piece.substr(0, length));
     }
-    if (length == piece.size()) return;
+    piece.remove_prefix(length);
+    if (length == ahead.size()) continue;
     end_row();
-    count_line_end(*end);
-    piece.remove_prefix(length + 1);
+    count_line_end(piece.front());
+    piece.remove_prefix(1);
   }
 }
 
 void RowSplitter::split_at_braces(std::string_view piece) {
-  for (const char& c : piece) {
+  const auto is_special = [](char c) {
+    return c == '"' || c == '\\' || c == '{' || c == '}' || c == '\n' || c == '\r';
+  };
+  while (!piece.empty()) {
+    if (depth_ > 0 && !escaped_ && !is_special(piece.front())) {
+      const auto length =
+          static_cast<size_t>(std::ranges::find_if(piece, is_special) - piece.begin());
+      after_cr_ = false;
+      extend_row(piece.substr(0, length));
+      piece.remove_prefix(length);
+      continue;
+    }
+    const char c = piece.front();
+    piece.remove_prefix(1);
     count_line_end(c);
     if (depth_ == 0 && c != '{') {
       between_objects(c);

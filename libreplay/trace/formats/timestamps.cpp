@@ -81,6 +81,14 @@ std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Na
 
 Nanos unit_of(TimeFormat format) { return format == TimeFormat::milliseconds ? 1ms : 1s; }
 
+std::optional<Nanos> unit_of_unix_time(const Timestamp& stamp) {
+  for (const Nanos unit : std::initializer_list<Nanos>{1s, 1ms, 1us, 1ns}) {
+    const double seconds = static_cast<double>(stamp.whole) * to_seconds(unit);
+    if (seconds >= 1e9 && seconds < 4e9) return unit;
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat format, size_t rows,
                                             Nanos span) {
   if (first.form != Timestamp::Form::number) return std::nullopt;
@@ -93,8 +101,7 @@ std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat f
         likely.symbol, read_as.symbol);
   };
   for (const NamedUnit& unit : {in_seconds, in_milliseconds, in_microseconds, in_nanoseconds}) {
-    const double seconds = static_cast<double>(first.whole) * to_seconds(unit.length);
-    if (seconds < 1e9 || seconds >= 4e9) continue;  // Not a Unix time from 2001 to 2096.
+    if (unit_of_unix_time(first) != unit.length) continue;
     if (unit.length == read_as.length) return std::nullopt;
     return advice(", but they look like Unix time in another unit", unit);
   }

@@ -32,6 +32,9 @@ enum class TimeFormat : uint8_t { milliseconds, seconds, dates };
 /// The unit in which numbers are read: seconds, where there should have been dates.
 Nanos unit_of(TimeFormat format);
 
+/// The unit in which a number is a Unix time from 2001 to 2096, if there is one.
+std::optional<Nanos> unit_of_unix_time(const Timestamp& stamp);
+
 /// Why numbers that start at `first` may not be in their format's unit, if there is a reason.
 std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat format, size_t rows,
                                             Nanos span);

@@ -1,0 +1,119 @@
+#include <memory>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "base/log.hpp"
+#include "flags.hpp"
+#include "output.hpp"
+#include "report/conversion_report.hpp"
+
+namespace replay {
+namespace {
+
+struct ConvertArguments {
+  std::vector<fs::path> logs;
+  ConvertOptions options;
+  fs::path out = "-";
+  bool shapes_arrivals = false;
+  bool json = false;
+};
+
+ConvertOptions::Turns as_turns(std::string_view text) {
+  if (text == "session") return ConvertOptions::Turns::session;
+  if (text == "prefix") return ConvertOptions::Turns::prefix;
+  if (text == "none") return ConvertOptions::Turns::none;
+  fail("{} is not a way to find turns; use session, prefix or none", in_quotes(text));
+}
+
+LogFile log_file(const fs::path& path) {
+  return {path == "-" ? "(standard input)" : path.string(), [path]() -> Pieces {
+            return [file = std::make_shared<File>(File::open(path))] { return file->read(); };
+          }};
+}
+
+int convert(const ConvertArguments& arguments) {
+  const ConvertOptions& options = arguments.options;
+  if (arguments.json && arguments.out == "-")
+    fail("--json and the trace would both go to standard output; give the trace a file with -o");
+  if (arguments.shapes_arrivals && !options.rate)
+    fail("--arrivals and --seed need --rate, the conversations to begin each second");
+  std::vector<LogFile> logs;
+  for (const fs::path& path : arguments.logs) {
+    std::error_code ignored;
+    if (fs::equivalent(path, arguments.out, ignored))
+      fail("-o: {} is the log itself; choose another name", path.string());
+    if (is_folder(path)) fail("{0} is a folder; name its files, as in {0}/*", path.string());
+    logs.push_back(log_file(path));
+  }
+  Conversion conversion;
+  if (arguments.out == "-") {
+    conversion = convert_logs(logs, options, print);
+  } else {
+    replace_file(arguments.out, [&](File& file) {
+      conversion = convert_logs(logs, options, [&](std::string_view text) { file.write(text); });
+    });
+  }
+  log::info(trim(conversion_text(conversion, options)));
+  conversion.findings.log_remarks();
+  if (conversion.findings.fault_count > 0)
+    log::warning("these rows were left out:\n" + conversion.findings.list_faults(""));
+  if (arguments.json) print(conversion_json(conversion));
+  return exit_valid;
+}
+
+}  // namespace
+
+Command convert_command() {
+  const auto arguments = std::make_shared<ConvertArguments>();
+  ConvertOptions& options = arguments->options;
+  bool& shapes_arrivals = arguments->shapes_arrivals;
+  const Flags reading{
+      required(repeatable(
+          {"LOG", "LOG",
+           "JSON or CSV, compressed or not, or - for standard input. Several are one log",
+           [&logs = arguments->logs](std::string_view text) {
+             logs.emplace_back(as_text(text));
+           }})),
+      repeatable({"--map", "FIELD=PATH",
+                  "Where a field stands in the log's rows, as in input_length=usage.prompt_tokens. "
+                  "The main fields are timestamp, input_length, output_length, prompt, response, "
+                  "session_id, kind and status. Repeatable",
+                  [&](std::string_view text) { options.map.set(text); }}),
+      option("--time-unit", "UNIT",
+             "Of numeric times: s, ms, us, ns or d (default: by the field's name, or as Unix time)",
+             options.time_unit, parse_time_unit),
+      option("--model", "NAME", "Keep only the requests to this model", options.model, as_text),
+      toggle("--skip-bad-rows", "Leave out and count the rows that cannot be read",
+             options.skips_bad_rows)};
+  const Flags writing{
+      option("-o,--out", "TRACE", "Default: standard output", arguments->out, as_text),
+      option("--block-size", "N", "Tokens a hash id (default: the log's own, or 16)",
+             options.block_size, as_count(1, limits::tokens)),
+      option("--turns", "session|prefix|none",
+             "What makes requests the turns of a conversation: the log's session ids (the "
+             "default), or that one prompt extends another",
+             options.turns, as_turns),
+      option("--rate", "R", "Begin R conversations a second. A log with no times needs it",
+             options.rate, parse_positive),
+      {"--arrivals", "poisson|constant", "The gaps between conversations (default poisson)",
+       [&](std::string_view text) {
+         options.constant_arrivals = !as_either(text, "poisson", "constant");
+         shapes_arrivals = true;
+       }},
+      {"--seed", "N", "The seed of those gaps (default 0)",
+       [&](std::string_view text) {
+         options.seed = parse_seed(text);
+         shapes_arrivals = true;
+       }},
+      toggle("--json", "Print what was read, skipped and estimated as JSON", arguments->json)};
+  return {"convert",
+          "Turn a log of requests into a trace that holds none of its text",
+          {{"The log", reading}, {"The trace", writing}},
+          "  replay convert litellm.jsonl.gz --turns prefix -o trace.jsonl\n"
+          "  replay convert sharegpt.json --rate 2 -o trace.jsonl\n"
+          "  replay convert gateway.csv --map timestamp=started --map input_length=tokens_in "
+          "--map output_length=tokens_out -o trace.jsonl\n",
+          [arguments] { return convert(*arguments); }};
+}
+
+}  // namespace replay
