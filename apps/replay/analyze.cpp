@@ -50,6 +50,7 @@ Command analyze_command() {
       "analyze",
       "Say what a prefix cache could do with a trace, with no server",
       {{"Trace", trace_flags(arguments->workload.trace)},
+       {"Synthetic load", synthetic_flags(arguments->workload.trace)},
        {"Shaping",
         shaping_flags(arguments->workload) + Flags{concurrency_flag(arguments->workload.pacing)}},
        {"Agent trees", agent_flags(arguments->workload)},

@@ -42,10 +42,9 @@ Flags reading_flags(TraceOptions& options) {
 }
 
 Flags trace_flags(TraceOptions& options) {
-  return Flags{required(
-                   option("TRACE", "TRACE",
-                          "A file, a folder of Weka traces, - for standard input, or a pinned name",
-                          options.trace, as_text)),
+  return Flags{option("TRACE", "TRACE",
+                      "A file, a folder of Weka traces, - for standard input, or a pinned name",
+                      options.trace, as_text),
                option("--sha256", "HEX", "Refuse the trace unless its file has this hash",
                       options.sha256, parse_sha256)} +
          reading_flags(options);
@@ -65,13 +64,20 @@ Flags shaping_flags(WorkloadOptions& workload) {
       option("--end-offset", "TIME", "Drop the rows after this", shaping.to_ms, as_offset),
       repeatable({"--kind", "KIND", "Keep only this kind; repeatable",
                   [&](std::string_view text) { shaping.kinds.push_back(as_text(text)); }}),
+      option("--scale-isl", "X", "Multiply each prompt's length by this, and keep what they share",
+             shaping.input_scale, parse_positive),
+      option("--scale-osl", "X", "Multiply each output_length by this", shaping.output_scale,
+             parse_positive),
       option("--max-isl", "TOKENS", "Drop the rows with a longer input_length, and count them",
              shaping.max_input, as_count(1, limits::tokens)),
       option("--max-rows", "N",
-             "Keep only the first N rows that are left; with --loop, send N rows", shaping.max_rows,
-             as_count(1, limits::rows)),
-      option("--osl", "TOKENS", "The output_length of rows that have none", shaping.default_output,
-             as_count(1, limits::tokens)),
+             "Keep only the first N rows that are left; with --loop or --isl, send N rows",
+             shaping.max_rows, as_count(1, limits::rows)),
+      option("--osl", "TOKENS",
+             "The output_length of synthetic rows, and of a trace's that have none",
+             shaping.default_output, as_count(1, limits::tokens)),
+      option("--osl-stddev", "TOKENS", "The standard deviation of --osl (default 0)",
+             shaping.output_deviation, as_count(0, limits::tokens)),
       option("--max-osl", "TOKENS", "Cut longer outputs to this", shaping.max_output,
              as_count(1, limits::tokens)),
       option("--max-gap", "TIME", "Cut idle gaps and delays to this", shaping.max_gap, as_duration),
@@ -115,6 +121,20 @@ Flags shaping_flags(WorkloadOptions& workload) {
              "conversation",
              options.table_sessions),
   };
+}
+
+Flags synthetic_flags(TraceOptions& options) {
+  FixedLoad& load = options.synthetic;
+  return {
+      option("--isl", "TOKENS",
+             "With --osl and no TRACE: make prompts of this length, at --concurrency or --rate, "
+             "for --max-rows or --duration",
+             load.lengths.input.mean, as_count(1, limits::tokens)),
+      option("--isl-stddev", "TOKENS", "The standard deviation of --isl (default 0)",
+             load.lengths.input.deviation, as_count(0, limits::tokens)),
+      option("--shared-prefix", "TOKENS",
+             "How much of --isl is the same in every prompt (default 0)", load.shared_prefix,
+             as_count(0, limits::tokens))};
 }
 
 Flags agent_flags(WorkloadOptions& workload) {
@@ -186,6 +206,11 @@ Flags plan_flags(WorkloadOptions& options) {
              "Of rows, of prompt tokens and of output tokens, that may not succeed (default 0.1)",
              options.rules.max_error_rate, parse_fraction),
   };
+}
+
+Flag gpus_flag(std::optional<uint32_t>& gpus) {
+  return option("--gpus", "N", "The GPUs of the whole deployment, for output tokens/s per GPU",
+                gpus, as_count(1, 1'000'000));
 }
 
 Flag slo_flag(std::vector<Slo>& slos) {

@@ -30,12 +30,15 @@ Flags reading_flags(TraceOptions& options);
 Flags trace_flags(TraceOptions& options);
 /// Which of its rows are sent, in what form and in what order.
 Flags shaping_flags(WorkloadOptions& workload);
+/// In place of a trace.
+Flags synthetic_flags(TraceOptions& options);
 /// For Weka traces.
 Flags agent_flags(WorkloadOptions& workload);
 Flag concurrency_flag(Pacing& pacing);
 /// What decides, with no server, whether a run could count.
 Flags plan_flags(WorkloadOptions& options);
 
+Flag gpus_flag(std::optional<uint32_t>& gpus);
 Flag slo_flag(std::vector<Slo>& slos);
 
 /// DIR...

@@ -28,13 +28,11 @@ Flags source_flags(RunArguments& arguments) {
     apply_settings(settings, arguments.options);
     if (settings.contains("endpoint.type")) arguments.endpoint = arguments.options.body.endpoint;
   };
-  Flags flags = trace_flags(arguments.options.workload.trace);
-  flags.front().required = false;
   return Flags{repeated_as(
              Repeat::may_pin_seed,
              {"--config", "FILE",
               "One of AIPerf's scenario files, which the other options override", apply})} +
-         flags;
+         trace_flags(arguments.options.workload.trace);
 }
 
 Flags warmup_flags(Warmup& warmup) {
@@ -177,6 +175,7 @@ Flags output_flags(RunArguments& arguments) {
                          options.output.folder, as_text)),
       repeated_as(Repeat::left_out, toggle("--overwrite", "Replace an earlier run in that folder",
                                            options.output.overwrite)),
+      gpus_flag(options.gpus),
       option("--slice-duration", "TIME", "The width of the time slices (default 1s)",
              options.slice_duration, parse_positive_duration),
       repeated_as(Repeat::left_out, toggle("--json", "Print the summary as JSON", arguments.json)),
@@ -251,11 +250,14 @@ RunOptions RunArguments::complete(Against against) const {
   if ((run.stub || run.is_simulated) && !has("--url")) run.urls.clear();
   if ((run.stub || !run.metrics.enabled) && !has("--metrics")) run.metrics.urls.clear();
   if (run.stub && !has("--gpu-telemetry")) run.metrics.gpu_urls.clear();
+  // A trace takes the place of a scenario's synthetic dataset.
+  if (has("TRACE") && run.workload.trace.synthetic.adds_prefixes) run.workload.trace.synthetic = {};
   check_options(run);
   // What a scenario says of its own trace and route gives way with them.
   if (has("TRACE")) {
     run.workload.trace.format.reset();
     run.workload.trace.hub_repo.reset();
+    run.workload.trace.inline_rows.reset();
     run.aiperf.dataset.reset();
   }
   run.aiperf.is_overridden = true;  // Only `profile` holds every option to a scenario's rules.
@@ -277,6 +279,7 @@ RunOptions RunArguments::complete(Against against) const {
 std::vector<FlagGroup> run_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
   return {{"Trace", source_flags(arguments)},
+          {"Synthetic load", synthetic_flags(options.workload.trace)},
           {"Server", server_flags(arguments)},
           {"Schedule and verdict", schedule_flags(arguments)},
           {"Shaping", shaping_flags(options.workload)},
@@ -306,6 +309,7 @@ std::vector<FlagGroup> simulation_flags(RunArguments& arguments) {
   for (Flag& flag : unlisted) flag.help.clear();
   return {
       {"Trace", source_flags(arguments)},
+      {"Synthetic load", synthetic_flags(options.workload.trace)},
       {"Deployment (each flag overrides the model's value)",
        Flags{like_flag("A run folder to calibrate on, or a file from `replay calibrate`. "
                        "Without it, --kv-tokens gives cache figures alone")} +

@@ -43,6 +43,7 @@ Command validate_command() {
                      Flags{option("--input", "FILE",
                                   "With mooncake-trace for TRACE: check its rows as AIPerf does",
                                   arguments->input, as_text)}},
+       {"Synthetic load", synthetic_flags(arguments->options.trace)},
        {"Shaping", shaping_flags(arguments->options)},
        {"Agent trees", agent_flags(arguments->options)},
        {"The run to check it for",

@@ -13,12 +13,13 @@ namespace {
 
 /// The ids of a turn that is sent after its history: the first turn's whole blocks, and then
 /// blocks that are the conversation's alone.
-std::vector<uint64_t> ids_with_history(const Trace& trace, const Row& first, const Row& turn) {
+std::vector<uint64_t> ids_with_history(const Trace& trace, const Row& first, const Row& turn,
+                                       uint32_t prefix_set) {
   const auto shared = trace.ids_of(first);
   std::vector<uint64_t> ids(shared.begin(), shared.end());
   ids.resize(std::min<size_t>(ids.size(), first.input_length / trace.block_size));
   while (ids.size() * trace.block_size < turn.prompt_length())
-    ids.push_back(hash_numbers({turn.session, ids.size()}));
+    ids.push_back(hash_numbers({turn.session, ids.size(), prefix_set, 1}));
   return ids;
 }
 
@@ -63,11 +64,11 @@ struct BlockSequence::State {
     if (trace.has_trees()) {
       keys = keys_in_tree(trace, row, prefix_set, sharing);
     } else if (trace.appends(row) && (row.turn > 0 || row.next_turn != Row::none)) {
-      keys = ids_with_history(trace, *first_turns[row.session], row);
+      keys = ids_with_history(trace, *first_turns[row.session], row, prefix_set);
     }
     while (sharing.counts_tails && keys.size() * trace.block_size < row.prompt_length())
       keys.push_back(hash_numbers({row.index, keys.size(), 0}));
-    if (!trace.has_trees() && !keys.empty())
+    if (!trace.has_trees() && !trace.laps_share_ids && !keys.empty())
       keys.front() = hash_numbers({keys.front(), prefix_set});
     return keys;
   }

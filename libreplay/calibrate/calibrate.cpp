@@ -311,7 +311,7 @@ Calibrated calibrate_on(const RunData& run, const CalibrateOptions& options) {
 /// must say what the run's own was.
 serving::Model model_of_run(const ModelOptions& options, const std::optional<TraceOptions>& trace) {
   CalibrateOptions wanted{.folder = *options.like, .trace_is_a_guess = true};
-  if (trace && trace->trace != "-") {
+  if (trace && trace->trace != "-" && !trace->trace.empty()) {
     wanted.trace = trace;
     wanted.trace->shaping = {.default_output = trace->shaping.default_output};
   }

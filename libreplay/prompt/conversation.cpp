@@ -116,8 +116,12 @@ void Prompter::end_turn(const Turn& turn, std::string_view reply) {
 
 PromptSpec Prompter::prompt_of(const Turn& turn) const {
   const Row& row = turn.row;
-  const uint64_t seed = turn.prefix_set == 0 ? seed_ : hash_numbers({seed_, turn.prefix_set});
-  return {seed, row.input_length, trace_.block_size, trace_.ids_of(row), row.index, corpus_};
+  PromptSpec spec{seed_,     row.input_length, trace_.block_size, trace_.ids_of(row),
+                  row.index, corpus_};
+  if (turn.prefix_set == 0) return spec;
+  uint64_t& salted = trace_.laps_share_ids ? spec.row : spec.seed;
+  salted = hash_numbers({salted, turn.prefix_set});
+  return spec;
 }
 
 const Content& Prompter::content_of(const Turn& turn, Content& altered) const {

@@ -54,7 +54,8 @@ constexpr auto prefixed_files = std::to_array<std::pair<std::string_view, const 
      {run_file::summary_csv, ".csv"},
      {run_file::slices, "_timeslices.json"},
      {run_file::server_metrics, "_server_metrics.json"},
-     {run_file::server_metrics_csv, "_server_metrics.csv"}});
+     {run_file::server_metrics_csv, "_server_metrics.csv"},
+     {run_file::server_metrics_lines, "_server_metrics.jsonl"}});
 
 void refuse_sweep_folder(const fs::path& folder) {
   if (is_present(folder / run_file::sweep))
@@ -70,7 +71,8 @@ fs::path make_new_folder(const fs::path& first_choice) {
   }
 }
 
-/// Moves `files` into a new folder inside `folder`.
+}  // namespace
+
 void set_aside(const fs::path& folder, std::vector<fs::path> files) {
   std::ranges::sort(files);
   files.erase(std::ranges::unique(files).begin(), files.end());
@@ -81,8 +83,6 @@ void set_aside(const fs::path& folder, std::vector<fs::path> files) {
   log::notice(
       fmt::format("the earlier results in {} are now in {}", folder.string(), aside.string()));
 }
-
-}  // namespace
 
 std::string run_file::raw_scrape(size_t source, std::string_view which) {
   return fmt::format("server_metrics_{}_{}.prom", source, which);

@@ -25,8 +25,17 @@ inline constexpr std::string_view slices = "profile_export_aiperf_timeslices.jso
 inline constexpr std::string_view server_metrics = "server_metrics_export.json";
 
 inline constexpr std::string_view server_metrics_csv = "server_metrics_export.csv";
-inline constexpr std::array all{
-    info, records, scrapes, end, summary, summary_csv, slices, server_metrics, server_metrics_csv};
+inline constexpr std::string_view server_metrics_lines = "server_metrics_export.jsonl";
+inline constexpr std::array all{info,
+                                records,
+                                scrapes,
+                                end,
+                                summary,
+                                summary_csv,
+                                slices,
+                                server_metrics,
+                                server_metrics_csv,
+                                server_metrics_lines};
 
 // The report. Other tools use these names too, so a file is replaced only if it is ours.
 inline constexpr std::string_view markdown = "report.md";
@@ -49,6 +58,7 @@ struct OutputOptions {
   bool overwrite = false;
   bool set_aside = false;  // An earlier run moves into a folder of its own inside this one.
   std::optional<std::string> prefix;  // For a second name of AIPerf's files.
+  bool exports_each_scrape = false;
 };
 
 /// Throws unless the folder can be written and holds no earlier run. It leaves no trace.
@@ -66,6 +76,9 @@ LockedFolder lock_folder(const fs::path& folder);
 /// Makes the folder, without an earlier run's files if that was asked for. A new one is named after
 /// the time and the trace.
 LockedFolder make_run_folder(const OutputOptions& options, std::string_view trace_name);
+
+/// Moves `files` into a new folder inside `folder`.
+void set_aside(const fs::path& folder, std::vector<fs::path> files);
 
 /// Makes the folder that the shards of a run share, and returns the one that this shard is to make
 /// in it.

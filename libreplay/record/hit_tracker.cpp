@@ -23,7 +23,7 @@ HitTracker::HitTracker(const Trace& trace, const Pacing& pacing, const CacheOpti
   in_trace_order_ = assumed_ && pacing.timing == Timing::timestamps && !trace.has_trees();
   if (!in_trace_order_) return;
   for (const Row& row : std::span(trace.rows).first(rows_in_reach(trace, pacing)))
-    sequence_.add(row, 0);
+    sequence_.add(row, pacing.prefix_set_of(row.conversation, 0));
 }
 
 void HitTracker::started(const Dispatch& dispatch) {

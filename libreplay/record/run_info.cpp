@@ -50,6 +50,7 @@ void list_options(auto& io, auto& info) {
   io("kv_offload", info.server.metrics.kv_offload);
   io("slice_duration_ns", info.slice_duration);
   io("threads", info.threads);
+  io("gpus", info.gpus);
 }
 
 void list_selection(auto& io, auto& selection) {
@@ -193,6 +194,7 @@ RunInfo read_run_info(const fs::path& file) {
     if (info.plan.shard.index >= info.plan.shard.count) fail("shard_index: wrong value");
     if (info.load.pacing.slots() <= info.plan.shard.index && info.load.pacing.lanes)
       fail("lanes: wrong value");
+    if (info.gpus == 0U) fail("gpus: wrong value");
     if (info.slice_duration == 0ns) fail("slice_duration_ns: wrong value");
   });
   if (info.plan.shard.count == 1) info.plan.whole = info.plan.selected;  // The file has it once.

@@ -58,6 +58,7 @@ struct RunInfo {
   std::optional<bool> seed_pinned;  // The user chose it. Older folders do not say.
   uint32_t threads = 1;
   Nanos slice_duration = 1s;
+  std::optional<uint32_t> gpus;  // Of the whole deployment, as the user said.
 
   Load load;
   Plan plan;

@@ -175,7 +175,7 @@ void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
   if (pacing.ramp) parts.push_back("ramped up over " + format_duration(*pacing.ramp));
   if (pacing.order == Order::shuffled) parts.emplace_back("shuffled");
   if (pacing.order == Order::random) parts.emplace_back("drawn at random");
-  if (pacing.loop) parts.emplace_back("looping");
+  if (pacing.loop && pacing.prefixes != Prefixes::synthetic) parts.emplace_back("looping");
   if (pacing.prefixes == Prefixes::per_conversation)
     parts.emplace_back("no prefix shared between conversations");
 }
@@ -229,6 +229,8 @@ std::string describe_load(const Selection& selected, const Pacing& pacing) {
   const std::string rows = count_of(selected.rows, "row");
   if (!selected.times_known) {
     if (pacing.lanes) return "as many as the lanes get through";
+    if (pacing.is_endless() && pacing.prefixes == Prefixes::synthetic)
+      return "as many as the server gets through";
     if (pacing.is_endless()) return rows + " a lap, for as many laps as the server gets through";
     return fmt::format("{}{}, at a pace that depends on the server's replies",
                        pacing.duration ? "up to " : "", rows);

@@ -1,6 +1,7 @@
 #include "run/objections.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
@@ -23,6 +24,54 @@ std::optional<double> fitting_seconds(Nanos last_due, const Rules& rules) {
   }
   return std::nullopt;
 }
+
+/// Finds the options under which the rows that are over a context limit would fit it.
+class ContextFit {
+ public:
+  explicit ContextFit(const ContextLimit& limit)
+      : room_(static_cast<double>(limit.tokens - limit.template_tokens)) {}
+
+  void add(const Row& row) {
+    const double words = row.earlier_words + row.input_length;
+    const double all = row.prompt_length() + row.output_limit().value_or(1);
+    const double rounding = row.turn + 1;  // Each scaled length may gain a token.
+    inputs_alone_ = std::min(inputs_alone_, (room_ - rounding - (all - words)) / words);
+    both_ = std::min(both_, (room_ - (2 * rounding)) / all);
+    shortest_input_ = std::min(shortest_input_, row.history_length > 0 ? 0 : row.input_length);
+  }
+
+  /// To follow a sentence.
+  [[nodiscard]] std::string remedies(const LoadedTrace& loaded) const {
+    if (loaded.is_synthetic) return ". Lower --isl or --osl to fit it";
+    if (both_ <= 0) return "";
+    // Where the outputs take most of the room, little would be left of the prompts.
+    const bool scales_outputs = inputs_alone_ < both_ / 2;
+    double factor = scales_outputs ? both_ : inputs_alone_;
+    const Trace& trace = loaded.trace;
+    if (trace.has_trees()) factor = std::floor(factor * trace.block_size) / trace.block_size;
+    if (factor <= 0) return "";
+    std::string text =
+        fmt::format(". --scale-isl {}", rounded_down(factor * loaded.shaped.input_scale));
+    if (scales_outputs)
+      text += fmt::format(" --scale-osl {}", rounded_down(factor * loaded.shaped.output_scale));
+    text += " makes all rows fit, and keeps what they share";
+    if (shortest_input_ > 1 && !trace.has_trees())
+      text += fmt::format("; --max-isl {} drops the long ones", shortest_input_ - 1);
+    return text;
+  }
+
+ private:
+  /// To two significant digits.
+  static std::string rounded_down(double factor) {
+    const double scale = std::pow(10, 1 - std::floor(std::log10(factor)));
+    return fmt::format("{:g}", std::floor(factor * scale) / scale);
+  }
+
+  double room_;
+  double inputs_alone_ = 1;
+  double both_ = 1;
+  uint32_t shortest_input_ = limits::tokens;
+};
 
 }  // namespace
 
@@ -60,8 +109,10 @@ void advise_on_schedule(const Selection& selected, const Pacing& pacing, const R
   }
 }
 
-void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,
+void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice) {
+  const Trace& trace = loaded.trace;
+  ContextFit fit(limit);
   Losses refused;
   Losses shortened;
   const Row* longest = nullptr;
@@ -71,6 +122,7 @@ void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& ru
     const int64_t prompt = row.prompt_length() + limit.template_tokens;
     const int64_t needed = prompt + row.output_limit().value_or(1);
     if (needed <= limit.tokens || trace.is_literal(row)) return;
+    fit.add(row);
     if (needed > most_needed) longest = &row;
     most_needed = std::max(most_needed, needed);
     if (limit.shortens_replies && prompt < limit.tokens) {
@@ -81,11 +133,12 @@ void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& ru
   });
   if (longest == nullptr) return;
   const std::string remedy =
-      fmt::format("a limit of {} would hold them all ({} needs the most){}",
+      fmt::format("a limit of {} would hold them all ({} needs the most){}{}",
                   format_count(static_cast<uint64_t>(most_needed)),
                   trace.has_trees() ? trace.sessions[longest->session].name
                                     : fmt::format("line {}", longest->line),
-                  trace.has_trees() ? ", and --max-context-length leaves out such traces" : "");
+                  trace.has_trees() ? ", and --max-context-length leaves out such traces" : "",
+                  fit.remedies(loaded));
   const Selection selected = select_rows(trace, pacing);
   if (shortened.rows > 0) {
     const double cut = ratio(static_cast<double>(shortened.output_tokens),
@@ -126,7 +179,7 @@ Validation validate(const WorkloadOptions& options) {
   Advice advice;
   advise_on_schedule(selected, pacing, options.rules, advice);
   if (options.max_context) {
-    advise_on_context(trace, pacing, options.rules, {*options.max_context}, advice);
+    advise_on_context(validation.loaded, pacing, options.rules, {*options.max_context}, advice);
   }
   for (const std::string& objection : advice.objections) findings.add({0, "", objection});
   findings.warnings.insert(findings.warnings.end(), advice.warnings.begin(), advice.warnings.end());

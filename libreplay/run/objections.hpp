@@ -33,7 +33,7 @@ void advise_on_schedule(const Selection& selected, const Pacing& pacing, const R
                         Advice& advice);
 
 /// Objects if the rows over the limit would alone fail the run, and otherwise warns of them.
-void advise_on_context(const Trace& trace, const Pacing& pacing, const Rules& rules,
+void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice);
 
 /// Loads a trace and raises all that can be raised with no server.

@@ -6,10 +6,29 @@
 
 namespace replay {
 
+void check_source(const TraceOptions& trace) {
+  const FixedLoad& load = trace.synthetic;
+  if (load.is_wanted() && (!trace.trace.empty() || trace.sha256))
+    fail(
+        "--isl makes synthetic rows, in place of a trace; leave one out, or change the trace's "
+        "lengths with --scale-isl");
+  if (!load.is_wanted() && trace.trace.empty())
+    fail(
+        "TRACE is missing; give a path, a pinned name such as synthetic-enterprise-1h, or --isl "
+        "and --osl for synthetic rows");
+  if (!load.is_wanted() && (load.lengths.input.deviation > 0 || load.shared_prefix > 0))
+    fail("--isl-stddev and --shared-prefix are for synthetic rows; give --isl in place of a trace");
+  if (trace.shaping.output_deviation > 0 && !trace.shaping.default_output)
+    fail("--osl-stddev needs --osl, the mean to vary around");
+  if (load.is_wanted() && !trace.shaping.default_output && !load.adds_prefixes)
+    fail("--isl needs --osl, the tokens of each reply");
+}
+
 void check_options(const RunOptions& options) {
   const WorkloadOptions& workload = options.workload;
-  if (workload.trace.trace.empty())
-    fail("TRACE is missing; give a path, or a pinned name such as synthetic-enterprise-1h");
+  check_source(workload.trace);
+  if (workload.trace.synthetic.is_wanted() && !workload.pacing.rate && !workload.pacing.concurrency)
+    fail("synthetic rows have no times; give --concurrency N, or --rate R");
   if (workload.pacing.is_closed_loop() && !workload.pacing.rate && !workload.pacing.concurrency &&
       workload.lanes.count == 0)
     fail("a closed loop needs --concurrency, the number of conversations at a time");

@@ -27,6 +27,7 @@ struct WorkloadOptions {
   bool drops_unused = false;
   /// The shaping's limits hold only away from a fixed schedule, and the run loops to reach them.
   bool counts_are_aiperfs = false;
+  bool busts_only_loops = false;  // On a fixed schedule, conversations share their prefixes anyway.
   Rules rules;
   std::optional<uint32_t> max_context;
 };
@@ -46,19 +47,26 @@ struct RunOptions {
   MetricsOptions metrics;
   std::optional<uint64_t> seed;
   std::optional<uint32_t> threads;
+  std::optional<uint32_t> gpus;
   Nanos wait_ready{};
+  Nanos wait_interval = 500ms;
+  bool insists_on_ready = false;  // It also waits for the model's name, and never goes on without.
   bool probe = true;
   bool force = false;
   Nanos slice_duration = 1s;
   OutputOptions output;
   std::optional<Shard> shard;
   std::optional<Nanos> start_at;  // The Unix time at which the first row is due.
-  bool is_sweep_point = false;  // It waits for an idle server, and stops once an objective is lost.
+  bool awaits_idle_server = false;
+  bool is_sweep_point = false;  // It stops once an objective is lost.
   std::string command;          // For the report.
 
   /// AIPerf goes on whatever it finds.
   [[nodiscard]] bool overrides_advice() const { return force || aiperf.decide_exit; }
 };
+
+/// Throws an Error unless the rows come from either a trace or a synthetic load.
+void check_source(const TraceOptions& trace);
 
 /// Throws an Error for options of `run` or `sweep` that do not go together.
 void check_options(const RunOptions& options);

@@ -136,7 +136,8 @@ class Inspection {
       model = std::ranges::find(models, found_.model + ":latest", &Model::id);
     if (model == models.end()) {
       return Problem{fmt::format("the server has no model {}; give --model one of {}",
-                                 in_quotes(found_.model), quote(names_of(models)))};
+                                 in_quotes(found_.model), quote(names_of(models))),
+                     options_.insists_on_ready};
     }
     found_.is_stub |= model->is_stub;
     if (model->is_stub && !model->simulates.empty()) found_.simulates = model->simulates;
@@ -214,14 +215,16 @@ Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
                             target.url.shown()));
     }
     while (problem && problem->may_pass && Clock::now() < deadline) {
-      std::this_thread::sleep_until(std::min(deadline, Clock::now() + 500ms));
+      std::this_thread::sleep_until(std::min(deadline, Clock::now() + options.wait_interval));
       problem = inspection.run();
     }
     if (!problem) continue;
     std::string message = fmt::format("{}: {}", target.url.shown(), problem->message);
     if (problem->may_pass)
       message += "; if the server is still starting, give it time with --wait-ready";
-    if (found.model.empty()) throw Error(message);  // Not even --force could go on.
+    // Not even --force could go on without a model.
+    if (found.model.empty() || (problem->may_pass && options.insists_on_ready))
+      throw Error(message);
     advice.objections.push_back(message);
   }
   if (options.workload.max_context) found.context = {*options.workload.max_context};

@@ -70,6 +70,7 @@ RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t se
                .seed = seed,
                .seed_pinned = options.seed.has_value(),
                .slice_duration = options.slice_duration,
+               .gpus = options.gpus,
                .load = load_of(options, workload),
                .plan = {shard.count > 1 ? select_rows(trace, pacing, shard) : whole, shard, whole},
                .server = {.cache = options.cache},

@@ -191,7 +191,8 @@ FinishedRun run_trace(const RunOptions& options) {
   HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard,
                   info.load.body.shares_system_prompt);
   check_start(options);
-  if (options.is_sweep_point) await_drain(servers, info.load.pacing.grace_period, options.force);
+  if (options.awaits_idle_server)
+    await_drain(servers, info.load.pacing.grace_period, options.force);
 
   defer_first_signal();
   FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};

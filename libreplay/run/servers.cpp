@@ -33,7 +33,7 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
   Advice advice;
   const Preflight found = check_servers(servers.targets, options, servers.secrets, advice);
   if (found.context)
-    advise_on_context(run.loaded.trace, info.load.pacing, info.rules, *found.context, advice);
+    advise_on_context(run.loaded, info.load.pacing, info.rules, *found.context, advice);
   apply_advice(advice, options.overrides_advice(), info.warnings);
   info.source = found.is_stub ? Source::stub : Source::server;
   if (found.simulates) {

@@ -12,7 +12,8 @@ namespace replay {
 
 StopRules::StopRules(const RunInfo& info, bool watch_objectives) : info_(info) {
   for (const Slo& slo : info.rules.slos) {
-    if (!watch_objectives || !slo.rank) continue;
+    // A closed loop cannot overload a server, and its curve needs the points that miss too.
+    if (!watch_objectives || !slo.rank || info.load.pacing.is_closed_loop()) continue;
     // One more than the percentile leaves, as it lies between two rows.
     budgets_.push_back({slo, 1 + (static_cast<double>(rows_under(slo, info.plan.selected)) *
                                   (1 - (*slo.rank / 100)))});

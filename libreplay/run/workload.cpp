@@ -24,8 +24,28 @@ void check_rate(const WorkloadOptions& options) {
     fail("the rate is over the limit of {} a second; lower it", format_count(limits::rate));
 }
 
+/// Synthetic rows have no times and no end, so the options must give both.
+void settle_synthetic(WorkloadOptions& options) {
+  FixedLoad& load = options.trace.synthetic;
+  Shaping& shaping = options.trace.shaping;
+  load.lengths.output = {static_cast<double>(std::exchange(shaping.default_output, {}).value_or(0)),
+                         shaping.output_deviation};
+  Pacing& pacing = options.pacing;
+  const auto count = shaping.max_conversations ? shaping.max_conversations : shaping.max_rows;
+  if (!count && !pacing.duration)
+    fail("synthetic rows have no end; give their number with --max-rows or, in a run, --duration");
+  if (!load.conversations) {
+    load.conversations = std::min<uint64_t>(count.value_or(limits::rows), conversations_a_lap);
+    // AIPerf would make a conversation for each, so none comes again.
+    if (pacing.prefixes == Prefixes::shared) pacing.prefixes = Prefixes::per_lap;
+  }
+  if (pacing.prefixes == Prefixes::per_lap) pacing.prefixes = Prefixes::synthetic;
+  pacing.loop = true;
+}
+
 /// The timestamps decide the order, and end the run.
-void settle_fixed_schedule(WorkloadOptions& options, Notices& notices) {
+void settle_fixed_schedule(WorkloadOptions& options, LoadedTrace& loaded) {
+  Notices& notices = loaded.findings.notices;
   Pacing& pacing = options.pacing;
   Shaping& shaping = options.trace.shaping;
   if (!options.drops_unused && (pacing.loop || pacing.order != Order::trace)) {
@@ -34,9 +54,13 @@ void settle_fixed_schedule(WorkloadOptions& options, Notices& notices) {
         "--closed-loop` with --concurrency N",
         pacing.loop ? "--loop" : "--shuffle");
   }
-  if (pacing.order != Order::trace || pacing.prefixes == Prefixes::per_conversation)
-    notices.emplace_back("sampling and cache busting have no bearing on a fixed schedule");
-  if (std::exchange(shaping.max_delay, std::nullopt))
+  if (pacing.order != Order::trace)
+    notices.emplace_back("sampling has no bearing on a fixed schedule");
+  const bool busts = pacing.prefixes == Prefixes::per_conversation;
+  if (busts && options.busts_only_loops)
+    notices.emplace_back("as in AgentX's harness, a scenario busts no cache on a fixed schedule");
+  if (!busts || options.busts_only_loops) pacing.prefixes = Prefixes::per_lap;
+  if (!loaded.trace.has_trees() && std::exchange(shaping.max_delay, std::nullopt))
     notices.emplace_back("the cap on a trace's idle gaps has no bearing on a fixed schedule");
   if (options.counts_are_aiperfs) {
     shaping.max_rows = shaping.max_conversations = std::nullopt;
@@ -45,7 +69,6 @@ void settle_fixed_schedule(WorkloadOptions& options, Notices& notices) {
   }
   pacing.loop = false;
   pacing.order = Order::trace;
-  pacing.prefixes = Prefixes::per_lap;
 }
 
 /// In a closed loop or at a rate, the scheduler takes a conversation after another.
@@ -117,9 +140,12 @@ void check_wrap(const WorkloadOptions& options, const Trace& trace) {
       options.lanes.count, count_of(trees, "trace"));
 }
 
-void check_tree_limits(const WorkloadOptions& options, const LoadedTrace& loaded) {
+void check_tree_limits(WorkloadOptions& options, LoadedTrace& loaded) {
   if (loaded.trace.has_trees()) return;
-  const Shaping& shaping = options.trace.shaping;
+  Shaping& shaping = options.trace.shaping;
+  if (options.drops_unused && std::exchange(shaping.max_trees, std::nullopt))
+    loaded.findings.notices.emplace_back(
+        "as in AIPerf, the number of entries does not limit a file of rows");
   if (shaping.max_tree_context)
     fail("--max-context-length: not supported for {}, which is not a Weka trace; leave it out",
          loaded.identity.file);
@@ -179,11 +205,14 @@ Workload prepare_workload(WorkloadOptions options) {
   Pacing& pacing = options.pacing;
   check_lanes(options);
   check_rate(options);
+  check_source(options.trace);
+  if (options.trace.synthetic.is_wanted()) settle_synthetic(options);
   if (pacing.timing != Timing::timestamps || options.lanes.count > 0)
     options.trace.timestamps = Timestamps::optional;
   Workload workload{read_checked_trace(options.trace), pacing};
   LoadedTrace& loaded = workload.loaded;
   if (loaded.findings.fault_count > 0) return workload;
+  loaded.trace.laps_share_ids = pacing.prefixes == Prefixes::synthetic;
 
   if (pacing.timing == Timing::timestamps && !loaded.trace.has_timestamps)
     pacing.timing = Timing::closed_loop;
@@ -191,7 +220,7 @@ Workload prepare_workload(WorkloadOptions options) {
   if (options.lanes.count > 0) {
     settle_lanes(options, loaded);
   } else if (pacing.timing == Timing::timestamps) {
-    settle_fixed_schedule(options, loaded.findings.notices);
+    settle_fixed_schedule(options, loaded);
   } else {
     settle_sequence(options, loaded);
   }

@@ -49,7 +49,9 @@ std::optional<Dispatch> AssumedOrder::next() {
   if (pacing_.is_over_at(due)) return std::nullopt;
   return Dispatch{.id = row.index,
                   .row = static_cast<uint32_t>(next_row_++),
-                  .play = {.number = row.conversation, .conversation = row.conversation},
+                  .play = {.number = row.conversation,
+                           .conversation = row.conversation,
+                           .prefix_set = pacing_.prefix_set_of(row.conversation, 0)},
                   .due = due};
 }
 

@@ -33,7 +33,12 @@ enum class CapUnit : uint8_t {
 };
 
 /// Which conversations get the same text for the same hash id.
-enum class Prefixes : uint8_t { per_lap, shared, per_conversation };
+enum class Prefixes : uint8_t {
+  per_lap,
+  shared,
+  per_conversation,
+  synthetic,  // All do, but each lap has other text behind it. It is Trace::laps_share_ids.
+};
 
 inline constexpr auto timing_names =
     std::to_array<std::string_view>({"timestamps", "closed_loop", "rate", "lanes"});
@@ -43,7 +48,7 @@ inline constexpr auto order_names =
 inline constexpr auto cap_unit_names =
     std::to_array<std::string_view>({"requests", "conversations"});
 inline constexpr auto prefixes_names =
-    std::to_array<std::string_view>({"per_lap", "shared", "per_conversation"});
+    std::to_array<std::string_view>({"per_lap", "shared", "per_conversation", "synthetic"});
 
 inline constexpr Nanos default_grace_period = 300s;
 
@@ -104,6 +109,11 @@ struct Pacing {
   }
   /// Whether a later turn's timestamp is used, if it has one.
   [[nodiscard]] bool uses_timestamps() const { return !is_closed_loop(); }
+  /// Plays share prompt text only within one set.
+  [[nodiscard]] uint32_t prefix_set_of(uint32_t play, uint32_t lap) const {
+    if (prefixes == Prefixes::shared) return 0;
+    return prefixes == Prefixes::per_conversation ? play + 1 : lap;
+  }
   [[nodiscard]] bool is_over_at(Nanos time) const { return duration && time >= *duration; }
 };
 

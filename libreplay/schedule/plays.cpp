@@ -68,11 +68,7 @@ std::optional<Play> Plays::next() {
   if (was_cut_) return std::nullopt;
 
   play.turns = static_cast<uint32_t>(std::min<uint64_t>(rows.size(), rows_left_));
-  switch (pacing_.prefixes) {
-    case Prefixes::per_lap: play.prefix_set = play.lap; break;
-    case Prefixes::shared: play.prefix_set = 0; break;
-    case Prefixes::per_conversation: play.prefix_set = play.number + 1; break;
-  }
+  play.prefix_set = pacing_.prefix_set_of(play.number, play.lap);
   rows_left_ -= play.turns;
   ++number_;
   return play;

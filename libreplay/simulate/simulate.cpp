@@ -99,7 +99,7 @@ PreparedRun prepare_simulation(RunOptions options, const serving::Model& model) 
   check_simulated_rows(run, deployment);
   if (const auto limit = info.server.context_limit) {
     Advice advice;
-    advise_on_context(run.loaded.trace, info.load.pacing, info.rules,
+    advise_on_context(run.loaded, info.load.pacing, info.rules,
                       {*limit, deployment.template_tokens}, advice);
     apply_advice(advice, options.overrides_advice(), info.warnings);
   }

@@ -108,7 +108,7 @@ Source find_by_repo(const std::string& repo, const std::optional<fs::path>& lock
 }
 
 Source find_source(const TraceOptions& options) {
-  if (options.trace == "-") return {"-", {}};
+  if (options.trace == "-" || options.inline_rows) return {options.trace, {}};
   if (options.hub_repo) return find_by_repo(*options.hub_repo, options.lock);
   // A pinned name goes before a folder of that name.
   const bool is_path =
@@ -148,7 +148,8 @@ ReadOptions reading_of(const Source& source, const TraceOptions& options) {
                       .format = options.format,
                       .table_sessions = options.table_sessions,
                       .block_size = options.block_size,
-                      .trees = options.trees};
+                      .trees = options.trees,
+                      .file = shell_word(printable(source.file.string()))};
   if (options.timestamps == Timestamps::as_first_row) reading.needs_timestamps.reset();
   if (!reading.block_size && options.infer_block_size && !source.pins.empty())
     reading.block_size = source.pins.front().block_size;
@@ -167,7 +168,13 @@ void read_folder(const fs::path& folder, const ReadOptions& reading, LoadedTrace
 
 void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
   const ReadOptions reading = reading_of(source, options);
-  if (is_folder(source.file)) {
+  if (options.inline_rows) {
+    std::string_view text = *options.inline_rows;
+    loaded.trace = read_trace([&] { return std::exchange(text, {}); }, reading, loaded.findings);
+    Sha256 digest;
+    digest.update(*options.inline_rows);
+    loaded.identity.sha256 = digest.finish();
+  } else if (is_folder(source.file)) {
     read_folder(source.file, reading, loaded);
   } else {
     HashedFile file(source.file);
@@ -265,6 +272,15 @@ void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& 
   }
 }
 
+LoadedTrace make_synthetic(const FixedLoad& load) {
+  LoadedTrace loaded{.identity = {load.name(), load.name(), load.sha256()},
+                     .trace = make_rows(load),
+                     .block_size_origin = "synthetic",
+                     .is_synthetic = true};
+  put_rows_in_order(loaded);
+  return loaded;
+}
+
 }  // namespace
 
 void LoadedTrace::require_sound() const {
@@ -275,6 +291,7 @@ void LoadedTrace::require_sound() const {
 }
 
 LoadedTrace read_checked_trace(const TraceOptions& options) {
+  if (options.synthetic.is_wanted()) return make_synthetic(options.synthetic);
   const Source source = find_source(options);
   LoadedTrace loaded;
   loaded.identity.file = source.file == "-" ? "(standard input)" : printable(source.file.string());
@@ -290,7 +307,10 @@ LoadedTrace read_checked_trace(const TraceOptions& options) {
 void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
   Trace& trace = loaded.trace;
   std::vector<std::string>& notices = loaded.findings.notices;
+  const uint32_t block_size = trace.block_size;
   loaded.shaped = shape(trace, options.shaping);
+  if (trace.block_size != block_size)
+    loaded.block_size_origin = fmt::format("scaled from {}", block_size);
   std::ranges::copy(loaded.shaped.changes, std::back_inserter(notices));
   settle_history(trace, options.append_history, loaded.findings);
 

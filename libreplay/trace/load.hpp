@@ -9,6 +9,7 @@
 #include "trace/findings.hpp"
 #include "trace/pins/lock.hpp"
 #include "trace/shape.hpp"
+#include "trace/synth/fixed_load.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -17,7 +18,9 @@ namespace replay {
 enum class Timestamps : uint8_t { required, optional, as_first_row };
 
 struct TraceOptions {
-  std::string trace;  // A path, "-", or a name in a lock file.
+  std::string trace;                       // A path, "-", or a name in a lock file.
+  FixedLoad synthetic;                     // In place of a trace.
+  std::optional<std::string> inline_rows;  // The text of the rows that the file `trace` holds.
   std::optional<fs::path> lock;
   std::optional<std::string> sha256;
   std::optional<uint32_t> block_size;
@@ -47,6 +50,7 @@ struct LoadedTrace {
   Findings findings;
   uint64_t conversations = 0;  // As a lock file counts them, before any shaping.
   Shaped shaped;
+  bool is_synthetic = false;
 
   /// Throws an Error that lists the faults, if there are any.
   void require_sound() const;

@@ -10,6 +10,7 @@
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/limits.hpp"
+#include "base/random.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "trace/conversations.hpp"
@@ -23,9 +24,12 @@ class Shaper {
 
   Shaped run() {
     if (trace_.table) note_reading(*trace_.table);
+    scale_lengths();
     if (trace_.has_trees()) drop_trees();
     drop_rows();
+    if (shaping_.multipliers != PromptMultipliers()) multiply();
     limit_outputs();
+    if (trace_.has_trees() && shaping_.max_delay) close_gaps_in_trees(*shaping_.max_delay);
     limit_delays();
     move_times();
     if (shaping_.copies != 1) overlay_copies();
@@ -40,6 +44,8 @@ class Shaper {
     for (const Row& row : trace_.rows) {
       hash = hash_numbers({hash, row.index, static_cast<uint64_t>(row.time.count()),
                            static_cast<uint64_t>(row.delay.count()), row.output_length});
+      if (has_new_prompts_)
+        hash = hash_numbers({hash, row.input_length, shaping_.multipliers.roots});
     }
     return json_safe(hash);
   }
@@ -55,6 +61,42 @@ class Shaper {
       shaped_.changes.push_back(
           fmt::format("took the rows of {} as turns, each with its history in its own length",
                       count_of(trace_.sessions.size() - 1, "session")));
+  }
+
+  void scale_lengths() {
+    if (shaping_.input_scale != 1) {
+      const auto literal = static_cast<size_t>(std::ranges::count_if(
+          trace_.rows, [&](const Row& row) { return trace_.is_literal(row); }));
+      if (literal == trace_.rows.size())
+        fail(
+            "--scale-isl: the rows bring their own text; turn it into lengths with `replay "
+            "convert`");
+      has_new_prompts_ = true;
+      shaped_.input_scale = scale_prompts(trace_, shaping_.input_scale);
+      shaped_.changes.push_back(fmt::format(
+          "scaled the prompts by {:.4g}{}{}", shaped_.input_scale,
+          shaped_.input_scale != shaping_.input_scale ? ", the nearest that keeps whole blocks"
+                                                      : "",
+          literal > 0 ? ", but for " + count_of(literal, "row") + " with text of their own" : ""));
+    }
+    if (shaping_.output_scale == 1) return;
+    shaped_.output_scale = shaping_.output_scale;
+    for (Row& row : trace_.rows) {
+      if (row.output_length > 0)
+        row.output_length = scaled_length(row, row.output_length * shaping_.output_scale);
+    }
+    shaped_.changes.push_back(fmt::format("scaled the outputs by {:.4g}", shaping_.output_scale));
+  }
+
+  void multiply() {
+    if (trace_.has_trees())
+      fail("the multipliers of prefixes and prompts are not for a Weka trace; use --scale-isl");
+    const auto& [prefix, rest, roots] = shaping_.multipliers;
+    has_new_prompts_ = true;
+    multiply_prompts(trace_, shaping_.multipliers, shaping_.max_input.value_or(limits::tokens));
+    shaped_.changes.push_back(
+        fmt::format("multiplied shared prefixes by {:g} and the rest by {:g}, under {}", prefix,
+                    rest, count_of(roots, "root")));
   }
 
   void drop(const std::string& why, const auto& is_dropped) {
@@ -152,14 +194,16 @@ class Shaper {
     for (Row& row : trace_.rows) {
       if (row.output_length == 0 && shaping_.default_output &&
           trace_.contents[row.content].mode != Content::Mode::payload) {
-        row.output_length = *shaping_.default_output;
+        const Normal output{static_cast<double>(*shaping_.default_output),
+                            shaping_.output_deviation};
+        row.output_length = Random(hash_numbers({row.index})).count(output);
         ++given;
       }
       if ((shaping_.max_output && row.output_length == 0) ||
           (shaping_.max_input && trace_.is_literal(row)))
         ++exempt;
       if (row.output_length <= longest_output(row)) continue;
-      row.output_length = shaping_.max_output.value_or(0);
+      row.output_length = longest_output(row);
       ++cut;
     }
     if (exempt > 0)
@@ -168,16 +212,36 @@ class Shaper {
           count_of(exempt, "row")));
     if (given > 0)
       shaped_.changes.push_back(
-          fmt::format("gave {} an output of {}", count_of(given, "row"),
+          fmt::format("gave {} an output of {}{}", count_of(given, "row"),
+                      shaping_.output_deviation > 0 ? "about " : "",
                       count_of(shaping_.default_output.value_or(0), "token")));
     if (cut > 0)
       shaped_.changes.push_back(fmt::format("cut the output of {} to {}", count_of(cut, "row"),
                                             count_of(shaping_.max_output.value_or(0), "token")));
   }
 
+  void close_gaps_in_trees(Nanos longest) {
+    std::map<uint32_t, std::pair<Nanos, Nanos>> trees;  // The last time, and what was taken out.
+    uint64_t gaps = 0;
+    for (Row& row : trace_.rows) {
+      auto& [last, removed] = trees.try_emplace(row.session, row.time, 0ns).first->second;
+      const Nanos excess = row.time - std::exchange(last, row.time) - longest;
+      if (excess > 0ns) ++gaps;
+      removed += std::max(excess, 0ns);
+      row.time -= removed;
+    }
+    if (gaps == 0) return;
+    order_and_link(trace_);
+    shaped_.changes.push_back(fmt::format("cut {} within a trace to {}", count_of(gaps, "idle gap"),
+                                          format_duration(longest)));
+  }
+
   void limit_delays() {
     uint64_t cut = 0;
-    const Nanos longest = shaping_.max_delay.value_or(longest_time);
+    const Nanos longest = shaping_.ignores_tree_delays && trace_.has_trees()
+                              ? 0ns
+                              : std::min(shaping_.max_delay.value_or(longest_time),
+                                         shaping_.max_turn_delay.value_or(longest_time));
     for (Row& row : trace_.rows) {
       if (row.delay <= longest) continue;
       row.delay = longest;
@@ -291,6 +355,7 @@ class Shaper {
   const Shaping& shaping_;
 
   Shaped shaped_;
+  bool has_new_prompts_ = false;
 };
 
 }  // namespace

@@ -5,12 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "trace/scale.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 
 /// Changes to a trace before it is replayed, in the order in which they are made.
 struct Shaping {
+  double input_scale = 1;
+  double output_scale = 1;
   std::optional<double> from_ms, to_ms;  // Both inclusive, and counted from the trace's first row.
   bool raw_offsets = false;              // They are the file's own timestamps instead.
   bool keep_lead = false;                // Time 0 is `from_ms`, not the first row that is left.
@@ -22,10 +25,14 @@ struct Shaping {
   std::optional<uint64_t> max_rows;
   std::optional<uint64_t> max_conversations;
   bool by_conversation = false;  // `max_rows` takes a conversation after another, not by time.
+  PromptMultipliers multipliers;
   std::optional<uint32_t> default_output, max_output;
-  bool spares_subagents = false;   // From `max_output`.
-  std::optional<Nanos> max_gap;    // Between rows, and of delays.
-  std::optional<Nanos> max_delay;  // Of delays alone.
+  double output_deviation = 0;          // Around `default_output`.
+  bool spares_subagents = false;        // From `max_output`.
+  std::optional<Nanos> max_gap;         // Between rows, and of delays.
+  std::optional<Nanos> max_delay;       // Of delays alone.
+  std::optional<Nanos> max_turn_delay;  // The same, and also on a fixed schedule.
+  bool ignores_tree_delays = false;
   double delay_factor = 1;
   double copies = 1;
   bool aligns_trees = false;  // Each begins at 0, so that they keep the order of the dataset.
@@ -34,7 +41,9 @@ struct Shaping {
 struct Shaped {
   uint64_t dropped_rows = 0;
   std::vector<std::string> changes;  // In plain words.
-  std::optional<uint64_t> digest;    // Of the rows that are left, if anything was changed.
+  double input_scale = 1;
+  double output_scale = 1;
+  std::optional<uint64_t> digest;  // Of the rows that are left, if anything was changed.
 };
 
 /// Takes and leaves sorted, linked rows. Throws an Error if none is left.
