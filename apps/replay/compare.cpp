@@ -2,29 +2,70 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/system.hpp"
+#include "compare/across_runs.hpp"
 #include "compare/comparison_report.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/data_json.hpp"
 #include "report/write.hpp"
+#include "results/repeats.hpp"
 
 namespace replay {
 namespace {
 
 struct CompareArguments {
-  fs::path a, b;
+  std::vector<fs::path> folders;
+  std::optional<uint32_t> repeats;
   std::vector<Gate> gates;
   std::optional<fs::path> out;
   bool json = false;
 };
 
+std::vector<fs::path> runs_in(const fs::path& folder) {
+  if (is_present(folder / run_file::sweep))
+    fail("{0} holds a sweep; compare one of its points, {0}/point-...", folder.string());
+  const std::vector<fs::path> repeats = repeats_in(folder);
+  return repeats.empty() ? std::vector{folder} : repeats;
+}
+
+/// The run folders of A, and those of B.
+std::pair<std::vector<fs::path>, std::vector<fs::path>> sides_of(
+    const CompareArguments& arguments) {
+  const std::vector<fs::path>& folders = arguments.folders;
+  const uint32_t each = arguments.repeats.value_or(1);
+  if (folders.size() == size_t{2} * each && each > 1)
+    return {{folders.begin(), folders.begin() + each}, {folders.begin() + each, folders.end()}};
+  if (folders.size() != 2)
+    fail("give two folders, A and B, or with --repeats N the N runs of A and then the N of B");
+  const std::pair sides(runs_in(folders[0]), runs_in(folders[1]));
+  if (arguments.repeats && (sides.first.size() != each || sides.second.size() != each))
+    fail(
+        "--repeats: A has {} and B has {}; leave it out, or make them with `replay run --repeats "
+        "{}`",
+        count_of(sides.first.size(), "run"), sides.second.size(), each);
+  return sides;
+}
+
 int compare(const CompareArguments& arguments) {
-  const Results results = load_results({arguments.a, arguments.b});
-  const Comparison comparison = compare_runs(results[0], results[1], arguments.gates);
+  auto [folders, of_b] = sides_of(arguments);
+  const size_t runs_of_a = folders.size();
+  folders.insert(folders.end(), of_b.begin(), of_b.end());
+  Results results = load_results(folders);
+  const Comparison comparison = folders.size() == 2
+                                    ? compare_runs(results[0], results[1], arguments.gates)
+                                    : compare_repeats(results, runs_of_a, arguments.gates);
+  if (folders.size() > 2) {
+    results = load_results({folders.front(), of_b.front()});
+    if (arguments.folders.size() == 2) {
+      const std::vector<std::string> labels = labels_of(arguments.folders);
+      for (const size_t side : {0U, 1U}) results[side].label = labels[side];
+    }
+  }
   if (const auto& out = arguments.out) {
-    prepare_results_folder({arguments.a, arguments.b}, *out);
+    prepare_results_folder(arguments.folders, *out);
     write_report(*out, comparison_page(results, comparison), json_document([&](JsonWriter& json) {
       write_report_data(json, results);
       json.key("comparison").object([&] { write_comparison(json, results, comparison); });
@@ -46,8 +87,12 @@ Command compare_command() {
     gates.push_back(parse_gate(text));
   };
   const Flags flags{
-      required(option("A", "A", "The run folder to compare against", arguments->a, as_text)),
-      required(option("B", "B", "A run of the same trace", arguments->b, as_text)),
+      folders_flag(
+          "A, the run to compare against, and B, a run of the same trace. A folder of repeats "
+          "gives intervals across its runs",
+          arguments->folders),
+      option("--repeats", "N", "The folders are N runs of A, and then N runs of B",
+             arguments->repeats, as_count(1, limits::repeats)),
       repeatable({"--fail-on", "[KIND:]METRIC[:pNN]=N%",
                   "Exit 1 if B is worse by more than this, and beyond the noise. METRIC is ttft, "
                   "itl, e2e, cache_hit or errors. Repeatable",

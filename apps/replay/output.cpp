@@ -1,5 +1,7 @@
 #include "output.hpp"
 
+#include <algorithm>
+
 #include <unistd.h>
 
 #include "base/error.hpp"
@@ -8,6 +10,8 @@
 #include "record/folder.hpp"
 #include "report/console.hpp"
 #include "report/exports.hpp"
+#include "report/repeats_report.hpp"
+#include "report/server_export.hpp"
 #include "report/write.hpp"
 #include "sweep/sweep_report.hpp"
 
@@ -51,6 +55,12 @@ Reported report_finished(const FinishedRun& finished, const RunOptions& options,
   try {
     Reported reported =
         report_run(results_of(finished), finished.folder.path, finished.folder.path, json);
+    const RunData& run = reported.results.front().run;
+    if (options.output.exports_each_scrape && !run.scrapes.empty()) {
+      replace_file(finished.folder.path / run_file::server_metrics_lines, [&](File& file) {
+        write_scrape_lines(run, [&](std::string_view line) { file.write(line); });
+      });
+    }
     if (options.output.prefix) link_under_prefix(finished.folder.path, *options.output.prefix);
     return reported;
   } catch (const std::exception& error) {
@@ -59,6 +69,19 @@ Reported report_finished(const FinishedRun& finished, const RunOptions& options,
                     error.what(), finished.folder.path.string()));
     return {};
   }
+}
+
+int report_repeats(const Results& results, const fs::path& out, bool json) {
+  const std::string data = repeats_json(results);
+  write_report(out, repeats_page(results), data);
+  const std::string text =
+      fmt::format("{}\nReport: {}\n",
+                  repeats_text(results, json ? Palette::of(STDERR_FILENO) : output_palette()),
+                  (out / run_file::html).string());
+  if (json) log::info(text);
+  print(json ? data : text);
+  const auto is_valid = [](const Result& result) { return result.summary.verdict.is_valid(); };
+  return std::ranges::all_of(results, is_valid) ? exit_valid : exit_invalid;
 }
 
 int report_sweep(const Sweep& sweep, const fs::path& out, bool json) {

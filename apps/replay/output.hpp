@@ -27,6 +27,9 @@ Reported report_run(Results results, const fs::path& folder, const fs::path& out
 /// The same for a run that has just ended. Rows were sent, so it does not throw.
 Reported report_finished(const FinishedRun& finished, const RunOptions& options, bool json);
 
+/// Writes the report on the repeats of a run into `out`, prints it, and returns the exit code.
+int report_repeats(const Results& results, const fs::path& out, bool json);
+
 /// Writes a sweep's report into `out`, prints it, and returns the exit code.
 int report_sweep(const Sweep& sweep, const fs::path& out, bool json);
 

@@ -8,6 +8,7 @@
 #include "report/console.hpp"
 #include "report/run_page.hpp"
 #include "report/write.hpp"
+#include "results/repeats.hpp"
 
 namespace replay {
 namespace {
@@ -16,6 +17,7 @@ struct ReportArguments {
   std::vector<fs::path> folders;
   std::optional<fs::path> out;
   std::vector<Slo> slos;
+  std::optional<uint32_t> gpus;
   bool json = false;
 };
 
@@ -47,7 +49,7 @@ int report(const ReportArguments& arguments) {
   if (arguments.folders.size() == 1 && is_present(folder / run_file::sweep)) {
     if (!arguments.slos.empty())
       fail("--slo: a sweep's points stopped by its own objectives; give the folders of its points");
-    const Sweep sweep = load_sweep(folder);
+    const Sweep sweep = load_sweep(folder, arguments.gpus);
     prepare_results_folder({}, arguments.out.value_or(folder));
     return report_sweep(sweep, arguments.out.value_or(folder), arguments.json);
   }
@@ -57,7 +59,12 @@ int report(const ReportArguments& arguments) {
         "--slo would change the verdict that the run recorded; write the new one elsewhere with "
         "--out DIR");
   }
-  Results results = load_results(arguments.folders, arguments.slos);
+  if (const auto runs = repeats_in(folder); arguments.folders.size() == 1 && !runs.empty()) {
+    const Results results = load_results(runs, arguments.slos, arguments.gpus);
+    prepare_results_folder(runs, arguments.out.value_or(folder));
+    return report_repeats(results, arguments.out.value_or(folder), arguments.json);
+  }
+  Results results = load_results(arguments.folders, arguments.slos, arguments.gpus);
   if (results.size() > 1) return report_several(arguments, results);
   prepare_results_folder(arguments.folders, arguments.out.value_or(folder));
   return report_run(std::move(results), folder, arguments.out.value_or(folder), arguments.json)
@@ -69,7 +76,8 @@ int report(const ReportArguments& arguments) {
 Command report_command() {
   const auto arguments = std::make_shared<ReportArguments>();
   const Flags flags{
-      folders_flag("A run's folder, ours or AIPerf's, finished or not, or a sweep's. Several give "
+      folders_flag("A run's folder, ours or AIPerf's, finished or not, or that of a sweep or of "
+                   "repeats. Several give "
                    "one report",
                    arguments->folders),
       option(
@@ -77,6 +85,7 @@ Command report_command() {
           "Write here (default: into the run folder or, for several, a new one under artifacts/)",
           arguments->out, as_text),
       slo_flag(arguments->slos),
+      gpus_flag(arguments->gpus),
       toggle("--json", "Print the summary as JSON", arguments->json),
   };
   return {"report",

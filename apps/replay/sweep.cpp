@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "flags.hpp"
@@ -19,7 +20,15 @@ namespace {
 struct SweepArguments {
   RunArguments run;
   SweepOptions sweep;
+  std::vector<uint32_t> lanes;
 };
+
+std::vector<uint32_t> as_counts(std::string_view text, uint32_t most) {
+  std::vector<uint32_t> counts;
+  for (const std::string_view count : split(text, ','))
+    counts.push_back(as_count(1, most)(trim(count)));
+  return counts;
+}
 
 Flags load_flags(SweepArguments& arguments) {
   SweepOptions& sweep = arguments.sweep;
@@ -31,6 +40,15 @@ Flags load_flags(SweepArguments& arguments) {
       repeatable({"TRACE", "TRACE", "A path or a pinned name. Several are a point each",
                   [&](std::string_view text) { sweep.traces.push_back(as_text(text)); }}),
       repeatable({"--speeds", "X,X,...", "A point for each of these loads: 1,2,4", add_loads}),
+      option(
+          "--concurrencies", "N,N,...",
+          "A closed loop for each of these: 1,2,4. It gives the curve of output tokens/s per GPU "
+          "against tokens/s per user",
+          sweep.concurrencies,
+          [](std::string_view text) { return as_counts(text, limits::slots); }),
+      option("--repeats", "N",
+             "Run each point this often, and give intervals across the runs (default 1)",
+             sweep.repeats, as_count(1, limits::repeats)),
       toggle("--find-max", "Search, from a load of 1, for the highest at which every --slo holds",
              sweep.find_max),
       option("--scale-by", "speed|copies",
@@ -61,21 +79,57 @@ std::vector<T> take_list(serving::Overrides& overrides, const std::string& key,
   return values;
 }
 
+/// The points get their own concurrency or lanes.
+void settle_users(SweepArguments& arguments) {
+  std::vector<uint32_t>& users = arguments.sweep.concurrencies;
+  WorkloadOptions& workload = arguments.run.options.workload;
+  const auto forget = [&](std::string_view flag) {
+    std::erase_if(arguments.run.given, [&](const Given& given) { return given.name == flag; });
+  };
+  if (workload.lanes.count > 0) {
+    if (!users.empty())
+      fail("--concurrencies is for a closed loop; list the lanes instead, as --lanes 8,16,32");
+    users = arguments.lanes;
+    forget("--lanes");
+  } else if (!users.empty()) {
+    if (workload.pacing.rate || arguments.run.has("--concurrency"))
+      fail(
+          "--concurrencies gives each point a closed loop of its own; leave out --rate and "
+          "--concurrency");
+    workload.pacing.timing = Timing::closed_loop;
+    workload.pacing.concurrency = users.front();
+    forget("--closed-loop");
+  }
+}
+
 void check_load_can_rise(const SweepArguments& arguments) {
   const WorkloadOptions& workload = arguments.run.options.workload;
-  if (workload.lanes.count > 0)
-    fail("lanes have no rate to raise; make a run for each --lanes, and report on them together");
-  check_axis(arguments.sweep, workload.pacing);
+  const SweepOptions& sweep = arguments.sweep;
+  if (workload.lanes.count > 0 &&
+      (sweep.concurrencies.empty() || sweep.find_max || !sweep.loads.empty()))
+    fail("lanes have no rate to raise; list their numbers alone, as --lanes 8,16,32");
+  if (workload.trace.synthetic.is_wanted() && !workload.pacing.rate && sweep.concurrencies.empty())
+    fail(
+        "synthetic rows have no times; give --concurrencies 1,2,4, or a --rate for the sweep to "
+        "multiply");
+  check_axis(sweep, workload.pacing);
 }
 
 SweepOptions complete_sweep(SweepArguments arguments, RunArguments::Against against) {
   SweepOptions& sweep = arguments.sweep;
-  std::string& trace = arguments.run.options.workload.trace.trace;
-  if (sweep.traces.empty() && !trace.empty()) sweep.traces = {trace};
-  if (!sweep.traces.empty()) trace = sweep.traces.front();
-  // Deployments can be compared at the trace's own load.
-  if (against == RunArguments::Against::server || sweep.raises_load())
+  TraceOptions& trace = arguments.run.options.workload.trace;
+  if (sweep.traces.empty()) {
+    sweep.traces = {trace.trace};
+  } else {
+    trace.trace = sweep.traces.front();
+    trace.inline_rows.reset();
+  }
+  // Deployments can be compared at one load.
+  const bool is_live = against == RunArguments::Against::server;
+  if (is_live || sweep.raises_load() || arguments.lanes.size() > 1) {
+    settle_users(arguments);
     check_load_can_rise(arguments);
+  }
   sweep.run = arguments.run.complete(against);
   std::vector<Given> binding = arguments.run.given;
   std::erase_if(binding, [](const Given& flag) {
@@ -127,6 +181,13 @@ int sweep_model(SweepArguments arguments) {
   const auto workers = take_list(model.overrides, "workers", &serving::Deployment::workers);
   const auto routers = take_list(model.overrides, "router", &serving::Deployment::router);
   const bool has_lists = workers.size() > 1 || routers.size() > 1;
+  if (arguments.sweep.repeats > 1)
+    fail("--repeats: a simulation gives the same figures each time; leave it out");
+  const bool has_users = !arguments.sweep.concurrencies.empty() || arguments.lanes.size() > 1;
+  if (has_users && (has_lists || !model.like))
+    fail("a curve is of one deployment; give --like, with one value of --workers and of --router");
+  if (workers.size() > 1 && arguments.run.options.gpus)
+    fail("--gpus cannot hold for each number of --workers; leave it out");
   if (has_lists) {  // Each setup's command gets its own.
     std::erase_if(arguments.run.given, [](const Given& flag) {
       return flag.name == "--workers" || flag.name == "--router";
@@ -150,6 +211,16 @@ int run_sweep_command(const SweepArguments& arguments) {
   return sweep_and_report(complete_sweep(arguments, RunArguments::Against::server), run.json);
 }
 
+void list_lanes(Flag& flag, SweepArguments& arguments) {
+  flag.value = "N,N,...";
+  flag.help =
+      "A point for each of these numbers of trees at a time, played as AgentX does: 8,16,32";
+  flag.set = [&arguments](std::string_view text) {
+    arguments.lanes = as_counts(text, limits::lanes);
+    arguments.run.options.workload.lanes.count = arguments.lanes.front();
+  };
+}
+
 }  // namespace
 
 Command sweep_command() {
@@ -160,6 +231,7 @@ Command sweep_command() {
     for (Flag& flag : group.flags) {
       if (flag.name == "--closed-loop")
         flag.help = "With --like: compare deployments in a closed loop";
+      if (flag.name == "--lanes") list_lanes(flag, *arguments);
       if (flag.name == "--like")
         flag.help =
             "Simulate the points with the model of this run folder or model file; with --stub, "
@@ -179,11 +251,15 @@ Command sweep_command() {
   }
   note_when_given(groups, arguments->run.given);
   groups.insert(groups.begin(), {"Load", load_flags(*arguments)});
-  return {"sweep", "Find the highest load at which the objectives hold", std::move(groups),
+  return {"sweep",
+          "Find the highest load at which the objectives hold, or the curve over concurrencies",
+          std::move(groups),
           "  replay sweep synthetic-enterprise-1h --url HOST:8000 --duration 5m --slo ttft:p99=2s "
           "--find-max\n"
           "  replay sweep trace.jsonl --url HOST:8000 --slo ttft:p90=500 --speeds 1,2,4 --scale-by "
           "copies\n"
+          "  replay sweep --isl 8000 --osl 1000 --url HOST:8000 --concurrencies 1,4,16,64 --gpus 8 "
+          "--repeats 3\n"
           "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --workers 2,4,8 --router "
           "round-robin,kv\n",
           [arguments] { return run_sweep_command(*arguments); }};

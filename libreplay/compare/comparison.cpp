@@ -316,7 +316,20 @@ bool GateResult::is_inconclusive() const {
          (lower_is_worse ? -change.interval->low : change.interval->high) > gate.limit;
 }
 
-Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate>& gates) {
+std::optional<double> figure_of(const RunData& run, const Measure& measure,
+                                const std::optional<std::string>& kind) {
+  Side side;
+  for (size_t row = 0; row < run.records.size(); ++row) {
+    const Record& record = *run.records[row];
+    const auto value = value_of(run, record, measure.what);
+    if (value && (!kind || kind_label(record.kind) == *kind)) side.add(row, record, *value);
+  }
+  side.values.sort();
+  return side.figure(measure, std::vector<int32_t>(run.records.size(), 1));
+}
+
+Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate>& gates,
+                        const std::function<void(GroupChanges&)>& restate) {
   const std::vector<Pair> pairs = pair_rows(a.run, b.run);
   if (pairs.empty())
     fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
@@ -329,6 +342,10 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
   if (by_kind.size() == 1 && by_kind.contains(kind_label(""))) by_kind.clear();
   for (const auto& [kind, of_kind] : by_kind) {
     comparison.kinds.push_back(compare_group(a.run, b.run, of_kind, kind, gates));
+  }
+  if (restate) {
+    restate(comparison.overall);
+    std::ranges::for_each(comparison.kinds, restate);
   }
   withhold_ranking(a, b, comparison);
   for (const Gate& gate : gates) {
@@ -351,7 +368,7 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
                     count_of(unlike, "pair")));
   }
   const uint64_t rows = std::max(a.summary.rows.selected, b.summary.rows.selected);
-  if (comparison.overall.pairs < rows) {
+  if (comparison.overall.pairs < rows && !restate) {
     comparison.warnings.push_back(
         fmt::format("the times are those of the {} of {} that succeeded in both runs",
                     format_count(comparison.overall.pairs), count_of(rows, "row")));

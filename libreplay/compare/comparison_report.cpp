@@ -109,6 +109,13 @@ Banner outcome_of(const Results& results, const Comparison& comparison, const Gr
   return banner;
 }
 
+std::string describe_basis(const Comparison& comparison) {
+  if (!comparison.repeats) return count_of(comparison.overall.pairs, "row") + " succeeded in both";
+  return fmt::format(
+      "{} of A and {} of B: each figure is their mean, and its interval is across runs",
+      comparison.repeats->first, comparison.repeats->second);
+}
+
 std::vector<GridRow> gate_rows(const Comparison& comparison) {
   std::vector<GridRow> rows;
   for (const GateResult& result : comparison.gates) {
@@ -170,11 +177,10 @@ std::string comparison_text(const Results& results, const Comparison& comparison
   const Banner outcome = outcome_of(results, comparison, comparison.overall);
   std::string text =
       fmt::format("{}  {}\n\n", painted(Cell(outcome.word, outcome.tone), palette), outcome.text);
-  text +=
-      format_table({{"A", results[0].label},
-                    {"B", results[1].label},
-                    {"pairs", count_of(comparison.overall.pairs, "row") + " succeeded in both"}},
-                   2);
+  text += format_table({{"A", results[0].label},
+                        {"B", results[1].label},
+                        {comparison.repeats ? "runs" : "pairs", describe_basis(comparison)}},
+                       2);
   for (const Result& result : results) {
     if (const auto& simulation = result.run.info.simulation)
       text += (&result == &results[0] ? "A is " : "B is ") + simulation_text(*simulation, palette);
@@ -205,6 +211,10 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
   json.field("a", results[0].label);
   json.field("b", results[1].label);
   json.field("confidence", comparison_confidence);
+  if (const auto& repeats = comparison.repeats) {
+    json.field("a_runs", repeats->first);
+    json.field("b_runs", repeats->second);
+  }
   json.field("not_ranked", comparison.not_ranked);
   const RunInfo& a = results[0].run.info;
   json.field("a_source", source_names.at(static_cast<size_t>(a.source)));
@@ -256,7 +266,9 @@ Page comparison_page(const Results& results, const Comparison& comparison) {
   page.subtitle =
       fmt::format("The change from A ({}) to B ({}), over the {} that succeeded in both",
                   results[0].label, results[1].label, count_of(comparison.overall.pairs, "row"));
-  page.sections.front().title = "The two runs";
+  if (comparison.repeats)
+    page.subtitle = "The change from A to B, over the runs: " + describe_basis(comparison);
+  page.sections.front().title = comparison.repeats ? "The first run of each" : "The two runs";
   page.sections.insert(page.sections.begin(), std::move(changes));
   return page;
 }

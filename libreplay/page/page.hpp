@@ -76,6 +76,7 @@ struct Line {
   std::vector<Point> points;  // By x.
   size_t colour = 0;
   bool dashed = false;
+  std::vector<std::string> labels;  // Of its points, if they have any.
 };
 
 /// Only `clock`, in seconds, and `number` are linear.

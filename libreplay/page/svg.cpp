@@ -62,8 +62,9 @@ class Drawing {
     std::string legend;
     std::string lines;
     for (const Line& line : chart_.lines) {
-      legend += fmt::format(R"(<span class="{}"><i></i>{}</span>)", style_of(line),
-                            escape_html(line.name));
+      if (!line.name.empty())
+        legend += fmt::format(R"(<span class="{}"><i></i>{}</span>)", style_of(line),
+                              escape_html(line.name));
       lines.insert(line.dashed ? 0 : lines.size(), draw(line));
     }
     return fmt::format(
@@ -154,6 +155,7 @@ class Drawing {
     const std::vector<Point>& points = line.points;
     std::string path;
     std::string dots;
+    std::string labels;
     for (size_t i = 0; i < points.size(); ++i) {
       if (!points[i].y) continue;
       const bool joins = i > 0 && points[i - 1].y;
@@ -162,9 +164,14 @@ class Drawing {
       path += (joins ? "L" : "M") + place;
       const bool is_alone = !joins && (i + 1 == points.size() || !points[i + 1].y);
       if (is_alone || (points.size() <= 14 && !line.dashed)) dots += "M" + place + "h0";
+      if (i < line.labels.size())
+        labels += fmt::format(
+            R"(<text class="start" x="{:.1f}" y="{:.1f}">{}</text>)", x_of(points[i].x) + 5,
+            std::max(y_of(points[i].y.value_or(0)) - 5, plot_top), escape_html(line.labels[i]));
     }
-    return fmt::format(R"(<g class="{}"><path class="line" d="{}"/>{}</g>)", style_of(line), path,
-                       dots.empty() ? "" : fmt::format(R"(<path class="dots" d="{}"/>)", dots));
+    return fmt::format(R"(<g class="{}"><path class="line" d="{}"/>{}</g>{})", style_of(line), path,
+                       dots.empty() ? "" : fmt::format(R"(<path class="dots" d="{}"/>)", dots),
+                       labels);
   }
 
   /// Lines apart by ";", their points by " ", and a point as "place in the drawing|x|y".

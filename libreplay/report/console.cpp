@@ -108,6 +108,13 @@ std::string hits_line(const RunData& run, const HitRates& cache) {
   return join(parts, ", ");
 }
 
+std::string describe_output_rates(const RunData& run, const Figures& figures) {
+  return fmt::format("{} tokens/s per GPU{}, and {} per user (the median)",
+                     format_known(figures.scalar(total::output_rate_per_gpu)),
+                     run.info.gpus ? "" : " (give --gpus)",
+                     format_known(figures.percentile(Metric::output_rate, 50)));
+}
+
 std::string totals_text(const RunData& run, const Summary& summary) {
   const auto rate = [&](const Naming& name) {
     const auto value = summary.overall.figures.scalar(name);
@@ -129,6 +136,9 @@ std::string totals_text(const RunData& run, const Summary& summary) {
   if (const std::string rounds = describe_prefill_rounds(summary); !rounds.empty())
     table.push_back({"Prefill", rounds});
   if (!run.info.has_times()) table.erase(table.begin());
+  if (run.info.has_times())
+    table.insert(table.begin() + 1,
+                 {"Output", describe_output_rates(run, summary.overall.figures)});
   if (summary.delivery.slots)
     table.insert(table.begin() + 1,
                  {"Concurrency", describe_slots(run.info, *summary.delivery.slots)});

@@ -42,6 +42,8 @@ Tiles tiles_of(const Result& result, bool with_goodput) {
   add("Throughput", figures.scalar(total::request_rate), "req/s");
   if (with_goodput) add("Goodput", figures.scalar(total::goodput), "req/s");
   add("Output", figures.scalar(total::output_rate), "tok/s");
+  add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
+  add("Per user", figures.percentile(Metric::output_rate, 50), "tok/s");
   add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
   add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
   add("ITL p50", figures.percentile(Metric::itl, 50), "ms");
@@ -85,6 +87,7 @@ std::vector<GridRow> facts_of(const Result& result) {
   }
   if (const auto& slots = result.summary.delivery.slots)
     rows.push_back({"Concurrency", describe_slots(info, *slots)});
+  if (info.gpus) rows.push_back({"GPUs", format_count(*info.gpus)});
   if (!info.load.shaped.changes.empty())
     rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});
   const auto [made_by, tool] = origin_of(result.run);

@@ -1,8 +1,10 @@
 #include "report/server_export.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -148,6 +150,48 @@ void write_endpoints(JsonWriter& json, const RunData& run) {
   json.field("endpoints_successful", successful);
 }
 
+void write_sample(JsonWriter& json, const SeriesGroup& group, size_t scrape) {
+  const auto value_of = [&](const Series* series) {
+    return series != nullptr ? series->value_at(scrape) : std::nullopt;
+  };
+  if (!group.labels.empty()) json.field("labels", group.labels);
+  if (group.count == nullptr && group.buckets.empty()) {
+    json.field("value", value_of(group.value));
+    return;
+  }
+  json.key("buckets").object([&] {
+    for (const Series* bucket : group.buckets) json.field(bucket->label("le"), value_of(bucket));
+  });
+  json.field("sum", value_of(group.value));
+  json.field("count", value_of(group.count));
+}
+
+std::string scrape_line(const std::map<std::string, ExportedMetric>& metrics,
+                        const History& history, size_t scrape) {
+  std::string line;
+  JsonWriter json(line);
+  const auto write_metric = [&](const std::string& name, const ExportedMetric& metric) {
+    std::vector<const SeriesGroup*> present;
+    for (const auto& [key, group] : metric.entries) {
+      const Series* main = group.value != nullptr ? group.value : group.count;
+      if (group.history == &history && main != nullptr && main->value_at(scrape))
+        present.push_back(&group);
+    }
+    if (!present.empty())
+      json.key(name).objects(present,
+                             [&](const SeriesGroup* group) { write_sample(json, *group, scrape); });
+  };
+  json.object([&] {
+    json.field("endpoint_url", history.source.url);
+    json.field("timestamp_ns", history.times[scrape]);
+    json.key("metrics").object([&] {
+      for (const auto& entry : metrics) write_metric(entry.first, entry.second);
+    });
+    json.field("benchmark_phase", "profiling");
+  });
+  return line + '\n';
+}
+
 }  // namespace
 
 std::string server_metrics_json(const RunData& run, const std::vector<ScrapedMetric>& metrics) {
@@ -178,6 +222,18 @@ std::string server_metrics_csv(const std::vector<ScrapedMetric>& metrics) {
   tables.reserve(by_type.size());
   for (const auto& [type, rows] : by_type) tables.push_back(csv_table(rows));
   return tables.empty() ? "Endpoint,Type,Metric,Unit,Description\n" : join(tables, "\n");
+}
+
+void write_scrape_lines(const RunData& run, const std::function<void(std::string_view)>& write) {
+  const std::map<std::string, ExportedMetric> metrics = gather_series(run);
+  std::vector<std::tuple<Nanos, const History*, size_t>> scrapes;
+  for (const History& history : run.scrapes) {
+    for (size_t scrape = 0; scrape < history.times.size() && history.source.role != Role::gpu;
+         ++scrape)
+      scrapes.emplace_back(history.times[scrape], &history, scrape);
+  }
+  std::ranges::sort(scrapes);
+  for (const auto& [time, history, scrape] : scrapes) write(scrape_line(metrics, *history, scrape));
 }
 
 }  // namespace replay

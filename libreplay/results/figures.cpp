@@ -99,6 +99,10 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
   add_rate(total::request_rate, succeeded);
   add_rate(total::input_rate, input);
   add_rate(total::output_rate, output);
+  // One shard has only a part of the GPUs' work.
+  const auto rate = figures.scalar(total::output_rate);
+  if (rate && run.info.gpus && run.info.plan.shard.count == 1)
+    figures.add(total::output_rate_per_gpu, *rate / *run.info.gpus);
   add_rate(total::token_rate, input && output ? std::optional(*input + *output) : std::nullopt);
   add_goodput(figures, run, records, window);
   if (const auto hits = reported_hit_rate(run, records))

@@ -27,6 +27,8 @@ inline constexpr Naming input_rate{"input_token_throughput", "Input Token Throug
                                    "tokens/sec"};
 inline constexpr Naming output_rate{"output_token_throughput", "Output Token Throughput",
                                     "tokens/sec"};
+inline constexpr Naming output_rate_per_gpu{"output_token_throughput_per_gpu",
+                                            "Output Token Throughput Per GPU", "tokens/sec/gpu"};
 inline constexpr Naming token_rate{"total_token_throughput", "Total Token Throughput",
                                    "tokens/sec"};
 inline constexpr Naming cache_read{"overall_usage_prompt_cache_read_pct",

@@ -49,12 +49,14 @@ std::vector<std::string> labels_of(const std::vector<fs::path>& folders) {
   return labels;
 }
 
-Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo>& slos) {
+Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo>& slos,
+                     std::optional<uint32_t> gpus) {
   Results results;
   const std::vector<std::string> labels = labels_of(folders);
   for (size_t i = 0; i < folders.size(); ++i) {
     RunData run = load_run(folders[i]);
     if (!slos.empty()) replace_slos(run, slos);
+    if (gpus) run.info.gpus = gpus;
     results.emplace_back(std::move(run), labels[i]);
   }
   return results;

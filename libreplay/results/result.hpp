@@ -31,7 +31,8 @@ using Results = std::deque<Result>;
 /// The shortest ends of the folders' paths that differ.
 std::vector<std::string> labels_of(const std::vector<fs::path>& folders);
 
-/// With `slos`, if there are any, in place of the runs' own.
-Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo>& slos = {});
+/// With `slos` and `gpus`, where given, in place of the runs' own.
+Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo>& slos = {},
+                     std::optional<uint32_t> gpus = std::nullopt);
 
 }  // namespace replay

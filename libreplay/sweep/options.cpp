@@ -31,13 +31,14 @@ void settle_objectives(std::vector<Slo>& slos) {
 }  // namespace
 
 void check_axis(const SweepOptions& options, const Pacing& pacing) {
-  if (pacing.is_closed_loop())
-    fail(
-        "a closed loop has no rate to raise; make a run for each --concurrency, and report on them "
-        "together");
-  const std::array axes{options.traces.size() > 1, !options.loads.empty(), options.find_max};
+  const std::array axes{options.traces.size() > 1, !options.loads.empty(),
+                        !options.concurrencies.empty(), options.find_max};
+  if (pacing.is_closed_loop() && options.concurrencies.empty())
+    fail("a closed loop has no rate to raise; give --concurrencies 1,2,4");
   if (std::ranges::count(axes, true) != 1)
-    fail("give one of --speeds 1,2,4, several traces, or --find-max");
+    fail("give one of --speeds 1,2,4, --concurrencies 1,2,4, several traces, or --find-max");
+  if (!options.concurrencies.empty() && options.by_copies)
+    fail("--scale-by is for --speeds and --find-max; leave it out");
   if (options.traces.size() > 1 && options.by_copies)
     fail("--scale-by is for one trace; leave it out");
   if (options.by_copies && pacing.rate)

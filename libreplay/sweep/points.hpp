@@ -21,7 +21,7 @@ struct SweptTrace {
 std::vector<SweptTrace> check_traces(const SweepOptions& options);
 
 LoadAxis axis_of(const SweepOptions& options);
-SweepFile::Point place_at(double load);
+SweepFile::Point place_at(double load, LoadAxis axis = LoadAxis::speed);
 
 /// The run of one point, but for its folder.
 RunOptions options_at(const SweepOptions& options, const SweptTrace& trace, double load);

@@ -146,7 +146,52 @@ void mark_unconfirmed(std::vector<SweepPoint>& points) {
   }
 }
 
+/// A closed loop with too few rows never has its concurrency.
+void check_slots(const Result& result, SweepPoint& point) {
+  const RunInfo& info = result.run.info;
+  const auto& slots = result.summary.delivery.slots;
+  if (!slots || info.load.pacing.timing != Timing::closed_loop || info.load.pacing.ramp ||
+      slots->working() >= 0.6 * static_cast<double>(info.total_concurrency()))
+    return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: on average only {:.1f} of the {} slots were at work; give it "
+      "more rows, or a longer --duration",
+      slots->working(), info.total_concurrency());
+}
+
+/// The runs in one folder as one point. It passes only if none of them failed, and a run that says
+/// nothing of the server counts only if all are such.
+std::optional<SweepPoint> sum_up(const std::vector<SweepPoint>& runs, const std::string& folder) {
+  constexpr std::array gravest_first{PointFinding::work_not_done, PointFinding::failed,
+                                     PointFinding::not_delivered, PointFinding::too_short,
+                                     PointFinding::passed};
+  std::vector<const SweepPoint*> own;
+  for (const SweepPoint& run : runs) {
+    if (run.place.folder == folder) own.push_back(&run);
+  }
+  if (own.empty()) return std::nullopt;
+  SweepPoint point = *std::ranges::min(own, {}, [&](const SweepPoint* run) {
+    return std::ranges::find(gravest_first, run->finding) - gravest_first.begin();
+  });
+  if (own.size() == 1) return point;
+  for (const SweepPoint* run : own) {
+    if (run->measures_load()) point.repeats.push_back(run->summary);
+  }
+  if (!point.reason.empty())
+    point.reason = fmt::format("in {} of {} runs, {}",
+                               std::ranges::count(own, point.finding, &SweepPoint::finding),
+                               own.size(), point.reason);
+  return point;
+}
+
 }  // namespace
+
+RepeatedFigures SweepPoint::figures() const {
+  std::vector<const Figures*> all;
+  for (const Summary& run : summaries()) all.push_back(&run.overall.figures);
+  return across_runs(all);
+}
 
 std::string_view name_of(SweepPoint::Finding finding) {
   constexpr auto names = std::to_array<std::string_view>(
@@ -194,6 +239,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
     point.reason = work->detail;
     return point;
   }
+  if (result.run.info.load.pacing.is_closed_loop()) return point;
   check_delivery(result, point);
   if (point.finding == PointFinding::passed) check_length(result.run, point);
   const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
@@ -205,10 +251,15 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
 }
 
 void Sweep::add(const SweepFile::Point& place, const Result& result) {
+  std::erase_if(runs, [&](const SweepPoint& old) { return old.place.is_same_run(place); });
   std::erase_if(points, [&](const SweepPoint& old) { return old.place.folder == place.folder; });
-  const auto point = judge_point(place, result);
+  if (auto run = judge_point(place, result)) {
+    if (counts_users(file.axis) && run->finding == PointFinding::passed) check_slots(result, *run);
+    runs.push_back(std::move(*run));
+  }
+  const auto point = sum_up(runs, place.folder);
   if (!point) return;
-  points.insert(std::ranges::upper_bound(points, place.load, {},
+  points.insert(std::ranges::upper_bound(points, point->place.load, {},
                                          [](const SweepPoint& other) { return other.place.load; }),
                 *point);
   setup = result.run.info;
@@ -218,7 +269,7 @@ void Sweep::add(const SweepFile::Point& place, const Result& result) {
   if (file.axis == LoadAxis::speed) {
     for (SweepPoint& other : points) check_against_lightest(points.front(), other);
   }
-  mark_unconfirmed(points);
+  if (!counts_users(file.axis)) mark_unconfirmed(points);
 }
 
 Metric Sweep::wait_metric() const {
@@ -236,7 +287,8 @@ const SweepPoint* Sweep::knee() const {
       continue;
     if (lightest == nullptr) lightest = &point;
     if (point.finding != PointFinding::passed ||
-        (point.summary.slos.empty() && wait_of(point) > 3 * wait_of(*lightest)))
+        (point.summary.slos.empty() && !counts_users(file.axis) &&
+         wait_of(point) > 3 * wait_of(*lightest)))
       break;
     best = &point;
   }
@@ -265,7 +317,8 @@ SweepLimit Sweep::limit() const {
 
 const SweepPoint* Sweep::doubtful_failure() const {
   const SweepPoint* failure = beyond_knee();
-  if (failure == nullptr || failure->finding != PointFinding::failed || failure->place.repeated)
+  if (failure == nullptr || failure->finding != PointFinding::failed || failure->place.repeated ||
+      failure->place.run > 0)
     return nullptr;
   if (std::any_of(failure, points.data() + points.size(), has_passed)) return failure;
   // Times climb as a server nears its capacity, so a load just below it has little to spare.
@@ -278,11 +331,11 @@ const SweepPoint* Sweep::doubtful_failure() const {
   return is_sudden ? failure : nullptr;
 }
 
-Sweep load_sweep(const fs::path& folder) {
+Sweep load_sweep(const fs::path& folder, std::optional<uint32_t> gpus) {
   Sweep sweep{read_sweep_file(folder)};
   for (const SweepFile::Point& place : sweep.file.points) {
-    if (is_present(folder / place.folder / run_file::end))
-      sweep.add(place, Result(load_run(folder / place.folder)));
+    if (is_present(folder / place.path() / run_file::end))
+      sweep.add(place, load_results({folder / place.path()}, {}, gpus).front());
   }
   return sweep;
 }

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "results/result.hpp"
+#include "results/repeats.hpp"
 #include "sweep/sweep_file.hpp"
 
 namespace replay {
 
-/// What one run of a sweep showed.
+/// What one run of a sweep showed, or all the runs at one load.
 struct SweepPoint {
   enum class Finding : uint8_t {
     passed,
@@ -34,6 +34,18 @@ struct SweepPoint {
   bool is_paced_by_server = false;
   Summary summary;
   std::vector<std::string> caveats;  // Of a simulated point.
+  std::vector<Summary> repeats;  // Of those of its runs that measured the load, if it had several.
+
+  /// Otherwise its figures say nothing of the server at this load.
+  [[nodiscard]] bool measures_load() const {
+    return finding == Finding::passed || finding == Finding::failed ||
+           finding == Finding::too_short;
+  }
+  /// Its repeats, or else its one run.
+  [[nodiscard]] std::span<const Summary> summaries() const {
+    return repeats.empty() ? std::span(&summary, 1) : repeats;
+  }
+  [[nodiscard]] RepeatedFigures figures() const;
 };
 
 std::string_view name_of(SweepPoint::Finding finding);
@@ -55,12 +67,14 @@ struct Sweep {
   /// What a load of 1 is in terms of the trace's own timestamps.
   double base_speed = 1;
 
-  /// It replaces an earlier run of that point.
+  std::vector<SweepPoint> runs;  // That the points sum up.
+
+  /// It replaces an earlier run in that place.
   void add(const SweepFile::Point& place, const Result& result);
   /// What a request waits for: its first token or, without streaming, its reply.
   [[nodiscard]] Metric wait_metric() const;
   /// The highest load that passed below the lowest that the server failed. Without objectives, a
-  /// point also fails at three times the lightest's p90 of that wait.
+  /// rate also fails at three times the lightest's p90 of that wait.
   [[nodiscard]] const SweepPoint* knee() const;
   /// The first above the knee, which shows what limits it.
   [[nodiscard]] const SweepPoint* beyond_knee() const;
@@ -71,7 +85,7 @@ struct Sweep {
 };
 
 /// With the points that are finished.
-Sweep load_sweep(const fs::path& folder);
+Sweep load_sweep(const fs::path& folder, std::optional<uint32_t> gpus = std::nullopt);
 
 /// The next load to try in a search that begins at 1: it doubles or halves until one load has
 /// passed and one has not, and then bisects until they are within `precision` of each other.

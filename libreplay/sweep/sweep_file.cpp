@@ -2,6 +2,7 @@
 
 #include "record/fields.hpp"
 #include "record/folder.hpp"
+#include "results/repeats.hpp"
 
 namespace replay {
 namespace {
@@ -14,6 +15,7 @@ void list_sweep(auto& io, auto& sweep) {
     item("folder", point.folder);
     item("load", point.load);
     item.or_default("repeated", point.repeated);
+    item.or_default("run", point.run);
   });
   io.or_default("interrupted", sweep.interrupted);
   io.optional_group("band", sweep.band, [](auto& group, auto& band) {
@@ -24,6 +26,10 @@ void list_sweep(auto& io, auto& sweep) {
 }
 
 }  // namespace
+
+fs::path SweepFile::Point::path() const {
+  return run == 0 ? fs::path(folder) : folder_of_repeat(folder, run);
+}
 
 void write_sweep_file(const fs::path& folder, const SweepFile& sweep) {
   replace_file(folder / run_file::sweep, json_document([&](JsonWriter& json) {

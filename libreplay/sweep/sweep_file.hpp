@@ -11,10 +11,12 @@
 namespace replay {
 
 /// What raises the load from one point of a sweep to the next.
-enum class LoadAxis : uint8_t { speed, copies, traces };
+enum class LoadAxis : uint8_t { speed, copies, traces, concurrency, lanes };
+
+constexpr bool counts_users(LoadAxis axis) { return axis >= LoadAxis::concurrency; }
 
 inline constexpr auto load_axis_names =
-    std::to_array<std::string_view>({"speed", "copies", "traces"});
+    std::to_array<std::string_view>({"speed", "copies", "traces", "concurrency", "lanes"});
 
 /// The capacities of a model whose steps are slower, and faster, by `step_time_error`.
 struct CapacityBand {
@@ -27,8 +29,14 @@ struct CapacityBand {
 struct SweepFile {
   struct Point {
     std::string folder;     // Inside the sweep's.
-    double load = 1;        // A factor or, for a list of traces, requests a second.
+    double load = 1;        // A factor, a concurrency or, for a list of traces, requests a second.
     bool repeated = false;  // It was run again, as its failure was out of line.
+    uint32_t run = 0;       // Under --repeats, its number from 1. It is then inside `folder`.
+
+    [[nodiscard]] bool is_same_run(const Point& other) const {
+      return folder == other.folder && run == other.run;
+    }
+    [[nodiscard]] fs::path path() const;
   };
 
   std::string identity;  // A sweep with another cannot go on in this one's folder.

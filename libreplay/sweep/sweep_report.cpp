@@ -8,15 +8,19 @@
 
 #include "base/system.hpp"
 #include "report/exports.hpp"
+#include "report/repeats_report.hpp"
 #include "report/simulation_report.hpp"
 #include "report/trace_report.hpp"
+#include "sweep/curve_report.hpp"
 
 namespace replay {
 namespace {
 
-std::string load_label(const Sweep& sweep, const SweepPoint& point) {
-  return sweep.file.axis == LoadAxis::traces ? format_number(point.place.load) + " req/s"
-                                             : fmt::format("{:.4g}x", point.place.load);
+bool has_repeats(const Sweep& sweep) { return sweep.runs.size() > sweep.points.size(); }
+
+/// With no objective, no concurrency is too much.
+bool is_plain_curve(const Sweep& sweep) {
+  return counts_users(sweep.file.axis) && sweep.setup && sweep.setup->rules.slos.empty();
 }
 
 std::string wait_name(const Sweep& sweep) {
@@ -63,7 +67,7 @@ std::vector<std::string> own_warnings(const Sweep& sweep) {
 }
 
 std::string on_top_of_speed(const Sweep& sweep, const SweepPoint& point) {
-  if (std::abs(sweep.base_speed - 1) < 1e-9 || sweep.file.axis == LoadAxis::traces) return "";
+  if (std::abs(sweep.base_speed - 1) < 1e-9 || sweep.file.axis >= LoadAxis::traces) return "";
   return fmt::format("On top of --speed {:.4g}, so {:.4g}x the trace's own load: ",
                      sweep.base_speed, sweep.base_speed * point.place.load);
 }
@@ -117,6 +121,8 @@ std::optional<SimulationInfo> simulation_of(const Sweep& sweep) {
 
 Banner sweep_banner(const Sweep& sweep) {
   Banner banner = capacity_banner(sweep);
+  if (is_plain_curve(sweep)) banner = curve_banner(sweep).value_or(banner);
+  if (has_repeats(sweep)) banner.text += " Figures are means, ± their 95% intervals across runs.";
   if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
   if (const auto& band = sweep.file.band) {
     banner.text += fmt::format(
@@ -128,47 +134,77 @@ Banner sweep_banner(const Sweep& sweep) {
   return banner;
 }
 
+Cell result_cell(const Sweep& sweep, const SweepPoint& point) {
+  using Finding = SweepPoint::Finding;
+  switch (point.finding) {
+    case Finding::failed: return {point.stopped_early ? "stopped early" : "failed", Tone::bad};
+    case Finding::client_late: return {"client late", Tone::warning};
+    case Finding::too_short: return {"too short to tell", Tone::warning};
+    case Finding::not_delivered: return {"load not delivered", Tone::warning};
+    case Finding::outage: return {"server down", Tone::warning};
+    case Finding::work_not_done: return {"work not done", Tone::bad};
+    case Finding::passed: break;
+  }
+  const bool is_knee =
+      &point == sweep.knee() && sweep.beyond_knee() != nullptr && !is_plain_curve(sweep);
+  return {is_knee ? "passed: the knee" : "passed", Tone::good};
+}
+
 Grid point_grid(const Sweep& sweep) {
-  Grid grid{.heading = {"Load", "Result", "Offered req/s", "Achieved", "Goodput",
-                        wait_name(sweep) + " p50", wait_name(sweep) + " p99", "ITL p99", "Hits",
-                        "Folder"},
-            .text_columns = 2};
+  // Headings, and the keys of their figures.
+  std::vector<std::pair<std::string, std::string>> columns{
+      {"Achieved", key_of(total::request_rate)}, {"Goodput", key_of(total::goodput)}};
+  const bool has_curve = counts_users(sweep.file.axis);
+  if (has_curve) {
+    columns = {{"Req/s", key_of(total::request_rate)},
+               {"Output tok/s", key_of(total::output_rate)},
+               {"Per GPU", key_of(total::output_rate_per_gpu)},
+               {"Per user", key_of(Metric::output_rate, 50)}};
+  }
+  columns.insert(columns.end(), {{wait_name(sweep) + " p50", key_of(sweep.wait_metric(), 50)},
+                                 {wait_name(sweep) + " p99", key_of(sweep.wait_metric(), 99)},
+                                 {"ITL p99", key_of(Metric::itl, 99)}});
+  Grid grid{.heading = {"Load", "Result"}, .text_columns = 2};
+  if (has_repeats(sweep)) grid.heading.emplace_back("Runs");
+  if (!has_curve) grid.heading.emplace_back("Offered req/s");
+  for (const auto& [heading, key] : columns) grid.heading.push_back(heading);
+  grid.heading.insert(grid.heading.end(), {"Hits", "Folder"});
   for (const SweepPoint& point : sweep.points) {
-    Cell result(
-        &point == sweep.knee() && sweep.beyond_knee() != nullptr ? "passed: the knee" : "passed",
-        Tone::good);
-    if (point.finding == SweepPoint::Finding::failed)
-      result = {point.stopped_early ? "stopped early" : "failed", Tone::bad};
-    if (point.finding == SweepPoint::Finding::client_late) result = {"client late", Tone::warning};
-    if (point.finding == SweepPoint::Finding::too_short)
-      result = {"too short to tell", Tone::warning};
-    if (point.finding == SweepPoint::Finding::not_delivered)
-      result = {"load not delivered", Tone::warning};
-    if (point.finding == SweepPoint::Finding::outage) result = {"server down", Tone::warning};
-    if (point.finding == SweepPoint::Finding::work_not_done) result = {"work not done", Tone::bad};
-    const Figures& figures = point.summary.overall.figures;
-    grid.rows.push_back({load_label(sweep, point),
-                         result,
-                         format_known(point.offered.requests),
-                         format_known(figures.scalar(total::request_rate)),
-                         format_known(figures.scalar(total::goodput)),
-                         format_known(figures.percentile(sweep.wait_metric(), 50)),
-                         format_known(figures.percentile(sweep.wait_metric(), 99)),
-                         format_known(figures.percentile(Metric::itl, 99)),
-                         format_share(point.summary.overall.cache.reported),
-                         {point.place.folder, Tone::faint}});
+    GridRow& row =
+        grid.rows.emplace_back(GridRow{load_label(sweep, point), result_cell(sweep, point)});
+    if (has_repeats(sweep)) row.emplace_back(format_count(point.summaries().size()));
+    if (!has_curve) row.emplace_back(format_known(point.offered.requests));
+    const RepeatedFigures figures = point.figures();
+    for (const auto& [heading, key] : columns) row.emplace_back(format_repeated(figures, key));
+    const auto hits = figures.find(key_of(total::cache_read));
+    row.emplace_back(hits != figures.end() ? format_percent(hits->second.estimate.mean / 100)
+                                           : "n/a");
+    row.emplace_back(point.place.folder, Tone::faint);
   }
   return grid;
+}
+
+/// Over the runs of a point, for all their requests or those of one kind.
+std::optional<Estimate> estimate_at(const SweepPoint& point, const std::string& kind,
+                                    const auto& value_of) {
+  std::vector<double> values;
+  for (const Summary& summary : point.summaries()) {
+    const auto group = std::ranges::find(summary.kinds, kind, &Group::kind);
+    if (!kind.empty() && group == summary.kinds.end()) continue;
+    if (const auto value = value_of(kind.empty() ? summary.overall : *group))
+      values.push_back(*value);
+  }
+  return estimate_mean(values, repeat_confidence);
 }
 
 /// A line for all requests, and one for each kind. A point that says nothing of its load is in
 /// none.
 Chart against_load(const Sweep& sweep, std::string title, std::string unit, const auto& value_of) {
-  constexpr auto x_labels =
-      std::to_array<const char*>({"speed", "copies of the trace", "offered req/s"});
+  constexpr auto x_labels = std::to_array<const char*>(
+      {"speed", "copies of the trace", "offered req/s", "concurrency", "lanes"});
   Chart chart{std::move(title), std::move(unit), Axis::number,
               x_labels.at(static_cast<size_t>(sweep.file.axis))};
-  if (sweep.knee() != nullptr && sweep.beyond_knee() != nullptr)
+  if (sweep.knee() != nullptr && sweep.beyond_knee() != nullptr && !is_plain_curve(sweep))
     chart.x_mark = {sweep.knee()->place.load, "knee"};
   std::set<std::string> kinds{""};
   for (const SweepPoint& point : sweep.points) {
@@ -179,18 +215,19 @@ Chart against_load(const Sweep& sweep, std::string title, std::string unit, cons
   size_t colour = 0;
   for (const std::string& kind : kinds) {
     Line line{kind.empty() ? "all" : kind, {}, colour++};
+    Line low{"95% interval", {}, line.colour, true};
+    Line high{"", {}, line.colour, true};
     for (const SweepPoint& point : sweep.points) {
-      if (point.finding == SweepPoint::Finding::client_late ||
-          point.finding == SweepPoint::Finding::not_delivered ||
-          point.finding == SweepPoint::Finding::outage ||
-          point.finding == SweepPoint::Finding::work_not_done)
-        continue;
-      const auto group = std::ranges::find(point.summary.kinds, kind, &Group::kind);
-      Point& place = line.points.emplace_back(Point{point.place.load});
-      if (kind.empty() || group != point.summary.kinds.end())
-        place.y = value_of(kind.empty() ? point.summary.overall : *group);
+      if (!point.measures_load()) continue;
+      const auto estimate = estimate_at(point, kind, value_of);
+      line.points.push_back(
+          {point.place.load, estimate ? std::optional(estimate->mean) : std::nullopt});
+      const auto margin = estimate ? estimate->margin() : std::nullopt;
+      if (!margin || !kind.empty()) continue;
+      low.points.push_back({point.place.load, std::max(estimate->mean - *margin, 0.0)});
+      high.points.push_back({point.place.load, estimate->mean + *margin});
     }
-    chart.add(std::move(line));
+    for (Line* one : {&line, &low, &high}) chart.add(std::move(*one));
   }
   return chart;
 }
@@ -238,6 +275,7 @@ void write_point(JsonWriter& json, const SweepPoint& point) {
   json.field("reason", unless_empty(point.reason));
   json.field("stopped_early", point.stopped_early);
   json.field("repeated", point.place.repeated);
+  if (point.place.run > 0) write_across_runs(json.key("across_runs"), point.figures());
   json.field("warnings", point.summary.verdict.warnings);
   write_offered(json.key("offered"), point.offered);
 }
@@ -267,6 +305,10 @@ std::string sweep_text(const Sweep& sweep, Palette palette) {
 
 std::string sweep_warnings_text(const Sweep& sweep, Palette palette) {
   std::vector<std::string> warnings = own_warnings(sweep);
+  for (const SweepPoint& point : sweep.points) {
+    if (is_plain_curve(sweep) && !point.reason.empty())
+      warnings.push_back(fmt::format("at {}: {}", load_label(sweep, point), point.reason));
+  }
   std::vector<std::pair<std::string, std::vector<std::string>>> loads_by_warning;
   for (const SweepPoint& point : sweep.points) {
     for (const std::string& warning : point.summary.verdict.warnings) {
@@ -298,6 +340,7 @@ std::string sweep_json(const Sweep& sweep) {
     json.field("warnings", own_warnings(sweep));
     json.key("knee").object_or_null(sweep.knee(),
                                     [&](const SweepPoint& point) { write_point(json, point); });
+    if (counts_users(sweep.file.axis)) write_curve(json.key("curve"), sweep);
     json.key("points").objects(sweep.points, [&](const SweepPoint& point) {
       write_point(json, point);
       write_figures_by_kind(json, point.summary);
@@ -316,6 +359,7 @@ Page sweep_page(const Sweep& sweep) {
   for (const Slo& slo : info.rules.slos)
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& points = page.sections.front();
+  if (counts_users(sweep.file.axis)) points.add(Charts{curve_chart(sweep)});
   points.add(point_grid(sweep));
   for (const std::string& warning : own_warnings(sweep))
     points.parts.emplace_back(Note{warning, Tone::warning});

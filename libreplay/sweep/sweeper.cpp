@@ -1,6 +1,7 @@
 #include "sweep/sweeper.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.hpp"
@@ -24,14 +25,11 @@ class Sweeper {
 
   FinishedSweep run() {
     open_folder();
-    for (const SweepPoint& point : std::vector(state_.sweep.points)) {
+    for (const SweepPoint& point : std::vector(state_.sweep.runs)) {
       if (point.finding == SweepPoint::Finding::outage) repeat_after_outage(point.place);
     }
-    const SweptTrace& first = traces_.front();
-    if (axis() == LoadAxis::traces) {
-      for (const SweptTrace& trace : traces_) measure(trace, place_of(trace));
-    }
-    for (const double load : options_.loads) measure(first, place_at(load));
+    // In rounds, so that a drift of the server is not taken for an effect of the load.
+    for (const uint32_t number : run_numbers()) measure_listed(number);
     search();
     if (options_.model) {
       add_band(*options_.model);
@@ -44,6 +42,26 @@ class Sweeper {
   }
 
  private:
+  [[nodiscard]] std::vector<uint32_t> run_numbers() const {
+    std::vector<uint32_t> numbers(options_.repeats);
+    if (options_.repeats > 1) std::iota(numbers.begin(), numbers.end(), 1);
+    return numbers;
+  }
+
+  void measure_listed(uint32_t number) {
+    const SweptTrace& first = traces_.front();
+    if (axis() == LoadAxis::traces) {
+      for (const SweptTrace& trace : traces_) measure(trace, place_of(trace), number);
+    }
+    for (const double load : options_.loads) measure(first, place_at(load), number);
+    for (const uint32_t users : options_.concurrencies)
+      measure(first, place_at(users, axis()), number);
+    if (!options_.find_max) return;
+    // Those that an earlier search left with fewer runs.
+    for (const SweepPoint& point : std::vector(state_.sweep.points))
+      measure(first, point.place, number);
+  }
+
   void add_band(const serving::Model& model) {
     if (!options_.find_max || state_.signal) return;
     state_.sweep.file.band = band_around(state_.sweep, options_, traces_.front(), model);
@@ -83,7 +101,7 @@ class Sweeper {
            state_.sweep.points.size() < options_.max_points) {
       const auto load = next_load(state_.sweep.points, options_.precision);
       if (!load) break;
-      measure(traces_.front(), place_at(*load));
+      for (const uint32_t number : run_numbers()) measure(traces_.front(), place_at(*load), number);
     }
   }
 
@@ -94,8 +112,9 @@ class Sweeper {
     state_.folder = folder_->path;
     const std::string trace = axis() == LoadAxis::traces ? "" : traces_.front().identity.sha256;
     const std::string model = options_.model ? to_yaml(*options_.model) : "";
-    const std::string identity =
-        fmt::format("{:016x}", hash_text(options_.identity + trace + model));
+    const std::string identity = fmt::format(
+        "{:016x}",
+        hash_text(options_.identity + trace + model + (options_.repeats > 1 ? " repeats" : "")));
     state_.sweep.file = {
         identity, axis() == LoadAxis::traces ? "several traces" : traces_.front().identity.name,
         axis()};
@@ -123,7 +142,7 @@ class Sweeper {
     // A run that is repeated is kept, whatever --overwrite says of earlier sweeps.
     const bool replaces = run.output.overwrite && find_point(place) == nullptr;
     run.output = {
-        .folder = state_.folder / place.folder, .overwrite = replaces, .set_aside = !replaces};
+        .folder = state_.folder / place.path(), .overwrite = replaces, .set_aside = !replaces};
     const Pacing& pacing = run.workload.pacing;
     if (pacing.duration != options_.run.workload.pacing.duration) {
       log::notice(fmt::format("at this speed the whole trace lasts only {}",
@@ -133,14 +152,15 @@ class Sweeper {
   }
 
   [[nodiscard]] const SweepPoint* find_point(const SweepFile::Point& place) const {
-    const auto& points = state_.sweep.points;
-    const auto found = std::ranges::find(
-        points, place.folder, [](const SweepPoint& point) { return point.place.folder; });
-    return found != points.end() ? &*found : nullptr;
+    const auto& runs = state_.sweep.runs;
+    const auto found = std::ranges::find_if(
+        runs, [&](const SweepPoint& run) { return run.place.is_same_run(place); });
+    return found != runs.end() ? &*found : nullptr;
   }
 
   /// Runs a point, unless the sweep has it already.
-  void measure(const SweptTrace& trace, const SweepFile::Point& place) {
+  void measure(const SweptTrace& trace, SweepFile::Point place, uint32_t number) {
+    place.run = number;
     if (find_point(place) != nullptr) return;
     run_point(trace, place);
     const SweepPoint* point = find_point(place);
@@ -161,6 +181,8 @@ class Sweeper {
     if (std::exchange(has_run_, true)) wait_until_unix_time(unix_now() + options_.cooldown);
     state_.signal = deferred_signal();
     if (state_.signal) return;
+    if (place.run == 1 && options_.run.output.overwrite && find_point(place) == nullptr)
+      set_aside_repeats(state_.folder / place.folder);
     const RunOptions run = options_for(trace, place);
     const FinishedRun finished =
         options_.model ? simulate_trace(run, *options_.model) : run_trace(run);
@@ -170,7 +192,7 @@ class Sweeper {
       place.load = results.front().breakdown.offered.requests.value_or(place.load);
     // Only now: until the run has replaced it, the folder may hold that of another sweep.
     std::erase_if(sweep.file.points,
-                  [&](const SweepFile::Point& old) { return old.folder == place.folder; });
+                  [&](const SweepFile::Point& old) { return old.is_same_run(place); });
     sweep.file.points.push_back(place);
     write_sweep_file(state_.folder, sweep.file);
 

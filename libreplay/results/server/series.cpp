@@ -9,24 +9,6 @@
 namespace replay {
 namespace {
 
-/// One endpoint's series for a name and label set: one, or the parts of a histogram.
-struct Entry {
-  const History* history = nullptr;
-  Labels labels;
-  const Series* value = nullptr;  // A histogram's sum.
-  const Series* count = nullptr;
-  std::vector<const Series*> buckets;
-
-  [[nodiscard]] double increase(const Series* series) const {
-    return series != nullptr ? series->increase(0, history->times.size()) : std::nan("");
-  }
-};
-
-struct ExportedMetric {
-  Family family;
-  std::map<std::pair<const History*, Labels>, Entry> entries;
-};
-
 std::string_view without_suffix(std::string_view name, std::string_view suffix) {
   return name.ends_with(suffix) ? name.substr(0, name.size() - suffix.size()) : name;
 }
@@ -52,30 +34,7 @@ std::pair<std::string, Family> classify(const History& history, const Series& se
   return {series.name, family};
 }
 
-std::map<std::string, ExportedMetric> gather(const RunData& run) {
-  std::map<std::string, ExportedMetric> metrics;
-  for (const History& history : run.scrapes) {
-    for (const Series& series : history.series) {
-      const auto [name, family] = classify(history, series);
-      if (family.type == "summary" || history.source.role == Role::gpu) continue;
-      ExportedMetric& metric = metrics.try_emplace(name, ExportedMetric{family}).first->second;
-      if (metric.family.type != family.type) continue;
-      Labels labels = series.labels;
-      const bool is_histogram = family.type == "histogram";
-      if (is_histogram) labels.erase("le");
-      Entry& entry =
-          metric.entries.try_emplace({&history, labels}, Entry{&history, labels}).first->second;
-      if (is_histogram && series.name.ends_with("_bucket")) {
-        entry.buckets.push_back(&series);
-      } else {
-        (is_histogram && series.name.ends_with("_count") ? entry.count : entry.value) = &series;
-      }
-    }
-  }
-  return metrics;
-}
-
-CounterFigures counter_figures(const Entry& entry, double seconds) {
+CounterFigures counter_figures(const SeriesGroup& entry, double seconds) {
   const double total = entry.increase(entry.value);
   if (std::isnan(total)) return {};
   const std::vector<Nanos>& times = entry.history->times;
@@ -87,7 +46,7 @@ CounterFigures counter_figures(const Entry& entry, double seconds) {
   return {total, ratio(total, seconds), distribution_of_repeated(std::move(rates))};
 }
 
-GaugeFigures gauge_figures(const Entry& entry) {
+GaugeFigures gauge_figures(const SeriesGroup& entry) {
   const auto& points = entry.value->points;
   std::vector<Repeated> values;
   for (size_t i = 0; i < points.size(); ++i) {
@@ -98,7 +57,7 @@ GaugeFigures gauge_figures(const Entry& entry) {
   return {distribution_of_repeated(std::move(values))};
 }
 
-HistogramFigures histogram_figures(const Entry& entry, double seconds) {
+HistogramFigures histogram_figures(const SeriesGroup& entry, double seconds) {
   const double count = entry.increase(entry.count);
   const double sum = entry.increase(entry.value);
   HistogramFigures figures{count, sum, ratio(sum, count), ratio(count, seconds),
@@ -116,10 +75,34 @@ HistogramFigures histogram_figures(const Entry& entry, double seconds) {
 
 }  // namespace
 
+std::map<std::string, ExportedMetric> gather_series(const RunData& run) {
+  std::map<std::string, ExportedMetric> metrics;
+  for (const History& history : run.scrapes) {
+    for (const Series& series : history.series) {
+      const auto [name, family] = classify(history, series);
+      if (family.type == "summary" || history.source.role == Role::gpu) continue;
+      ExportedMetric& metric = metrics.try_emplace(name, ExportedMetric{family}).first->second;
+      if (metric.family.type != family.type) continue;
+      Labels labels = series.labels;
+      const bool is_histogram = family.type == "histogram";
+      if (is_histogram) labels.erase("le");
+      SeriesGroup& entry =
+          metric.entries.try_emplace({&history, labels}, SeriesGroup{&history, labels})
+              .first->second;
+      if (is_histogram && series.name.ends_with("_bucket")) {
+        entry.buckets.push_back(&series);
+      } else {
+        (is_histogram && series.name.ends_with("_count") ? entry.count : entry.value) = &series;
+      }
+    }
+  }
+  return metrics;
+}
+
 std::vector<ScrapedMetric> scraped_metrics(const RunData& run) {
   const double seconds = to_seconds(run.window().length());
   std::vector<ScrapedMetric> metrics;
-  for (const auto& [name, gathered] : gather(run)) {
+  for (const auto& [name, gathered] : gather_series(run)) {
     ScrapedMetric& metric = metrics.emplace_back(ScrapedMetric{name, gathered.family});
     for (const auto& [key, entry] : gathered.entries) {
       SeriesFigures& series =

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -40,6 +42,27 @@ struct ScrapedMetric {
   Family family;
   std::vector<SeriesFigures> series;
 };
+
+/// One endpoint's series for a name and label set: one, or the parts of a histogram.
+struct SeriesGroup {
+  const History* history = nullptr;
+  Labels labels;
+  const Series* value = nullptr;  // A histogram's sum.
+  const Series* count = nullptr;
+  std::vector<const Series*> buckets;
+
+  [[nodiscard]] double increase(const Series* series) const {
+    return series != nullptr ? series->increase(0, history->times.size()) : std::nan("");
+  }
+};
+
+struct ExportedMetric {
+  Family family;
+  std::map<std::pair<const History*, Labels>, SeriesGroup> entries;
+};
+
+/// The series of all endpoints, under the names that they are exported by.
+std::map<std::string, ExportedMetric> gather_series(const RunData& run);
 
 /// By name. Summaries and the GPU exporters' series are left out.
 std::vector<ScrapedMetric> scraped_metrics(const RunData& run);

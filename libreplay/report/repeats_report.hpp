@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "base/json_writer.hpp"
+#include "page/page.hpp"
+#include "results/repeats.hpp"
+
+namespace replay {
+
+/// "41.2 ± 0.8", "41.2" for a single run, or "n/a".
+std::string format_repeated(const RepeatedFigures& figures, std::string_view key);
+
+/// An object with the mean and interval of each main figure.
+void write_across_runs(JsonWriter& json, const RepeatedFigures& figures);
+
+// For the repeats of one run. Only those whose measurement is sound are counted.
+
+std::string repeats_text(const Results& results, Palette palette);
+std::string repeats_json(const Results& results);
+Page repeats_page(const Results& results);
+
+}  // namespace replay
