@@ -130,6 +130,10 @@ std::vector<std::string> broken_rules(const SettingReader& read, const RunOption
   require(std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "false"}) == 0,
           "ignore_eos is off");
   require(!workload.trace.shaping.max_input, "prompts are limited in length");
+  require(!workload.trace.shaping.ignores_tree_delays && !workload.trace.shaping.max_turn_delay &&
+              !workload.trace.shaping.max_gap,
+          "the turns' delays are cut");
+  require(workload.trace.shaping.output_scale == 1, "the outputs are scaled");
   require(!workload.trace.trees.uses_think_time, "the turns' delays are replaced");
   require(!workload.lanes.as_aiperf_0_12, "joins and spawns are timed as in AIPerf 0.12.0");
   require(!has_lanes || workload.lanes.idle_cap == 10s, "the system's idle cap is not 10 s");
@@ -168,6 +172,11 @@ void add_scenario_defaults(Settings& settings) {
   preset("dataset.cache_bust.target", "first_turn_prefix");
 }
 
+bool may_be_weka(const TraceOptions& trace) {
+  return !trace.synthetic.is_wanted() &&
+         trace.format.value_or(std::string(weka_format)) == weka_format;
+}
+
 void apply_agentx(const SettingReader& read, RunOptions& options) {
   apply_corpus(read, options);
   TraceOptions& trace = options.workload.trace;
@@ -175,8 +184,9 @@ void apply_agentx(const SettingReader& read, RunOptions& options) {
   if (has_lanes) apply_lanes(read, options);
   read("dataset.max_context_length", trace.shaping.max_tree_context, as_number_of);
   trace.shaping.spares_subagents = read.has("dataset.synthesis.max_osl");
-  if (has_lanes || trace.format == weka_format) {
-    read("dataset.entries", trace.shaping.max_trees, as_number_of);
+  if (!trace.synthetic.is_wanted()) read("dataset.entries", trace.shaping.max_trees, as_number_of);
+  if (has_lanes || may_be_weka(trace)) {
+    read("dataset.ignore_trace_delays", trace.shaping.ignores_tree_delays, as_switch);
     read("dataset.use_think_time_only", trace.trees.uses_think_time, as_switch);
   }
   bool binds_sessions = false;
@@ -196,7 +206,8 @@ void apply_scenario(const SettingReader& read, RunOptions& options) {
   options.body.ignore_eos = true;
   if (!pacing.duration) log::notice("the scenario sets the duration to 1800 s, as none is given");
   pacing.duration = pacing.duration.value_or(1800s);
-  if (options.workload.trace.trace.empty() && options.aiperf.decide_exit)
+  if (options.workload.trace.trace.empty() && !options.workload.trace.synthetic.is_wanted() &&
+      options.aiperf.decide_exit)
     fail("{}: it has no dataset; add --public-dataset {}_062126", read.place_of("scenario"),
          alias_prefix);
 

@@ -18,4 +18,7 @@ void apply_agentx(const SettingReader& read, RunOptions& options);
 /// Call it last. Throws an Error if the scenario's rules are broken and not overridden.
 void apply_scenario(const SettingReader& read, RunOptions& options);
 
+/// As far as can be told before the trace is read.
+bool may_be_weka(const TraceOptions& trace);
+
 }  // namespace replay

@@ -64,17 +64,19 @@ RunOptions profile_options(Settings settings) {
   trace.append_history = true;
   trace.trees.allows_global_ids = false;
   trace.timestamps = Timestamps::as_first_row;
-  if (!read.has("dataset.format")) pacing.timing = Timing::closed_loop;
+  options.probe = false;
+  // Only a trace's timestamps are followed unasked.
+  std::string format;
+  read("dataset.format", format, as_choice);
+  if (!format.ends_with("_trace")) pacing.timing = Timing::closed_loop;
   apply_settings(settings, options);
   pacing.loop = pacing.duration.has_value();
 
-  if (trace.trace.empty())
-    fail("--input-file is missing; replay sends only traces, and `replay synth` makes one");
-  if (!read.has("phase.type") && pacing.is_closed_loop()) {
+  if (!read.has("phase.type") && pacing.is_closed_loop() && !trace.synthetic.is_wanted()) {
     log::notice(
         "as in AIPerf, this is a closed loop; --fixed-schedule sends the rows at their timestamps");
   }
-  if (pacing.rate)
+  if (pacing.rate && (!trace.synthetic.is_wanted() || trace.synthetic.turns.mean > 1))
     log::notice(
         "--request-rate counts conversations as they begin; a later turn follows the one before "
         "it");
@@ -98,7 +100,7 @@ RunOptions profile_options(Settings settings) {
   apply_variables(options);
   if (options.metrics.enabled) add_from_environment(options.metrics);
   // AIPerf sends no probe, but some of the series that a pipeline requires appear only after one.
-  options.probe = !options.metrics.required_prefixes.empty();
+  options.probe |= !options.metrics.required_prefixes.empty();
   return options;
 }
 

@@ -21,8 +21,13 @@ std::string as_word(std::string_view text);
 /// Also "inf".
 Nanos as_seconds(std::string_view text);
 uint32_t as_tokens(std::string_view text);
+/// A number from 0 to the limit on tokens.
+double as_amount(std::string_view text);
 /// From 1 to the limit on rows.
 uint32_t as_number_of(std::string_view text);
+
+/// "1,2,4".
+bool is_list_of_numbers(std::string_view text);
 
 /// Reads settings, and puts their places into what their parsers throw.
 struct SettingReader {
@@ -37,10 +42,23 @@ struct SettingReader {
       fail("{}: {}", found->second.place, error.what());
     }
   }
+  /// Lists may also have commas between their items.
+  void each_item(std::string_view key, const auto& use) const {
+    each(key, [&](std::string_view text) {
+      for (const std::string_view item : split(text, ',')) {
+        if (!trim(item).empty()) use(trim(item));
+      }
+    });
+  }
   void operator()(std::string_view key, auto& target, const auto& parse) const {
     size_t count = 0;
     each(key, [&](std::string_view value) {
       if (++count > 1) fail("several are not supported; give one");
+      if (is_list_of_numbers(value))
+        fail(
+            "{} is a list, and only `replay profile --concurrency` takes one; give one number, "
+            "with no comma",
+            in_quotes(value));
       target = parse(value);
     });
   }

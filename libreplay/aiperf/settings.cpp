@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "aiperf/setting_reader.hpp"
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
@@ -10,7 +11,11 @@
 namespace replay {
 namespace {
 
-using Effect = AiperfOption::Effect;
+constexpr AiperfOption synthetic_option(std::string_view key, std::string_view flags,
+                                        std::string_view value, std::string_view help,
+                                        std::string_view idle_value = "") {
+  return {key, flags, value, help, Effect::on_synthetic, Repeat::as_given, idle_value};
+}
 
 // Those with no help are left out of --help.
 constexpr auto option_table = std::to_array<AiperfOption>({
@@ -35,22 +40,66 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      Repeat::api_key},
     {"endpoint.timeout", "--request-timeout-seconds", "SECONDS",
      "Of one request; 0 for none (default 21600)"},
-    {"endpoint.connection_reuse", "--connection-reuse-strategy", "pooled", ""},
-    {"endpoint.url_strategy", "--url-strategy", "round_robin", ""},
-    {"endpoint.transport", "--transport-type,--transport", "http", ""},
     {"endpoint.wait_for_model_timeout", "--wait-for-model-timeout", "SECONDS",
      "Wait for a server that is starting"},
-    {"dataset.path", "--input-file", "FILE", "The trace, or a pinned name"},
+    {"endpoint.wait_for_model_mode", "--wait-for-model-mode", "MODE",
+     "models, inference or both: whether it must also answer a request (default inference)"},
+    {"endpoint.wait_for_model_interval", "--wait-for-model-interval", "SECONDS",
+     "Between two tries (default 0.5)"},
+    {"dataset.path", "--input-file", "FILE",
+     "The trace, or a pinned name. Without one, the rows are synthetic"},
+    {"dataset.records", "", "", ""},
     {"dataset.type", "", "", ""},
     {"dataset.format", "--custom-dataset-type", "FORMAT",
-     "mooncake_trace, bailian_trace, burst_gpt_trace or weka_trace"},
+     "mooncake_trace, bailian_trace, burst_gpt_trace, weka_trace, single_turn or multi_turn"},
     {"dataset.block_size",
      "--prompt-input-tokens-block-size,--synthetic-input-tokens-block-size,--isl-block-size", "N",
      "Default 512, and 16 for Bailian"},
     {"dataset.osl", "--prompt-output-tokens-mean,--output-tokens-mean,--osl", "N",
-     "For rows with no output_length"},
+     "For synthetic rows, and those with no output_length"},
+    {"dataset.osl.stddev", "--prompt-output-tokens-stddev,--output-tokens-stddev,--osl-stddev", "N",
+     "Its standard deviation"},
+    synthetic_option("dataset.isl",
+                     "--prompt-input-tokens-mean,--synthetic-input-tokens-mean,--isl", "N",
+                     "The length of synthetic prompts (default 550)"),
+    synthetic_option("dataset.isl.stddev",
+                     "--prompt-input-tokens-stddev,--synthetic-input-tokens-stddev,--isl-stddev",
+                     "N", "Its standard deviation", "0"),
+    synthetic_option("dataset.sequence_distribution", "--sequence-distribution,--seq-dist", "MIX",
+                     "Several lengths, as ISL,OSL:PERCENT;ISL,OSL:PERCENT"),
+    synthetic_option("dataset.prefix_prompts.shared_system_length", "--shared-system-prompt-length",
+                     "N", "Tokens before every synthetic conversation", "0"),
+    synthetic_option("dataset.prefix_prompts.user_context_length", "--user-context-prompt-length",
+                     "N", "Further tokens of each conversation's own", "0"),
+    synthetic_option("dataset.prefix_prompts.pool_size",
+                     "--prompt-prefix-pool-size,--prefix-prompt-pool-size,--num-prefix-prompts",
+                     "N", "Begin each with one of this many prefixes", "0"),
+    synthetic_option("dataset.prefix_prompts.length",
+                     "--prefix-prompt-length,--prompt-prefix-length", "N",
+                     "The length of those prefixes", "0"),
+    synthetic_option("dataset.turns", "--session-turns-mean,--conversation-turn-mean", "N",
+                     "Turns of a synthetic conversation (default 1)", "1"),
+    synthetic_option("dataset.turns.stddev", "--session-turns-stddev,--conversation-turn-stddev",
+                     "N", "Their standard deviation", "0"),
+    synthetic_option("dataset.turn_delay",
+                     "--session-turn-delay-mean,--conversation-turn-delay-mean", "MS",
+                     "The wait between those turns", "0"),
+    synthetic_option("dataset.turn_delay.stddev",
+                     "--session-turn-delay-stddev,--conversation-turn-delay-stddev", "MS",
+                     "Its standard deviation", "0"),
+    synthetic_option("dataset.turn_delay_ratio",
+                     "--session-delay-ratio,--conversation-turn-delay-ratio", "X",
+                     "Multiply that wait", "1"),
     {"dataset.synthesis.speedup_ratio", "--synthesis-speedup-ratio", "X",
      "Divide the timestamps by this"},
+    {"dataset.synthesis.prefix_len_multiplier", "--synthesis-prefix-len-multiplier", "X",
+     "Multiply the length of shared prefixes"},
+    {"dataset.synthesis.prompt_len_multiplier", "--synthesis-prompt-len-multiplier", "X",
+     "Multiply the rest of each prompt"},
+    {"dataset.synthesis.prefix_root_multiplier", "--synthesis-prefix-root-multiplier", "N",
+     "Spread the rows over this many sets of prefixes"},
+    {"dataset.synthesis.output_len_multiplier", "--synthesis-output-len-multiplier", "X",
+     "Multiply the outputs' lengths"},
     {"dataset.synthesis.max_isl", "--synthesis-max-isl", "N", "Drop longer prompts"},
     {"dataset.synthesis.max_osl", "--synthesis-max-osl", "N", "Cut longer outputs"},
     {"dataset.sampling", "--dataset-sampling-strategy", "NAME",
@@ -59,6 +108,12 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "With first_turn_prefix or system_prefix, conversations share no prefix"},
     {"dataset.trace_idle_gap_cap_seconds", "--trace-idle-gap-cap-seconds", "SECONDS",
      "Cut longer delays between turns; in lanes, a tree's idle time"},
+    {"dataset.inter_turn_delay_cap_seconds", "--inter-turn-delay-cap-seconds", "SECONDS",
+     "Cut longer delays between turns, also on a fixed schedule"},
+    {"dataset.max_idle_gap_cap_seconds", "--max-idle-gap-cap-seconds", "SECONDS",
+     "Cut longer gaps between any two rows"},
+    {"dataset.ignore_trace_delays", "--ignore-trace-delays", "=true",
+     "Send each turn of a Weka trace as soon as it can go", Effect::on_trees},
     {"dataset.random_seed", "", "", ""},
     {"phase.type", "--fixed-schedule", "=fixed_schedule", "Send at the trace's timestamps"},
     {"phase.type", "--no-fixed-schedule", "=concurrency", "A closed loop"},
@@ -71,7 +126,8 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"phase.grace_period", "--benchmark-grace-period", "SECONDS",
      "Then wait this long for replies (default 30, and 0 in a file)"},
     {"phase.concurrency", "--concurrency", "N",
-     "Conversations at one time or, under a scenario, lanes"},
+     "Conversations at one time or, under a scenario, lanes. A list such as 1,2,4 makes a run of "
+     "each"},
     {"phase.concurrency_ramp", "--concurrency-ramp-duration", "SECONDS",
      "Raise the concurrency from 1 over this time"},
     {"phase.concurrency_ramp.strategy", "", "", ""},
@@ -102,12 +158,14 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "The same by its name on Hugging Face"},
     {"dataset.max_context_length", "--max-context-length", "N",
      "Drop each Weka trace with a longer prompt plus output"},
-    {"dataset.entries", "--num-prompts,--num-dataset-entries", "N", "Keep the first N Weka traces",
-     Effect::on_trees},
+    {"dataset.entries", "--num-prompts,--num-dataset-entries", "N",
+     "Make N synthetic conversations, or keep the first N Weka traces"},
     {"dataset.use_think_time_only", "--use-think-time-only", "=true",
      "Take a turn's delay from its think_time", Effect::on_trees},
     {"dataset.synthesis.allow_dataset_wrap", "--allow-dataset-wrap", "=true",
      "Allow more lanes than traces without a marker", Effect::on_lanes},
+    {"dataset.synthesis.allow_dataset_wrap", "--no-allow-dataset-wrap", "=false", "",
+     Effect::on_lanes},
     {"phase.trajectory_start_min_ratio", "--trajectory-start-min-ratio", "X",
      "The earliest start point in a lane's first tree", Effect::on_lanes},
     {"phase.trajectory_start_max_ratio", "--trajectory-start-max-ratio", "X", "The latest",
@@ -136,9 +194,33 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "Prometheus endpoints (default: /metrics of --url)", Effect::used,
      Repeat::without_credentials},
     {"server_metrics.enabled", "--no-server-metrics", "=false", "Scrape no server"},
+    {"server_metrics.formats", "--server-metrics-formats", "NAME...",
+     "With jsonl, each scrape is exported too"},
     {"gpu_telemetry.urls", "--gpu-telemetry", "[URL]...", "DCGM exporters (default: none)",
      Effect::used, Repeat::without_credentials},
     {"gpu_telemetry.enabled", "--no-gpu-telemetry", "=false", "The default"},
+    {"multi_run.num_runs", "--num-profile-runs", "N",
+     "Make each run this often, and give intervals across them"},
+    {"multi_run.cooldown_seconds", "--profile-run-cooldown-seconds", "SECONDS",
+     "Wait between those runs"},
+    {"multi_run.confidence_level", "--confidence-level", "SHARE",
+     "Of the intervals in aggregate/ (default 0.95)"},
+    {"multi_run.disable_warmup_after_first", "--profile-run-disable-warmup-after-first", "=true",
+     ""},
+    {"multi_run.disable_warmup_after_first", "--no-profile-run-disable-warmup-after-first",
+     "=false", "Warm up before each of those runs"},
+    {"multi_run.set_consistent_seed", "--set-consistent-seed", "=true", ""},
+    {"multi_run.set_consistent_seed", "--no-set-consistent-seed", "=false", ""},
+    {"multi_run.vary_seed_per_trial", "--vary-seed-per-trial", "=true",
+     "Give each of those runs other prompts, despite --random-seed"},
+    {"multi_run.vary_seed_per_trial", "--no-vary-seed-per-trial", "=false", ""},
+    {"sweep.cooldown_seconds", "--parameter-sweep-cooldown-seconds", "SECONDS",
+     "Wait between the concurrencies of a list"},
+    {"sweep.same_seed", "--parameter-sweep-same-seed", "=true", ""},
+    {"sweep.same_seed", "--no-parameter-sweep-same-seed", "=false", ""},
+    {"sweep.iteration_order", "--parameter-sweep-mode", "MODE",
+     "repeated, or independent for all runs of one concurrency together"},
+    {"sweep.type", "--sweep-type", "TYPE", ""},
     {"schema_version", "", "", ""},
     {"history", "--history", "append|none",
      "Not AIPerf's: how earlier turns are sent (default append)"},
@@ -162,51 +244,33 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"artifacts.dir", "--out", "DIR", "", Effect::used, Repeat::left_out},
     {"server_metrics.urls", "--metrics", "URL...", "", Effect::used, Repeat::without_credentials},
 
-    {"tokenizer.name", "--tokenizer", "NAME", "", Effect::none},
-    {"tokenizer.revision", "--tokenizer-revision", "NAME", "", Effect::none},
-    {"tokenizer.trust_remote_code", "--tokenizer-trust-remote-code", "=true", "", Effect::none},
-    {"tokenizer.apply_chat_template", "--apply-chat-template", "=true", "", Effect::none},
-    {"runtime.ui", "--ui-type,--ui", "NAME", "", Effect::none},
-    {"runtime.workers", "--max-workers,--workers-max", "N", "", Effect::none},
-    {"runtime.record_processors", "--record-processor-service-count,--record-processors", "N", "",
-     Effect::none},
-    {"runtime.stats_interval", "--stats-interval", "N", "", Effect::none},
-    {"runtime.zmq_host", "--zmq-host", "HOST", "", Effect::none},
-    {"runtime.zmq_ipc_path", "--zmq-ipc-path", "PATH", "", Effect::none},
-    {"logging.level", "--log-level", "NAME", "", Effect::none},
-    {"logging.verbose", "-v,--extra-verbose,--verbose", "=true", "", Effect::none},
-    {"artifacts.records", "--profile-export-level,--export-level", "NAME", "", Effect::none},
-    {"artifacts.trace", "--export-http-trace", "=true", "", Effect::none},
-    {"artifacts.show_trace_timing", "--show-trace-timing", "=true", "", Effect::none},
-    {"artifacts.raw", "", "", "", Effect::none},
-    {"artifacts.summary", "", "", "", Effect::none},
-    {"server_metrics.formats", "--server-metrics-formats", "NAME...", "", Effect::none},
-    {"dataset.isl", "--prompt-input-tokens-mean,--synthetic-input-tokens-mean,--isl", "N", "",
-     Effect::unsupported},
-    {"dataset.synthesis.prefix_len_multiplier", "--synthesis-prefix-len-multiplier", "X", "",
-     Effect::unsupported},
-    {"dataset.synthesis.prefix_root_multiplier", "--synthesis-prefix-root-multiplier", "N", "",
-     Effect::unsupported},
-    {"dataset.synthesis.prompt_len_multiplier", "--synthesis-prompt-len-multiplier", "X", "",
-     Effect::unsupported},
-
-    {"phase.users", "--num-users", "N", "", Effect::unsupported},
-    {"phase.prefill_concurrency", "--prefill-concurrency", "N", "", Effect::unsupported},
-
-    {"phase.cancellation.rate", "--request-cancellation-rate", "X", "", Effect::unsupported},
-    {"warmup.sessions", "--num-warmup-sessions", "N", "", Effect::unsupported},
-    {"warmup.rate", "--warmup-request-rate", "X", "", Effect::unsupported},
-    {"multi_run.num_runs", "--num-profile-runs", "N", "", Effect::unsupported},
 });
 
 }  // namespace
 
-std::span<const AiperfOption> aiperf_options() { return option_table; }
+std::span<const AiperfOption> aiperf_options() {
+  static const std::vector<AiperfOption> all = [] {
+    std::vector<AiperfOption> options = options_without_counterpart();
+    options.insert(options.begin(), option_table.begin(), option_table.end());
+    return options;
+  }();
+  return all;
+}
+
+bool changes_nothing(const AiperfOption& option, const Setting& setting) {
+  return !option.idle_value.empty() &&
+         std::ranges::all_of(setting.values, [&](const std::string& value) {
+           const auto number = to_number(value);
+           return number ? number == to_number(option.idle_value)
+                         : as_choice(value) == option.idle_value;
+         });
+}
 
 const AiperfOption* find_option(std::string_view key) {
   static constexpr AiperfOption without_bearing{.effect = Effect::none};
-  const auto* option = std::ranges::find(option_table, key, &AiperfOption::key);
-  if (option != option_table.end()) return option;
+  const auto options = aiperf_options();
+  const auto option = std::ranges::find(options, key, &AiperfOption::key);
+  if (option != options.end()) return &*option;
   const std::string_view group = key.substr(0, key.find('.'));
   return group == "runtime" || group == "logging" || group == "tokenizer" ? &without_bearing
                                                                           : nullptr;
@@ -225,6 +289,7 @@ void override_settings(Settings& settings, const Settings& flags) {
     if (flags.contains(group + ".urls") && !flags.contains(group + ".enabled"))
       settings.erase(group + ".enabled");
   }
+  if (flags.contains("dataset.path")) settings.erase("dataset.records");
   if (flags.contains("phase.start_offset") && !flags.contains("phase.auto_offset"))
     settings.erase("phase.auto_offset");
 }

@@ -17,6 +17,7 @@ struct Setting {
   std::vector<std::string> values;
   std::string place;  // "--url" or "mix.yaml:7: endpoint.url".
   bool from_file = false;
+  std::string file;  // That holds it.
 };
 
 /// By their path below `benchmark` in snake case, in which "dataset", "phase" and "warmup" stand
@@ -24,7 +25,15 @@ struct Setting {
 using Settings = std::map<std::string, Setting, std::less<>>;
 
 struct AiperfOption {
-  enum class Effect : uint8_t { used, on_trees, on_lanes, none, unsupported };
+  enum class Effect : uint8_t {
+    used,
+    on_trees,
+    on_lanes,
+    on_synthetic,
+    none,     // It is about AIPerf's own processes.
+    differs,  // The load is the same without it, but something else is not.
+    unsupported,
+  };
 
   std::string_view key;
   std::string_view flags;  // With commas between, the main one last. Empty if only files have it.
@@ -33,12 +42,22 @@ struct AiperfOption {
   std::string_view help;
   Effect effect = Effect::used;
   Repeat repeat = Repeat::as_given;
+  std::string_view idle_value;  // With it the option changes nothing, and is always accepted.
+  std::string_view reason;      // Under the last two effects.
 };
+
+using Effect = AiperfOption::Effect;
 
 std::span<const AiperfOption> aiperf_options();
 
 /// Null for a key that AIPerf does not have.
 const AiperfOption* find_option(std::string_view key);
+
+/// Those of AIPerf 0.12's options that we do not act on.
+std::vector<AiperfOption> options_without_counterpart();
+
+/// Whether the setting has the option's idle value.
+bool changes_nothing(const AiperfOption& option, const Setting& setting);
 
 /// Reads a scenario file, with its variables filled in. Throws an Error that names the line and
 /// key.

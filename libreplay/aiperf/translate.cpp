@@ -1,9 +1,11 @@
 #include "aiperf/translate.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "aiperf/agentx.hpp"
 #include "aiperf/setting_reader.hpp"
+#include "aiperf/synthetic.hpp"
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
@@ -69,44 +71,61 @@ void add_goodput_limits(std::vector<Slo>& slos, std::string_view text) {
   }
 }
 
-/// Lists may also have commas between their items.
-void each_item(const SettingReader& read, std::string_view key, const auto& use) {
-  read.each(key, [&](std::string_view text) {
-    for (const std::string_view item : split(text, ',')) {
-      if (!trim(item).empty()) use(trim(item));
-    }
-  });
+void refuse_unsupported(const Settings& settings) {
+  for (const auto& [key, setting] : settings) {
+    const AiperfOption& option = *find_option(key);
+    if (option.effect == AiperfOption::Effect::unsupported && !changes_nothing(option, setting))
+      fail("{}: not supported: {}", setting.place, option.reason);
+  }
 }
 
 void note_unused(const Settings& settings, const RunOptions& options) {
   const bool has_lanes = options.workload.lanes.count > 0;
-  const bool has_trees = has_lanes || options.workload.trace.format == weka_format;
-  std::vector<std::string> unused;
+  const bool may_have_trees = has_lanes || may_be_weka(options.workload.trace);
+  std::map<std::string_view, std::vector<std::string>> by_reason;
   for (const auto& [key, setting] : settings) {
-    const AiperfOption::Effect effect = find_option(key)->effect;
-    if (effect == AiperfOption::Effect::unsupported) {
-      fail(
-          "{}: not supported, and ignoring it would change the workload; remove it to replay the "
-          "trace as it is",
-          setting.place);
-    }
-    if (effect == AiperfOption::Effect::none ||
-        (effect == AiperfOption::Effect::on_lanes && !has_lanes) ||
-        (effect == AiperfOption::Effect::on_trees && !has_trees))
-      unused.push_back(setting.from_file ? key : setting.place);
+    const AiperfOption& option = *find_option(key);
+    const bool is_unused = option.effect == Effect::none || option.effect == Effect::differs ||
+                           (option.effect == Effect::on_lanes && !has_lanes) ||
+                           (option.effect == Effect::on_trees && !may_have_trees);
+    if (is_unused && !changes_nothing(option, setting))
+      by_reason[option.reason].push_back(setting.from_file ? key : setting.place);
   }
-  if (!unused.empty())
-    log::notice("these have no bearing on this replay: " + printable(join(unused, ", ")));
+  for (const auto& [reason, places] : by_reason) {
+    const std::string names = printable(join(places, ", "));
+    log::notice(reason.empty() ? "these have no bearing on this replay: " + names
+                               : fmt::format("{}: {}", names, reason));
+  }
+}
+
+void apply_wait(const SettingReader& read, RunOptions& options) {
+  read("endpoint.wait_for_model_timeout", options.wait_ready, as_seconds);
+  read.allow("endpoint.wait_for_model_mode", {"models", "inference", "both"});
+  if (options.wait_ready == 0ns) return;
+  options.insists_on_ready = true;
+  options.probe = true;
+  read.each("endpoint.wait_for_model_mode", [&](std::string_view mode) {
+    options.probe = as_choice(mode) != "models" || !options.aiperf.decide_exit;
+  });
+  read("endpoint.wait_for_model_interval", options.wait_interval, parse_positive_duration);
+}
+
+void apply_synthesis(const SettingReader& read, Shaping& shaping) {
+  read("dataset.synthesis.max_isl", shaping.max_input, as_tokens);
+  read("dataset.synthesis.max_osl", shaping.max_output, as_tokens);
+  read("dataset.synthesis.prefix_len_multiplier", shaping.multipliers.prefix, parse_positive);
+  read("dataset.synthesis.prompt_len_multiplier", shaping.multipliers.rest, parse_positive);
+  read("dataset.synthesis.prefix_root_multiplier", shaping.multipliers.roots, as_number_of);
+  read("dataset.synthesis.output_len_multiplier", shaping.output_scale, as_amount);
+  read("dataset.inter_turn_delay_cap_seconds", shaping.max_turn_delay, as_seconds);
+  read("dataset.max_idle_gap_cap_seconds", shaping.max_gap, as_seconds);
 }
 
 void apply_endpoint(const SettingReader& read, RunOptions& options) {
   BodyOptions& body = options.body;
-  read.allow("endpoint.connection_reuse", {"pooled"});
-  read.allow("endpoint.url_strategy", {"round_robin"});
-  read.allow("endpoint.transport", {"http"});
   read("model", body.model, as_word);
-  each_item(read, "endpoint.url",
-            [&](std::string_view url) { options.urls.push_back(parse_url(url)); });
+  read.each_item("endpoint.url",
+                 [&](std::string_view url) { options.urls.push_back(parse_url(url)); });
   read("endpoint.type", body.endpoint, parse_endpoint);
   read("endpoint.path", body.path, [](std::string_view path) {
     if (!std::ranges::all_of(path, [](char c) { return c > ' ' && c < 0x7F; }))
@@ -128,20 +147,26 @@ void apply_endpoint(const SettingReader& read, RunOptions& options) {
   read("endpoint.timeout", options.workload.pacing.timeout, [](std::string_view text) {
     return as_seconds(text) > 0ns ? as_seconds(text) : longest_time;
   });
-  read("endpoint.wait_for_model_timeout", options.wait_ready, as_seconds);
+  apply_wait(read, options);
 }
 
 void apply_dataset(const SettingReader& read, RunOptions& options) {
   TraceOptions& trace = options.workload.trace;
-  read.allow("dataset.type", {"file", "public"});
-  read.allow("dataset.format",
-             {"mooncake_trace", "bailian_trace", "burst_gpt_trace", "weka_trace"});
+  read.allow("dataset.type", {"file", "public", "synthetic"});
+  read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace", "weka_trace",
+                                "single_turn", "multi_turn"});
   read("dataset.format", trace.format, as_choice);
   read("dataset.path", trace.trace, as_word);
   read("dataset.block_size", trace.block_size, as_tokens);
   read("dataset.osl", trace.shaping.default_output, as_tokens);
-  read("dataset.synthesis.max_isl", trace.shaping.max_input, as_tokens);
-  read("dataset.synthesis.max_osl", trace.shaping.max_output, as_tokens);
+  if (trace.shaping.default_output)
+    read("dataset.osl.stddev", trace.shaping.output_deviation, as_amount);
+  apply_synthesis(read, trace.shaping);
+  read.each("dataset.records", [&](std::string_view rows) {
+    if (read.has("dataset.path")) fail("the dataset has a path too; keep one of the two");
+    trace.inline_rows = rows;
+    trace.trace = read.settings.find("dataset.records")->second.file;
+  });
   read("dataset.synthesis.speedup_ratio", options.workload.pacing.speed, parse_positive);
   read("dataset.random_seed", options.seed, parse_seed);
   if (const auto seed = read.settings.find("random_seed");
@@ -191,6 +216,7 @@ void apply_sampling(const SettingReader& read, RunOptions& options) {
   WorkloadOptions& workload = options.workload;
   Pacing& pacing = workload.pacing;
   workload.drops_unused = true;
+  workload.busts_only_loops = read.has("scenario");
   read.allow("dataset.sampling", {"sequential", "shuffle", "random"});
   read("dataset.sampling", pacing.order, [](std::string_view text) {
     if (as_choice(text) == "sequential") return Order::trace;
@@ -262,16 +288,26 @@ void apply_results(const SettingReader& read, RunOptions& options) {
 
   MetricsOptions& metrics = options.metrics;
   read("server_metrics.enabled", metrics.enabled, as_switch);
-  each_item(read, "server_metrics.urls", [&](std::string_view url) {
+  read.each_item("server_metrics.urls", [&](std::string_view url) {
     if (metrics.enabled) metrics.urls.push_back(parse_metrics_url(url));
+  });
+  read.each_item("server_metrics.formats", [&](std::string_view format) {
+    const std::string name = as_choice(format);
+    if (name == "jsonl") {
+      options.output.exports_each_scrape = true;
+    } else if (name == "parquet") {
+      log::notice("no Parquet file of the server's metrics is written; jsonl has the same values");
+    } else if (name != "json" && name != "csv") {
+      fail("{} is not a format; use json, csv or jsonl", in_quotes(format));
+    }
   });
   bool telemetry = true;
   read("gpu_telemetry.enabled", telemetry, as_switch);
-  each_item(read, "gpu_telemetry.urls", [&](std::string_view url) {
-    if (url == "dashboard" || url == "pynvml" || url.ends_with(".csv")) {
-      log::notice(
-          fmt::format("GPU telemetry comes only from DCGM exporters' URLs, so {} has no bearing",
-                      in_quotes(url)));
+  read.each_item("gpu_telemetry.urls", [&](std::string_view url) {
+    if (url == "dashboard" || url == "pynvml" || url == "amdsmi" || url.ends_with(".csv")) {
+      log::notice(fmt::format(
+          "GPU telemetry comes only from DCGM exporters' URLs, so none is taken from {}",
+          in_quotes(url)));
     } else if (telemetry) {
       metrics.gpu_urls.push_back(parse_metrics_url(url));
     }
@@ -284,8 +320,14 @@ void apply_settings(Settings settings, RunOptions& options) {
   add_scenario_defaults(settings);
   const SettingReader read{settings};
   read.allow("schema_version", {"2.0", "2"});
+  refuse_unsupported(settings);
+  read.each("multi_run.num_runs", [](std::string_view runs) {
+    if (as_number_of(runs) > 1)
+      fail("only `replay profile` reads it; remove it, and pass --repeats");
+  });
   apply_dataset(read, options);
   apply_phases(read, options);
+  apply_synthetic(read, options);
   apply_endpoint(read, options);
   apply_results(read, options);
   apply_agentx(read, options);
