@@ -43,8 +43,8 @@ uint32_t scaled_length(const Row& row, double tokens) {
 
 double scale_prompts(Trace& trace, double factor) {
   if (trace.has_trees()) return scale_trees(trace, factor);
-  // A new block takes its id from the old one in which it ends, and from all before that. Rounding
-  // its size down keeps it from reaching into the next.
+  // A new block takes its id from the old one that holds its middle, and from all before that, so
+  // a shared prefix is rounded to the nearest new block.
   const double old_size = trace.block_size * factor;
   trace.block_size = whole_size(std::floor(old_size + rounding_slack));
   const double old_blocks_in_new = trace.block_size / old_size;
@@ -61,8 +61,8 @@ double scale_prompts(Trace& trace, double factor) {
     uint64_t chain = 0;
     size_t chained = 0;
     for (uint32_t block = 0; block < row.id_count; ++block) {
-      const double end = ((block + 1) * old_blocks_in_new) - rounding_slack;
-      for (; chained < ids.size() && static_cast<double>(chained) < end; ++chained)
+      const double middle = (block + 0.5) * old_blocks_in_new;
+      for (; chained < ids.size() && static_cast<double>(chained) < middle; ++chained)
         chain = hash_numbers({chain, ids[chained]});
       trace.ids.push_back(hash_numbers({chain, block}));
     }
