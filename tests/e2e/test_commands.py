@@ -30,7 +30,7 @@ def test_every_command_has_help_with_examples(replay):
         (["run", SHIPPED, "--stub", "--duraton", "3"], "did you mean --duration?"),
         (["run", SHIPPED, "--ulr", "3"], "did you mean --url?"),
         (["run", SHIPPED, "--max_row", "3"], "did you mean --max-rows?"),
-        (["run", SHIPPED, "--isl", "3"], "--isl is not an option of `replay run`; see its --help"),
+        (["run", SHIPPED, "--ui", "3"], "--ui is not an option of `replay run`; see its --help"),
         (["run", SHIPPED, "--min-osl", "3"], "`replay run`; see its --help"),
         (["validate", SHIPPED, "--seed", "3"], "`replay validate`; see its --help"),
         (["run", SHIPPED, "--stub", "--duration", "0"], "--duration: '0' is too short"),

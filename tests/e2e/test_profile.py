@@ -38,7 +38,8 @@ def test_aiperfs_own_command_writes_all_that_its_consumers_read(replay, data):
         --slice-duration 1 --goodput "time_to_first_token:200 request_latency:900"
         --random-seed 1 --no-gpu-telemetry --ui-type none --synthesis-speedup-ratio 10"""
     run = start(replay, *shlex.split(flags)).finish()
-    assert run.code == 0 and "no bearing on this replay: --ui, --tokenizer" in run.err
+    assert run.code == 0 and "no bearing on this replay: --ui\n" in run.err
+    assert "--tokenizer: no tokenizer is used" in run.err
     summary = run.summary
     assert all(summary[tag]["avg"] > 0 for tag in AVERAGES) and "goodput" in summary
     for tag in ("time_to_first_token", "inter_token_latency", "request_latency"):
@@ -139,7 +140,7 @@ def test_without_timestamps_it_is_a_closed_loop_of_so_many_requests(replay):
     [
         ("--num-users 5", "--num-users: not supported"),
         ("--request-rate 5 --arrival-pattern gamma", "use poisson or constant"),
-        ("--image-width-mean 5", "--image-width-mean is not an option"),
+        ("--image-width-mean 5", "--image-width-mean: not supported"),
         ("--custom-dataset-type weka_trace", "this is a mooncake_trace, not a weka_trace"),
         ("--max-context-length 9", "is not a Weka trace"),
         ("--public-dataset sharegpt", "'sharegpt' is not supported"),

@@ -8,12 +8,14 @@ from harness import INSTANT, row, uninstrumented
 
 SOURCES = Path(__file__).parents[2] / "libreplay"
 READING = ["trace/*.cpp", "trace/formats/*.cpp", "schedule/*.cpp", "run/workload.cpp"]
+CONVERTING = ["trace/convert/*.cpp", "report/conversion_report.cpp"]
 RUNNING = [*READING, "run/*.cpp", "results/**/*.cpp", "record/*.cpp", "report/*.cpp"]
 RUNNING += ["prompt/*.cpp", "http/*.cpp", "dispatch/*.cpp", "scrape/**/*.cpp"]
 MODELLING = ["serving/*.cpp", "calibrate/*.cpp"]
 SAYS = {
     "validate": READING,
     "analyze": READING,
+    "convert": CONVERTING,
     "calibrate": MODELLING,
     "simulate": [*READING, *MODELLING, "simulate/*.cpp"],
 }
@@ -25,6 +27,7 @@ NOT_SUGGESTED = {
     "analyze": {"--cache-bust", "--duration", "--speed"},
     "run": {"--cache-bust", "--random-seed", "--cooldown"},
     "sweep": {"--cache-bust", "--random-seed", "--closed-loop", "--shard", "--start-at"},
+    "convert": {"--osl"},
     "calibrate": {"--like"},
     "simulate": {"--cache-bust", "--trace"},
     "profile": {
@@ -32,14 +35,19 @@ NOT_SUGGESTED = {
         *("--no-metrics", "--overwrite", "--policy", "--ramp", "--require-metric", "--shard"),
         *("--schedule-seed", "--shuffle", "--slo", "--start-at", "--stub", "--tier"),
         *("--lanes", "--lane-warmup-duration", "--lane-warmup-requests", "--max-traces"),
+        "--shared-prefix",
     },
 }
 
 
-def flags_in_messages(patterns):
+def files_of(patterns):
+    return {file for pattern in patterns for file in SOURCES.glob(pattern)}
+
+
+def flags_in_messages(command):
     """A flag in backquotes comes with its own command."""
     flags = set()
-    for file in (file for pattern in patterns for file in SOURCES.glob(pattern)):
+    for file in files_of(SAYS.get(command, [])) or files_of(RUNNING) - files_of(CONVERTING):
         code = re.sub(r"(?m)^\s*//.*", "", file.read_text())
         for text in re.findall(r'"((?:[^"\\\n]|\\.)*)"', re.sub(r'"\s*\n\s*"', "", code)):
             flags |= set(re.findall(r"--[a-z][a-z0-9-]+", re.sub(r"`[^`]*`", "", text)))
@@ -49,7 +57,7 @@ def flags_in_messages(patterns):
 @uninstrumented
 @pytest.mark.parametrize("command", NOT_SUGGESTED)
 def test_each_flag_in_a_message_is_taken(replay, command):
-    flags = flags_in_messages(SAYS.get(command, RUNNING)) - NOT_SUGGESTED[command]
+    flags = flags_in_messages(command) - NOT_SUGGESTED[command]
     assert len(flags) > 5
     # The unknown flag, or else a value that is missing, ends each attempt before it does anything.
     unknown = [

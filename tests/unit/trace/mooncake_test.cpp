@@ -230,8 +230,8 @@ TEST_CASE("one fault on many rows is listed once, and hides no other") {
   CHECK(lines[0] == Has{R"(f:1: timestamp: "day 1" is not a time)"});
   CHECK(lines[1] == "  25 rows have this fault, on lines 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, ...");
   CHECK(lines[2] ==
-        "f:1: input_length: missing; give the prompt's length in tokens (the row has 'timestamp', "
-        "'isl')");
+        "f:1: input_length: missing; give the prompt's length in tokens, or take it from another "
+        "field with `replay convert --map` (the row has 'timestamp', 'isl')");
   CHECK(lines[3] == lines[1]);
   CHECK(lines[4] == Has{"f:26: input_length: 0 is not a token count"});
   CHECK(findings.fault_count == 51);
