@@ -19,6 +19,7 @@ from statistics import median
 
 from agent_corpus import write_corpus
 from benchmark_rig import Cost, Rig, Run, percentile, read_lines, write_lines
+from gateway_log import write_log
 
 TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
 ROUNDS = 3
@@ -222,6 +223,21 @@ def simulator(bench: Bench) -> Figures:
     yield "`simulate` on ten times as much", growth(one, simulate(ten_times(bench), *fleet)[0])
 
 
+def convert(bench: Bench) -> Figures:
+    rig = bench.rig
+    for turns, name in ((8, "conversations"), (1, "single requests")):
+        log = write_log(rig.new_path(".jsonl"), turns)
+        command = [rig.binary, "convert", log, "--turns=prefix", "-o", rig.new_path(".jsonl")]
+        costs = sorted((rig.measure(command) for _ in range(ROUNDS)), key=lambda c: c.seconds)
+        cost, hashing = costs[ROUNDS // 2], rig.measure(["openssl", "sha256", log])
+        log.unlink()
+        yield (
+            f"`convert` on 1 GB of {name}",
+            f"{cost.seconds:.2g} s, {cost.seconds / hashing.seconds:.1f} × its sha256 alone; "
+            f"{cost.memory_mb:.0f} MB",
+        )
+
+
 PARTS: list[Callable[[Bench], Figures]] = [
     conversation,
     moderate,
@@ -233,6 +249,7 @@ PARTS: list[Callable[[Bench], Figures]] = [
     scrapes,
     agents,
     simulator,
+    convert,
 ]
 NEED_CONVERSATION = {conversation, scale, simulator}
 FOR_PEERS = {conversation, moderate, heavy}
