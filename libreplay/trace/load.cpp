@@ -273,10 +273,10 @@ void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& 
 }
 
 LoadedTrace make_synthetic(const FixedLoad& load) {
-  LoadedTrace loaded{.identity = {load.name(), load.name(), load.sha256()},
-                     .trace = make_rows(load),
-                     .block_size_origin = "synthetic",
-                     .is_synthetic = true};
+  LoadedTrace loaded{.trace = make_rows(load), .block_size_origin = "synthetic"};
+  // Not in the braces above: GCC 12 destroys a braced member twice if a later one throws.
+  loaded.identity = {load.name(), load.name(), load.sha256()};
+  loaded.is_synthetic = true;
   put_rows_in_order(loaded);
   return loaded;
 }
