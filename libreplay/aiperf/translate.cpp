@@ -161,6 +161,7 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
   read("dataset.osl", trace.shaping.default_output, as_tokens);
   if (trace.shaping.default_output)
     read("dataset.osl.stddev", trace.shaping.output_deviation, as_amount);
+  trace.shaping.rounding = Rounding::up;
   apply_synthesis(read, trace.shaping);
   read.each("dataset.records", [&](std::string_view rows) {
     if (read.has("dataset.path")) fail("the dataset has a path too; keep one of the two");

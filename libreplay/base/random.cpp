@@ -46,12 +46,13 @@ double Random::log_normal(double median, double sigma) {
   return median * portable_exp(around_zero(sigma));
 }
 
-uint32_t Random::count(Normal normal) {
+uint32_t Random::count(Normal normal, Rounding rounding) {
   double value = normal.mean;
   if (normal.deviation > 0) {
     do {
       value = std::max(normal.mean, 0.0) + around_zero(normal.deviation);
     } while (value <= 0);
+    if (rounding == Rounding::up) value = std::ceil(value);
   }
   return static_cast<uint32_t>(std::clamp(std::round(value), 1.0, 1e9));
 }

@@ -9,6 +9,9 @@ struct Normal {
   double deviation = 0;
 };
 
+/// Of a drawn count. AIPerf rounds up, which adds a half to its mean.
+enum class Rounding : uint8_t { nearest, up };
+
 /// SplitMix64, with distributions built from IEEE arithmetic alone. The standard library's
 /// distributions, `log` and `exp` differ between compilers; these give the same bits everywhere.
 ///
@@ -30,7 +33,7 @@ class Random {
   bool chance(double probability) { return uniform() < probability; }
   double exponential(double mean);
   /// A whole number of 1 or more, from the part of the distribution that lies above 0.
-  uint32_t count(Normal normal);
+  uint32_t count(Normal normal, Rounding rounding);
   /// `sigma` is the deviation of the logarithm.
   double log_normal(double median, double sigma);
   /// A rank below `count`, drawn about in proportion to 1 / (rank + 1).

@@ -76,7 +76,7 @@ std::string format_repeated(const RepeatedFigures& figures, std::string_view key
   const auto found = figures.find(key);
   if (found == figures.end()) return "n/a";
   const Estimate& estimate = found->second.estimate;
-  const std::string mean = format_number(estimate.mean);
+  std::string mean = format_number(estimate.mean);
   const auto margin = estimate.margin();
   if (!margin) return mean;
   // To the mean's last digit, and rounded up, so that no interval looks like none.

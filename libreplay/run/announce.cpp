@@ -43,6 +43,7 @@ void announce(const PreparedRun& run, const RunOptions& options, const fs::path&
               {"rows", describe_load(info.plan.selected, info.load.pacing)},
               {"block size", describe_block_size(run.loaded)},
               {"requests", describe_pacing(info)}};
+  if (run.loaded.is_synthetic) facts.erase(facts.begin());  // There is no file to pin.
   std::string title = fmt::format("Simulating {}", info.load.trace.name);
   if (!info.simulation) {
     title = fmt::format("Replaying {} against {}{}", info.load.trace.name,

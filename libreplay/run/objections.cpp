@@ -55,9 +55,15 @@ class ContextFit {
     if (scales_outputs)
       text += fmt::format(" --scale-osl {}", rounded_down(factor * loaded.shaped.output_scale));
     text += " makes all rows fit, and keeps what they share";
-    if (shortest_input_ > 1 && !trace.has_trees())
-      text += fmt::format("; --max-isl {} drops the long ones", shortest_input_ - 1);
-    return text;
+    if (shortest_input_ <= 1 || trace.has_trees()) return text;
+    if (shortest_input_ > room_ / 2)
+      return text + fmt::format("; --max-isl {} drops the long ones", shortest_input_ - 1);
+    // Some rows are long for their outputs, and few prompts may be shorter than theirs.
+    const double output = std::ceil(room_ / 4);
+    return text + fmt::format(
+                      "; --max-isl {:.0f} --max-osl {:.0f} drops the long prompts, and cuts the "
+                      "long replies",
+                      room_ - output, output);
   }
 
  private:

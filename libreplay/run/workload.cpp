@@ -30,6 +30,7 @@ void settle_synthetic(WorkloadOptions& options) {
   Shaping& shaping = options.trace.shaping;
   load.lengths.output = {static_cast<double>(std::exchange(shaping.default_output, {}).value_or(0)),
                          shaping.output_deviation};
+  load.rounding = shaping.rounding;
   Pacing& pacing = options.pacing;
   const auto count = shaping.max_conversations ? shaping.max_conversations : shaping.max_rows;
   if (!count && !pacing.duration)

@@ -135,15 +135,15 @@ Banner sweep_banner(const Sweep& sweep) {
 }
 
 Cell result_cell(const Sweep& sweep, const SweepPoint& point) {
-  using Finding = SweepPoint::Finding;
+  using enum SweepPoint::Finding;
   switch (point.finding) {
-    case Finding::failed: return {point.stopped_early ? "stopped early" : "failed", Tone::bad};
-    case Finding::client_late: return {"client late", Tone::warning};
-    case Finding::too_short: return {"too short to tell", Tone::warning};
-    case Finding::not_delivered: return {"load not delivered", Tone::warning};
-    case Finding::outage: return {"server down", Tone::warning};
-    case Finding::work_not_done: return {"work not done", Tone::bad};
-    case Finding::passed: break;
+    case failed: return {point.stopped_early ? "stopped early" : "failed", Tone::bad};
+    case client_late: return {"client late", Tone::warning};
+    case too_short: return {"too short to tell", Tone::warning};
+    case not_delivered: return {"load not delivered", Tone::warning};
+    case outage: return {"server down", Tone::warning};
+    case work_not_done: return {"work not done", Tone::bad};
+    case passed: break;
   }
   const bool is_knee =
       &point == sweep.knee() && sweep.beyond_knee() != nullptr && !is_plain_curve(sweep);

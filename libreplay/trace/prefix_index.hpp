@@ -18,7 +18,7 @@ class BasicPrefixIndex {
 
   /// `path` and one more key.
   PrefixTree::Path extend(PrefixTree::Path path, uint64_t key) {
-    const auto kept = static_cast<typename Keys::value_type>(key);
+    const auto kept = static_cast<Keys::value_type>(key);
     const size_t next = size_t{path.last} + 1;
     if (next < keys_.size() && keys_[next] == kept && !starts_branch_[next])
       return {path.last + 1, path.length + 1};

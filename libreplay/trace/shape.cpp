@@ -196,7 +196,7 @@ class Shaper {
           trace_.contents[row.content].mode != Content::Mode::payload) {
         const Normal output{static_cast<double>(*shaping_.default_output),
                             shaping_.output_deviation};
-        row.output_length = Random(hash_numbers({row.index})).count(output);
+        row.output_length = Random(hash_numbers({row.index})).count(output, shaping_.rounding);
         ++given;
       }
       if ((shaping_.max_output && row.output_length == 0) ||

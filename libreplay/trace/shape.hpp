@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/random.hpp"
 #include "trace/scale.hpp"
 #include "trace/trace.hpp"
 
@@ -27,7 +28,8 @@ struct Shaping {
   bool by_conversation = false;  // `max_rows` takes a conversation after another, not by time.
   PromptMultipliers multipliers;
   std::optional<uint32_t> default_output, max_output;
-  double output_deviation = 0;          // Around `default_output`.
+  double output_deviation = 0;  // Around `default_output`.
+  Rounding rounding = Rounding::nearest;
   bool spares_subagents = false;        // From `max_output`.
   std::optional<Nanos> max_gap;         // Between rows, and of delays.
   std::optional<Nanos> max_delay;       // Of delays alone.

@@ -400,7 +400,8 @@ def test_a_table_with_our_own_names_is_a_trace(replay):
             key: value for key, value in found.items() if key not in ("name", "sha256", "trace")
         }
 
-    by_hand = "Timestamp;Input Length;Output Length;Hash IDs;Kind;Session ID\n0;1.100;3;1 2 3;a;x\n1,5;1.200;4;1 2 4;b;x"
+    by_hand = "Timestamp;Input Length;Output Length;Hash IDs;Kind;Session ID\n"
+    by_hand += "0;1.100;3;1 2 3;a;x\n1,5;1.200;4;1 2 4;b;x"
     for content in table(rows), by_hand:
         assert figures(write(replay, content)) == figures(rows)
     shortened = replay("validate", write(replay, table(rows).replace("2, 4", "..., 4")))

@@ -40,6 +40,16 @@ def test_entries_come_round_again_and_prefixes_come_on_top(replay, mock):
     assert [len({words[:n] for words in sent}) for n in (10, 15, 45)] == [1, 2, 20]
 
 
+def test_drawn_lengths_are_rounded_up_only_as_aiperf(replay, mock):
+    flags = ("--isl", 9, "--osl", 5, "--osl-stddev", 1, "--concurrency", 4, "--max-rows", 200)
+    for result, mean in (
+        (profile(replay, mock(), *flags), 5.5),
+        (replay.run(*flags, "--stub", *INSTANT), 5),
+    ):
+        lengths = values(result.records, "output_sequence_length")
+        assert sum(lengths) / 200 == pytest.approx(mean, abs=0.2)
+
+
 def test_synthetic_conversations_from_a_file(replay, mock):
     body = """
   dataset:

@@ -107,10 +107,14 @@ def test_what_the_preflight_suggests_makes_the_rows_fit(replay, output, session,
     check = ("validate", trace, "--max-context", 1000)
     refusal = replay(*check, "--scale-isl", scale)
     assert refusal.code == 1
-    remedies = re.findall(r"--scale-isl \S+(?: --scale-osl \S+)?|--max-isl \d+", refusal.out)
+    remedies = re.findall(
+        r"--scale-isl \S+(?: --scale-osl \S+)?|--max-isl \d+(?: --max-osl \d+)?", refusal.out
+    )
     assert len(remedies) == (1 if session else 2)
-    for remedy in remedies[: 1 if output > 500 else 2]:
-        result = replay(*check, *remedy.split())
+    assert ("--max-osl" in remedies[-1]) == (output > 500)
+    for remedy in remedies:
+        kept = () if "--scale-isl" in remedy else ("--scale-isl", scale)
+        result = replay(*check, *kept, *remedy.split())
         assert result.code == 0 and "context limit" not in result.err
 
 

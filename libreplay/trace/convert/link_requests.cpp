@@ -31,8 +31,10 @@ Predecessors follow_prefixes(const LoggedRequests& log) {
       const Node last = first + (length - (i > 0 ? branches[i - 1].second : 0) - 1);
       // The very same prompt again is a retry, or another user's.
       const bool is_own_end = last == request.prompt.units.last;
-      auto end = is_own_end ? open_ends.lower_bound(last) : open_ends.upper_bound(last);
-      if (end == open_ends.begin() || (--end)->first < first) continue;
+      const auto past = is_own_end ? open_ends.lower_bound(last) : open_ends.upper_bound(last);
+      if (past == open_ends.begin()) continue;
+      const auto end = std::prev(past);
+      if (end->first < first) continue;
       before[place] = end->second;
       open_ends.erase(end);
     }

@@ -40,8 +40,8 @@ class MappedRow {
   [[nodiscard]] const LogLayout& layout() const { return *layout_; }
 
  private:
-  uint32_t count_in(const LogValue& value, std::string_view path) const;
-  Timestamp stamp_of(const LogValue& value, const std::string& path) const;
+  [[nodiscard]] uint32_t count_in(const LogValue& value, std::string_view path) const;
+  [[nodiscard]] Timestamp stamp_of(const LogValue& value, const std::string& path) const;
   [[nodiscard]] Nanos unit_for(const Timestamp& first, const std::string& path) const;
   LogValue last_input_event();
   bool has_failed();

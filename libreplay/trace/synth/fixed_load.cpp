@@ -70,7 +70,8 @@ class RowMaker {
 
   void add_conversation(uint32_t number, uint32_t pool) {
     Random random(hash_numbers({number}));
-    const uint32_t turns = std::min(random.count(load_.turns), limits::synthetic_turns);
+    const auto draw = [&](Normal normal) { return random.count(normal, load_.rounding); };
+    const uint32_t turns = std::min(draw(load_.turns), limits::synthetic_turns);
     if (turns > 1) trace_.sessions.push_back({fmt::format("session_{:06}", number), true});
     for (uint32_t turn = 0; turn < turns; ++turn) {
       const FixedLoad::Lengths& lengths = choose_lengths(load_, random);
@@ -82,15 +83,14 @@ class RowMaker {
       Normal own = lengths.input;
       if (!load_.adds_prefixes) own.mean -= static_cast<double>(prefix);
       row.input_length =
-          static_cast<uint32_t>(std::min<uint64_t>(prefix + random.count(own), limits::tokens));
+          static_cast<uint32_t>(std::min<uint64_t>(prefix + draw(own), limits::tokens));
       if (lengths.output.mean > 0)
-        row.output_length = std::min(random.count(lengths.output), limits::tokens);
+        row.output_length = std::min(draw(lengths.output), limits::tokens);
       if (turn == 0) {
         row.id_count = static_cast<uint32_t>(trace_.ids.size() / pool);
         row.first_id = uint64_t{random.below(pool)} * row.id_count;
       } else if (load_.delay_ms.mean > 0) {
-        row.delay =
-            from_ms(std::min(random.count(load_.delay_ms) * load_.delay_factor, to_ms(24h)));
+        row.delay = from_ms(std::min(draw(load_.delay_ms) * load_.delay_factor, to_ms(24h)));
       }
       trace_.rows.push_back(row);
     }
@@ -118,9 +118,10 @@ std::string FixedLoad::sha256() const {
     digest.update(fmt::format("{} {} {} {} {};", one.input.mean, one.input.deviation,
                               one.output.mean, one.output.deviation, one.weight));
   }
-  digest.update(fmt::format("{} {} {} {} {} {} {} {} {} {}", shared_prefix, own_context,
+  digest.update(fmt::format("{} {} {} {} {} {} {} {} {} {} {}", shared_prefix, own_context,
                             pooled_prefix, pool_size, adds_prefixes, turns.mean, turns.deviation,
-                            delay_ms.mean, delay_ms.deviation, delay_factor));
+                            delay_ms.mean, delay_ms.deviation, delay_factor,
+                            rounding == Rounding::up));
   return digest.finish();
 }
 

@@ -31,6 +31,7 @@ struct FixedLoad {
   Normal turns{1};
   Normal delay_ms;
   double delay_factor = 1;
+  Rounding rounding = Rounding::nearest;
   std::optional<uint32_t> conversations;
 
   [[nodiscard]] bool is_wanted() const { return lengths.input.mean > 0 || !mix.empty(); }

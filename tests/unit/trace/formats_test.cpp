@@ -72,8 +72,7 @@ TEST_CASE("no row of a table is dropped in silence") {
   CHECK(table_rows(start + "2,\"5,5\n3,5,5\n") == Has{"f:3: a quote is never closed"});
   CHECK(table_rows("Monday\nTimestamp;Request tokens;Response tokens\n1.250;5;5\n") ==
         Has{"f:3: Timestamp: 1.250 has a mark"});
-  CHECK(table_rows("timestamp,in,out\n1,2,3\n") ==
-        Has{"it has the columns timestamp, in, out;"});
+  CHECK(table_rows("timestamp,in,out\n1,2,3\n") == Has{"it has the columns timestamp, in, out;"});
   CHECK(load_text(start + "2,0,0\n").findings.notices.at(0) == Has{"left out 1 row"});
 }
 
