@@ -4,8 +4,9 @@ import json
 import threading
 
 import pytest
-from harness import INSTANT, read_lines, row, rows, values
+from harness import INSTANT, metadata, read_lines, row, rows, values
 from mock_server import MODELS, prompt_of
+from trees import tree, write_trees
 
 
 def profile(replay, server, *args):
@@ -41,7 +42,7 @@ def test_entries_come_round_again_and_prefixes_come_on_top(replay, mock):
 
 
 def test_drawn_lengths_are_rounded_up_only_as_aiperf(replay, mock):
-    flags = ("--isl", 9, "--osl", 5, "--osl-stddev", 1, "--concurrency", 4, "--max-rows", 200)
+    flags = ("--isl=9", "--osl", 5, "--osl-stddev", 1, "--concurrency", 4, "--max-rows", 200)
     for result, mean in (
         (profile(replay, mock(), *flags), 5.5),
         (replay.run(*flags, "--stub", *INSTANT), 5),
@@ -239,3 +240,18 @@ def test_other_flags_are_harmless_or_refused_with_the_reason(replay, mock):
     ]:
         result = profile(replay, server, *trace, *flags.split())
         assert result.code == 2 and flags.split()[0] in result.err and reason in result.err
+
+
+@pytest.mark.parametrize("flag", ["--inter-turn-delay-cap-seconds=0.01", "--ignore-trace-delays"])
+def test_the_delays_of_agent_trees_are_capped(replay, mock, flag):
+    trees = write_trees(replay.new_path(".jsonl"), [tree("a", step=1000)])
+    flags = ("--input-file", trees, "--custom-dataset-type", "weka_trace", "--no-fixed-schedule")
+    result = profile(replay, mock(), *flags, "--num-sessions", 1, flag)
+    assert result.rows == {"succeeded": 9}
+
+
+def test_gaps_between_rows_are_capped(replay, mock):
+    trace = replay.trace([row(0), row(20), row(10**7)])
+    flags = ("--input-file", trace, "--fixed-schedule", "--max-idle-gap-cap-seconds", 0.05)
+    due = metadata(profile(replay, mock(), *flags).records, "due_ns")
+    assert sorted(time - min(due) for time in due) == [0, 20_000_000, 70_000_000]

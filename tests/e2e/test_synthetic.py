@@ -7,6 +7,7 @@ import pytest
 from harness import INSTANT, row, values
 from mock_server import prompt_of
 from models import enterprise, into_folder, model_file
+from test_shards import merge, run_shards
 from trees import tree, write_trees
 
 
@@ -101,7 +102,7 @@ def test_agent_trees_scale_by_whole_blocks(replay):
     )
 
 
-@pytest.mark.parametrize("output, session, scale", [(10, None, 1), (900, None, 2), (10, "s", 1)])
+@pytest.mark.parametrize("output, session, scale", [(10, None, 1), (950, None, 2), (10, "s", 1)])
 def test_what_the_preflight_suggests_makes_the_rows_fit(replay, output, session, scale):
     trace = replay.trace([row(k, 300 * k + 50, output, session_id=session) for k in range(6)])
     check = ("validate", trace, "--max-context", 1000)
@@ -123,3 +124,14 @@ def test_a_closed_loop_is_simulated(replay):
     flags += ("--max-rows", 60)
     first = into_folder(replay, "simulate", "--isl=900", *flags, "--like", model_file(replay))
     assert first.code == 0 and first.summary["cache"]["reported"] > 0.1
+
+
+def test_shards_add_up_to_one_run_on_all_its_gpus(replay):
+    flags = ("--osl", 3, "--isl-stddev", 20, "--shared-prefix", 64, "--rate", 100, "--max-rows", 21)
+    flags += ("--stub", *INSTANT, "--gpus", 4)
+    merged = merge(replay, run_shards(replay, "--isl=200", *flags)).summary
+    whole = replay.run("--isl=200", *flags).summary
+    assert merged["input_sequence_length"] == pytest.approx(whole["input_sequence_length"])
+    assert merged["cache"]["ideal"] == whole["cache"]["ideal"] > 0
+    per_gpu = merged["output_token_throughput_per_gpu"]["avg"]
+    assert per_gpu == pytest.approx(merged["output_token_throughput"]["avg"] / 4)
