@@ -63,6 +63,8 @@ std::optional<Banner> curve_banner(const Sweep& sweep) {
   if (!peak->per_gpu) text += " --gpus N gives the figures per GPU.";
   const size_t left_out = sweep.points.size() - curve.size();
   if (left_out > 0) text += fmt::format(" The curve leaves out {}.", count_of(left_out, "point"));
+  if (sweep.setup && sweep.setup->source == Source::stub)
+    text += " A dry run against the stub measures no model.";
   return Banner{left_out > 0 || sweep.file.interrupted ? Tone::warning : Tone::good,
                 fmt::format("PEAK {} output tokens/s{}", format_number(peak->throughput()),
                             peak->per_gpu ? " per GPU" : ""),
