@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import os
 import pty
 import time
 from pathlib import Path
 
 import pytest
-from harness import free_port, rows
+from harness import free_port, read_terminal, rows
 
 CONTENT = "".join(json.dumps(item) + "\n" for item in rows(4, every=1)).encode()
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -138,9 +137,8 @@ def test_a_busy_server_and_a_cut_download_are_tried_again(mock, remote):
     server = mock(get=flaky)
     ours, theirs = pty.openpty()
     result = remote({"url": server.url}, "fetch", "t", env={"TERM": "xterm"}, stderr=theirs)
-    shown = os.read(ours, 65536).decode()
-    os.close(ours), os.close(theirs)
-    assert result.code == 0 and len(server.gets) == 3 and "100%" in shown
+    shown = read_terminal(ours, theirs)
+    assert result.code == 0 and len(server.gets) == 3 and b"100%" in shown
 
 
 @pytest.mark.parametrize(

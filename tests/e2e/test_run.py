@@ -5,11 +5,19 @@ import pty
 import signal
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from harness import INSTANT, read_lines, row, rows, uninstrumented, values, wait_until
+from harness import (
+    INSTANT,
+    read_lines,
+    read_terminal,
+    row,
+    rows,
+    uninstrumented,
+    values,
+    wait_until,
+)
 from mock_server import prompt_of
 
 SHIPPED = "synthetic-enterprise-1h"
@@ -192,11 +200,7 @@ def test_a_terminal_gets_a_live_progress_line(replay):
     ours, theirs = pty.openpty()
     flags = ("--stub", "--ttft", "600")
     running = replay.start_run(rows(2), *flags, stderr=theirs, env={"TERM": "xterm"})
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
-        while piece := terminal.read(4096):
-            shown += piece
+    shown = read_terminal(ours, theirs)
     assert running.finish().code == 0
     assert b"0/2 done" in shown and b"0 errors" in shown and shown.endswith(b"\r\x1b[K")
 
