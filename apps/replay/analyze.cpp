@@ -3,6 +3,7 @@
 #include "analyze/analysis_report.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/log.hpp"
 #include "cache_flags.hpp"
 #include "flags.hpp"
 #include "output.hpp"
@@ -21,9 +22,15 @@ struct AnalyzeArguments {
 
 int analyze_trace(const AnalyzeArguments& arguments) {
   const CacheOptions cache = arguments.cache.options();
+  const auto bytes = arguments.cache.kv_bytes();
+  if (bytes && !bytes->working.empty()) {
+    log::notice(fmt::format("a token takes {} bytes of KV cache: {}",
+                            format_count(bytes->per_token), bytes->working));
+  }
   const auto [loaded, pacing] = prepare_workload(arguments.workload);
-  const Analysis analysis = analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
-                                             arguments.cache.kv_bytes_per_token, pacing});
+  const Analysis analysis =
+      analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
+                       bytes ? std::optional(bytes->per_token) : std::nullopt, pacing});
   if (const auto& file = arguments.html) {
     if (is_foreign_file(*file))
       fail("--html: {} is there and is not one of our pages; choose another name", file->string());
@@ -39,30 +46,35 @@ int analyze_trace(const AnalyzeArguments& arguments) {
 Command analyze_command() {
   const auto arguments = std::make_shared<AnalyzeArguments>();
   const Flags model =
-      cache_flags(arguments->cache, "A tier, in tokens: gpu=3M. Repeat it, the nearest first",
-                  "lru, slru or lfu (default lru). Several, as lru,slru, are compared") +
+      cache_flags(arguments->cache,
+                  "A cache tier and its size, such as gpu=3M (tokens) or gpu=60GB. Repeat it for "
+                  "further tiers, the fastest first",
+                  "The eviction policy: lru, slru or lfu (default lru). A list such as lru,slru "
+                  "compares them") +
       Flags{option("--pin", "CAPACITY",
-                   "A first tier that holds the trace's most used blocks for good",
+                   "Add a first tier of this size, which holds the trace's most used blocks and "
+                   "never evicts",
                    arguments->cache.pin, as_text),
-            option("--chunk-size", "TOKENS", "Count the prefill rounds of each request",
+            option("--chunk-size", "TOKENS",
+                   "Count the steps that each prefill takes, at this many tokens a step",
                    arguments->chunk_size, as_count(1, limits::tokens))};
-  return {
-      "analyze",
-      "Say what a prefix cache could do with a trace, with no server",
-      {{"Trace", trace_flags(arguments->workload.trace)},
-       {"Synthetic load", synthetic_flags(arguments->workload.trace)},
-       {"Shaping",
-        shaping_flags(arguments->workload) + Flags{concurrency_flag(arguments->workload.pacing)}},
-       {"Agent trees", agent_flags(arguments->workload)},
-       {"Cache", model},
-       {"Results",
-        {option("--html", "FILE", "Also draw the curves, on one page", arguments->html, as_text),
-         toggle("--json", "Print the result as JSON", arguments->json)}}},
-      "  replay analyze synthetic-enterprise-1h\n"
-      "  replay analyze trace.jsonl --tier gpu=3M --tier cpu=20M --tier disk=200M\n"
-      "  replay analyze trace.jsonl --kv-bytes-per-token 144KiB --tier gpu=80GB --chunk-size 8192\n"
-      "  replay analyze trace.jsonl --policy lru,slru,lfu --pin 200k\n",
-      [arguments] { return analyze_trace(*arguments); }};
+  return {"analyze",
+          "Say what a prefix cache could save on a trace, and recommend a size",
+          {{"Trace", trace_flags(arguments->workload.trace)},
+           {"Synthetic load", synthetic_flags(arguments->workload.trace)},
+           {"Shaping", shaping_flags(arguments->workload) +
+                           Flags{concurrency_flag(arguments->workload.pacing)}},
+           {"Agent trees", agent_flags(arguments->workload)},
+           {"Cache", model},
+           {"Results",
+            {option("--html", "FILE", "Also write a report with charts to this file",
+                    arguments->html, as_text),
+             toggle("--json", "Print the result as JSON", arguments->json)}}},
+          "  replay analyze synthetic-enterprise-1h\n"
+          "  replay analyze trace.jsonl --tier gpu=3M --tier cpu=20M --tier disk=200M\n"
+          "  replay analyze trace.jsonl --model-config Qwen3-8B/config.json --tier gpu=60GB\n"
+          "  replay analyze trace.jsonl --policy lru,slru,lfu --pin 200k\n",
+          [arguments] { return analyze_trace(*arguments); }};
 }
 
 }  // namespace replay

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "cache/model_config.hpp"
 #include "cache/options.hpp"
 #include "command.hpp"
 
@@ -19,6 +20,11 @@ struct CacheArguments {
   bool inclusive = false;
   std::vector<Policy> policies;
   std::optional<uint64_t> kv_bytes_per_token;
+  std::optional<fs::path> model_config;
+  std::optional<uint32_t> kv_value_bytes;
+
+  /// As given, or else from the model's config.json.
+  [[nodiscard]] std::optional<KvBytes> kv_bytes() const;
 
   /// Throws an Error for what does not go together.
   [[nodiscard]] CacheOptions options() const;

@@ -53,9 +53,10 @@ int calibrate_and_report(const CalibrateArguments& arguments) {
 Command calibrate_command() {
   const auto arguments = std::make_shared<CalibrateArguments>();
   const Flags flags{
-      required(option("RUN", "RUN", "A run folder, ours or AIPerf's", arguments->folder, as_text)),
-      option("-o,--out", "FILE", "Write the model here, as YAML", arguments->out, as_text),
-      toggle("--overwrite", "Replace that file", arguments->overwrite),
+      required(option("RUN", "RUN", "The folder of the run to fit, from replay or from AIPerf",
+                      arguments->folder, as_text)),
+      option("-o,--out", "FILE", "Write the model to this file, as YAML", arguments->out, as_text),
+      toggle("--overwrite", "Replace the file of --out if it exists", arguments->overwrite),
       toggle("--json", "Print the result as JSON", arguments->json)};
   const Flag trace =
       option("--trace", "TRACE", "The trace that the run sent, for the prefixes that it shares",

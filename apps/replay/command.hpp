@@ -37,6 +37,7 @@ struct Command {
   std::vector<FlagGroup> groups;
   std::string examples;
   std::function<int()> run;
+  std::vector<std::string> most_used;  // The names of the flags that its help lists first.
 };
 
 /// A flag that stores `parse(text)`.

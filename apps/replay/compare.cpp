@@ -87,21 +87,21 @@ Command compare_command() {
     gates.push_back(parse_gate(text));
   };
   const Flags flags{
-      folders_flag(
-          "A, the run to compare against, and B, a run of the same trace. A folder of repeats "
-          "gives intervals across its runs",
-          arguments->folders),
+      folders_flag("A, the run to compare against, and B, a run of the same trace. A folder of "
+                   "repeats gives intervals across its runs",
+                   arguments->folders),
       option("--repeats", "N", "The folders are N runs of A, and then N runs of B",
              arguments->repeats, as_count(1, limits::repeats)),
       repeatable({"--fail-on", "[KIND:]METRIC[:pNN]=N%",
-                  "Exit 1 if B is worse by more than this, and beyond the noise. METRIC is ttft, "
-                  "itl, e2e, cache_hit or errors. Repeatable",
+                  "Exit 1 if B is worse than A by more than this, and by more than the noise. "
+                  "METRIC is ttft, itl (or tpot), e2e, cache_hit or errors. Repeatable",
                   add_gate}),
-      option("-o,--out", "DIR", "Write a report of the comparison here", arguments->out, as_text),
+      option("-o,--out", "DIR", "Write a report of the comparison to this folder", arguments->out,
+             as_text),
       toggle("--json", "Print the result as JSON", arguments->json),
   };
   return {"compare",
-          "Say what changed from one run to another, row by row",
+          "Say what differed between two runs, and what followed from it",
           {{"Options", flags}},
           "  replay compare runs/before runs/after\n"
           "  replay compare runs/before runs/after --fail-on ttft:p90=10% --out change\n",

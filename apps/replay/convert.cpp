@@ -68,26 +68,29 @@ Command convert_command() {
   ConvertOptions& options = arguments->options;
   bool& shapes_arrivals = arguments->shapes_arrivals;
   const Flags reading{
-      required(repeatable(
-          {"LOG", "LOG",
-           "JSON or CSV, compressed or not, or - for standard input. Several are one log",
-           [&logs = arguments->logs](std::string_view text) {
-             logs.emplace_back(as_text(text));
-           }})),
+      required(repeatable({"LOG", "LOG",
+                           "The log: JSON or CSV, compressed or not, or - for standard input. "
+                           "Several files are read as one log",
+                           [&logs = arguments->logs](std::string_view text) {
+                             logs.emplace_back(as_text(text));
+                           }})),
       repeatable({"--map", "FIELD=PATH",
                   "Where a field stands in the log's rows, as in input_length=usage.prompt_tokens. "
                   "The main fields are timestamp, input_length, output_length, prompt, response, "
                   "session_id, kind and status. Repeatable",
                   [&](std::string_view text) { options.map.set(text); }}),
       option("--time-unit", "UNIT",
-             "Of numeric times: s, ms, us, ns or d (default: by the field's name, or as Unix time)",
+             "The unit of numeric times: s, ms, us, ns or d (default: by the field's name, or as "
+             "Unix time)",
              options.time_unit, parse_time_unit),
       option("--model", "NAME", "Keep only the requests to this model", options.model, as_text),
       toggle("--skip-bad-rows", "Leave out and count the rows that cannot be read",
              options.skips_bad_rows)};
   const Flags writing{
-      option("-o,--out", "TRACE", "Default: standard output", arguments->out, as_text),
-      option("--block-size", "N", "Tokens a hash id (default: the log's own, or 16)",
+      option("-o,--out", "TRACE", "The file to write the trace to (default: standard output)",
+             arguments->out, as_text),
+      option("--block-size", "N",
+             "How many tokens each hash id stands for (default: the log's own, or 16)",
              options.block_size, as_count(1, limits::tokens)),
       option("--turns", "session|prefix|none",
              "What makes requests the turns of a conversation: the log's session ids (the "
@@ -95,12 +98,13 @@ Command convert_command() {
              options.turns, as_turns),
       option("--rate", "R", "Begin R conversations a second. A log with no times needs it",
              options.rate, parse_positive),
-      {"--arrivals", "poisson|constant", "The gaps between conversations (default poisson)",
+      {"--arrivals", "poisson|constant",
+       "How the conversations of --rate are spaced (default poisson)",
        [&](std::string_view text) {
          options.constant_arrivals = !as_either(text, "poisson", "constant");
          shapes_arrivals = true;
        }},
-      {"--seed", "N", "The seed of those gaps (default 0)",
+      {"--seed", "N", "The seed of the Poisson arrivals (default 0)",
        [&](std::string_view text) {
          options.seed = parse_seed(text);
          shapes_arrivals = true;
@@ -111,8 +115,8 @@ Command convert_command() {
           {{"The log", reading}, {"The trace", writing}},
           "  replay convert litellm.jsonl.gz --turns prefix -o trace.jsonl\n"
           "  replay convert sharegpt.json --rate 2 -o trace.jsonl\n"
-          "  replay convert gateway.csv --map timestamp=started --map input_length=tokens_in "
-          "--map output_length=tokens_out -o trace.jsonl\n",
+          "  replay convert gateway.csv --map timestamp=started --map input_length=tokens_in --map "
+          "output_length=tokens_out -o trace.jsonl\n",
           [arguments] { return convert(*arguments); }};
 }
 

@@ -27,23 +27,25 @@ Flags operator+(Flags first, const Flags& second) {
 
 Flags reading_flags(TraceOptions& options) {
   return {
-      option(
-          "--lock", "FILE",
-          "The lock file (default: REPLAY_LOCK, else a lock.yaml beside or above the trace, then "
-          "the shipped one)",
-          options.lock, as_text),
-      option("--block-size", "N", "Tokens a hash id (default: from the lock file, else inferred)",
+      option("--lock", "FILE",
+             "The lock file with the pinned traces (default: REPLAY_LOCK, else a lock.yaml beside "
+             "or above the trace, then the shipped one)",
+             options.lock, as_text),
+      option("--block-size", "N",
+             "How many tokens each hash id stands for (default: from the lock file, or else "
+             "inferred from the rows)",
              options.block_size, as_count(1, limits::tokens)),
       option("--time-unit", "UNIT",
-             "Of numeric timestamps: s, ms, us, ns, or d for a spreadsheet's days (default: ms in "
-             "Mooncake's format, else s)",
+             "The unit of numeric timestamps: s, ms, us, ns, or d for a spreadsheet's days "
+             "(default: ms in Mooncake's format, else s)",
              options.time_unit, parse_time_unit),
   };
 }
 
 Flags trace_flags(TraceOptions& options) {
   return Flags{option("TRACE", "TRACE",
-                      "A file, a folder of Weka traces, - for standard input, or a pinned name",
+                      "The trace: a file, a folder of Weka traces, - for standard input, or a "
+                      "pinned name such as synthetic-enterprise-1h",
                       options.trace, as_text),
                option("--sha256", "HEX", "Refuse the trace unless its file has this hash",
                       options.sha256, parse_sha256)} +
@@ -59,50 +61,57 @@ Flags shaping_flags(WorkloadOptions& workload) {
     return to_ms(as_duration(text));
   };
   return {
-      option("--start-offset", "TIME", "Drop the rows before this, counted from the first",
+      option("--start-offset", "TIME", "Skip the rows before this time into the trace",
              shaping.from_ms, as_offset),
-      option("--end-offset", "TIME", "Drop the rows after this", shaping.to_ms, as_offset),
-      repeatable({"--kind", "KIND", "Keep only this kind; repeatable",
+      option("--end-offset", "TIME", "Skip the rows after this time into the trace", shaping.to_ms,
+             as_offset),
+      repeatable({"--kind", "KIND", "Keep only the rows of this kind. Repeatable",
                   [&](std::string_view text) { shaping.kinds.push_back(as_text(text)); }}),
-      option("--scale-isl", "X", "Multiply each prompt's length by this, and keep what they share",
+      option("--scale-isl", "X",
+             "Multiply each prompt's length by this factor; shared prefixes stay shared",
              shaping.input_scale, parse_positive),
-      option("--scale-osl", "X", "Multiply each output_length by this", shaping.output_scale,
-             parse_positive),
-      option("--max-isl", "TOKENS", "Drop the rows with a longer input_length, and count them",
+      option("--scale-osl", "X", "Multiply each reply's length by this factor",
+             shaping.output_scale, parse_positive),
+      option("--max-isl", "TOKENS", "Skip the rows whose prompt has more tokens than this",
              shaping.max_input, as_count(1, limits::tokens)),
       option("--max-rows", "N",
-             "Keep only the first N rows that are left; with --loop or --isl, send N rows",
+             "Send at most N requests, counted after the other filters and over all laps of a loop",
              shaping.max_rows, as_count(1, limits::rows)),
       option("--osl", "TOKENS",
-             "The output_length of synthetic rows, and of a trace's that have none",
+             "The reply length of synthetic requests, and of trace rows that have none",
              shaping.default_output, as_count(1, limits::tokens)),
       option("--osl-stddev", "TOKENS", "The standard deviation of --osl (default 0)",
              shaping.output_deviation, as_count(0, limits::tokens)),
-      option("--max-osl", "TOKENS", "Cut longer outputs to this", shaping.max_output,
-             as_count(1, limits::tokens)),
-      option("--max-gap", "TIME", "Cut idle gaps and delays to this", shaping.max_gap, as_duration),
+      option("--max-osl", "TOKENS", "Shorten longer replies to this many tokens",
+             shaping.max_output, as_count(1, limits::tokens)),
+      option("--max-gap", "TIME",
+             "Shorten longer gaps between requests, and longer delays between turns, to this time",
+             shaping.max_gap, as_duration),
       option("--copies", "X",
-             "Overlay shifted copies of the trace, each with its own prefixes: 2.5", shaping.copies,
-             parse_positive),
-      option(
-          "--history", "append|none",
-          "Whether a turn is sent after the earlier ones and their replies (default: by their ids)",
-          options.append_history,
-          [](std::string_view text) { return as_either(text, "append", "none"); }),
+             "Raise the load by playing X shifted copies of the trace at once, each with its own "
+             "prefixes. X may be a fraction, such as 2.5",
+             shaping.copies, parse_positive),
+      option("--history", "append|none",
+             "Whether each turn's prompt begins with the earlier turns and their replies (default: "
+             "inferred from the hash ids)",
+             options.append_history,
+             [](std::string_view text) { return as_either(text, "append", "none"); }),
       {"--rate", "R", "Ignore the first turns' timestamps, and begin R conversations a second",
        [&](std::string_view text) {
          pacing.rate = parse_positive(text);
          pacing.timing = Timing::rate;
        }},
-      {"--arrivals", "poisson|constant", "The gaps between those (default poisson)",
+      {"--arrivals", "poisson|constant",
+       "How the conversations of --rate are spaced (default poisson)",
        [&](std::string_view text) {
          pacing.arrivals =
              as_either(text, "poisson", "constant") ? Arrivals::poisson : Arrivals::constant;
          workload.arrivals_given = true;
        }},
-      option("--closed-loop", "",
-             "Ignore the timestamps, and keep --concurrency conversations going", pacing.timing,
-             [](std::string_view /*text*/) { return Timing::closed_loop; }),
+      option(
+          "--closed-loop", "",
+          "Ignore the timestamps, and begin a new conversation whenever one of --concurrency ends",
+          pacing.timing, [](std::string_view /*text*/) { return Timing::closed_loop; }),
       toggle("--loop",
              "With --closed-loop or --rate: go round the trace until --duration or --max-rows. "
              "Each lap has its own prefixes",
@@ -125,16 +134,15 @@ Flags shaping_flags(WorkloadOptions& workload) {
 
 Flags synthetic_flags(TraceOptions& options) {
   FixedLoad& load = options.synthetic;
-  return {
-      option("--isl", "TOKENS",
-             "With --osl and no TRACE: make prompts of this length, at --concurrency or --rate, "
-             "for --max-rows or --duration",
-             load.lengths.input.mean, as_count(1, limits::tokens)),
-      option("--isl-stddev", "TOKENS", "The standard deviation of --isl (default 0)",
-             load.lengths.input.deviation, as_count(0, limits::tokens)),
-      option("--shared-prefix", "TOKENS",
-             "How much of --isl is the same in every prompt (default 0)", load.shared_prefix,
-             as_count(0, limits::tokens))};
+  return {option("--isl", "TOKENS",
+                 "In place of a trace, make prompts of this length. It needs --osl, one of "
+                 "--concurrency and --rate, and one of --max-rows and --duration",
+                 load.lengths.input.mean, as_count(1, limits::tokens)),
+          option("--isl-stddev", "TOKENS", "The standard deviation of --isl (default 0)",
+                 load.lengths.input.deviation, as_count(0, limits::tokens)),
+          option("--shared-prefix", "TOKENS",
+                 "How many tokens of --isl are the same in every prompt (default 0)",
+                 load.shared_prefix, as_count(0, limits::tokens))};
 }
 
 Flags agent_flags(WorkloadOptions& workload) {
@@ -144,7 +152,8 @@ Flags agent_flags(WorkloadOptions& workload) {
   };
   Flags of_lanes{
       {"--start-range", "FROM,TO",
-       "Each lane begins its first tree between these shares of its time (default 0.25,0.75)",
+       "Each lane begins its first agent tree at a random point between these shares of the tree's "
+       "duration (default 0.25,0.75)",
        [&](std::string_view text) {
          const auto ends = split(text, ',');
          lanes.earliest_start = parse_fraction(trim(ends.front()));
@@ -153,16 +162,19 @@ Flags agent_flags(WorkloadOptions& workload) {
            fail("{} is not a range; give the lower share first, as in 0.25,0.75", in_quotes(text));
        }},
       option("--lane-warmup-requests", "N",
-             "After its primers, each lane sends this many with no delays (default 10)",
+             "How many warm-up requests each lane sends, with no delays, once its context is "
+             "cached (default 10)",
              lanes.warmup_requests, as_count(0, limits::rows)),
-      option("--lane-warmup-duration", "TIME", "Send those for this long instead",
+      option("--lane-warmup-duration", "TIME",
+             "Warm up each lane for this long, in place of --lane-warmup-requests",
              lanes.warmup_duration, parse_positive_duration),
-      option("--tree-idle-cap", "TIME|off",
-             "The longest that a tree has nothing in flight (default 300s)", lanes.tree_idle_cap,
-             as_cap),
+      option(
+          "--tree-idle-cap", "TIME|off",
+          "Skip ahead once an agent tree has had no request in flight for this long (default 300s)",
+          lanes.tree_idle_cap, as_cap),
       option("--idle-cap", "TIME|off",
-             "The longest that all lanes have nothing in flight (default 10s)", lanes.idle_cap,
-             as_cap)};
+             "Skip ahead once no lane has had a request in flight for this long (default 10s)",
+             lanes.idle_cap, as_cap)};
   for (Flag& flag : of_lanes) {
     flag.set = [&workload, original = flag](std::string_view text) {
       original.set(text);
@@ -171,52 +183,58 @@ Flags agent_flags(WorkloadOptions& workload) {
   }
   Shaping& shaping = workload.trace.shaping;
   return Flags{option("--lanes", "N",
-                      "Play N trees at a time, as AgentX does, until --duration or else each trace "
-                      "once. Without it, all play once at their own times",
+                      "Play N agent trees at a time, as AgentX does, until --duration or until "
+                      "each has played once (default: all play once, at their own times)",
                       lanes.count, as_count(1, limits::lanes))} +
          of_lanes +
          Flags{option("--max-context-length", "TOKENS",
-                      "Drop each trace that has a longer prompt plus output",
+                      "Skip each agent tree that has a request with more prompt plus output tokens "
+                      "than this",
                       shaping.max_tree_context, as_count(1, 1'000'000'000)),
-               option("--max-traces", "N", "Keep only the first N traces that are left",
+               option("--max-traces", "N",
+                      "Keep only the first N agent trees, counted after the other filters",
                       shaping.max_trees, as_count(1, limits::rows))};
 }
 
 Flag concurrency_flag(Pacing& pacing) {
   return option("--concurrency", "N",
-                "Hold requests back beyond this many in flight; in a closed loop, the "
-                "conversations at a time",
+                "The most requests in flight; further ones wait in the client (default: no limit). "
+                "In a closed loop, the number of conversations at a time",
                 pacing.concurrency, as_count(1, 100'000'000));
 }
 
 Flags plan_flags(WorkloadOptions& options) {
   return {
       option("--duration", "TIME",
-             "Send the rows due before this, after --speed: 30, 5m, 1h (default: all)",
+             "Send requests for this long, such as 30, 5m or 1h (default: the whole trace)",
              options.pacing.duration, parse_positive_duration),
-      option("--speed", "X", "Divide the trace's times by this (default 1)", options.pacing.speed,
-             parse_positive),
-      option("--max-context", "TOKENS", "The server's limit on prompt plus output, such as 32768",
+      option("--speed", "X", "Play the trace this many times as fast (default 1)",
+             options.pacing.speed, parse_positive),
+      option("--max-context", "TOKENS",
+             "The server's limit on prompt plus output tokens, such as 32768 (default: the one "
+             "that it announces)",
              options.max_context, as_count(2, 1'000'000'000)),
       option("--min-coverage", "SHARE",
-             "How much of the duration the server must answer through; 0 turns off coverage and "
-             "stall (default 0.95)",
+             "The run is valid only if the server answers through this share of its duration; 0 "
+             "turns off the checks coverage and stall (default 0.95)",
              options.rules.min_coverage, parse_fraction),
       option("--max-error-rate", "SHARE",
-             "Of rows, of prompt tokens and of output tokens, that may not succeed (default 0.1)",
+             "The largest share of the requests, or of their tokens, that may fail in a valid run "
+             "(default 0.1)",
              options.rules.max_error_rate, parse_fraction),
   };
 }
 
 Flag gpus_flag(std::optional<uint32_t>& gpus) {
-  return option("--gpus", "N", "The GPUs of the whole deployment, for output tokens/s per GPU",
+  return option("--gpus", "N",
+                "The number of GPUs in the whole deployment, to report output tokens/s per GPU",
                 gpus, as_count(1, 1'000'000));
 }
 
 Flag slo_flag(std::vector<Slo>& slos) {
   return repeatable({"--slo", "[KIND:]METRIC[:pNN]=MS",
-                     "A limit on ttft, itl or e2e, for goodput. With a percentile it is a check "
-                     "too: ttft:p99=2000. Repeatable",
+                     "An objective on ttft, itl (or tpot) or e2e, such as ttft:p99=2s. It gives "
+                     "goodput and, with a percentile, decides the verdict. Repeatable",
                      [&](std::string_view text) { slos.push_back(parse_slo(text)); }});
 }
 

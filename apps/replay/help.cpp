@@ -74,17 +74,25 @@ Exit codes: 0 valid; 1 a check failed; 2 refused, with nothing sent; 128 + N sto
 
 std::string command_help(const Command& command) {
   std::string usage = "replay " + command.name;
+  std::vector<std::string> first(command.most_used.size());
   std::string groups;
   for (const FlagGroup& group : command.groups) {
-    groups += fmt::format("\n{}:\n", group.title);
+    std::string entries;
     for (const Flag& flag : group.flags) {
-      if (!flag.help.empty()) groups += flag_entry(flag);
+      const auto place = std::ranges::find(command.most_used, flag.name);
+      if (place != command.most_used.end()) {
+        first[static_cast<size_t>(place - command.most_used.begin())] = flag_entry(flag);
+      } else if (!flag.help.empty()) {
+        entries += flag_entry(flag);
+      }
       if (!flag.required && flag.name.starts_with('-')) continue;
       usage += flag.name.starts_with('-')
                    ? fmt::format(" {} {}", flag.name, flag.value)
                    : fmt::format(" {}{}", flag.name, flag.repeatable ? "..." : "");
     }
+    if (!entries.empty()) groups += fmt::format("\n{}:\n{}", group.title, entries);
   }
+  if (!first.empty()) groups.insert(0, "\nWhat most people need:\n" + join(first, ""));
   return fmt::format("{}.\n\nUsage: {} [OPTIONS]\n{}\nExamples:\n{}", command.summary, usage,
                      groups, command.examples);
 }

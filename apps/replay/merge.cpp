@@ -15,10 +15,12 @@ Command merge_command() {
   };
   const auto arguments = std::make_shared<Arguments>();
   const Flags flags{
-      folders_flag("A shard's folder, or one that holds them", arguments->folders),
+      folders_flag("The shards' folders, or the one folder that holds them all",
+                   arguments->folders),
       option("-o,--out", "DIR", "The whole run's folder (default: the one that holds the shards)",
              arguments->output.folder, as_text),
-      toggle("--overwrite", "Replace an earlier run in that folder", arguments->output.overwrite),
+      toggle("--overwrite", "Replace an earlier run in the folder of --out",
+             arguments->output.overwrite),
       toggle("--json", "Print the summary as JSON", arguments->json)};
   return {"merge",
           "Join the shards of one run, and judge it",

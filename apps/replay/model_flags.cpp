@@ -32,7 +32,6 @@ Flags host_tier_flags(CacheArguments& cache) {
   std::erase_if(flags, [](const Flag& flag) {
     return flag.name == "--inclusive" || flag.name == "--policy";
   });
-  flags.back().help = "Lets a tier be given in GB: --tier cpu=200GB";
   return flags;
 }
 

@@ -16,8 +16,9 @@ Command pin_command() {
   };
   const auto arguments = std::make_shared<Arguments>();
   const Flags own{
-      required(option("FILE", "FILE", "The trace", arguments->options.trace, as_text)),
-      required(option("--name", "NAME", "What to call it from now on", arguments->name, as_text))};
+      required(option("FILE", "FILE", "The trace file to pin", arguments->options.trace, as_text)),
+      required(option("--name", "NAME", "The name by which commands can then refer to the trace",
+                      arguments->name, as_text))};
   return {"pin",
           "Add a trace and its sha256 to a lock file",
           {{"Options", own + reading_flags(arguments->options)}},

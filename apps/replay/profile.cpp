@@ -32,11 +32,12 @@ struct ProfileArguments {
 
 /// Flags of `replay run` that remedies name, and that AIPerf has no counterpart of.
 constexpr auto borrowed_names = std::to_array<std::string_view>(
-    {"--ca-file",          "--extra",   "--force",        "--gpus",           "--insecure",
-     "--kv-offload",       "--lock",    "--loop",         "--max-error-rate", "--max-isl",
-     "--max-length-error", "--max-osl", "--min-coverage", "--no-ignore-eos",  "--no-include-usage",
-     "--no-stream",        "--proxy",   "--scale-isl",    "--scale-osl",      "--sessions",
-     "--sha256",           "--threads", "--time-unit"});
+    {"--ca-file",   "--extra",          "--force",         "--gpus",
+     "--insecure",  "--kv-offload",     "--label",         "--lock",
+     "--loop",      "--max-error-rate", "--max-isl",       "--max-length-error",
+     "--max-osl",   "--min-coverage",   "--no-ignore-eos", "--no-include-usage",
+     "--no-stream", "--proxy",          "--scale-isl",     "--scale-osl",
+     "--sessions",  "--sha256",         "--threads",       "--time-unit"});
 
 /// They are applied last, on top of AIPerf's defaults.
 Flags borrowed_flags(ProfileArguments& arguments) {

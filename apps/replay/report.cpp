@@ -76,14 +76,13 @@ int report(const ReportArguments& arguments) {
 Command report_command() {
   const auto arguments = std::make_shared<ReportArguments>();
   const Flags flags{
-      folders_flag("A run's folder, ours or AIPerf's, finished or not, or that of a sweep or of "
-                   "repeats. Several give "
-                   "one report",
+      folders_flag("The folder of a run (from replay or AIPerf, finished or not), a sweep or "
+                   "repeats. Several runs give one report",
                    arguments->folders),
-      option(
-          "-o,--out", "DIR",
-          "Write here (default: into the run folder or, for several, a new one under artifacts/)",
-          arguments->out, as_text),
+      option("-o,--out", "DIR",
+             "The folder to write the report to (default: the run folder or, for several, a new "
+             "one under artifacts/)",
+             arguments->out, as_text),
       slo_flag(arguments->slos),
       gpus_flag(arguments->gpus),
       toggle("--json", "Print the summary as JSON", arguments->json),

@@ -22,19 +22,17 @@ namespace replay {
 namespace {
 
 FlagGroup shard_flags(RunOptions& options) {
-  return {
-      "Several machines",
-      {repeated_as(
-           Repeat::left_out,
-           option("--shard", "I/N|auto",
-                  "Send this share of the conversations, into shard-I under --out. auto, or "
-                  "auto/N, reads the variables of mpirun, srun, a job array or an Indexed Job",
-                  options.shard, parse_shard)),
-       repeated_as(
-           Repeat::left_out,
-           option("--start-at", "UNIX_SECONDS",
-                  "When the first row is due. Shards need the same, and take their seed from it",
-                  options.start_at, parse_start_time))}};
+  return {"Several machines",
+          {repeated_as(Repeat::left_out,
+                       option("--shard", "I/N|auto",
+                              "Be shard I of N: send every Nth conversation, and write to shard-I "
+                              "under --out. With auto or auto/N, I comes from the variables of "
+                              "mpirun, srun, a job array or an Indexed Job",
+                              options.shard, parse_shard)),
+           repeated_as(Repeat::left_out, option("--start-at", "UNIX_SECONDS",
+                                                "The Unix time at which to start. All shards need "
+                                                "the same, and take their seed from it",
+                                                options.start_at, parse_start_time))}};
 }
 
 LockedFolder make_folder_for_repeats(const OutputOptions& output) {
@@ -98,21 +96,23 @@ Command run_command() {
   const auto arguments = std::make_shared<RunArguments>();
   const auto repeats = std::make_shared<uint32_t>(1);
   Command command{
-      "run", "Replay a trace against a server, and judge the run", run_flags(*arguments),
+      "run", "Replay a trace against a server, judge the run, and say why it was slow",
+      run_flags(*arguments),
       "  replay run synthetic-enterprise-1h --stub --duration 30\n"
       "  replay run synthetic-enterprise-1h --url http://HOST:8000 --concurrency 512\n"
       "  replay run --isl 8000 --osl 1000 --url HOST:8000 --concurrency 32 --duration 5m --gpus 8\n"
       "  replay run trace.jsonl --url HOST:8000 --wait-ready 20m --speed 2 --out runs/fast\n",
       [arguments, repeats] { return run_and_report(*arguments, *repeats); }};
+  command.most_used = {"TRACE",   "--url",         "--stub", "--model", "--api-key", "--duration",
+                       "--speed", "--concurrency", "--slo",  "--label", "-o,--out"};
   command.groups.insert(command.groups.end() - 1, shard_flags(arguments->options));
   // The command in each run's report makes that one run.
   std::ranges::find(command.groups, "Results", &FlagGroup::title)
       ->flags.push_back(repeated_as(
           Repeat::left_out,
-          option(
-              "--repeats", "N",
-              "Make the run this often, into run-1 and so on, and give intervals across the runs",
-              *repeats, as_count(1, limits::repeats))));
+          option("--repeats", "N",
+                 "Repeat the run N times, into run-1 and so on, and give intervals across the runs",
+                 *repeats, as_count(1, limits::repeats))));
   note_when_given(command.groups, arguments->given);
   return command;
 }

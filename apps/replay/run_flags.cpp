@@ -31,14 +31,15 @@ Flags source_flags(RunArguments& arguments) {
   return Flags{repeated_as(
              Repeat::may_pin_seed,
              {"--config", "FILE",
-              "One of AIPerf's scenario files, which the other options override", apply})} +
+              "Take options from an AIPerf scenario file; those on the command line override it",
+              apply})} +
          trace_flags(arguments.options.workload.trace);
 }
 
 Flags warmup_flags(Warmup& warmup) {
   return {option("--warmup-requests", "N",
-                 "First send this many requests, which share nothing with the run", warmup.requests,
-                 as_count(1, limits::rows)),
+                 "Warm up with this many requests, which share no prefix with the measured ones",
+                 warmup.requests, as_count(1, limits::rows)),
           option("--warmup-duration", "TIME", "Warm up for this long", warmup.duration,
                  parse_positive_duration),
           option("--warmup-concurrency", "N",
@@ -52,20 +53,28 @@ Flags server_flags(RunArguments& arguments) {
   return {
       repeated_as(
           Repeat::without_credentials,
-          list_flag(arguments,
-                    {"--url", "URL", "The server. Repeat it to use several in rotation",
-                     [&](std::string_view text) { options.urls.push_back(parse_url(text)); }},
-                    options.urls)),
-      toggle("--stub", "A dry run, against the built-in server", options.stub),
-      option("--model", "NAME", "Default: the server's only one", options.body.model, as_text),
-      repeated_as(Repeat::api_key, option("--api-key", "KEY", "Default: OPENAI_API_KEY",
-                                          http.api_key, parse_api_key)),
+          list_flag(
+              arguments,
+              {"--url", "URL",
+               "The address of an OpenAI-compatible server. Repeat it to use several in rotation",
+               [&](std::string_view text) { options.urls.push_back(parse_url(text)); }},
+              options.urls)),
+      toggle("--stub", "Make a dry run against the built-in stub server, in place of --url",
+             options.stub),
+      option("--model", "NAME",
+             "The model to ask for (default: the only one that the server lists)",
+             options.body.model, as_text),
+      repeated_as(
+          Repeat::api_key,
+          option("--api-key", "KEY", "The API key to send (default: the variable OPENAI_API_KEY)",
+                 http.api_key, parse_api_key)),
       repeated_as(Repeat::header_name, repeatable({"--header", "'NAME: VALUE'",
-                                                   "Add a header to every request; repeatable",
+                                                   "Add this header to every request. Repeatable",
                                                    [&](std::string_view text) {
                                                      set_header(http.headers, parse_header(text));
                                                    }})),
-      option("--ca-file", "FILE", "Trust these authorities in place of the system's",
+      option("--ca-file", "FILE",
+             "Trust the certificate authorities in this file, in place of the system's",
              http.tls.ca_file, as_text),
       toggle("--insecure", "Do not check the server's certificate", http.tls.insecure),
       repeated_as(
@@ -75,18 +84,24 @@ Flags server_flags(RunArguments& arguments) {
       option("--wait-ready", "TIME", "Wait this long for a server that is starting (default 0)",
              options.wait_ready, as_duration),
       toggle("--no-probe", "Send no trial request before the run", options.probe, false),
-      toggle("--force", "Go on against the preflight's advice", options.force),
+      toggle("--force", "Start the run even if the checks before it object", options.force),
   };
 }
 
 Flags request_flags(RunArguments& arguments) {
   BodyOptions& body = arguments.options.body;
   return {
-      option("--endpoint-type", "TYPE", "chat or completions (default: the URL's, else chat)",
+      option("--endpoint-type", "TYPE",
+             "The API to call: chat or completions (default: the one in the URL, or else chat)",
              arguments.endpoint, parse_endpoint),
-      toggle("--no-stream", "Ask for whole replies", body.stream, false),
-      toggle("--no-include-usage", "Do not ask for usage in streams", body.include_usage, false),
-      toggle("--no-ignore-eos", "Let replies end before output_length", body.ignore_eos, false),
+      toggle("--no-stream", "Ask for whole replies, not streams; TTFT and ITL are then unknown",
+             body.stream, false),
+      toggle("--no-include-usage",
+             "Do not ask for token counts in streams, for a server that rejects stream_options",
+             body.include_usage, false),
+      toggle("--no-ignore-eos",
+             "Do not send ignore_eos, so replies may be shorter than the trace's", body.ignore_eos,
+             false),
       toggle("--legacy-max-tokens", "Send max_tokens in place of max_completion_tokens",
              body.legacy_max_tokens),
       repeated_as(
@@ -94,14 +109,17 @@ Flags request_flags(RunArguments& arguments) {
           repeatable({"--extra", "JSON", R"(Add fields to every body: '{"temperature": 0}')",
                       [&](std::string_view text) { merge_extra(body.extra, text); }})),
       repeatable({"--session-header", "NAME",
-                  "Repeat the conversation's id in this header, for a router; repeatable",
+                  "Repeat the conversation's id in this header, for a router that keeps sessions "
+                  "on one worker. Repeatable",
                   [&](std::string_view text) { add_session_header(body, text); }}),
       option("--corpus", "FILE", "Make the prompts from this text, in place of random words",
              arguments.options.corpus, as_text),
-      repeated_as(Repeat::left_out,
-                  option("--seed", "N",
-                         "Of the prompts (default: a new one, so that the cache starts cold)",
-                         arguments.options.seed, parse_seed)),
+      repeated_as(
+          Repeat::left_out,
+          option(
+              "--seed", "N",
+              "The seed of the prompts' text (default: a new one, so that the cache starts cold)",
+              arguments.options.seed, parse_seed)),
   };
 }
 
@@ -111,27 +129,31 @@ Flags schedule_flags(RunArguments& arguments) {
   Rules& rules = options.workload.rules;
   return plan_flags(options.workload) +
          Flags{
-             option("--stall", "TIME", "The shortest silence that counts as a stall (default 30s)",
+             option("--stall", "TIME",
+                    "Count it as a stall if the server sends no token for this long (default 30s)",
                     rules.stall, parse_positive_duration),
              option("--max-lateness", "TIME",
-                    "How late the client itself may send, at p99 (default 250ms)",
+                    "The run is valid only if 99% of the requests are sent within this time of "
+                    "schedule (default 250ms)",
                     rules.max_lateness, as_duration),
              option("--max-length-error", "SHARE",
-                    "How far the server's tokens in or out may be from those asked for; 1 turns "
-                    "off the check workload (default 0.1)",
+                    "The largest share by which the server's token counts may differ from those "
+                    "asked for; 1 turns off the check workload (default 0.1)",
                     rules.max_length_error, parse_fraction),
              list_flag(arguments, slo_flag(rules.slos), rules.slos),
              concurrency_flag(pacing),
              {"--grace-period", "TIME",
-              "Wait this long for replies after --duration, or else after the last send or "
-              "token (default 300s, and 30m in the lanes' warm-up)",
+              "Wait this long for replies after --duration, or else after the last send or token "
+              "(default 300s, and 30m in the lanes' warm-up)",
               [&](std::string_view text) {
                 pacing.grace_period = as_duration(text);
                 options.workload.lanes.warmup_grace_period = pacing.grace_period;
               }},
-             option("--timeout", "TIME", "Fail a request that takes longer (default 1h)",
+             option("--timeout", "TIME", "Fail a request that takes longer than this (default 1h)",
                     pacing.timeout, parse_positive_duration),
-             option("--threads", "N", "Event loops (default: by the load and the machine)",
+             option("--threads", "N",
+                    "The number of threads that send requests (default: chosen from the load and "
+                    "the cores)",
                     options.threads, as_count(1, 256)),
          };
 }
@@ -139,27 +161,31 @@ Flags schedule_flags(RunArguments& arguments) {
 Flags metrics_flags(RunArguments& arguments) {
   MetricsOptions& metrics = arguments.options.metrics;
   return {
-      repeated_as(
-          Repeat::without_credentials,
-          list_flag(
-              arguments,
-              {"--metrics", "[ROLE=]URL",
-               "A Prometheus endpoint; repeatable. ROLE is unified, prefill or decode (default: "
-               "/metrics of --url)",
-               [&](std::string_view text) { metrics.urls.push_back(parse_metrics_url(text)); }},
-              metrics.urls)),
-      toggle("--no-metrics", "Scrape no server", metrics.enabled, false),
-      option("--metrics-interval", "TIME", "Between scrapes (default 1s)", metrics.interval,
-             parse_positive_duration),
+      repeated_as(Repeat::without_credentials,
+                  list_flag(arguments,
+                            {"--metrics", "[ROLE=]URL",
+                             "A Prometheus endpoint to scrape. Repeatable. ROLE is unified, "
+                             "prefill or decode (default: /metrics of --url)",
+                             [&](std::string_view text) {
+                               metrics.urls.push_back(parse_metrics_url(text));
+                             }},
+                            metrics.urls)),
+      toggle("--no-metrics", "Do not scrape any server's metrics", metrics.enabled, false),
+      option("--metrics-interval", "TIME", "The time between scrapes (default 1s)",
+             metrics.interval, parse_positive_duration),
       repeatable(
-          {"--require-metric", "PREFIX", "Refuse the run unless some metric's name begins so",
+          {"--require-metric", "PREFIX",
+           "Refuse the run unless the server has a metric whose name begins with this",
            [&](std::string_view text) { metrics.required_prefixes.push_back(as_text(text)); }}),
-      option("--kv-offload", "on|off", "With off, a missing counter of CPU hits counts as 0",
+      option("--kv-offload", "on|off",
+             "Whether the server offloads KV cache to CPU memory. With off, a missing counter of "
+             "CPU hits counts as 0",
              metrics.kv_offload,
              [](std::string_view text) { return as_either(text, "on", "off"); }),
       repeated_as(Repeat::without_credentials,
                   list_flag(arguments,
-                            {"--gpu-telemetry", "URL", "A DCGM exporter; repeatable",
+                            {"--gpu-telemetry", "URL",
+                             "A DCGM exporter to scrape for the GPUs' power and use. Repeatable",
                              [&](std::string_view text) {
                                metrics.gpu_urls.push_back(parse_metrics_url(text));
                              }},
@@ -167,17 +193,30 @@ Flags metrics_flags(RunArguments& arguments) {
   };
 }
 
+std::string as_label(std::string_view text) {
+  std::string label = as_text(printable(text));
+  if (label.size() > limits::label_bytes)
+    fail("the text has {} bytes; shorten it to {}", label.size(), limits::label_bytes);
+  return label;
+}
+
 Flags output_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
   return {
+      repeated_as(
+          Repeat::left_out,
+          option("-o,--out", "DIR",
+                 "The folder for the records and the report (default: a new one under artifacts/)",
+                 options.output.folder, as_text)),
       repeated_as(Repeat::left_out,
-                  option("-o,--out", "DIR", "The run folder (default: a new one under artifacts/)",
-                         options.output.folder, as_text)),
-      repeated_as(Repeat::left_out, toggle("--overwrite", "Replace an earlier run in that folder",
-                                           options.output.overwrite)),
+                  toggle("--overwrite", "Replace an earlier run in the folder of --out",
+                         options.output.overwrite)),
+      option("--label", "TEXT", "A name for the run, which its report and comparisons show",
+             options.label, as_label),
       gpus_flag(options.gpus),
-      option("--slice-duration", "TIME", "The width of the time slices (default 1s)",
-             options.slice_duration, parse_positive_duration),
+      option("--slice-duration", "TIME",
+             "The width of the slices in the timeslices file (default 1s)", options.slice_duration,
+             parse_positive_duration),
       repeated_as(Repeat::left_out, toggle("--json", "Print the summary as JSON", arguments.json)),
   };
 }
@@ -278,22 +317,25 @@ RunOptions RunArguments::complete(Against against) const {
 
 std::vector<FlagGroup> run_flags(RunArguments& arguments) {
   RunOptions& options = arguments.options;
-  return {{"Trace", source_flags(arguments)},
-          {"Synthetic load", synthetic_flags(options.workload.trace)},
-          {"Server", server_flags(arguments)},
-          {"Schedule and verdict", schedule_flags(arguments)},
-          {"Shaping", shaping_flags(options.workload)},
-          {"Agent trees", agent_flags(options.workload)},
-          {"Requests", request_flags(arguments) + warmup_flags(options.warmup)},
-          {"The server's cache, to predict its hits (with --stub, also the stub's)",
-           cache_flags(arguments.cache, "A tier, in tokens: gpu=3M. Repeat it, the nearest first",
-                       "lru, slru or lfu (default lru)")},
-          {"Server metrics", metrics_flags(arguments)},
-          {"Results", output_flags(arguments)},
-          {"A model of a deployment (also --max-running, --page-size and --tier cpu=)",
-           Flags{like_flag("With --stub, serve the model of this run folder or model file")} +
-               deployment_flags_beside_stub()},
-          {"With --stub", forwarded_stub_flags(arguments)}};
+  return {
+      {"Trace", source_flags(arguments)},
+      {"Synthetic load", synthetic_flags(options.workload.trace)},
+      {"Server", server_flags(arguments)},
+      {"Schedule and verdict", schedule_flags(arguments)},
+      {"Shaping", shaping_flags(options.workload)},
+      {"Agent trees", agent_flags(options.workload)},
+      {"Requests", request_flags(arguments) + warmup_flags(options.warmup)},
+      {"The server's cache, to predict its hits (with --stub, also the stub's)",
+       cache_flags(arguments.cache,
+                   "A cache tier and its size, such as gpu=3M (tokens) or gpu=60GB. Repeat it for "
+                   "further tiers, the fastest first",
+                   "The eviction policy: lru, slru or lfu (default lru)")},
+      {"Server metrics", metrics_flags(arguments)},
+      {"Results", output_flags(arguments)},
+      {"A model of a deployment (also --max-running, --page-size and --tier cpu=)",
+       Flags{like_flag("With --stub: behave as the deployment of this run folder or model file")} +
+           deployment_flags_beside_stub()},
+      {"With --stub", forwarded_stub_flags(arguments)}};
 }
 
 std::vector<FlagGroup> simulation_flags(RunArguments& arguments) {
@@ -311,8 +353,8 @@ std::vector<FlagGroup> simulation_flags(RunArguments& arguments) {
       {"Trace", source_flags(arguments)},
       {"Synthetic load", synthetic_flags(options.workload.trace)},
       {"Deployment (each flag overrides the model's value)",
-       Flags{like_flag("A run folder to calibrate on, or a file from `replay calibrate`. "
-                       "Without it, --kv-tokens gives cache figures alone")} +
+       Flags{like_flag("A run folder to calibrate on, or a file from `replay calibrate`. Without "
+                       "it, --kv-tokens gives cache figures alone")} +
            deployment_flags() + host_tier_flags(arguments.cache)},
       {"Schedule and verdict", schedule + only(server_flags(arguments), {"--force"}) + unlisted},
       {"Shaping", shaping_flags(options.workload)},

@@ -31,6 +31,8 @@ Command simulate_command() {
       "  replay simulate trace.jsonl --like runs/h100 --workers 4 --router kv --tier cpu=2M\n"
       "  replay simulate trace.jsonl --kv-tokens 450k --workers 8 --router cache-aware\n",
       [arguments] { return simulate_and_report(*arguments); }};
+  command.most_used = {"TRACE",    "--like",      "--speed", "--workers",
+                       "--router", "--kv-tokens", "--slo",   "-o,--out"};
   note_when_given(command.groups, arguments->given);
   return command;
 }

@@ -62,11 +62,15 @@ Command stub_command() {
     return static_cast<uint16_t>(parse_count(text, 0, 65'535));
   };
   const Flags server{
-      option("--port", "N", "0 takes a free one (default 8000)", options.port, as_port),
-      option("--host", "ADDRESS", "Where to listen (default 127.0.0.1)", options.host, as_text),
-      option("--model", "NAME", "Default: stub", options.model, as_text),
-      option("--max-context", "TOKENS", "Refuse requests whose prompt plus output is longer",
-             options.max_context, as_count(2, 1'000'000'000)),
+      option("--port", "N", "The port to listen on; 0 takes a free one (default 8000)",
+             options.port, as_port),
+      option("--host", "ADDRESS", "The address to listen on (default 127.0.0.1)", options.host,
+             as_text),
+      option("--model", "NAME", "The name of the model that it lists (default stub)", options.model,
+             as_text),
+      option("--max-context", "TOKENS",
+             "Refuse requests with more prompt plus output tokens than this", options.max_context,
+             as_count(2, 1'000'000'000)),
   };
   Command command{
       "stub",
@@ -75,8 +79,9 @@ Command stub_command() {
        {"Timing and faults", stub_flags(options)},
        {"Doing less than was asked", stub_shortcut_flags(options.faults)},
        {"Cache", cache_flags(arguments->cache,
-                             "A tier, in tokens (default gpu=4M). Repeat it, the nearest first",
-                             "lru, slru or lfu (default lru)")},
+                             "A cache tier and its size in tokens (default gpu=4M). Repeat it for "
+                             "further tiers, the fastest first",
+                             "The eviction policy: lru, slru or lfu (default lru)")},
        {"A model of a deployment (also --max-running, --page-size and --tier cpu=)",
         Flags{
             like_flag("Take all times and hits from the model of this run folder or model file")} +

@@ -37,29 +37,39 @@ Flags load_flags(SweepArguments& arguments) {
       sweep.loads.push_back(parse_positive(load));
   };
   return {
-      repeatable({"TRACE", "TRACE", "A path or a pinned name. Several are a point each",
-                  [&](std::string_view text) { sweep.traces.push_back(as_text(text)); }}),
-      repeatable({"--speeds", "X,X,...", "A point for each of these loads: 1,2,4", add_loads}),
-      option(
-          "--concurrencies", "N,N,...",
-          "A closed loop for each of these: 1,2,4. It gives the curve of output tokens/s per GPU "
-          "against tokens/s per user",
-          sweep.concurrencies,
-          [](std::string_view text) { return as_counts(text, limits::slots); }),
+      repeatable(
+          {"TRACE", "TRACE",
+           "The trace: a file or a pinned name. With several, each is one point of the sweep",
+           [&](std::string_view text) { sweep.traces.push_back(as_text(text)); }}),
+      repeatable({"--speeds", "X,X,...",
+                  "Make a run at each of these multiples of the trace's load, such as 1,2,4",
+                  add_loads}),
+      option("--concurrencies", "N,N,...",
+             "Run a closed loop at each of these concurrencies, such as 1,2,4. That gives the "
+             "curve of output tokens/s per GPU against tokens/s per user",
+             sweep.concurrencies,
+             [](std::string_view text) { return as_counts(text, limits::slots); }),
       option("--repeats", "N",
              "Run each point this often, and give intervals across the runs (default 1)",
              sweep.repeats, as_count(1, limits::repeats)),
-      toggle("--find-max", "Search, from a load of 1, for the highest at which every --slo holds",
-             sweep.find_max),
+      toggle(
+          "--find-max",
+          "Search for the highest load at which every --slo holds, starting from the trace's own",
+          sweep.find_max),
       option("--scale-by", "speed|copies",
-             "Compress the trace's time, or overlay copies with their own prefixes (default speed)",
+             "How to raise the load: compress the trace's time, or overlay copies with their own "
+             "prefixes (default speed)",
              sweep.by_copies,
              [](std::string_view text) { return as_either(text, "copies", "speed"); }),
-      option("--precision", "SHARE", "Of the search (default 5%)", sweep.precision, parse_fraction),
-      option("--max-points", "N", "Of the search (default 12)", sweep.max_points, as_count(1, 30)),
-      option("--cooldown", "TIME",
-             "Wait this long between points, beyond the server's drain (default 0)", sweep.cooldown,
-             as_duration),
+      option("--precision", "SHARE",
+             "--find-max stops once it knows the capacity to within this share (default 5%)",
+             sweep.precision, parse_fraction),
+      option("--max-points", "N", "The most runs that --find-max makes (default 12)",
+             sweep.max_points, as_count(1, 30)),
+      option(
+          "--cooldown", "TIME",
+          "Wait this long between runs, on top of the wait for the server to be idle (default 0)",
+          sweep.cooldown, as_duration),
   };
 }
 
@@ -133,7 +143,8 @@ SweepOptions complete_sweep(SweepArguments arguments, RunArguments::Against agai
   sweep.run = arguments.run.complete(against);
   std::vector<Given> binding = arguments.run.given;
   std::erase_if(binding, [](const Given& flag) {
-    return flag.name == "--wait-ready" || flag.name == "--force" || flag.name == "--threads";
+    return flag.name == "--wait-ready" || flag.name == "--force" || flag.name == "--threads" ||
+           flag.name == "--label";
   });
   sweep.identity = repeat_command("run", binding);
   return sweep;
@@ -213,8 +224,7 @@ int run_sweep_command(const SweepArguments& arguments) {
 
 void list_lanes(Flag& flag, SweepArguments& arguments) {
   flag.value = "N,N,...";
-  flag.help =
-      "A point for each of these numbers of trees at a time, played as AgentX does: 8,16,32";
+  flag.help = "Make a run with each of these numbers of agent trees at a time, such as 8,16,32";
   flag.set = [&arguments](std::string_view text) {
     arguments.lanes = as_counts(text, limits::lanes);
     arguments.run.options.workload.lanes.count = arguments.lanes.front();
@@ -262,7 +272,9 @@ Command sweep_command() {
           "--repeats 3\n"
           "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --workers 2,4,8 --router "
           "round-robin,kv\n",
-          [arguments] { return run_sweep_command(*arguments); }};
+          [arguments] { return run_sweep_command(*arguments); },
+          {"TRACE", "--url", "--like", "--slo", "--find-max", "--speeds", "--concurrencies",
+           "--duration", "-o,--out"}};
 }
 
 }  // namespace replay

@@ -41,19 +41,25 @@ Command synth_command() {
   const auto arguments = std::make_shared<SynthArguments>();
   SynthOptions& options = arguments->options;
   const Flags flags{
-      required({"GENERATOR", "GENERATOR", "enterprise: chats, RAG, coding, agents and API calls",
+      required({"GENERATOR", "GENERATOR",
+                "The kind of traffic. There is one, enterprise: chats, RAG, coding, agents and API "
+                "calls",
                 check_generator}),
-      option("--rate", "TOKENS", "Prompt tokens a second (default 12000)", options.rate,
-             as_count(1, 1'000'000'000)),
-      option("--duration", "TIME", "Default 1h", options.duration, parse_positive_duration),
-      option("--seed", "N", "The same options and seed give the same bytes (default 1)",
+      option("--rate", "TOKENS", "The mean load, in prompt tokens a second (default 12000)",
+             options.rate, as_count(1, 1'000'000'000)),
+      option("--duration", "TIME", "The length of the trace (default 1h)", options.duration,
+             parse_positive_duration),
+      option("--seed", "N", "The seed; the same options and seed give the same bytes (default 1)",
              options.seed, parse_seed),
       option("--mix", "KIND=WEIGHT,...",
-             "Shares of prompt tokens (default chat=9,rag=18,coding=30,agent=30,api=13)",
+             "Each kind's share of the prompt tokens (default "
+             "chat=9,rag=18,coding=30,agent=30,api=13)",
              options.mix, parse_mix),
-      option("--max-context", "TOKENS", "Keep prompt plus output under this (default 32768)",
+      option("--max-context", "TOKENS",
+             "Keep each request's prompt plus output under this many tokens (default 32768)",
              options.max_context, as_count(256, limits::tokens)),
-      option("-o,--out", "FILE", "Default: standard output", arguments->out, as_text),
+      option("-o,--out", "FILE", "The file to write the trace to (default: standard output)",
+             arguments->out, as_text),
   };
   return {"synth",
           "Generate a trace of mixed traffic",

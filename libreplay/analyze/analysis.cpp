@@ -146,6 +146,13 @@ std::vector<PolicyResult> compare_policies(const BlockTrace& blocks, const Analy
   return results;
 }
 
+/// To two significant digits.
+uint64_t rounded_up(uint64_t tokens) {
+  uint64_t step = 1;
+  while (tokens > 100 * step) step *= 10;
+  return (tokens + step - 1) / step * step;
+}
+
 }  // namespace
 
 Traffic& Traffic::operator+=(const Traffic& more) {
@@ -159,6 +166,22 @@ Traffic& Traffic::operator+=(const Traffic& more) {
 
 std::optional<double> Traffic::share(uint64_t tokens) const {
   return ratio(static_cast<double>(tokens), static_cast<double>(input_tokens));
+}
+
+std::optional<double> Analysis::gigabytes(uint64_t tokens) const {
+  if (!options.kv_bytes_per_token) return std::nullopt;
+  return static_cast<double>(tokens) * static_cast<double>(*options.kv_bytes_per_token) / 1e9;
+}
+
+uint64_t Analysis::reach_of(size_t tier) const {
+  uint64_t pinned = 0;
+  uint64_t others = 0;
+  for (const TierCounts& counts : std::span(tiers).first(tier + 1)) {
+    uint64_t& held = counts.name == pin_tier_name ? pinned : others;
+    held = options.cache.inclusive ? std::max(held, counts.capacity_tokens)
+                                   : held + counts.capacity_tokens;
+  }
+  return pinned + others;
 }
 
 std::vector<Lead> find_leads(const PolicyResult& one, const PolicyResult& other,
@@ -207,6 +230,10 @@ Analysis analyze(const Trace& trace, const AnalysisOptions& options) {
   for (const int percent : {50, 90, 99, 100}) {
     if (analysis.total.ideal > 0)
       analysis.capacities[percent] = curve.capacity_for(percent / 100.0);
+  }
+  if (analysis.total.ideal > 0) {
+    const uint64_t enough = rounded_up(analysis.capacities[90]);
+    analysis.recommended = {enough, curve.hit_tokens(enough)};
   }
   analysis.policies = compare_policies(blocks, options, analysis.total.input_tokens);
   return analysis;

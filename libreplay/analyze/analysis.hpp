@@ -82,11 +82,17 @@ struct Analysis {
   WorkingSet working_set;
   std::optional<Distribution> reuse_wait_ms;  // Since a block's last use. Unknown in a closed loop.
   std::vector<TrafficWindow> windows;
-  std::vector<CurvePoint> curve;       // Of one LRU tier, at round capacities.
-  std::map<int, uint64_t> capacities;  // By the percentage of the ideal that they reach.
+  std::vector<CurvePoint> curve;          // Of one LRU tier, at round capacities.
+  std::map<int, uint64_t> capacities;     // By the percentage of the ideal that they reach.
+  std::optional<CurvePoint> recommended;  // The least capacity with 90% of the ideal, rounded up.
   std::vector<TierCounts> tiers;
   std::vector<PolicyResult> policies;  // LRU first. Empty if no other was asked for.
   std::optional<PrefillRounds> prefill;
+
+  /// Nothing unless the bytes of a token are known.
+  [[nodiscard]] std::optional<double> gigabytes(uint64_t tokens) const;
+  /// The distinct tokens that a tier and those before it can hold.
+  [[nodiscard]] uint64_t reach_of(size_t tier) const;
 };
 
 /// Where each of two curves over the same capacities is ahead. Under 0.1 points is a tie.

@@ -12,9 +12,7 @@ struct AnalysisWriter {
 
   void capacity(uint64_t tokens) const {
     json.field("capacity_tokens", tokens);
-    if (const auto bytes = analysis.options.kv_bytes_per_token) {
-      json.field("capacity_gb", static_cast<double>(tokens) * static_cast<double>(*bytes) / 1e9);
-    }
+    json.field_if("capacity_gb", analysis.gigabytes(tokens));
   }
 
   void traffic(const Traffic& totals) const {
@@ -53,6 +51,11 @@ struct AnalysisWriter {
     json.key("reuse_wait_ms")
         .object_or_null(analysis.reuse_wait_ms,
                         [&](const Distribution& waits) { write_distribution(json, waits); });
+    json.field("kv_bytes_per_token", analysis.options.kv_bytes_per_token);
+    json.key("recommended").object_or_null(analysis.recommended, [&](const CurvePoint& point) {
+      capacity(point.capacity);
+      json.field("hit_rate", analysis.total.share(point.hits));
+    });
     json.key("capacity_for").objects(analysis.capacities, [&](const auto& reach) {
       json.field("share_of_ideal", reach.first / 100.0);
       capacity(reach.second);

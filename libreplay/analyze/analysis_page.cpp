@@ -13,19 +13,42 @@ Tiles analysis_tiles(const Analysis& analysis) {
   Tiles tiles{{"Ideal hit rate", format_share(total.share(total.ideal)), ""}};
   if (!analysis.tiers.empty())
     tiles.push_back({"In these tiers", format_share(total.share(total.hits)), ""});
-  tiles.push_back({"Distinct", format_tokens(analysis.working_set.distinct), "tokens"});
+  tiles.push_back({"All prefixes", format_tokens(analysis.working_set.distinct), "tokens"});
   for (const auto& [percent, tokens] : analysis.capacities) {
-    if (percent < 100)
-      tiles.push_back(
-          {fmt::format("For {}% of the ideal", percent), format_tokens(tokens), "tokens"});
+    if (percent == 100) continue;
+    const auto gigabytes = analysis.gigabytes(tokens);
+    tiles.push_back({fmt::format("For {}% of the ideal", percent),
+                     gigabytes ? format_number(*gigabytes) : format_tokens(tokens),
+                     gigabytes ? "GB" : "tokens"});
   }
   return tiles;
+}
+
+/// Each tier stands where it and those before it end.
+std::vector<Mark> capacity_marks(const Analysis& analysis) {
+  const auto size = [&](uint64_t tokens) {
+    const auto gigabytes = analysis.gigabytes(tokens);
+    return gigabytes ? format_plain(*gigabytes, 3) + " GB" : format_tokens(tokens);
+  };
+  std::vector<Mark> marks;
+  for (size_t place = 0; place < analysis.tiers.size(); ++place) {
+    const TierCounts& tier = analysis.tiers[place];
+    const bool adds = place > 0 && !analysis.options.cache.inclusive;
+    marks.push_back({static_cast<double>(analysis.reach_of(place)),
+                     fmt::format("{}{} {}", adds ? "+ " : "", printable(tier.name, 12),
+                                 size(tier.capacity_tokens))});
+  }
+  if (const auto& best = analysis.recommended)
+    marks.push_back({static_cast<double>(best->capacity), "recommended " + size(best->capacity)});
+  return marks;
 }
 
 Chart analysis_curves(const Analysis& analysis) {
   const Traffic& total = analysis.total;
   Chart chart{"Hit rate against capacity", "%", Axis::tokens, "capacity of one tier, in tokens"};
-  chart.y_mark = {in_percent(total.share(total.ideal)).value_or(0), "ideal"};
+  chart.y_marks = {{in_percent(total.share(total.ideal)).value_or(0),
+                    "unlimited: " + format_share(total.share(total.ideal))}};
+  chart.x_marks = capacity_marks(analysis);
   if (analysis.policies.empty()) chart.add(curve_line("lru", analysis.curve, total.input_tokens));
   for (const PolicyResult& result : analysis.policies) {
     Line line = curve_line(std::string(name_of(result.policy)), result.curve, total.input_tokens);
@@ -46,6 +69,12 @@ Chart gigabyte_curve(const Analysis& analysis) {
       return point.x > 5 * static_cast<double>(enough->second);
     });
   }
+  if (line.points.empty()) return chart;
+  chart.x_marks = capacity_marks(analysis);
+  // A tier that is far larger would squeeze the curve into the corner.
+  std::erase_if(chart.x_marks,
+                [&](const Mark& mark) { return mark.at > 2 * line.points.back().x; });
+  for (Mark& mark : chart.x_marks) mark.at *= static_cast<double>(*bytes) / 1e9;
   for (Point& point : line.points) point.x *= static_cast<double>(*bytes) / 1e9;
   chart.add(std::move(line));
   return chart;
@@ -107,9 +136,10 @@ Section analysis_tiers(const Analysis& analysis) {
                         cache.inclusive ? "inclusive" : "exclusive"),
             {"Tier", "Capacity", "Hits", "Hit rate", "Evicted"}};
   for (const TierCounts& tier : analysis.tiers) {
-    grid.rows.push_back(
-        {tier.name, format_tokens(tier.capacity_tokens), format_count(tier.hit_tokens),
-         format_share(analysis.total.share(tier.hit_tokens)), format_count(tier.evicted_tokens)});
+    grid.rows.push_back({tier.name, describe_capacity(analysis, tier.capacity_tokens),
+                         format_count(tier.hit_tokens),
+                         format_share(analysis.total.share(tier.hit_tokens)),
+                         format_count(tier.evicted_tokens)});
   }
   Section section{"Tiers"};
   section.add(std::move(grid));
@@ -133,8 +163,9 @@ Section analysis_kinds(const Analysis& analysis) {
 }  // namespace
 
 Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis) {
-  Section capacity{"Capacity"};
+  Section capacity{"", {Prose{describe_answer(analysis)}}};
   capacity.add(Charts{analysis_curves(analysis), gigabyte_curve(analysis)});
+  capacity.parts.emplace_back(analysis_tiles(analysis));
   capacity.add(analysis_leads(analysis));
   Section time{"Over time"};
   time.add(analysis_over_time(analysis));
@@ -144,11 +175,11 @@ Page analysis_page(const LoadedTrace& loaded, const Analysis& analysis) {
                    .text_columns = 2};
   return {"What a cache could do with " + loaded.identity.name,
           describe_load(analysis.selected),
-          {{"", {analysis_tiles(analysis), facts}},
-           capacity,
+          {capacity,
            analysis_tiers(analysis),
            analysis_kinds(analysis),
-           time}};
+           time,
+           {"What was analysed", {facts}, true}}};
 }
 
 }  // namespace replay

@@ -22,11 +22,9 @@ struct AnalysisText {
   }
 
   [[nodiscard]] std::string size(uint64_t tokens) const {
-    const auto bytes = analysis.options.kv_bytes_per_token;
-    if (!bytes) return format_tokens(tokens);
-    return fmt::format(
-        "{} ({} GB)", format_tokens(tokens),
-        format_number(static_cast<double>(tokens) * static_cast<double>(*bytes) / 1e9));
+    const auto gigabytes = analysis.gigabytes(tokens);
+    if (!gigabytes) return format_tokens(tokens);
+    return fmt::format("{} ({} GB)", format_tokens(tokens), format_number(*gigabytes));
   }
 
   [[nodiscard]] std::string rate(uint64_t hits) const {
@@ -55,7 +53,8 @@ struct AnalysisText {
       reaches.push_back(fmt::format("{} for {}%", size(tokens), percent));
     }
     if (!reaches.empty()) table.push_back({"LRU needs", join(reaches, ", ") + " of the ideal"});
-    return palette.paint(loaded.identity.name, Colour::bold) + '\n' + format_table(table, 2);
+    return palette.paint(loaded.identity.name, Colour::bold) + '\n' +
+           wrapped(describe_answer(analysis)) + '\n' + format_table(table, 2);
   }
 
   [[nodiscard]] std::string tiers() const {
@@ -228,6 +227,30 @@ std::string describe_order(const Analysis& analysis) {
   }
   if (pacing.seed) text += fmt::format(", with --schedule-seed {}", *pacing.seed);
   return text;
+}
+
+std::string describe_capacity(const Analysis& analysis, uint64_t tokens) {
+  const auto gigabytes = analysis.gigabytes(tokens);
+  return fmt::format("{} tokens{}", format_tokens(tokens),
+                     gigabytes ? fmt::format(" ({} GB)", format_number(*gigabytes)) : "");
+}
+
+std::string describe_answer(const Analysis& analysis) {
+  const Traffic& total = analysis.total;
+  if (!analysis.recommended)
+    return "No prompt of this trace shares a prefix with an earlier one, so a cache cannot help.";
+  std::string text = fmt::format(
+      "An unlimited cache would serve {} of the prompt tokens. The recommended size is {}, which "
+      "serves {}: at least nine tenths of that.",
+      format_share(total.share(total.ideal)),
+      describe_capacity(analysis, analysis.recommended->capacity),
+      format_share(total.share(analysis.recommended->hits)));
+  if (!analysis.tiers.empty()) {
+    text += fmt::format(" Your tiers hold {} and serve {}.",
+                        describe_capacity(analysis, analysis.reach_of(analysis.tiers.size() - 1)),
+                        format_share(total.share(total.hits)));
+  }
+  return text + " Running requests need room on top of these sizes.";
 }
 
 std::string analysis_text(const LoadedTrace& loaded, const Analysis& analysis, Palette palette) {

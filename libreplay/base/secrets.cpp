@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdint>
 #include <numeric>
 #include <vector>
@@ -69,6 +70,21 @@ bool names_a_secret(std::string_view name) {
   constexpr std::array hints{"auth", "key", "token", "secret", "pass", "cookie", "sig", "cred"};
   const std::string lower = lower_case(name);
   return std::ranges::any_of(hints, [&](const char* hint) { return contains(lower, hint); });
+}
+
+bool names_a_secret_setting(std::string_view name) {
+  std::string rest = lower_case(name);
+  for (const char* harmless : {"tokens", "tokenizer"}) replace_all(rest, harmless, "");
+  return names_a_secret(rest);
+}
+
+bool is_plain_setting(std::string_view name, std::string_view value) {
+  const auto is_plain = [](std::string_view text) {
+    return !text.empty() && text.size() <= 120 && std::ranges::all_of(text, [](char c) {
+      return std::isalnum(static_cast<unsigned char>(c)) != 0 || contains("._-+/", {&c, 1});
+    });
+  };
+  return is_plain(name) && is_plain(value) && !names_a_secret_setting(name);
 }
 
 void Secrets::add(std::string_view secret) {

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/system.hpp"
+#include "base/text.hpp"
 
 namespace replay {
 namespace {
@@ -63,6 +65,17 @@ std::string format_table(const Table& rows, size_t text_columns) {
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;
+}
+
+std::string wrapped(std::string_view text) {
+  std::string lines;
+  std::string line = " ";
+  for (const std::string_view word : split(text, ' ')) {
+    if (line.size() > 1 && line.size() + word.size() >= 100)
+      lines += std::exchange(line, " ") + '\n';
+    line.append(" ").append(word);
+  }
+  return lines + line + '\n';
 }
 
 Table shortened(Table rows) {

@@ -26,6 +26,9 @@ using Table = std::vector<std::vector<std::string>>;
 /// Indented, aligned lines. The first `text_columns` columns go left, and the rest, numbers, right.
 std::string format_table(const Table& rows, size_t text_columns);
 
+/// A paragraph as indented lines of up to 100 columns.
+std::string wrapped(std::string_view text);
+
 /// Keeps a table's heading and first 20 rows, and counts the rest.
 Table shortened(Table rows);
 

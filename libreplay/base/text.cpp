@@ -56,6 +56,27 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return text;
 }
 
+std::string join_with_and(std::vector<std::string> parts) {
+  if (parts.size() < 2) return join(parts, "");
+  const std::string last = std::move(parts.back());
+  parts.pop_back();
+  return join(parts, ", ") + ", and " + last;
+}
+
+void add_distinct(std::string& list, std::string_view value) {
+  if (value.empty() || std::ranges::count(split(list, '|'), value, trim) > 0) return;
+  list.append(list.empty() ? "" : " | ").append(value);
+}
+
+std::string capitalized(std::string_view text) {
+  std::string result(text);
+  if (!text.empty() && text[0] >= 'a' && text[0] <= 'z' && !text.starts_with("http"))
+    result[0] = static_cast<char>(text[0] - 'a' + 'A');
+  return result;
+}
+
+std::string as_sentence(std::string_view text) { return capitalized(text) + '.'; }
+
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
     text.replace(at, from.size(), to);

@@ -14,6 +14,14 @@ std::string lower_case(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+/// Clauses as "a, b, and c".
+std::string join_with_and(std::vector<std::string> parts);
+/// Adds `value` to a list such as "a | b", unless it is empty or is there already.
+void add_distinct(std::string& list, std::string_view value);
+/// With a capital at its start, unless it begins with a URL.
+std::string capitalized(std::string_view text);
+/// The same, and with a full stop.
+std::string as_sentence(std::string_view text);
 void replace_all(std::string& text, std::string_view from, std::string_view to);
 
 inline std::optional<std::string> unless_empty(const std::string& text) {

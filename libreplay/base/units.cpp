@@ -172,6 +172,16 @@ std::string format_duration(Nanos time) {
          " s";
 }
 
+std::string format_ms(double ms) { return format_duration(from_ms(std::clamp(ms, 0.0, 1e12))); }
+
+std::string format_plain(double value, int digits) {
+  if (value == 0 || !std::isfinite(value)) return fmt::to_string(value);
+  const int decimals = digits - 1 - static_cast<int>(std::floor(std::log10(std::abs(value))));
+  return without_trailing_zeros(fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 18)));
+}
+
+std::string format_factor(double factor) { return format_plain(factor) + 'x'; }
+
 std::string format_clock(Nanos time) {
   const auto seconds = std::chrono::round<std::chrono::seconds>(std::max(time, 0ns)).count();
   if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);

@@ -57,6 +57,12 @@ std::string count_of(uint64_t count, std::string_view noun);
 std::string format_number(double value);
 /// "250 ms", "29.7 s", "3600 s".
 std::string format_duration(Nanos time);
+/// The same for a time in ms.
+std::string format_ms(double ms);
+/// A number that someone chose, or a product of such, with no exponent and no stray digits: "15.6".
+std::string format_plain(double value, int digits = 4);
+/// "2.5x".
+std::string format_factor(double factor);
 /// "0:07", "59:59", "1:00:00".
 std::string format_clock(Nanos time);
 /// "92.3%". A share that is not exactly 0 or 1 is never rounded to either.

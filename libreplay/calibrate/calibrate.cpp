@@ -6,9 +6,10 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "calibrate/fit.hpp"
-#include "calibrate/shown.hpp"
+#include "calibrate/unmodelled.hpp"
 #include "results/hit_rates.hpp"
 #include "results/server/server.hpp"
+#include "results/server/tested.hpp"
 #include "serving/model_file.hpp"
 
 namespace replay {

@@ -98,6 +98,7 @@ Comparison compare_repeats(const Results& results, size_t runs_of_a,
         for (Change& change : group.changes)
           change = change_across(a, b, change.measure, group.kind);
       });
+  comparison.effects = effects_between(a, b);
   comparison.repeats = {a.size(), b.size()};
   std::ranges::move(warnings, std::back_inserter(comparison.warnings));
   return comparison;

@@ -237,7 +237,7 @@ std::string_view Measure::metric() const { return measure_names.at(static_cast<s
 std::string Measure::label() const {
   const std::string_view name = measure_labels.at(static_cast<size_t>(what));
   if (is_share()) return std::string(name);
-  return rank ? fmt::format("{} p{:g}", name, *rank) : fmt::format("{} mean", name);
+  return rank ? fmt::format("{} p{}", name, format_plain(*rank, 6)) : fmt::format("{} mean", name);
 }
 
 Change::Finding Change::finding() const {
@@ -270,6 +270,25 @@ Change::Finding GroupChanges::finding() const {
   return std::ranges::any_of(changes, leaves_doubt) ? Finding::inconclusive : Finding::unchanged;
 }
 
+std::optional<double> Comparison::change_in_output() const {
+  const auto output = std::ranges::find(effects, output_effect, &FigurePair::key);
+  if (output == effects.end() || std::abs(output->change().value_or(0)) < 0.05) return std::nullopt;
+  return output->change();
+}
+
+bool Comparison::is_trade_off(const GroupChanges& group) const {
+  const double output = group.kind ? 0 : change_in_output().value_or(0);
+  bool gains = output > 0;
+  bool loses = output < 0;
+  for (const Change& change : group.changes) {
+    const Change::Finding finding = change.finding();
+    if (finding == Change::Finding::regression && change.measure.what == What::errors) return false;
+    loses |= finding == Change::Finding::regression;
+    gains |= finding == Change::Finding::improvement && change.measure.what != What::cache_hit;
+  }
+  return gains && loses && !is_model_error;
+}
+
 bool Comparison::passes_gates() const {
   if (not_ranked && !gates.empty())
     fail("--fail-on: the runs cannot be ranked, as {}", *not_ranked);
@@ -288,7 +307,8 @@ Gate parse_gate(std::string_view text) {
   const Objective given = split_objective(text, "[KIND:]METRIC[:pNN]=PERCENT", "ttft:p90=10%");
   const auto* name = std::ranges::find(measure_names, given.metric);
   if (name == measure_names.end()) {
-    fail("{} is not a metric; use ttft, itl, e2e, cache_hit or errors", in_quotes(given.metric));
+    fail("{} is not a metric; use ttft, itl (or tpot), e2e, cache_hit or errors",
+         in_quotes(given.metric));
   }
   const Measure measure{static_cast<What>(name - measure_names.begin()), given.rank};
   if (measure.is_share() && measure.rank)
@@ -334,6 +354,8 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
   if (pairs.empty())
     fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
   Comparison comparison{.overall = compare_group(a.run, b.run, pairs, std::nullopt, gates),
+                        .settings = pair_settings(a, b),
+                        .effects = effects_between({&a}, {&b}),
                         .warnings = differences_between(a, b),
                         .is_model_error = is_model_of_other(a.run, b.run)};
 

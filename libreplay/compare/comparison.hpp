@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "results/result.hpp"
+#include "compare/effects.hpp"
 
 namespace replay {
 
@@ -81,6 +81,8 @@ struct GateResult {
 struct Comparison {
   GroupChanges overall;
   std::vector<GroupChanges> kinds;
+  std::vector<SettingPair> settings;
+  std::vector<FigurePair> effects;
   std::vector<GateResult> gates;
   std::vector<std::string> warnings;
   /// Why no change has a finding, if so: a server did not do the trace's work.
@@ -89,6 +91,10 @@ struct Comparison {
       repeats;                  // Of A and B, if the intervals are across runs.
   bool is_model_error = false;  // One run is the simulation of the other.
 
+  /// The change in output tokens a second, if it is 5% or more.
+  [[nodiscard]] std::optional<double> change_in_output() const;
+  /// Whether B gains in a latency or in throughput, and loses in something else than errors.
+  [[nodiscard]] bool is_trade_off(const GroupChanges& group) const;
   /// Throws an Error if no gate failed but one could not be judged.
   [[nodiscard]] bool passes_gates() const;
 };

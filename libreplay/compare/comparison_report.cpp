@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
+#include "compare/headline.hpp"
 #include "compare/model_error.hpp"
 #include "report/run_page.hpp"
 #include "report/simulation_report.hpp"
@@ -14,12 +16,6 @@ namespace replay {
 namespace {
 
 using Finding = Change::Finding;
-
-std::string signed_change(const Measure& measure, double change) {
-  const double rounded = std::round(change * 1000) / 10;
-  return fmt::format("{}{}", rounded == 0 ? "0" : fmt::format("{:+.1f}", rounded),
-                     measure.is_share() ? " pt" : "%");
-}
 
 Tone tone_of(Finding finding) {
   if (finding == Finding::regression) return Tone::bad;
@@ -49,64 +45,41 @@ GridRow change_row(const Comparison& comparison, const Change& change) {
   return {measure.label(),
           value(change.a),
           value(change.b),
-          change.change ? signed_change(measure, *change.change) : "n/a",
-          interval ? fmt::format("{} to {}", signed_change(measure, interval->low),
-                                 signed_change(measure, interval->high))
+          change.change ? signed_change(measure.is_share(), *change.change) : "n/a",
+          interval ? fmt::format("{} to {}", signed_change(measure.is_share(), interval->low),
+                                 signed_change(measure.is_share(), interval->high))
                    : "n/a",
           {change.change ? finding : "n/a", tone}};
 }
 
-/// The metrics of a group with this finding.
-std::vector<std::string> with_finding(const GroupChanges& group, Finding finding) {
-  std::vector<std::string> found;
-  for (const Change& change : group.changes) {
-    if (change.finding() != finding) continue;
-    found.push_back(fmt::format("{} {}", change.measure.label(),
-                                signed_change(change.measure, change.change.value_or(0))));
+/// With as many cells as a row of changes.
+GridRow effect_row(const FigurePair& effect) {
+  const auto value = [&](std::optional<double> known) {
+    if (!known || effect.unit == FigurePair::Unit::share) return format_share(known);
+    if (effect.unit == FigurePair::Unit::count && *known < 100) return format_plain(*known, 3);
+    return format_number(*known) + (effect.unit == FigurePair::Unit::ms ? " ms" : "");
+  };
+  const auto change = effect.change();
+  std::string shown =
+      change ? signed_change(effect.unit == FigurePair::Unit::share, *change) : "n/a";
+  if (!change && effect.a && effect.b) shown = "from 0";
+  return {std::string(effect.label), value(effect.a), value(effect.b), shown, "", ""};
+}
+
+/// The main settings, and the others that differ.
+Grid settings_grid(const Comparison& comparison, size_t most_others) {
+  Grid grid{.heading = {"Setting", "A", "B"}, .text_columns = 3};
+  std::vector<GridRow> others;
+  for (const SettingPair& pair : comparison.settings) {
+    if (!pair.is_main && !pair.differs()) continue;
+    const Tone tone = pair.differs() ? Tone::warning : Tone::plain;
+    (pair.is_main ? grid.rows : others)
+        .push_back({pair.is_main ? capitalized(pair.label) : pair.label,
+                    {pair.in_words(pair.a), tone},
+                    {pair.in_words(pair.b), tone}});
   }
-  return found;
-}
-
-Banner model_error_of(const Results& results, const GroupChanges& group) {
-  std::vector<std::string> errors;
-  for (const Change& change : group.changes) {
-    const auto error = model_error(change, results[0].run.info.simulation.has_value());
-    if (!error || change.measure.what == Measure::What::e2e ||
-        change.measure.what == Measure::What::errors)
-      continue;
-    errors.push_back(
-        fmt::format("{} {}", change.measure.label(), signed_change(change.measure, *error)));
-  }
-  return {Tone::plain, "MODEL ERROR",
-          errors.empty() ? "the two runs have no figure in common"
-                         : "simulated against measured: " + join(errors, ", ")};
-}
-
-Banner finding_of(const Comparison& comparison, const GroupChanges& group) {
-  if (comparison.not_ranked) return {Tone::warning, "NOT RANKED", *comparison.not_ranked};
-  const std::vector<std::string> worse = with_finding(group, Finding::regression);
-  const std::vector<std::string> better = with_finding(group, Finding::improvement);
-  if (group.finding() == Finding::regression)
-    return {Tone::bad, "REGRESSION",
-            join(worse, ", ") + (better.empty() ? "" : "; better: " + join(better, ", "))};
-  if (group.finding() == Finding::improvement)
-    return {Tone::good, "IMPROVEMENT", join(better, ", ")};
-  if (group.finding() == Finding::unknown)
-    return {Tone::warning, "UNKNOWN", "too few rows succeeded in both runs"};
-  const std::string open = join(with_finding(group, Finding::inconclusive), ", ");
-  if (group.finding() == Finding::inconclusive)
-    return {Tone::warning, "INCONCLUSIVE",
-            "the noise could hide a large change in " + open + "; run longer"};
-  return {Tone::plain, "UNCHANGED",
-          "no interval lies wholly beyond ±2%" + (open.empty() ? "" : "; inconclusive: " + open)};
-}
-
-Banner outcome_of(const Results& results, const Comparison& comparison, const GroupChanges& group) {
-  if (comparison.is_model_error && !comparison.not_ranked) return model_error_of(results, group);
-  Banner banner = finding_of(comparison, group);
-  if (!group.kind && (results[0].run.info.simulation || results[1].run.info.simulation))
-    banner.word = "SIMULATED: " + banner.word;
-  return banner;
+  std::ranges::move(first_rows(std::move(others), most_others), std::back_inserter(grid.rows));
+  return grid;
 }
 
 std::string describe_basis(const Comparison& comparison) {
@@ -123,10 +96,11 @@ std::vector<GridRow> gate_rows(const Comparison& comparison) {
     Cell outcome = result.has_failed() ? Cell("failed", Tone::bad) : Cell("passed", Tone::good);
     if (result.is_inconclusive()) outcome = {"inconclusive", Tone::warning};
     if (!result.change.interval) outcome = {"not judged", Tone::warning};
-    rows.push_back({outcome, fmt::format("{}{} changed by {}, and may worsen by {:g}{}",
-                                         kind ? *kind + ": " : "", measure.label(),
-                                         change_row(comparison, result.change)[3].text, limit * 100,
-                                         measure.is_share() ? " pt" : "%")});
+    rows.push_back(
+        {outcome,
+         fmt::format("{}{} changed by {}, and may worsen by {}{}", kind ? *kind + ": " : "",
+                     measure.label(), change_row(comparison, result.change)[3].text,
+                     format_plain(limit * 100), measure.is_share() ? " pt" : "%")});
   }
   return rows;
 }
@@ -147,6 +121,9 @@ Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
     }
     row.insert(row.begin() + 4, drawing);
   }
+  if (group.kind) return grid;
+  for (const FigurePair& effect : comparison.effects)
+    grid.rows.emplace_back(effect_row(effect)).emplace_back("");
   return grid;
 }
 
@@ -177,6 +154,8 @@ std::string comparison_text(const Results& results, const Comparison& comparison
   const Banner outcome = outcome_of(results, comparison, comparison.overall);
   std::string text =
       fmt::format("{}  {}\n\n", painted(Cell(outcome.word, outcome.tone), palette), outcome.text);
+  if (const std::string reasons = describe_reasons(results, comparison); !reasons.empty())
+    text += wrapped(reasons) + '\n';
   text += format_table({{"A", results[0].label},
                         {"B", results[1].label},
                         {comparison.repeats ? "runs" : "pairs", describe_basis(comparison)}},
@@ -187,9 +166,15 @@ std::string comparison_text(const Results& results, const Comparison& comparison
   }
   for (const std::string& warning : comparison.warnings)
     text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), warning);
-  std::vector<GridRow> rows{GridRow(change_heading.begin(), change_heading.end())};
+  const Grid settings = settings_grid(comparison, 10);
+  std::vector<GridRow> rows = settings.rows;
+  rows.emplace(rows.begin(), settings.heading.begin(), settings.heading.end());
+  if (rows.size() > 1) text += '\n' + format_table(painted(rows, palette), 3);
+
+  rows = {GridRow(change_heading.begin(), change_heading.end())};
   for (const Change& change : comparison.overall.changes)
     rows.push_back(change_row(comparison, change));
+  std::ranges::transform(comparison.effects, std::back_inserter(rows), effect_row);
   text += '\n' + format_table(painted(rows, palette), 1);
 
   rows = {{"Kind", "Pairs", "Finding", ""}};
@@ -233,6 +218,19 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
     });
   }
   write_group(json, comparison.overall);
+  json.field("trade_off", comparison.is_trade_off(comparison.overall));
+  json.key("settings").objects(comparison.settings, [&](const SettingPair& pair) {
+    json.field("name", pair.key);
+    json.field("a", pair.a);
+    json.field("b", pair.b);
+    json.field("differs", pair.differs());
+  });
+  json.key("effects").objects(comparison.effects, [&](const FigurePair& effect) {
+    json.field("metric", effect.key);
+    json.field("a", effect.a);
+    json.field("b", effect.b);
+    json.field("change", effect.change());
+  });
   json.key("by_kind").object([&] {
     for (const GroupChanges& group : comparison.kinds)
       json.key(group.kind.value_or("")).object([&] { write_group(json, group); });
@@ -249,8 +247,16 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
 
 Page comparison_page(const Results& results, const Comparison& comparison) {
   Section changes{"", {outcome_of(results, comparison, comparison.overall)}};
-  changes.add(change_grid(comparison, comparison.overall));
+  if (std::string reasons = describe_reasons(results, comparison); !reasons.empty())
+    changes.parts.emplace_back(Prose{std::move(reasons)});
   changes.add(Grid{.rows = gate_rows(comparison), .text_columns = 2});
+  Grid settings = settings_grid(comparison, 50);
+  settings.caption = "What was tested";
+  settings.heading = {"Setting", "A: " + results[0].label, "B: " + results[1].label};
+  changes.add(std::move(settings));
+  Grid followed = change_grid(comparison, comparison.overall);
+  followed.caption = "What followed";
+  changes.add(std::move(followed));
   for (const std::string& warning : comparison.warnings)
     changes.parts.emplace_back(Note{warning, Tone::warning});
   for (const GroupChanges& group :
@@ -268,7 +274,7 @@ Page comparison_page(const Results& results, const Comparison& comparison) {
                   results[0].label, results[1].label, count_of(comparison.overall.pairs, "row"));
   if (comparison.repeats)
     page.subtitle = "The change from A to B, over the runs: " + describe_basis(comparison);
-  page.sections.front().title = comparison.repeats ? "The first run of each" : "The two runs";
+  retitle_opening(page, comparison.repeats ? "The first run of each" : "The two runs");
   page.sections.insert(page.sections.begin(), std::move(changes));
   return page;
 }

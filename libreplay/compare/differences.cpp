@@ -95,6 +95,8 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
     };
     if (!a.run.info.simulation && !b.run.info.simulation) warn("the server", server(a), server(b));
   }
+  if (a.run.info.rules.slos != b.run.info.rules.slos)
+    warnings.emplace_back("the runs have different objectives, so their goodput is not compared");
   for (std::string& warning : warnings_of_simulations(a.run, b.run))
     warnings.push_back(std::move(warning));
   if (could_share_cache(a.run, b.run)) {

@@ -1,26 +1,25 @@
 #include "compare/model_error.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
-#include "calibrate/shown.hpp"
 #include "compare/differences.hpp"
+#include "results/server/tested.hpp"
 
 namespace replay {
 
 namespace {
 
-std::vector<std::string> differences_in_deployment(const RunData& a, const RunData& b) {
+/// As far as both show it.
+bool have_same_deployment(const RunData& a, const RunData& b) {
   const serving::Overrides in_b = shown_settings(b);
-  const bool both_simulated = a.info.simulation && b.info.simulation;
-  std::vector<std::string> differences;
-  for (const auto& [key, value] : shown_settings(a)) {
-    const auto other = in_b.find(key);
+  return std::ranges::all_of(shown_settings(a), [&](const auto& setting) {
+    const auto other = in_b.find(setting.first);
     // Of a real run, these two are only inferred.
-    const bool is_known = both_simulated || (key != "router" && key != "admission");
-    if (is_known && other != in_b.end() && other->second != value)
-      differences.push_back(fmt::format("{} differs: {} in A, {} in B", key, value, other->second));
-  }
-  return differences;
+    return setting.first == "router" || setting.first == "admission" || other == in_b.end() ||
+           other->second == setting.second;
+  });
 }
 
 }  // namespace
@@ -28,14 +27,13 @@ std::vector<std::string> differences_in_deployment(const RunData& a, const RunDa
 bool is_model_of_other(const RunData& a, const RunData& b) {
   if (a.info.simulation.has_value() == b.info.simulation.has_value()) return false;
   const RunData& measured = a.info.simulation ? b : a;
-  return measured.info.source != Source::stub && differences_in_deployment(a, b).empty() &&
+  return measured.info.source != Source::stub && have_same_deployment(a, b) &&
          (measured.is_from_other_tool() || differences_in_load(a.info, b.info).empty());
 }
 
 std::vector<std::string> warnings_of_simulations(const RunData& a, const RunData& b) {
-  if (!a.info.simulation && !b.info.simulation) return {};
-  std::vector<std::string> warnings = differences_in_deployment(a, b);
-  if (a.info.simulation && b.info.simulation) return warnings;
+  if (a.info.simulation.has_value() == b.info.simulation.has_value()) return {};
+  std::vector<std::string> warnings;
   const RunData& measured = a.info.simulation ? b : a;
   const char* name = a.info.simulation ? "B" : "A";
   if (measured.info.source == Source::stub) {

@@ -10,7 +10,7 @@ namespace replay {
 /// deployment as far as the measured run shows it.
 bool is_model_of_other(const RunData& a, const RunData& b);
 
-/// If either run is simulated: how their deployments differ, and what the changes then mean.
+/// What the changes mean if one run is simulated and the other is not.
 std::vector<std::string> warnings_of_simulations(const RunData& a, const RunData& b);
 
 /// How far the simulated side of a change is from the measured one: relative to it or, for a share,

@@ -29,6 +29,8 @@ std::string html_of(const Banner& banner) {
                      element("span", "", escape_html(banner.text)));
 }
 
+std::string html_of(const Prose& prose) { return element("p", "answer", escape_html(prose.text)); }
+
 std::string html_of(const Tiles& tiles) {
   std::string html;
   for (const auto& [label, value, unit] : tiles) {
@@ -69,7 +71,7 @@ std::string html_of(const Grid& grid) {
   for (const GridRow& row : grid.rows) body += html_of(row, grid.text_columns);
   const std::string table =
       element("div", "table",
-              element("table", head.empty() ? "facts" : "",
+              element("table", head.empty() ? "facts" : (grid.stacks ? "stacks" : ""),
                       (head.empty() ? "" : element("thead", "", element("tr", "", head))) +
                           element("tbody", "", body)));
   if (grid.collapsed)
@@ -102,15 +104,17 @@ std::string to_html(const Page& page) {
   size_t number = 0;
   for (const Section& section : page.sections) {
     if (section.parts.empty()) continue;
-    body += fmt::format("<section id=\"part-{}\">\n", ++number);
-    if (!section.title.empty()) {
-      links += fmt::format(R"(<a href="#part-{}">{}</a>)", number, escape_html(section.title));
-      body += element("h2", "", escape_html(section.title));
+    std::string parts;
+    for (const Part& part : section.parts)
+      parts += std::visit([](const auto& content) { return html_of(content); }, part) + '\n';
+    const std::string title = escape_html(section.title);
+    if (section.folded) {
+      body += element("details", "fold", element("summary", "", title) + parts) + '\n';
+      continue;
     }
-    for (const Part& part : section.parts) {
-      body += std::visit([](const auto& content) { return html_of(content); }, part) + '\n';
-    }
-    body += "</section>\n";
+    body += fmt::format("<section id=\"part-{}\">\n{}{}</section>\n", ++number,
+                        title.empty() ? "" : element("h2", "", title), parts);
+    if (!title.empty()) links += fmt::format(R"(<a href="#part-{}">{}</a>)", number, title);
   }
   return fill_in(assets::page_html, {{"signature", page_signature},
                                      {"title", escape_html(page.title)},

@@ -26,6 +26,8 @@ std::string markdown_of(const Banner& banner) {
   return fmt::format("**{}** {}\n", marked(banner.word, banner.tone), escape_markdown(banner.text));
 }
 
+std::string markdown_of(const Prose& prose) { return escape_markdown(prose.text) + '\n'; }
+
 std::string markdown_of(const Note& note) { return marked(note.text, note.tone) + '\n'; }
 
 /// For text inside a tag, in which some renderers still read Markdown.
@@ -114,13 +116,18 @@ std::string to_markdown(const Page& page) {
   std::string text = fmt::format("{}\n# {}\n\n{}\n", page_signature, escape_markdown(page.title),
                                  escape_markdown(page.subtitle));
   for (const Section& section : page.sections) {
-    if (!section.title.empty() && !section.parts.empty())
+    if (section.parts.empty()) continue;
+    if (section.folded) {
+      text += fmt::format("\n<details><summary>{}</summary>\n", escape_in_tag(section.title));
+    } else if (!section.title.empty()) {
       text += fmt::format("\n## {}\n", escape_markdown(section.title));
+    }
     for (const Part& part : section.parts) {
       const std::string block =
           std::visit([](const auto& content) { return markdown_of(content); }, part);
       if (!block.empty()) text += '\n' + block;
     }
+    if (section.folded) text += "\n</details>\n";
   }
   return text;
 }

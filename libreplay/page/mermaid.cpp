@@ -73,6 +73,15 @@ std::string block_of(const Chart& chart, const std::vector<Line>& lines) {
       values.push_back(plain_number(line.points[i].y.value_or(0)));
     plots += fmt::format("  line [{}]\n", join(values, ", "));
   }
+  double top = chart.highest();
+  for (const Mark& mark : chart.y_marks) {
+    if (!mark.is_limit || mark.at > 20 * chart.highest()) continue;
+    top = std::max(top, mark.at);
+    legend.push_back("⬜ " + escape_markdown(mark.label));
+    palette.emplace_back("#9ca3af");
+    const std::vector level((points.size() + stride - 1) / stride, plain_number(mark.at));
+    plots += fmt::format("  line [{}]\n", join(level, ", "));
+  }
   return fmt::format(R"({}
 
 ```mermaid
@@ -86,7 +95,7 @@ xychart-beta
 )",
                      join(legend, " "), join(palette, ", "), chart.title,
                      x_axis(chart, points, stride), chart.unit,
-                     plain_number(chart.highest() >= 0.01 ? 1.1 * chart.highest() : 1), plots);
+                     plain_number(top >= 0.01 ? 1.1 * top : 1), plots);
 }
 
 }  // namespace

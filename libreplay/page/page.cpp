@@ -21,7 +21,7 @@ void Chart::add(Line line) {
 std::string Chart::format_x(double x) const {
   if (axis == Axis::clock) return format_clock(from_ms(x * 1000));
   return axis == Axis::tokens ? format_tokens(static_cast<uint64_t>(std::llround(x)))
-                              : fmt::format("{:.4g}", x);
+                              : format_plain(x);
 }
 
 double Chart::highest() const {

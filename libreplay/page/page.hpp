@@ -42,11 +42,17 @@ struct Grid {
   std::vector<GridRow> rows;
   size_t text_columns = 1;  // The columns after these hold numbers.
   bool collapsed = false;
+  bool stacks = false;  // On a phone its rows become blocks, since its last column is long text.
 };
 
 struct Banner {
   Tone tone = Tone::plain;
   std::string word;
+  std::string text;
+};
+
+/// The sentences that answer the reader's question.
+struct Prose {
   std::string text;
 };
 
@@ -67,8 +73,11 @@ struct Code {
 };
 
 struct Point {
+  enum class Sign : uint8_t { none, failed, stopped };
+
   double x = 0;
   std::optional<double> y;  // A line breaks where it is unknown.
+  Sign sign = Sign::none;
 };
 
 struct Line {
@@ -85,6 +94,14 @@ enum class Axis : uint8_t { clock, number, tokens };
 struct Mark {
   double at = 0;
   std::string label;
+  bool is_limit = false;
+};
+
+/// A stretch of the x axis that is shaded.
+struct Shade {
+  double from = 0;
+  double to = 0;
+  std::string label;
 };
 
 struct Chart {
@@ -93,7 +110,9 @@ struct Chart {
   Axis axis = Axis::clock;
   std::string x_label;
   std::vector<Line> lines;
-  std::optional<Mark> x_mark, y_mark;
+  std::vector<Mark> x_marks, y_marks;
+  std::vector<Shade> shades;
+  std::optional<double> ceiling;  // Higher points are drawn at the top.
   bool in_markdown = false;
 
   /// Leaves out a line that has no known point.
@@ -128,11 +147,12 @@ struct Timeline {
   std::vector<Row> rows;
 };
 
-using Part = std::variant<Banner, Tiles, Note, Code, Grid, Charts, Timeline>;
+using Part = std::variant<Banner, Prose, Tiles, Note, Code, Grid, Charts, Timeline>;
 
 struct Section {
   std::string title;
   std::vector<Part> parts;
+  bool folded = false;  // Only its title shows, until the reader opens it.
 
   // These leave out what has nothing to show.
   void add(Grid grid);

@@ -15,7 +15,7 @@ namespace {
 // The plot's edges in a drawing of 480 by 220.
 constexpr double plot_left = 46;
 constexpr double plot_right = 462;
-constexpr double plot_top = 10;
+constexpr double plot_top = 18;
 constexpr double plot_bottom = 178;
 constexpr size_t colour_count = 8;
 
@@ -29,10 +29,13 @@ double round_step(double at_least) {
 }
 
 std::string short_number(double value) {
-  if (value >= 1e9) return fmt::format("{:g}G", value / 1e9);
-  if (value >= 1e6) return fmt::format("{:g}M", value / 1e6);
-  return value >= 1e3 ? fmt::format("{:g}k", value / 1e3) : fmt::format("{:g}", value);
+  if (value >= 1e9) return format_plain(value / 1e9) + 'G';
+  if (value >= 1e6) return format_plain(value / 1e6) + 'M';
+  return value >= 1e3 ? format_plain(value / 1e3) + 'k' : format_plain(value);
 }
+
+/// Roughly, at the larger type that a phone gets.
+double width_of_label(std::string_view text) { return 7.5 * static_cast<double>(text.size()); }
 
 struct Extent {
   double from = std::numeric_limits<double>::infinity();
@@ -43,6 +46,11 @@ struct Extent {
       from = std::min(from, line.points.front().x);
       to = std::max(to, line.points.back().x);
     }
+    for (const Mark& mark : chart.x_marks) {
+      if (mark.at <= 0) continue;
+      from = std::min(from, mark.at);
+      to = std::max(to, mark.at);
+    }
   }
 };
 
@@ -51,8 +59,11 @@ class Drawing {
   Drawing(const Chart& chart, Extent extent) : chart_(chart), x_(extent) {
     if (!is_logarithmic()) x_.from = 0;
     if (x_.to <= x_.from) x_ = is_logarithmic() ? Extent{x_.from / 2, x_.from * 2} : Extent{0, 1};
-    double top = chart.highest();
-    if (chart.y_mark && chart.y_mark->at < 4 * top) top = std::max(top, chart.y_mark->at);
+    const double highest = std::min(chart.highest(), chart.ceiling.value_or(HUGE_VAL));
+    double top = highest;
+    for (const Mark& mark : chart.y_marks) {
+      if (mark.at < (mark.is_limit ? 20 : 4) * highest) top = std::max(top, mark.at);
+    }
     if (top < 1e-9) top = 1;
     y_step_ = round_step(top / 5);
     y_steps_ = static_cast<int>(std::ceil((top / y_step_) - 1e-9));
@@ -73,8 +84,9 @@ class Drawing {
         R"(<line class="cursor" y1="{}" y2="{}"/></svg></figure>)"
         "\n",
         chart_.axis == Axis::clock ? "time" : "own", escape_html(hover_values()),
-        escape_html(chart_.title), escape_html(chart_.unit), legend, escape_html(chart_.title),
-        axes(), marks(), lines, plot_top, plot_bottom);
+        escape_html(chart_.title), escape_html(chart_.unit), legend + legend_of_signs(),
+        escape_html(chart_.title), shades() + axes(), lines, x_marks() + y_marks(), plot_top,
+        plot_bottom);
   }
 
  private:
@@ -86,8 +98,9 @@ class Drawing {
     return std::lerp(plot_left, plot_right, share);
   }
   [[nodiscard]] double y_of(double y) const {
-    return std::lerp(plot_bottom, plot_top, std::max(y, 0.0) / (y_step_ * y_steps_));
+    return std::lerp(plot_bottom, plot_top, std::clamp(y / top(), 0.0, 1.0));
   }
+  [[nodiscard]] double top() const { return y_step_ * y_steps_; }
 
   static std::string style_of(const Line& line) {
     return fmt::format("c{}{}", line.colour % colour_count, line.dashed ? " dashed" : "");
@@ -130,24 +143,84 @@ class Drawing {
                               escape_html(chart_.x_label));
   }
 
-  [[nodiscard]] std::string marks() const {
+  /// A label is left out where it would run into the one before, or repeat it.
+  [[nodiscard]] std::string shades() const {
     std::string text;
-    if (const auto& mark = chart_.x_mark; mark && mark->at >= x_.from && mark->at <= x_.to) {
-      const double x = x_of(mark->at);
-      const bool to_left = x > (plot_left + plot_right) / 2;
+    double labelled_to = 0;
+    std::string_view last_label;
+    for (const auto& [from, to, label] : chart_.shades) {
+      const double left = x_of(std::clamp(from, x_.from, x_.to));
       text += fmt::format(
-          R"(<path class="mark" d="M{:.1f} {}V{}"/><text class="{}" x="{:.1f}" y="{}">{}</text>)",
-          x, plot_top, plot_bottom, to_left ? "y" : "start", x + (to_left ? -5 : 5), plot_top + 13,
-          escape_html(mark->label));
-    }
-    if (const auto& mark = chart_.y_mark; mark && mark->at <= y_step_ * y_steps_) {
-      const double y = y_of(mark->at);
-      text += fmt::format(
-          R"(<path class="mark" d="M{} {:.1f}H{}"/><text class="start" x="{}" y="{:.1f}">{}</text>)",
-          plot_left, y, plot_right, plot_left + 5, y < plot_top + 14 ? y + 14 : y - 5,
-          escape_html(mark->label));
+          R"(<rect class="episode" x="{:.1f}" y="{}" width="{:.1f}" height="{}"><title>{}</title></rect>)",
+          left, plot_top, std::max(x_of(std::clamp(to, x_.from, x_.to)) - left, 2.0),
+          plot_bottom - plot_top, escape_html(label));
+      const double x = std::min(left, plot_right - width_of_label(label));
+      if (x < labelled_to || label == last_label) continue;
+      text += fmt::format(R"(<text class="start cause" x="{:.1f}" y="{}">{}</text>)", x,
+                          plot_top - 4, escape_html(label));
+      labelled_to = x + width_of_label(label) + 6;
+      last_label = label;
     }
     return text;
+  }
+
+  /// Each label has a line of its own, since marks may stand close together.
+  [[nodiscard]] std::string x_marks() const {
+    std::string text;
+    double y = plot_bottom - 7;
+    for (const Mark& mark : chart_.x_marks) {
+      if (mark.at < x_.from) continue;
+      const double x = x_of(mark.at);
+      const bool to_left = x + width_of_label(mark.label) > plot_right;
+      text += fmt::format(
+          R"(<path class="mark" d="M{:.1f} {}V{}"/><text class="{} over" x="{:.1f}" y="{}">{}</text>)",
+          x, plot_top, plot_bottom, to_left ? "y" : "start", x + (to_left ? -5 : 5), y,
+          escape_html(mark.label));
+      y = std::max(y - 17, plot_top);
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string y_marks() const {
+    std::string text;
+    double x = plot_left + 5;
+    for (const Mark& mark : chart_.y_marks) {
+      const bool is_above = mark.at > top();
+      if (is_above && !mark.is_limit) continue;
+      const double y = y_of(mark.at);
+      const char* style = mark.is_limit ? " limit" : "";
+      if (!is_above)
+        text += fmt::format(R"(<path class="mark{}" d="M{} {:.1f}H{}"/>)", style, plot_left, y,
+                            plot_right);
+      if (x > plot_left + 5 && x + width_of_label(mark.label) > plot_right) continue;
+      text += fmt::format(R"(<text class="start over{}" x="{:.1f}" y="{:.1f}">{}{}</text>)", style,
+                          x, y < plot_top + 14 ? y + 14 : y - 5, is_above ? "↑ " : "",
+                          escape_html(mark.label));
+      x += width_of_label(mark.label) + 12;
+    }
+    return text;
+  }
+
+  [[nodiscard]] std::string sign_of(const Point& point) const {
+    const double x = x_of(point.x);
+    const double y = y_of(point.y.value_or(0));
+    std::string text =
+        point.sign == Point::Sign::failed
+            ? fmt::format(R"(<path class="failed" d="M{:.1f} {:.1f}l8 8m0-8l-8 8"/>)", x - 4, y - 4)
+            : fmt::format(R"(<circle class="stopped" cx="{:.1f}" cy="{:.1f}" r="4"/>)", x, y);
+    if (point.y > top())
+      text += fmt::format(R"(<text x="{:.1f}" y="{}">↑</text>)", x, plot_top - 6);
+    return text;
+  }
+
+  [[nodiscard]] std::string legend_of_signs() const {
+    const auto has = [&](Point::Sign sign) {
+      return std::ranges::any_of(chart_.lines, [&](const Line& line) {
+        return std::ranges::count(line.points, sign, &Point::sign) > 0;
+      });
+    };
+    return fmt::format("{}{}", has(Point::Sign::failed) ? "<em>✕ failed</em>" : "",
+                       has(Point::Sign::stopped) ? "<em>○ stopped early</em>" : "");
   }
 
   /// A point with no neighbour gets a dot, and so does each of a few.
@@ -163,7 +236,11 @@ class Drawing {
           fmt::format("{:.1f} {:.1f}", x_of(points[i].x), y_of(points[i].y.value_or(0)));
       path += (joins ? "L" : "M") + place;
       const bool is_alone = !joins && (i + 1 == points.size() || !points[i + 1].y);
-      if (is_alone || (points.size() <= 14 && !line.dashed)) dots += "M" + place + "h0";
+      if (points[i].sign != Point::Sign::none) {
+        labels += sign_of(points[i]);
+      } else if (is_alone || (points.size() <= 14 && !line.dashed)) {
+        dots += "M" + place + "h0";
+      }
       if (i < line.labels.size())
         labels += fmt::format(
             R"(<text class="start" x="{:.1f}" y="{:.1f}">{}</text>)", x_of(points[i].x) + 5,
@@ -178,6 +255,7 @@ class Drawing {
   [[nodiscard]] std::string hover_values() const {
     std::vector<std::string> lines;
     for (const Line& line : chart_.lines) {
+      if (line.name.empty()) continue;  // The script finds a line by its place in the legend.
       std::vector<std::string> points;
       points.reserve(line.points.size());
       for (const Point& point : line.points) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <concepts>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -125,6 +126,13 @@ struct FieldReader {
     bool all = json.is_array();
     items.clear();
     json.for_each_item([&](Json item) { all = read(item, items.emplace_back()) && all; });
+    return all;
+  }
+  static bool read(Json json, std::map<std::string, std::string, std::less<>>& fields) {
+    bool all = json.is_object();
+    json.for_each_field([&](std::string_view name, Json value) {
+      all = read(value, fields[printable(name)]) && all;
+    });
     return all;
   }
 };

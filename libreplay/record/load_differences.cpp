@@ -36,7 +36,8 @@ struct OptionTexts {
  private:
   static std::string text_of(const auto& value) { return fmt::format("{}", value); }
   static std::string text_of(bool on) { return on ? "on" : "off"; }
-  static std::string text_of(Nanos time) { return fmt::format("{} s", to_seconds(time)); }
+  static std::string text_of(double value) { return format_plain(value, 12); }
+  static std::string text_of(Nanos time) { return text_of(to_seconds(time)) + " s"; }
   static std::string text_of(const ExtraField& field) { return field.name + '=' + field.json; }
   template <typename T>
   static std::string text_of(const std::optional<T>& value) {

@@ -69,6 +69,10 @@ struct Record {
   std::optional<Nanos> headers;
   Nanos end{};
   std::vector<Nanos> chunks;  // When each chunk of content came, counted from `start`.
+  // What is kept of those once a run is loaded. The gap of a failed request may last until its end.
+  std::optional<Nanos> first_chunk;
+  Nanos before_longest_gap{};
+  Nanos longest_gap{};
 
   Metrics metrics;
   std::optional<Failure> failure;

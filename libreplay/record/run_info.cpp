@@ -107,6 +107,7 @@ void list_info(auto& io, auto& info) {
   io("replay_version", info.replay_version);
   io("benchmark_id", info.id);
   io.or_default("command", info.command);
+  io.or_default("label", info.label);
   io("start_ns", info.start);
   io("seed", info.seed);
   io("seed_pinned", info.seed_pinned);
@@ -135,6 +136,9 @@ void list_info(auto& io, auto& info) {
     server("template_tokens", info.server.template_tokens);
     server("reports_usage", info.server.reports_usage);
     server.or_default("claims_fresh_hits", info.server.claims_fresh_hits);
+    server.or_default("engine", info.server.engine.name);
+    server.or_default("version", info.server.engine.version);
+    server.or_default("settings", info.server.engine.settings);
   });
   list_curve(io, info.plan.capacity_curve);
   io("warnings", info.warnings);

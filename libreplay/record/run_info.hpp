@@ -52,6 +52,7 @@ struct RunInfo {
   std::string replay_version;
   std::string id;
   std::string command;  // That repeats the run with a fresh seed.
+  std::string label;    // The user's name for it, if any.
   Source source = Source::server;
   Nanos start{};  // The Unix time from which the schedule counts.
   uint64_t seed = 0;

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "cache/options.hpp"
 
@@ -28,6 +30,17 @@ struct MetricsInfo {
   std::optional<bool> kv_offload;  // Not declared is not the same as off.
 };
 
+/// What an engine shows of itself. Where workers differ, a value lists theirs: "1024 | 4096".
+struct EngineInfo {
+  std::string name;
+  std::string version;
+  std::map<std::string, std::string, std::less<>> settings;
+
+  void add_setting(std::string_view key, std::string_view value) {
+    add_distinct(settings[std::string(key)], value);
+  }
+};
+
 /// What a run knows of the deployment that it measures.
 struct ServerInfo {
   std::vector<std::string> urls;
@@ -36,6 +49,7 @@ struct ServerInfo {
   std::optional<int64_t> template_tokens;  // What the server adds to a prompt.
   std::optional<bool> reports_usage;
   bool claims_fresh_hits = false;  // It said that the probe's prompt, which was new, was cached.
+  EngineInfo engine;
 
   MetricsInfo metrics;
   CacheOptions cache;  // With tiers, what the run predicts hits for.

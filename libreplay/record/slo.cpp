@@ -14,7 +14,7 @@ std::string Slo::subject() const {
   if (metric == Metric::itl) name = "ITL";
   if (metric == Metric::latency_from_due) name = "latency";
   return fmt::format("{}{}{}", kind ? *kind + ": " : "", name,
-                     rank ? fmt::format(" p{:g}", *rank) : "");
+                     rank ? " p" + format_plain(*rank, 6) : "");
 }
 
 std::string Slo::bound() const {
@@ -43,6 +43,7 @@ Objective split_objective(std::string_view text, std::string_view form, std::str
     }
     objective.metric = take();
   }
+  if (objective.metric == "tpot") objective.metric = "itl";  // vLLM's name for it.
   if (rest) objective.kind = printable(*rest, 200);
   return objective;
 }
@@ -56,7 +57,7 @@ Slo parse_slo(std::string_view text) {
   } else if (given.metric == "e2e") {
     slo.metric = Metric::latency_from_due;
   } else if (given.metric != "ttft") {
-    fail("{} is not a metric; use ttft, itl or e2e", in_quotes(given.metric));
+    fail("{} is not a metric; use ttft, itl (or tpot) or e2e", in_quotes(given.metric));
   }
   slo.limit = to_ms(parse_duration(given.value, 1ms));
   if (slo.limit <= 0) fail("no request can meet a limit of 0; give milliseconds");

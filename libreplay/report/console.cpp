@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "page/page.hpp"
 #include "report/agent_report.hpp"
+#include "report/answer.hpp"
 #include "report/server_report.hpp"
 #include "report/simulation_report.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 std::string verdict_text(const RunData& run, const Summary& summary, Palette palette) {
   const Verdict& verdict = summary.verdict;
   const std::string word =
-      painted(Cell(verdict_word(run, verdict), verdict_tone(verdict)), palette);
+      painted(Cell(verdict_word(run, verdict), verdict_tone(summary)), palette);
   const std::string miss = describe_miss(run, verdict);
   std::string text = fmt::format("{}  {}{}\n", word, miss.empty() ? "" : miss + '\n',
                                  describe_rows_and_time(run, summary.rows));
@@ -29,13 +30,15 @@ std::string verdict_text(const RunData& run, const Summary& summary, Palette pal
   if (const std::string rest = describe_never_due(summary.delivery); !rest.empty())
     text += rest + '\n';
   if (run.info.merged.shards > 0) text += describe_merge(run.info.merged) + '\n';
+  if (!summary.causes.episodes.empty()) text += '\n' + causes_text(run, summary.causes, palette);
   Table checks;
   for (const Check& check : verdict.checks) {
     std::string mark = palette.paint("ok", Colour::green);
     if (!check.passed) mark = palette.paint("FAIL", Colour::red);
     if (check.passed && !check.observed) mark = "n/a";
     checks.push_back({mark, check.name(), check.detail});
-    if (!check.passed) checks.push_back({"", "", check.remedy});
+    const bool is_advised = check.id == CheckId::slo && summary.causes.tail_missed_objective;
+    if (!check.passed && !is_advised) checks.push_back({"", "", check.remedy});
   }
   text += '\n' + format_table(checks, 3);
   if (!verdict.warnings.empty()) text += '\n';
@@ -68,14 +71,16 @@ std::vector<std::string> heading(std::vector<std::string> cells, Palette palette
 
 std::string latency_text(const RunData& run, const Summary& summary, Palette palette) {
   const Figures& figures = summary.overall.figures;
-  Table table{heading({"ms", "p50", "p90", "p99", "max"}, palette)};
-  const auto add = [&](std::string label, const Naming& name) {
+  Table table{heading({"Time in ms", "p50", "p90", "p99", "max"}, palette)};
+  const auto add_values = [&](std::string label, const std::optional<Distribution>& values) {
     auto& row = table.emplace_back(std::vector{std::move(label)});
-    const auto values = figures.distribution(name);
     for (const int rank : {50, 90, 99}) {
       row.push_back(values ? format_number(values->percentile(rank)) : "n/a");
     }
     row.push_back(values ? format_number(values->max) : "n/a");
+  };
+  const auto add = [&](std::string label, const Naming& name) {
+    add_values(std::move(label), figures.distribution(name));
   };
   const auto has_waits = [&](Metric metric) {
     return figures.distribution(naming(metric)).value_or(Distribution()).max > 0;
@@ -83,6 +88,10 @@ std::string latency_text(const RunData& run, const Summary& summary, Palette pal
   const bool held_back = has_waits(Metric::concurrency_wait) || has_waits(Metric::turn_wait);
   if (run.info.load.body.stream) {
     add("TTFT", naming(Metric::ttft));
+    if (const auto& split = summary.ttft_split) {
+      add_values("  own prefill (estimated)", split->own_prefill);
+      add_values("  behind others (estimated)", split->behind_others);
+    }
     if (held_back) add("TTFT from due", naming(Metric::ttft_from_due));
     add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token",
         naming(Metric::itl));
@@ -90,7 +99,8 @@ std::string latency_text(const RunData& run, const Summary& summary, Palette pal
   }
   add("Latency", naming(Metric::latency));
   if (held_back) add("Latency from due", naming(Metric::latency_from_due));
-  if (has_waits(Metric::concurrency_wait)) add("Wait at the cap", naming(Metric::concurrency_wait));
+  if (has_waits(Metric::concurrency_wait))
+    add("Wait for --concurrency", naming(Metric::concurrency_wait));
   if (has_waits(Metric::turn_wait)) add("Wait for the turn before", naming(Metric::turn_wait));
   if (!run.info.simulation) add("Client's lateness", naming(Metric::lateness));
   return format_table(table, 1);
@@ -147,19 +157,20 @@ std::string totals_text(const RunData& run, const Summary& summary) {
   return format_table(table, 2);
 }
 
-std::string by_kind_text(const RunData& run, const Summary& summary, Palette palette) {
-  std::vector<std::string> titles{"kind", "ok", "failed"};
+std::string groups_text(const RunData& run, const char* title, const std::vector<Group>& groups,
+                        Palette palette) {
+  std::vector<std::string> titles{title, "ok", "failed"};
   if (run.info.has_times())
     titles.insert(titles.end(), {"TTFT p50", "p99", "ITL p50", "p99", "latency p50", "p99"});
-  titles.insert(titles.end(), {"ideal", run.info.simulation ? "simulated" : "reported"});
+  titles.insert(titles.end(), {"ideal hits", run.info.simulation ? "simulated" : "reported"});
   Table table{heading(titles, palette)};
-  for (const Group& group : summary.kinds) {
+  for (const Group& group : groups) {
     const Figures& figures = group.figures;
     const auto count = [&](const Naming& name) {
       return format_count(static_cast<uint64_t>(figures.scalar(name).value_or(0)));
     };
     auto& row = table.emplace_back(
-        std::vector{printable(group.kind, 24), count(total::requests), count(total::errors)});
+        std::vector{printable(group.name, 40), count(total::requests), count(total::errors)});
     for (const Metric metric : {Metric::ttft, Metric::itl, Metric::latency}) {
       if (!run.info.has_times()) break;
       row.insert(row.end(), {cell(figures, metric, 50), cell(figures, metric, 99)});
@@ -177,7 +188,10 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
   if (summary.rows.succeeded > 0) {
     if (run.info.has_times()) sections.push_back(latency_text(run, summary, palette));
     sections.push_back(totals_text(run, summary));
-    if (!summary.kinds.empty()) sections.push_back(by_kind_text(run, summary, palette));
+    if (!summary.kinds.empty())
+      sections.push_back(groups_text(run, "kind", summary.kinds, palette));
+    if (summary.servers.size() > 1)
+      sections.push_back(groups_text(run, "server", summary.servers, palette));
     if (summary.agents) sections.push_back(agents_text(run, *summary.agents));
   }
   return join(sections, "\n");
@@ -227,8 +241,10 @@ std::string verdict_word(const RunData& run, const Verdict& verdict) {
   return prefix + (verdict.partial ? "INVALID (partial)" : "INVALID");
 }
 
-Tone verdict_tone(const Verdict& verdict) {
-  if (verdict.is_valid()) return Tone::good;
+Tone verdict_tone(const Summary& summary) {
+  const Verdict& verdict = summary.verdict;
+  const bool has_objective = std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0;
+  if (verdict.is_valid() && (has_objective || summary.causes.episodes.empty())) return Tone::good;
   return verdict.is_sound() ? Tone::warning : Tone::bad;
 }
 
@@ -246,7 +262,7 @@ std::string describe_cause(const Failure& failure) {
 std::string describe_goodput(const Summary& summary) {
   const Figures& figures = summary.overall.figures;
   if (!figures.scalar(total::good_requests)) return "";
-  return fmt::format("{} req/s: {} of the rows met their objectives",
+  return fmt::format("{} req/s: {} of the requests met their objectives",
                      format_known(figures.scalar(total::goodput)),
                      format_share(summary.good_share()));
 }
@@ -255,7 +271,7 @@ std::vector<std::string> describe_shortfalls(const std::optional<Shortfalls>& sh
   const auto [all, in_prefill] = shortfalls.value_or(Shortfalls());
   std::vector<std::string> lines;
   if (all.requests > 0) {
-    lines.push_back(fmt::format("{} fell a block or more short of the ideal, by {} in all",
+    lines.push_back(fmt::format("{} got fewer hits than the trace allows, by {} in all",
                                 count_of(all.requests, "request"), count_of(all.tokens, "token")));
   }
   if (in_prefill.requests > 0) {

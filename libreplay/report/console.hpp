@@ -13,7 +13,8 @@ std::string console_report(const RunData& run, const Summary& summary, Palette p
 
 // Phrases that the report has too.
 std::string verdict_word(const RunData& run, const Verdict& verdict);
-Tone verdict_tone(const Verdict& verdict);
+/// A valid run is not shown as good if it had slow episodes, unless it met objectives all the same.
+Tone verdict_tone(const Summary& summary);
 /// Sentences for a sound run that missed an objective, and otherwise "".
 std::string describe_miss(const RunData& run, const Verdict& verdict);
 /// "96 of 100 rows succeeded, 4 failed".

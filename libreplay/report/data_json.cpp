@@ -40,7 +40,8 @@ void write_window(JsonWriter& json, const Window& window) {
   json.field("hit", percent ? std::optional(*percent / 100) : std::nullopt);
 }
 
-void write_slow_request(JsonWriter& json, const RunData& run, const Record& record) {
+void write_slow_request(JsonWriter& json, const RunData& run, const SlowestRequest& slow) {
+  const Record& record = *slow.record;
   json.field("trace_line", record.trace_line > 0 ? std::optional(record.trace_line) : std::nullopt);
   json.field_if("turn", unless_empty(record.turn_name()));
   json.field("kind", unless_empty(record.kind));
@@ -49,6 +50,11 @@ void write_slow_request(JsonWriter& json, const RunData& run, const Record& reco
                               Metric::concurrency_wait, Metric::ttft, Metric::latency}) {
     json.field(naming(metric).tag, record.metrics[metric]);
   }
+  json.field("own_prefill", slow.own_prefill);
+  json.field("behind_others", slow.behind_others);
+  json.field("in_flight", slow.company.in_flight);
+  json.field("ahead", slow.company.ahead);
+  json.field("ahead_tokens", std::llround(slow.company.ahead_tokens));
 }
 
 void write_breakdown(JsonWriter& json, const RunData& run, const Breakdown& breakdown) {
@@ -67,7 +73,7 @@ void write_breakdown(JsonWriter& json, const RunData& run, const Breakdown& brea
     json.key("slices").objects(started, [&](const Window& window) { write_window(json, window); });
   });
   json.key("slowest").objects(
-      breakdown.slowest, [&](const Record* record) { write_slow_request(json, run, *record); });
+      breakdown.slowest, [&](const SlowestRequest& slow) { write_slow_request(json, run, slow); });
 }
 
 void write_run_data(JsonWriter& json, const Result& result) {
@@ -90,6 +96,7 @@ void write_run_data(JsonWriter& json, const Result& result) {
 void write_report_data(JsonWriter& json, const Results& results) {
   if (results.size() == 1) {
     write_run_data(json, results.front());
+    json.field("label", unless_empty(results.front().run.info.label));
     return;
   }
   json.field("replay_version", version());

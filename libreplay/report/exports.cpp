@@ -10,6 +10,7 @@
 #include "report/agent_report.hpp"
 #include "report/server_report.hpp"
 #include "report/simulation_report.hpp"
+#include "results/causes/wording.hpp"
 #include "results/slices.hpp"
 #include "results/verdict/submission.hpp"
 
@@ -104,6 +105,41 @@ void write_slo(JsonWriter& json, const SloResult& result) {
   json.field("rows_within", result.met);
 }
 
+void write_groups(JsonWriter& json, const std::vector<Group>& groups) {
+  json.object([&] {
+    for (const Group& group : groups) {
+      json.key(group.name).object([&] {
+        write_figures(json, group.figures);
+        json.key("cache").object([&] { write_hit_rates(json, group.cache); });
+      });
+    }
+  });
+}
+
+void write_causes(JsonWriter& json, const RunData& run, const Summary& summary) {
+  const Causes& causes = summary.causes;
+  json.key("causes").objects(causes.episodes, [&](const Episode& episode) {
+    json.field("cause", name_of(episode.cause));
+    json.field("start_s", to_seconds(episode.time.from - run.info.start));
+    json.field("end_s", to_seconds(episode.time.to - run.info.start));
+    json.field("share", episode.share);
+    json.field("requests", episode.requests);
+    json.field("evidence", describe_evidence(run, causes, episode));
+    json.field("advice", advice_for(run, episode));
+  });
+  json.key("tail").object([&] {
+    const bool is_known = causes.slow_ms > 0;
+    json.field("requests", is_known ? std::optional(causes.tail_requests) : std::nullopt);
+    json.field("missed_objective", causes.tail_missed_objective);
+    json.field("slow_from_ms", is_known ? std::optional(causes.slow_ms) : std::nullopt);
+  });
+  json.key("ttft_split").object_or_null(summary.ttft_split, [&](const TtftSplit& split) {
+    json.field("unit", "ms");
+    json.key("own_prefill").object([&] { write_distribution(json, split.own_prefill); });
+    json.key("behind_others").object([&] { write_distribution(json, split.behind_others); });
+  });
+}
+
 void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary) {
   json.key("verdict").object([&] { write_verdict(json, summary.verdict); });
   if (run.info.simulation) {
@@ -112,6 +148,11 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     json.field("source", source_names.at(static_cast<size_t>(run.info.source)));
   }
   json.field("stub", run.info.source == Source::stub);
+  json.key("engine").object([&] {
+    json.field("name", unless_empty(summary.engine.name));
+    json.field("version", unless_empty(summary.engine.version));
+    json.field("settings", summary.engine.settings);
+  });
   json.key("rows").object([&] {
     json.field("selected", summary.rows.selected);
     json.field("succeeded", summary.rows.succeeded);
@@ -135,6 +176,7 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     write_shortfalls(json.key("shortfall"), summary.shortfalls);
   });
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
+  write_causes(json, run, summary);
   if (summary.agents) json.key("agents").object([&] { write_agents(json, run, *summary.agents); });
   if (run.is_from_other_tool()) return;
   json.key("client").object([&] {
@@ -206,14 +248,7 @@ std::string csv_label(const Naming& name) {
 
 void write_figures_by_kind(JsonWriter& json, const Summary& summary) {
   write_figures(json, summary.overall.figures);
-  json.key("by_kind").object([&] {
-    for (const Group& group : summary.kinds) {
-      json.key(group.kind).object([&] {
-        write_figures(json, group.figures);
-        json.key("cache").object([&] { write_hit_rates(json, group.cache); });
-      });
-    }
-  });
+  write_groups(json.key("by_kind"), summary.kinds);
 }
 
 void write_offered(JsonWriter& json, const OfferedLoad& offered) {
@@ -230,12 +265,16 @@ void write_summary(JsonWriter& json, const RunData& run, const Summary& summary)
   json.field("benchmark_id", unless_empty(run.info.id));
   write_our_keys(json, run, summary);
   write_figures_by_kind(json, summary);
+  write_groups(json.key("by_url"), summary.servers);
   write_server_figures(json.key("server"), run, summary.server);
   write_aiperf_context(json, run, summary);
 }
 
 std::string summary_json(const RunData& run, const Summary& summary) {
-  return json_document([&](JsonWriter& json) { write_summary(json, run, summary); });
+  return json_document([&](JsonWriter& json) {
+    write_summary(json, run, summary);
+    json.field("label", unless_empty(run.info.label));
+  });
 }
 
 std::string summary_csv(const RunData& run, const Summary& summary) {
@@ -276,7 +315,7 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
     json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
     if (run.info.simulation) write_source(json, *run.info.simulation);
     json.key("timeslices").array([&] {
-      for_each_slice(run, run.info.slice_duration, write_slice);
+      for_each_slice(run, run.info.slice_duration, slice_metrics, write_slice);
     });
     if (!run.is_from_other_tool()) write_options(json.key("input_config"), run.info);
   });

@@ -74,8 +74,10 @@ Grid repeats_grid(const Results& results) {
 
 std::string format_repeated(const RepeatedFigures& figures, std::string_view key) {
   const auto found = figures.find(key);
-  if (found == figures.end()) return "n/a";
-  const Estimate& estimate = found->second.estimate;
+  return found != figures.end() ? format_estimate(found->second.estimate) : "n/a";
+}
+
+std::string format_estimate(const Estimate& estimate) {
   std::string mean = format_number(estimate.mean);
   const auto margin = estimate.margin();
   if (!margin) return mean;
@@ -130,8 +132,19 @@ std::string repeats_json(const Results& results) {
 
 Page repeats_page(const Results& results) {
   Page page = run_page(results);
-  page.sections.front().title = "The runs";
+  retitle_opening(page, "The runs");
   Section across{"", {repeats_banner(results)}};
+  const RepeatedFigures figures = across_runs(sound_runs(results));
+  const bool streamed = figures.contains(key_of(Metric::ttft, 50));
+  const Metric wait = streamed ? Metric::ttft : Metric::latency;
+  if (figures.contains(key_of(wait, 50))) {
+    across.parts.emplace_back(Prose{fmt::format(
+        "The server completed {} requests and {} output tokens a second. The median {} was {} ms, "
+        "and its p99 was {} ms.",
+        format_repeated(figures, key_of(total::request_rate)),
+        format_repeated(figures, key_of(total::output_rate)), streamed ? "TTFT" : "latency",
+        format_repeated(figures, key_of(wait, 50)), format_repeated(figures, key_of(wait, 99)))});
+  }
   across.add(repeats_grid(results));
   page.sections.insert(page.sections.begin(), std::move(across));
   return page;

@@ -10,6 +10,7 @@ namespace replay {
 
 /// "41.2 ± 0.8", "41.2" for a single run, or "n/a".
 std::string format_repeated(const RepeatedFigures& figures, std::string_view key);
+std::string format_estimate(const Estimate& estimate);
 
 /// An object with the mean and interval of each main figure.
 void write_across_runs(JsonWriter& json, const RepeatedFigures& figures);

@@ -6,9 +6,11 @@
 
 #include "base/text.hpp"
 #include "report/agent_report.hpp"
+#include "report/answer.hpp"
 #include "report/console.hpp"
+#include "report/engine_report.hpp"
 #include "report/simulation_report.hpp"
-#include "report/trace_report.hpp"
+#include "results/causes/wording.hpp"
 
 namespace replay {
 namespace {
@@ -25,15 +27,24 @@ Banner banner_of(const Result& result) {
   if (const std::string miss = describe_miss(result.run, verdict); !miss.empty()) {
     text = miss + ' ' + text;
   } else if (!failed.empty()) {
-    text += fmt::format(" Failed: {}.", join(failed, ", "));
+    text += fmt::format(" Checks that failed: {}.", join(failed, ", "));
+  } else if (std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0) {
+    text += " The objectives were met.";
+  } else if (!result.summary.causes.episodes.empty()) {
+    text += " The measurement is sound, but some requests were slow.";
   }
   if (!verdict.warnings.empty())
     text +=
         fmt::format(" See the {} below.", verdict.warnings.size() == 1 ? "warning" : "warnings");
-  return {verdict_tone(verdict), verdict_word(result.run, verdict), text};
+  return {verdict_tone(result.summary), verdict_word(result.run, verdict), text};
 }
 
-Tiles tiles_of(const Result& result, bool with_goodput) {
+bool has_gpus(const Results& results) {
+  return std::ranges::any_of(results,
+                             [](const Result& result) { return result.run.info.gpus.has_value(); });
+}
+
+Tiles tiles_of(const Result& result, bool with_goodput, bool with_gpus) {
   const Figures& figures = result.summary.overall.figures;
   Tiles tiles;
   const auto add = [&](std::string label, std::optional<double> value, const char* unit) {
@@ -42,7 +53,7 @@ Tiles tiles_of(const Result& result, bool with_goodput) {
   add("Throughput", figures.scalar(total::request_rate), "req/s");
   if (with_goodput) add("Goodput", figures.scalar(total::goodput), "req/s");
   add("Output", figures.scalar(total::output_rate), "tok/s");
-  add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
+  if (with_gpus) add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
   add("Per user", figures.percentile(Metric::output_rate, 50), "tok/s");
   add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
   add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
@@ -54,59 +65,99 @@ Tiles tiles_of(const Result& result, bool with_goodput) {
   return tiles;
 }
 
-/// In UTC, so that a report is the same wherever it is rebuilt.
-std::string utc_time(Nanos unix_time) {
-  const auto days = std::chrono::floor<std::chrono::days>(unix_time);
-  const std::chrono::year_month_day date{std::chrono::sys_days(days)};
-  return fmt::format("{}-{:02}-{:02} {:02}:{:02} UTC", static_cast<int>(date.year()),
-                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
-                     (unix_time - days) / 1h, unix_time % 1h / 1min);
-}
-
-/// "Measured by", and the tool and the time.
-std::pair<std::string, std::string> origin_of(const RunData& run) {
-  if (run.info.simulation) return {"Simulated by", client_of(run)};
-  return {"Measured by", fmt::format("{}, {}", client_of(run), utc_time(run.info.start))};
-}
-
-std::vector<GridRow> facts_of(const Result& result) {
-  const RunInfo& info = result.run.info;
-  const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
-  std::vector<GridRow> rows{{"Trace", or_unknown(info.load.trace.name)},
-                            {"Model", or_unknown(info.load.body.model)}};
-  if (!result.run.is_from_other_tool()) {
-    rows.insert(rows.begin() + 1, {{"sha256", describe_pin(info.load.trace)},
-                                   {"Rows", describe_load(result.run.selected, info.load.pacing)}});
-    const std::string server =
-        info.simulation
-            ? "SIMULATED: " + describe(info.simulation->deployment)
-            : join(info.server.urls, ", ") + (info.source == Source::stub ? " (the stub)" : "");
-    rows.insert(
-        rows.end(),
-        {{"Server", server}, {"Requests", describe_pacing(info)}, {"Seed", describe_seed(info)}});
-  }
-  if (const auto& slots = result.summary.delivery.slots)
-    rows.push_back({"Concurrency", describe_slots(info, *slots)});
-  if (info.gpus) rows.push_back({"GPUs", format_count(*info.gpus)});
-  if (!info.load.shaped.changes.empty())
-    rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});
-  const auto [made_by, tool] = origin_of(result.run);
-  rows.push_back({made_by, tool});
-  return rows;
-}
-
-std::vector<GridRow> verdict_rows(const Result& result) {
+std::vector<GridRow> failed_rows(const Result& result) {
   std::vector<GridRow> rows;
   for (const Check& check : result.summary.verdict.checks) {
-    if (check.passed) {
-      rows.push_back(
-          {check.name(), check.observed ? Cell("passed", Tone::good) : Cell("n/a"), check.detail});
-    } else {
-      rows.push_back(
-          {check.name(), {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
-    }
+    // The objectives have a table of their own, and their remedy is the advice.
+    if (check.passed || (check.id == CheckId::slo && result.summary.causes.tail_missed_objective))
+      continue;
+    rows.push_back(
+        {check.name(), {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
   }
   return rows;
+}
+
+void open_with_one_run(const Result& result, Section& section) {
+  const auto& [label, run, summary, breakdown] = result;
+  section.parts.emplace_back(banner_of(result));
+  std::string answer = describe_performance(run, summary);
+  const std::vector<const Episode*> episodes = main_episodes(summary.causes);
+  if (!episodes.empty()) {
+    answer += ' ' + describe_cause_of_tail(run, summary.causes, *episodes.front());
+  } else if (!answer.empty() && summary.verdict.is_sound()) {
+    answer += " No stretch of the run was unusually slow.";
+  }
+  if (!answer.empty()) section.parts.emplace_back(Prose{std::string(trim(answer))});
+  if (!episodes.empty()) {
+    section.parts.emplace_back(
+        Prose{fmt::format("What to try: {}.", advice_for(run, *episodes.front()))});
+  }
+  if (!summary.verdict.is_valid() && !summary.errors.empty()) {
+    const auto& [example, line, count, turn] = summary.errors.front();
+    section.parts.emplace_back(
+        Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
+                         describe_cause(example), printable(example.message, 300)),
+             Tone::bad});
+  }
+}
+
+/// Names the runs with the most output and with the shortest tail, among the sound ones.
+std::string describe_leaders(const Results& results) {
+  const auto best_by = [&](const auto& figure_of, double sign) {
+    std::pair<const Result*, double> best{nullptr, 0};
+    for (const Result& result : results) {
+      const std::optional<double> value = figure_of(result.summary.overall.figures);
+      if (!value || !result.summary.verdict.is_sound()) continue;
+      if (best.first == nullptr || sign * *value > sign * best.second) best = {&result, *value};
+    }
+    return best;
+  };
+  const auto [busiest, output] =
+      best_by([](const Figures& figures) { return figures.scalar(total::output_rate); }, 1);
+  const auto [quickest, ttft] =
+      best_by([](const Figures& figures) { return figures.percentile(Metric::ttft, 99); }, -1);
+  const auto valid = std::ranges::count_if(
+      results, [](const Result& result) { return result.summary.verdict.is_valid(); });
+  std::string text = fmt::format("{} of these {} runs {} valid.", valid, results.size(),
+                                 valid == 1 ? "is" : "are");
+  if (busiest == nullptr || quickest == nullptr) return text;
+  return text + fmt::format(
+                    " The most output was that of {}, at {} tokens a second, and the lowest TTFT "
+                    "p99 that of {}, at {}.",
+                    busiest->label, format_number(output), quickest->label, format_ms(ttft));
+}
+
+Grid runs_grid(const Results& results) {
+  const bool with_goodput = has_goodput(results);
+  const bool with_gpus = has_gpus(results);
+  Grid grid{.heading = {"Verdict"}};
+  for (const Tile& tile : tiles_of(results.front(), with_goodput, with_gpus))
+    grid.heading.push_back(tile.label);
+  return grid_of_runs(results, grid, [&](const Result& result) {
+    const Banner banner = banner_of(result);
+    GridRow row{Cell(banner.word, banner.tone)};
+    for (const Tile& tile : tiles_of(result, with_goodput, with_gpus))
+      row.emplace_back(std::string(trim(tile.value + ' ' + tile.unit)));
+    return std::vector<GridRow>{row};
+  });
+}
+
+/// All that the reader must know before trusting the figures.
+void add_caveats(const Results& results, Section& section) {
+  section.add(grid_of_runs(results, {.text_columns = 3}, failed_rows));
+  if (std::ranges::any_of(
+          results, [](const Result& result) { return result.run.info.source == Source::stub; })) {
+    section.parts.emplace_back(
+        Note{"A dry run against the stub measures no model.", Tone::warning});
+  }
+  for (const Result& result : results) {
+    const std::string label = results.size() > 1 ? result.label : "";
+    for (const std::string& warning : result.summary.verdict.warnings)
+      section.parts.emplace_back(
+          Note{label.empty() ? capitalized(warning) : label + ": " + warning, Tone::warning});
+    if (const auto& simulation = result.run.info.simulation)
+      add_simulation_notes(section, *simulation, label);
+  }
 }
 
 }  // namespace
@@ -116,13 +167,20 @@ bool has_goodput(const Results& results) {
                              [](const Result& result) { return !result.summary.slos.empty(); });
 }
 
+bool has_cap_waits(const Results& results) {
+  return std::ranges::any_of(results, [](const Result& result) {
+    const auto waits =
+        result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
+    return waits && waits->max > 0;
+  });
+}
+
 bool has_times(const Results& results) {
   return std::ranges::any_of(results,
                              [](const Result& result) { return result.run.info.has_times(); });
 }
 
-std::vector<GridRow> first_rows(std::vector<GridRow> rows) {
-  constexpr size_t most = 50;
+std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most) {
   if (rows.size() <= most) return rows;
   GridRow rest(rows.front().size(), "");
   rest.front() = {fmt::format("and {} more", format_count(rows.size() - most)), Tone::faint};
@@ -132,74 +190,35 @@ std::vector<GridRow> first_rows(std::vector<GridRow> rows) {
 }
 
 Section headline_section(const Results& results) {
-  const bool with_goodput = has_goodput(results);
   Section section;
   if (results.size() == 1) {
-    Tiles tiles = tiles_of(results.front(), with_goodput);
-    if (!has_times(results)) tiles = {tiles.back()};
-    section.parts = {banner_of(results.front()), tiles};
-    const Summary& summary = results.front().summary;
-    if (!summary.verdict.is_valid() && !summary.errors.empty()) {
-      const auto& [example, line, count, turn] = summary.errors.front();
-      section.parts.emplace_back(
-          Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
-                           describe_cause(example), printable(example.message, 300)),
-               Tone::bad});
-    }
+    open_with_one_run(results.front(), section);
   } else {
-    Grid grid{.heading = {"Verdict"}};
-    for (const Tile& tile : tiles_of(results.front(), with_goodput))
-      grid.heading.push_back(tile.label);
-    section.add(grid_of_runs(results, grid, [&](const Result& result) {
-      const Banner banner = banner_of(result);
-      GridRow row{Cell(banner.word, banner.tone)};
-      for (const Tile& tile : tiles_of(result, with_goodput))
-        row.emplace_back(std::string(trim(tile.value + ' ' + tile.unit)));
-      return std::vector<GridRow>{row};
-    }));
+    section.parts.emplace_back(Prose{describe_leaders(results)});
+    section.add(runs_grid(results));
   }
-  if (std::ranges::any_of(
-          results, [](const Result& result) { return result.run.info.source == Source::stub; })) {
-    section.parts.emplace_back(
-        Note{"A dry run against the stub measures no model.", Tone::warning});
+  section.add(objectives_grid(results));
+  section.add(opening_charts(results));
+  if (results.size() == 1) {
+    const Tiles tiles = tiles_of(results.front(), has_goodput(results), has_gpus(results));
+    section.parts.emplace_back(has_times(results) ? tiles : Tiles{tiles.back()});
   }
-  for (const Result& result : results) {
-    if (const auto& simulation = result.run.info.simulation)
-      add_simulation_notes(section, *simulation, results.size() > 1 ? result.label : "");
-  }
+  add_caveats(results, section);
   return section;
 }
 
-Section verdict_section(const Results& results) {
-  Section section{"Verdict"};
-  section.add(grid_of_runs(results, {.text_columns = 3}, verdict_rows));
-  for (const Result& result : results) {
-    for (const std::string& warning : result.summary.verdict.warnings) {
-      section.parts.emplace_back(
-          Note{(results.size() > 1 ? result.label + ": " : "") + warning, Tone::warning});
-    }
-  }
-  return section;
-}
-
-Section setup_section(const Results& results) {
-  Section section{"What was run"};
-  section.add(grid_of_runs(results, {.text_columns = 2}, facts_of));
-  for (const Result& result : results) {
-    if (result.run.info.command.empty()) continue;
-    section.parts.emplace_back(
-        Note{fmt::format("To repeat {}{}:", results.size() > 1 ? result.label : "it",
-                         result.run.info.simulation ? "" : " with a fresh seed")});
-    section.parts.emplace_back(Code{result.run.info.command});
-  }
-  return section;
+void retitle_opening(Page& page, std::string title) {
+  Section& opening = page.sections.front();
+  opening.title = std::move(title);
+  std::erase_if(opening.parts,
+                [](const Part& part) { return std::holds_alternative<Prose>(part); });
 }
 
 Page run_page(const Results& results) {
-  Page page{.sections = {headline_section(results), verdict_section(results),
-                         setup_section(results), load_section(results), kinds_section(results),
-                         cache_section(results), agents_section(results), time_section(results),
-                         requests_section(results), client_section(results)}};
+  Page page{.sections = {headline_section(results), causes_section(results), load_section(results),
+                         kinds_section(results), servers_section(results), cache_section(results),
+                         agents_section(results), time_section(results), requests_section(results),
+                         passed_section(results), setup_section(results), client_section(results)}};
   if (results.size() > 1) {
     std::vector<std::string> labels(results.size());
     std::ranges::transform(results, labels.begin(), &Result::label);
@@ -207,13 +226,16 @@ Page run_page(const Results& results) {
     page.subtitle = "Runs: " + printable(join(labels, ", "), 400);
     return page;
   }
-  const RunInfo& info = results.front().run.info;
+  const Result& result = results.front();
+  const RunInfo& info = result.run.info;
   page.title = info.load.trace.name.empty() ? "A replay"
                                             : fs::path(info.load.trace.name).filename().string();
   if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
+  if (!info.label.empty()) page.subtitle = std::exchange(page.title, info.label) + ". ";
   if (info.simulation) page.title = "SIMULATED: " + page.title;
-  const auto [made_by, tool] = origin_of(results.front().run);
-  page.subtitle = made_by + ' ' + tool;
+  if (info.source != Source::stub && !info.simulation && !result.summary.engine.name.empty())
+    page.subtitle += fmt::format("Served by {}. ", describe_engine(info, result.summary.engine));
+  page.subtitle += describe_origin(result.run) + '.';
   return page;
 }
 

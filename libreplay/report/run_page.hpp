@@ -8,16 +8,33 @@ namespace replay {
 /// The report of one run or, with a line a run in each panel, of several.
 Page run_page(const Results& results);
 
+/// For the page of several runs, if it is to follow another opening.
+void retitle_opening(Page& page, std::string title);
+
 // Its sections, in their order.
 Section headline_section(const Results& results);
-Section verdict_section(const Results& results);
-Section setup_section(const Results& results);
+Section causes_section(const Results& results);
 Section load_section(const Results& results);
 Section kinds_section(const Results& results);
+Section servers_section(const Results& results);
 Section cache_section(const Results& results);
 Section time_section(const Results& results);
 Section requests_section(const Results& results);
+Section passed_section(const Results& results);
+Section setup_section(const Results& results);
 Section client_section(const Results& results);
+
+/// TTFT and ITL over time, or what else the objectives are on, with the limits and the episodes.
+Charts opening_charts(const Results& results);
+Grid objectives_grid(const Results& results);
+
+/// "Measured by replay 0.1.0, 2027-01-15 08:00 UTC".
+std::string describe_origin(const RunData& run);
+
+/// The lines for those of `slos` that are on `metric`, or on another name for it.
+std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric);
+/// Of those, the one whose percentile a chart should show: a general one before that of a kind.
+const Slo* leading_objective(const std::vector<Slo>& slos, Metric metric);
 
 /// Adds `rows_of(result)` to `grid` for each run, after a column of their labels if there are
 /// several.
@@ -51,8 +68,11 @@ bool has_goodput(const Results& results);
 /// Whether any run has more than cache figures.
 bool has_times(const Results& results);
 
-/// The first 50 rows, and one that counts the rest.
-std::vector<GridRow> first_rows(std::vector<GridRow> rows);
+/// Whether --concurrency held back a request of any run.
+bool has_cap_waits(const Results& results);
+
+/// The first rows, and one that counts the rest.
+std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most = 50);
 
 /// The hit rate, in percent, against the capacity.
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);

@@ -34,7 +34,7 @@ Chart capacity_chart(const Results& results) {
   chart.in_markdown = true;
   if (const auto reported = results.front().summary.overall.cache.reported;
       reported && results.size() == 1) {
-    chart.y_mark = {*reported * 100, "reported " + format_percent(*reported)};
+    chart.y_marks = {{*reported * 100, "this run: " + format_percent(*reported)}};
   }
   return chart_of_runs(results, chart, [](const Result& result) {
     return std::vector{curve_line("LRU", result.run.capacity_curve, result.run.curve_tokens)};

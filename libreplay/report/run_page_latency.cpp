@@ -9,11 +9,6 @@
 namespace replay {
 namespace {
 
-std::string place_in_trace(uint32_t line, const std::string& turn) {
-  if (!turn.empty()) return turn;
-  return line > 0 ? std::to_string(line) : "n/a";
-}
-
 constexpr std::array shown_ranks{50, 90, 99};
 
 GridRow spread_row(std::string label, const std::optional<Distribution>& values) {
@@ -42,6 +37,10 @@ std::vector<GridRow> latency_rows(const Result& result) {
     rows.push_back(spread_row(label, result.summary.overall.figures.distribution(naming(metric))));
   };
   add("TTFT, from the send", Metric::ttft);
+  if (const auto& split = result.summary.ttft_split) {
+    rows.push_back(spread_row("TTFT: own prefill (estimated)", split->own_prefill));
+    rows.push_back(spread_row("TTFT: behind others (estimated)", split->behind_others));
+  }
   if (!result.run.is_from_other_tool()) add("TTFT, from the due time", Metric::ttft_from_due);
   add(result.summary.estimated > 0 ? "ITL (estimated)" : "ITL", Metric::itl);
   add("Latency, from the send", Metric::latency);
@@ -63,11 +62,11 @@ std::vector<GridRow> slo_rows(const Result& result) {
   return rows;
 }
 
-std::vector<GridRow> kind_rows(const Result& result, bool with_goodput) {
+std::vector<GridRow> group_rows(const std::vector<Group>& groups, bool with_goodput) {
   std::vector<GridRow> rows;
-  for (const auto& [kind, figures, cache] : result.summary.kinds) {
+  for (const auto& [name, figures, cache] : groups) {
     const auto errors = static_cast<uint64_t>(figures.scalar(total::errors).value_or(0));
-    GridRow row{kind,
+    GridRow row{name,
                 format_count(static_cast<uint64_t>(figures.scalar(total::requests).value_or(0))),
                 format_count(errors)};
     for (const int rank : shown_ranks)
@@ -107,47 +106,35 @@ Chart length_chart(const Results& results, int rank) {
   });
 }
 
-std::vector<GridRow> error_rows(const Result& result) {
-  std::vector<GridRow> rows;
-  rows.reserve(result.summary.errors.size());
-  for (const auto& [example, line, count, turn] : result.summary.errors) {
-    rows.push_back({describe_cause(example), printable(example.message, 500),
-                    place_in_trace(line, turn), format_count(count)});
-  }
-  return first_rows(std::move(rows));
-}
-
-std::vector<GridRow> slowest_rows(const Result& result) {
-  std::vector<GridRow> rows;
-  for (const Record* record : result.breakdown.slowest) {
-    GridRow row{place_in_trace(record->trace_line, record->turn_name()), record->kind,
-                format_clock(record->start - result.run.info.start)};
-    for (const Metric metric :
-         {Metric::input_tokens, Metric::usage_cached, Metric::output_tokens}) {
-      const auto tokens = record->metrics[metric];
-      row.emplace_back(tokens ? format_count(static_cast<uint64_t>(std::clamp(*tokens, 0.0, 1e18)))
-                              : "n/a");
-    }
-    for (const Metric metric : {Metric::concurrency_wait, Metric::ttft, Metric::latency})
-      row.emplace_back(format_known(record->metrics[metric]));
-    rows.push_back(std::move(row));
-  }
-  return rows;
+Grid groups_grid(const Results& results, std::string caption, const char* name,
+                 std::vector<Group> Summary::* groups) {
+  Grid grid{std::move(caption),
+            {name, "Succeeded", "Failed", "TTFT p50", "TTFT p90", "TTFT p99", "ITL p50", "ITL p99",
+             "Latency p50", "Latency p99", "Ideal hits", "Hits"}};
+  const bool with_goodput = has_goodput(results);
+  if (with_goodput) grid.heading.emplace_back("Goodput");
+  return grid_of_runs(results, grid, [&](const Result& result) {
+    return group_rows(result.summary.*groups, with_goodput);
+  });
 }
 
 }  // namespace
+
+Grid objectives_grid(const Results& results) {
+  return grid_of_runs(
+      results, {.heading = {"Objective", "Limit", "Observed", "Within it"}, .text_columns = 2},
+      slo_rows);
+}
 
 Section load_section(const Results& results) {
   Section section{"Load and latency"};
   if (!has_times(results)) return section;
   section.add(grid_of_runs(results, {.heading = {"Load", "Offered", "Achieved"}}, load_rows));
   section.parts.emplace_back(
-      Note{"Offered is over the schedule. Achieved counts successes, over the schedule and the "
-           "wait for the last replies."});
+      Note{"The offered load is what the trace asked for. The achieved load counts only successes, "
+           "and its time includes the wait for the last replies."});
   section.add(
       grid_of_runs(results, {.heading = {"Time in ms", "p50", "p90", "p99", "max"}}, latency_rows));
-  section.add(grid_of_runs(
-      results, {"Objectives", {"Metric", "Limit", "Observed", "Rows within it"}, {}, 2}, slo_rows));
   for (const Result& result : results) {
     if (result.summary.slos.empty()) continue;
     section.parts.emplace_back(
@@ -160,13 +147,7 @@ Section load_section(const Results& results) {
 
 Section kinds_section(const Results& results) {
   Section section{"By kind and length"};
-  Grid kinds{"Each kind, with times in ms",
-             {"Kind", "Succeeded", "Failed", "TTFT p50", "TTFT p90", "TTFT p99", "ITL p50",
-              "ITL p99", "Latency p50", "Latency p99", "Ideal hits", "Hits"}};
-  const bool with_goodput = has_goodput(results);
-  if (with_goodput) kinds.heading.emplace_back("Goodput");
-  section.add(grid_of_runs(results, kinds,
-                           [&](const Result& result) { return kind_rows(result, with_goodput); }));
+  section.add(groups_grid(results, "Each kind, with times in ms", "Kind", &Summary::kinds));
   section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
   section.add(grid_of_runs(results,
                            {"TTFT by prompt length, in ms",
@@ -178,25 +159,16 @@ Section kinds_section(const Results& results) {
   return section;
 }
 
-Section requests_section(const Results& results) {
-  Section section{"Errors and slowest requests"};
-  section.add(grid_of_runs(
-      results, {"Errors by cause", {"Cause", "First message", "Its trace line", "Requests"}, {}, 2},
-      error_rows));
-  if (section.parts.empty()) section.parts.emplace_back(Note{"No request ended in an error."});
-  section.add(grid_of_runs(results,
-                           {"The longest waits for a first token, in ms",
-                            {"Trace line", "Kind", "Sent at", "Input", "Cached", "Output",
-                             "At the cap", "TTFT", "Latency"},
-                            {},
-                            2,
-                            results.size() > 1},
-                           slowest_rows));
+Section servers_section(const Results& results) {
+  Section section{"By server"};
+  if (std::ranges::any_of(results,
+                          [](const Result& result) { return result.summary.servers.size() > 1; }))
+    section.add(groups_grid(results, "Each server, with times in ms", "Server", &Summary::servers));
   return section;
 }
 
 Section client_section(const Results& results) {
-  Section section{"The client"};
+  Section section{.title = "How exact the client was", .folded = true};
   const auto is_simulated = [](const Result& result) {
     return result.run.info.simulation.has_value();
   };
@@ -208,9 +180,9 @@ Section client_section(const Results& results) {
         };
         if (result.run.is_from_other_tool() || result.run.info.simulation)
           return std::vector<GridRow>();
-        std::vector rows{row("Late against the schedule", Metric::lateness),
-                         row("First token left unread", Metric::read_delay),
-                         row("Held back by the cap", Metric::concurrency_wait)};
+        std::vector rows{row("Sent later than scheduled", Metric::lateness),
+                         row("First token waited to be read", Metric::read_delay),
+                         row("Held back by --concurrency", Metric::concurrency_wait)};
         if (result.run.info.load.appends_history)
           rows.push_back(row("Held back by the turn before", Metric::turn_wait));
         return rows;
@@ -222,8 +194,8 @@ Section client_section(const Results& results) {
         result.run.is_from_other_tool()
             ? "Another tool's records do not say how exact it was."
             : fmt::format(
-                  "Requests resent: {}. With estimated token counts: {}. Whose first "
-                  "token shared a read with later ones: {}.",
+                  "Requests resent: {}. With estimated token counts: {}. Whose first token shared "
+                  "a read with later ones: {}.",
                   format_count(summary.resent), format_count(summary.estimated),
                   format_count(summary.shared_first_reads));
     section.parts.emplace_back(Note{(results.size() > 1 ? result.label + ": " : "") + text});

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "report/run_page.hpp"
+#include "results/causes/wording.hpp"
 
 namespace replay {
 namespace {
@@ -90,12 +91,56 @@ Chart panel(const Results& results, std::string title, std::string unit,
   });
 }
 
+bool is_on(const Slo& slo, Metric metric) {
+  return slo.metric == metric || (metric == Metric::ttft && slo.metric == Metric::ttft_from_due) ||
+         (metric == Metric::latency && slo.metric == Metric::latency_from_due);
+}
+
+/// TTFT, ITL or latency, at the percentile of its objective among others.
+Chart latency_panel(const Results& results, std::string title, Metric metric, bool in_markdown) {
+  const std::vector<Slo>& slos = results.front().run.info.rules.slos;
+  const Slo* leading = leading_objective(slos, metric);
+  const double wanted = leading != nullptr ? leading->rank.value_or(90) : 90;
+  const int rank =
+      std::ranges::min(percentile_ranks, {}, [&](int known) { return std::abs(known - wanted); });
+  std::vector<int> ranks{50, rank == 50 || rank == 99 ? 90 : rank, 99};
+  Metric drawn = metric;
+  const bool all_are_ours = std::ranges::none_of(
+      results, [](const Result& result) { return result.run.is_from_other_tool(); });
+  if (metric != Metric::itl && all_are_ours && has_cap_waits(results)) {
+    drawn = metric == Metric::ttft ? Metric::ttft_from_ready : Metric::latency_from_ready;
+    title += " with the wait for --concurrency";
+  }
+  if (results.size() > 1) {
+    ranks = {rank};
+    title += fmt::format(" p{}", rank);
+  }
+  std::vector<Plot<Window>> plots;
+  plots.reserve(ranks.size());
+  for (const int each : ranks) plots.push_back(rank_plot(drawn, each));
+  Chart chart = panel(results, std::move(title), "ms", plots, in_markdown);
+  chart.y_marks = limits_on(slos, metric);
+  return chart;
+}
+
+bool opens_with_latency(const Results& results) {
+  const RunInfo& info = results.front().run.info;
+  return !info.load.body.stream || !limits_on(info.rules.slos, Metric::latency).empty();
+}
+
+void shade_episodes(const Results& results, Charts& charts, bool with_labels) {
+  if (results.size() > 1) return;
+  const Nanos start = results.front().run.info.start;
+  std::vector<Shade> shades;
+  for (const Episode& episode : results.front().summary.causes.episodes) {
+    shades.push_back({to_seconds(episode.time.from - start), to_seconds(episode.time.to - start),
+                      with_labels ? std::string(title_of(episode.cause)) : ""});
+  }
+  std::ranges::sort(shades, {}, &Shade::from);
+  for (Chart& chart : charts) chart.shades = shades;
+}
+
 Charts client_panels(const Results& results) {
-  const auto spread = [&](Metric metric) {
-    std::vector plots{rank_plot(metric, 50), rank_plot(metric, 90), rank_plot(metric, 99)};
-    if (results.size() > 1) std::swap(plots[0], plots[1]);
-    return plots;
-  };
   std::vector rates{scalar_plot("succeeded", total::request_rate)};
   if (has_goodput(results)) rates.push_back(scalar_plot("met the objectives", total::goodput));
   rates.push_back({"offered", &Window::offered_rate, true});
@@ -104,11 +149,10 @@ Charts client_panels(const Results& results) {
       panel<Window>(results, "In flight", "requests", {{"mean", mean_in_flight}}),
       panel<Window>(results, "Input", "tok/s", {scalar_plot("input", total::input_rate)}),
       panel<Window>(results, "Output", "tok/s", {scalar_plot("output", total::output_rate)}, true),
-      panel(results, "TTFT", "ms", spread(Metric::ttft), true),
-      panel(results, "ITL", "ms", spread(Metric::itl)),
-      panel(results, "Latency", "ms", spread(Metric::latency)),
       panel<Window>(results, "Prompt cache hits", "%",
                     {scalar_plot("reported", total::cache_read)})};
+  if (!opens_with_latency(results))
+    charts.push_back(latency_panel(results, "Latency", Metric::latency, false));
   if (std::ranges::any_of(results,
                           [](const Result& result) { return result.summary.rows.failed > 0; })) {
     charts.insert(
@@ -137,6 +181,8 @@ Charts server_panels(const Results& results) {
       panel<Activity>(
           results, "Server: queue", "requests",
           {level_plot("waiting", &Activity::waiting), level_plot("running", &Activity::running)}),
+      panel<Activity>(results, "Server: preemptions", "a second",
+                      {rate_plot("preempted", &Activity::preemptions)}),
       panel<Activity>(results, "GPU power", "W", {level_plot("all GPUs", &Activity::power_w)})};
   if (results.size() == 1) {  // A tier that never hit is most likely not there.
     std::erase_if(charts.front().lines, [](const Line& line) {
@@ -180,6 +226,38 @@ Grid window_table(const Result& result, bool several) {
 
 }  // namespace
 
+std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric) {
+  std::vector<Mark> marks;
+  for (const Slo& slo : slos) {
+    if (!is_on(slo, metric)) continue;
+    marks.push_back({slo.limit,
+                     fmt::format("{}{}limit {}", slo.kind ? printable(*slo.kind, 20) + ": " : "",
+                                 slo.rank ? fmt::format("p{} ", format_plain(*slo.rank, 6)) : "",
+                                 format_ms(slo.limit)),
+                     true});
+  }
+  return marks;
+}
+
+const Slo* leading_objective(const std::vector<Slo>& slos, Metric metric) {
+  const Slo* leading = nullptr;
+  const auto weight = [](const Slo& slo) { return std::pair(!slo.kind, slo.rank); };
+  for (const Slo& slo : slos) {
+    if (is_on(slo, metric) && (leading == nullptr || weight(slo) > weight(*leading)))
+      leading = &slo;
+  }
+  return leading;
+}
+
+Charts opening_charts(const Results& results) {
+  Charts charts{latency_panel(results, "TTFT", Metric::ttft, true),
+                latency_panel(results, "ITL", Metric::itl, false)};
+  if (opens_with_latency(results))
+    charts.push_back(latency_panel(results, "Latency", Metric::latency, true));
+  shade_episodes(results, charts, true);
+  return charts;
+}
+
 Section time_section(const Results& results) {
   Section section{"Over time"};
   Charts charts = client_panels(results);
@@ -187,13 +265,13 @@ Section time_section(const Results& results) {
   if (results.size() == 1 && results.front().summary.rows.succeeded == 0) {
     std::erase_if(charts, [](const Chart& chart) { return chart.highest() == 0; });
   }
+  shade_episodes(results, charts, false);
   section.add(std::move(charts));
   if (section.parts.empty()) return section;
   section.parts.emplace_back(
       Note{"A request counts, with all its tokens and times, in the window in which it started. "
-           "The table has "
-           "times in ms, leaves out windows in which none started, and marks with * one that the "
-           "end cut short."});
+           "Shaded stretches are the slow episodes. The table has times in ms, leaves out windows "
+           "in which none started, and marks with * one that the end cut short."});
   for (const Result& result : results) section.add(window_table(result, results.size() > 1));
   return section;
 }

@@ -112,7 +112,7 @@ Table server_lines(const RunData& run, const ServerFigures& figures) {
   Phrases line;
   const auto is_zero = [](const std::optional<Level>& level) { return !level || level->max == 0; };
   if (whole.running && is_zero(whole.running) && is_zero(whole.waiting)) {
-    line.parts.emplace_back("no scrape fell on a request");
+    line.parts.emplace_back("no request was running at the moment of any scrape");
   } else {
     line.add(whole.running, "running");
     line.add(whole.waiting, "waiting");

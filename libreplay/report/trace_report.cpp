@@ -142,9 +142,10 @@ void write_description(JsonWriter& json, const Validation& validation) {
 std::string describe_lanes(const LaneOptions& lanes) {
   const auto cap = [](std::optional<Nanos> time) { return time ? format_duration(*time) : "off"; };
   return fmt::format(
-      "{} from {:g}-{:g}% into their first trees, a warm-up of {} after the primers, idle caps {} "
+      "{} from {}-{}% into their first trees, a warm-up of {} after the primers, idle caps {} "
       "(a tree) and {} (all)",
-      count_of(lanes.count, "lane"), 100 * lanes.earliest_start, 100 * lanes.latest_start,
+      count_of(lanes.count, "lane"), format_plain(100 * lanes.earliest_start),
+      format_plain(100 * lanes.latest_start),
       lanes.warmup_duration ? format_duration(*lanes.warmup_duration)
                             : count_of(lanes.warmup_requests, "request") + " a lane",
       cap(lanes.tree_idle_cap), cap(lanes.idle_cap));
@@ -154,7 +155,7 @@ void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
   const uint32_t slots = pacing.concurrency.value_or(1);
   if (pacing.lanes) {
     parts.push_back(describe_lanes(*pacing.lanes));
-    if (pacing.speed != 1) parts.push_back(fmt::format("speed {}", pacing.speed));
+    if (pacing.speed != 1) parts.push_back("speed " + format_plain(pacing.speed));
     if (pacing.order != Order::trace) parts.emplace_back("traces in a seeded order");
     if (pacing.lanes->as_aiperf_0_12) parts.emplace_back("timed as AIPerf 0.12.0");
     if (pacing.prefixes == Prefixes::shared) parts.emplace_back("no marker");
@@ -163,11 +164,11 @@ void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
   if (pacing.is_closed_loop())
     parts.push_back("a closed loop of " + count_of(slots, "conversation"));
   if (pacing.rate) {
-    parts.push_back(fmt::format("{:g} conversations a second ({})", *pacing.rate,
+    parts.push_back(fmt::format("{} conversations a second ({})", format_plain(*pacing.rate),
                                 arrivals_names.at(static_cast<size_t>(pacing.arrivals))));
   }
   if (pacing.timing == Timing::timestamps || pacing.speed != 1)
-    parts.push_back(fmt::format("speed {}", pacing.speed));
+    parts.push_back("speed " + format_plain(pacing.speed));
   if (!pacing.is_closed_loop()) {
     const char* unit = pacing.cap_unit == CapUnit::conversations ? "conversations" : "in flight";
     parts.push_back(pacing.concurrency ? fmt::format("at most {} {}", slots, unit) : "no cap");

@@ -39,7 +39,10 @@ Nanos lead_of(const RunData& run) {
 std::vector<Window> windows_of(const RunData& run, Nanos width) {
   std::vector<Window> windows;
   const Concurrency concurrency(run.records);
-  for_each_slice(run, width, [&](const Slice& slice) {
+  // Objectives count a wait at the cap too, so the charts that draw their limits need those times.
+  constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency, Metric::ttft_from_ready,
+                               Metric::latency_from_ready};
+  for_each_slice(run, width, metrics, [&](const Slice& slice) {
     const Nanos origin = run.records.front()->start;
     const Nanos lead = lead_of(run);
     for (Nanos start = std::ssize(windows) * width; origin + start < slice.time.from;
@@ -83,17 +86,22 @@ void add_offered_rates(const RunData& run, Nanos width, std::vector<Window>& win
   }
 }
 
-std::vector<const Record*> slowest_of(const RunData& run) {
-  const Metric metric = run.info.load.body.stream ? Metric::ttft : Metric::latency;
-  std::vector<const Record*> records = run.records;
-  std::erase_if(records, [&](const Record* record) { return !record->metrics[metric]; });
-  const auto slowness = [&](const Record* record) {
-    return std::pair(-record->metrics[metric].value_or(0) -
-                         record->metrics[Metric::concurrency_wait].value_or(0),
-                     record->index);
-  };
-  std::vector<const Record*> slowest(std::min<size_t>(records.size(), 10));
-  std::ranges::partial_sort_copy(records, slowest, {}, slowness, slowness);
+std::vector<SlowestRequest> slowest_of(const RunData& run, const Waits& waits) {
+  const bool streams = run.info.load.body.stream;
+  std::vector<const Wait*> timed;
+  for (const Wait& wait : waits.all()) {
+    if (wait.record->metrics[streams ? Metric::ttft : Metric::latency]) timed.push_back(&wait);
+  }
+  const auto last = timed.begin() + std::min<ptrdiff_t>(std::ssize(timed), 10);
+  std::ranges::partial_sort(timed, last, {}, [](const Wait* wait) {
+    return std::pair(-wait->total(), wait->record->index);
+  });
+  std::vector<SlowestRequest> slowest;
+  for (const Wait* wait : std::span(timed.begin(), last)) {
+    slowest.push_back({wait->record, streams ? std::optional(wait->own) : std::nullopt,
+                       streams ? std::optional(wait->behind_others()) : std::nullopt,
+                       waits.company_of(*wait)});
+  }
   return slowest;
 }
 
@@ -107,11 +115,11 @@ OfferedLoad offered_load(const Selection& selected) {
           selected.output_tokens ? rate(*selected.output_tokens) : std::nullopt};
 }
 
-Breakdown break_down(const RunData& run) {
+Breakdown break_down(const RunData& run, const Waits& waits) {
   const bool offers_load = !run.is_from_other_tool() && !run.info.load.pacing.is_closed_loop();
   const Nanos width = window_width(run);
   Breakdown breakdown{offers_load ? offered_load(run.selected) : OfferedLoad(),
-                      bands_by_length(run), width, windows_of(run, width), slowest_of(run)};
+                      bands_by_length(run), width, windows_of(run, width), slowest_of(run, waits)};
   add_offered_rates(run, width, breakdown.windows);
   return breakdown;
 }

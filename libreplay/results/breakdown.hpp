@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "results/causes/waits.hpp"
 #include "results/slices.hpp"
 
 namespace replay {
@@ -36,15 +37,22 @@ struct Window {
   }
 };
 
+/// One of the requests that waited longest for a first token or, without streaming, for a reply.
+struct SlowestRequest {
+  const Record* record = nullptr;
+  std::optional<double> own_prefill, behind_others;  // The two parts of its TTFT.
+  Company company;
+};
+
 /// A run taken apart for its report.
 struct Breakdown {
   OfferedLoad offered;
   std::vector<LengthBand> by_length;
   Nanos window_width{};
-  std::vector<Window> windows;         // With no gap, up to the last in which a request started.
-  std::vector<const Record*> slowest;  // By TTFT or, without one, by latency.
+  std::vector<Window> windows;  // With no gap, up to the last in which a request started.
+  std::vector<SlowestRequest> slowest;
 };
 
-Breakdown break_down(const RunData& run);
+Breakdown break_down(const RunData& run, const Waits& waits);
 
 }  // namespace replay

@@ -59,6 +59,13 @@ Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo
     if (gpus) run.info.gpus = gpus;
     results.emplace_back(std::move(run), labels[i]);
   }
+  // A run's own label takes the place of its folder's name, unless another run has the same.
+  std::map<std::string, size_t> uses;
+  for (const Result& result : results) ++uses[result.run.info.label];
+  for (Result& result : results) {
+    const std::string& own = result.run.info.label;
+    if (!own.empty() && uses[own] == 1 && std::ranges::count(labels, own) == 0) result.label = own;
+  }
   return results;
 }
 

@@ -97,6 +97,30 @@ void check_records(const RunData& run, const fs::path& file) {
            : fmt::format("has more records than the run's {} rows", run.selected.rows));
 }
 
+void note_gaps(RunData& run, Record& record, std::span<const Nanos> chunks) {
+  if (chunks.empty()) return;
+  record.first_chunk = record.before_longest_gap = chunks.front();
+  const auto note_longest = [&](Nanos from, Nanos to) {
+    if (to - from <= record.longest_gap) return;
+    record.before_longest_gap = from;
+    record.longest_gap = to - from;
+  };
+  if (record.failure) note_longest(chunks.back(), record.end - record.start);
+  Beat* beat = nullptr;
+  Nanos beat_end{};
+  for (size_t i = 1; i < chunks.size(); ++i) {
+    note_longest(chunks[i - 1], chunks[i]);
+    const Nanos time = record.start + chunks[i];
+    if (beat == nullptr || time >= beat_end) {
+      beat = &run.beats[{record.url_index, time / Beat::length}];
+      beat_end = (time / Beat::length + 1) * Beat::length;
+    }
+    ++beat->gaps;
+    // A gap that spans many beats is one request's pause, and would swamp the others' pace.
+    beat->sum += std::clamp<Nanos>(chunks[i] - chunks[i - 1], 0ns, 2 * Beat::length);
+  }
+}
+
 }  // namespace
 
 void RunData::add(Record record) {
@@ -113,6 +137,7 @@ void RunData::add(Record record) {
     signals.back().to = time;
     if (i > 0 && !record.failure) chunk_gaps.add(gap);
   }
+  note_gaps(*this, record, chunks);
   if (record.failure)
     dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
   record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));
@@ -133,6 +158,11 @@ Span RunData::window() const {
   Span span{info.start, std::max(info.start, end ? end->time : 0ns)};
   for (const Record* record : records) span.to = std::max(span.to, record->end);
   return span;
+}
+
+std::string RunData::server_name(uint32_t index) const {
+  if (index < info.server.urls.size()) return info.server.urls[index];
+  return fmt::format("{} {}", info.simulation ? "worker" : "server", index);
 }
 
 std::string client_of(const RunData& run) {

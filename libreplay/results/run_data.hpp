@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,6 +26,18 @@ struct Span {
 /// Some of a run's records, in order of their starts.
 using Records = std::span<const Record* const>;
 
+/// The gaps between chunks that ended in one short stretch of time, at one server.
+struct Beat {
+  static constexpr Nanos length = 500ms;
+
+  uint64_t gaps = 0;
+  Nanos sum{};
+
+  [[nodiscard]] double mean_gap_ms() const { return to_ms(sum) / static_cast<double>(gaps); }
+  /// About how many requests were decoding.
+  [[nodiscard]] double streams() const { return to_ms(sum) / to_ms(length); }
+};
+
 /// A run folder in memory. Every result is a function of this, and so of the folder's files.
 /// Its size grows with the requests, not with their tokens.
 struct RunData {
@@ -41,8 +54,9 @@ struct RunData {
   std::optional<fs::path> newer_shard;  // One that was run again after this folder was merged.
   std::vector<History> scrapes;         // One for each of `info.server.metrics.sources`.
 
-  std::deque<Record> storage;  // Without their chunks, which the next two sum up.
+  std::deque<Record> storage;  // Without their chunks, which the next three sum up.
   DurationPool chunk_gaps;
+  std::map<std::pair<uint32_t, int64_t>, Beat> beats;  // By server, and by Unix time in beats.
   /// For each request, the stretches in which signals came at most --stall apart.
   std::vector<Span> signals;
   /// For each request that did not succeed, the time from its last token, or its start, to its end.
@@ -67,6 +81,13 @@ struct RunData {
            replies_lacking_itl > replies_with_itl ||
            (replies_with_itl == 0 && short_replies_lacking_itl > 2);
   }
+
+  /// The URLs or the simulated workers, which a record's `url_index` counts.
+  [[nodiscard]] size_t server_count() const {
+    return info.simulation ? info.simulation->deployment.workers : info.server.urls.size();
+  }
+  /// Its URL, or "worker 3".
+  [[nodiscard]] std::string server_name(uint32_t index) const;
 
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
 };

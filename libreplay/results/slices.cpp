@@ -19,10 +19,9 @@ Nanos window_width(const RunData& run) {
                       run.records.front()->start);
 }
 
-void for_each_slice(const RunData& run, Nanos width,
+void for_each_slice(const RunData& run, Nanos width, std::span<const Metric> metrics,
                     const std::function<void(const Slice&)>& visit) {
   if (run.records.empty()) return;
-  constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency};
   const Concurrency concurrency(run.records);
 
   const Nanos origin = run.records.front()->start;

@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 
+#include "results/causes/wording.hpp"
+#include "results/server/tested.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -22,6 +24,9 @@ constexpr std::array kind_metrics{Metric::ttft,
                                   Metric::lateness,
                                   Metric::concurrency_wait};
 
+constexpr std::array server_metrics{Metric::ttft, Metric::itl, Metric::latency,
+                                    Metric::input_tokens};
+
 std::vector<Group> group_by_kind(const RunData& run) {
   std::map<std::string, std::vector<const Record*>> by_kind;
   for (const Record* record : run.records) by_kind[kind_label(record->kind)].push_back(record);
@@ -34,6 +39,35 @@ std::vector<Group> group_by_kind(const RunData& run) {
         {kind, figures_of(run, records, window, kind_metrics), hit_rates(run, records)});
   }
   return groups;
+}
+
+/// URLs that differ only in their credentials or query have one name, and so one group.
+std::vector<Group> group_by_server(const RunData& run) {
+  std::vector<Group> groups;
+  std::map<std::string, std::vector<const Record*>> by_name;
+  std::vector<std::vector<const Record*>*> by_index;
+  for (uint32_t index = 0; index < run.server_count(); ++index) {
+    const auto [entry, is_new] = by_name.try_emplace(run.server_name(index));
+    if (is_new) groups.push_back({entry->first});
+    by_index.push_back(&entry->second);
+  }
+  for (const Record* record : run.records) {
+    if (record->url_index < by_index.size()) by_index[record->url_index]->push_back(record);
+  }
+  const Nanos window = run.window().length();
+  for (Group& group : groups) {
+    const std::vector<const Record*>& records = by_name[group.name];
+    group.figures = figures_of(run, records, window, server_metrics);
+    group.cache = hit_rates(run, records);
+  }
+  return groups;
+}
+
+/// What would help depends on why the objective was missed.
+void advise_by_cause(const RunData& run, const Causes& causes, Verdict& verdict) {
+  const auto check = std::ranges::find(verdict.checks, CheckId::slo, &Check::id);
+  if (check == verdict.checks.end() || !check->observed || !causes.tail_missed_objective) return;
+  check->remedy = advice_for(run, causes.episodes.front());
 }
 
 std::vector<ErrorGroup> group_errors(const RunData& run) {
@@ -88,18 +122,23 @@ Nanos expected_duration(const RunData& run) {
                                                   : run.selected.duration;
 }
 
-Summary summarize(const RunData& run) {
+Summary summarize(const RunData& run, const Waits& waits) {
   Summary summary{.rows = count_rows(run),
                   .delivery = delivery_of(run),
                   .overall = {"", figures_of(run), hit_rates(run, run.records)},
                   .kinds = group_by_kind(run),
+                  .servers = group_by_server(run),
                   .errors = group_errors(run),
                   .slos = judge_slos(run),
                   .shortfalls = find_shortfalls(run),
                   .server = server_figures(run),
                   .coverage = aiperf_coverage(run),
-                  .agents = agent_figures(run)};
+                  .agents = agent_figures(run),
+                  .engine = engine_tested(run),
+                  .ttft_split = split_ttft(waits)};
+  summary.causes = find_causes(run, waits, summary.slos);
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
+  advise_by_cause(run, summary.causes, summary.verdict);
   if (run.info.load.trees) {
     add_theoretical_hits(run, summary.overall.figures);
   } else if (const auto ideal = summary.overall.cache.ideal) {

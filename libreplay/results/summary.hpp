@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "results/agents.hpp"
+#include "results/causes/causes.hpp"
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
@@ -15,9 +16,9 @@
 
 namespace replay {
 
-/// The results for all requests, or for those of one kind.
+/// The results for all requests, or for those of one kind or of one server.
 struct Group {
-  std::string kind;
+  std::string name;
   Figures figures;
   HitRates cache;
 };
@@ -41,12 +42,16 @@ struct Summary {
   Verdict verdict;
   Group overall;
   std::vector<Group> kinds;        // By name. Empty if no row has a kind.
+  std::vector<Group> servers;      // By URL or simulated worker. Empty for another tool's run.
   std::vector<ErrorGroup> errors;  // By cause and code, the largest first.
   std::vector<SloResult> slos;
   std::optional<Shortfalls> shortfalls;
   ServerFigures server;
   AiperfCoverage coverage;
   std::optional<AgentFigures> agents;
+  EngineInfo engine;
+  Causes causes;
+  std::optional<TtftSplit> ttft_split;
   uint64_t resent = 0;
   uint64_t estimated = 0;
   uint64_t shared_first_reads = 0;
@@ -61,6 +66,7 @@ struct Summary {
 /// What AIPerf's coverage is a share of.
 Nanos expected_duration(const RunData& run);
 
-Summary summarize(const RunData& run);
+Summary summarize(const RunData& run, const Waits& waits);
+inline Summary summarize(const RunData& run) { return summarize(run, Waits(run)); }
 
 }  // namespace replay

@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/terminal.hpp"
+#include "report/engine_report.hpp"
 #include "report/trace_report.hpp"
 
 namespace replay {
@@ -22,6 +23,8 @@ std::string describe_metrics(const MetricsInfo& metrics) {
 
 std::string describe_server(const RunInfo& info) {
   std::vector<std::string> parts{fmt::format("model {}", in_quotes(info.load.body.model))};
+  if (const EngineInfo& engine = info.server.engine; !engine.version.empty())
+    parts.push_back(describe_engine(info, engine));
   if (const auto limit = info.server.context_limit) {
     parts.push_back(fmt::format("context limit {}", format_count(*limit)));
   }

@@ -70,7 +70,7 @@ class ContextFit {
   /// To two significant digits.
   static std::string rounded_down(double factor) {
     const double scale = std::pow(10, 1 - std::floor(std::log10(factor)));
-    return fmt::format("{:g}", std::floor(factor * scale) / scale);
+    return format_plain(std::floor(factor * scale) / scale);
   }
 
   double room_;

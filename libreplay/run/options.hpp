@@ -59,7 +59,8 @@ struct RunOptions {
   std::optional<Nanos> start_at;  // The Unix time at which the first row is due.
   bool awaits_idle_server = false;
   bool is_sweep_point = false;  // It stops once an objective is lost.
-  std::string command;          // For the report.
+  std::string label;
+  std::string command;  // For the report.
 
   /// AIPerf goes on whatever it finds.
   [[nodiscard]] bool overrides_advice() const { return force || aiperf.decide_exit; }

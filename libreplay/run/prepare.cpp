@@ -67,6 +67,7 @@ RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t se
   RunInfo info{.replay_version = std::string(version()),
                .id = fmt::format("{:012x}", fresh_seed() >> 5U),
                .command = options.command,
+               .label = options.label,
                .seed = seed,
                .seed_pinned = options.seed.has_value(),
                .slice_duration = options.slice_duration,

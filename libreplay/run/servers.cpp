@@ -1,6 +1,7 @@
 #include "run/servers.hpp"
 
 #include "http/fetch.hpp"
+#include "run/engine_info.hpp"
 #include "run/preflight.hpp"
 
 namespace replay {
@@ -52,6 +53,7 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
     info.server.urls.push_back(target.url.with_path(api_base(target.url)).shown());
   }
   find_metrics(options, servers, info);
+  if (!found.is_stub) info.server.engine = ask_for_engine(servers);
   return servers;
 }
 

@@ -31,8 +31,8 @@ void StopRules::count(const Record& record) {
   for (Budget& budget : budgets_) {
     if (!server_missed(budget.slo, record) || --budget.misses_left >= 0) continue;
     reason_ = fmt::format(
-        "stopped early: over {:g}% of the requests had already {}missed the objective ({} {})",
-        100 - budget.slo.rank.value_or(0), failed_.rows > 0 ? "failed or " : "",
+        "stopped early: over {}% of the requests had already {}missed the objective ({} {})",
+        format_plain(100 - budget.slo.rank.value_or(0)), failed_.rows > 0 ? "failed or " : "",
         budget.slo.subject(), budget.slo.bound());
   }
 }

@@ -77,34 +77,44 @@ std::string Setting::flag() const {
 
 Settings settings_of(Deployment& deployment) {
   Settings settings{
-      choice_setting("engine", deployment.engine, engine_names, "Whose scheduler a worker runs"),
-      count_setting("workers", deployment.workers, 1, limits::workers, "Identical replicas", "N"),
-      choice_setting("router", deployment.router, router_names,
-                     "round-robin, session, least-loaded, cache-aware or kv"),
+      choice_setting("engine", deployment.engine, engine_names,
+                     "The engine whose scheduler each worker runs"),
+      count_setting("workers", deployment.workers, 1, limits::workers,
+                    "The number of identical replicas", "N"),
+      choice_setting(
+          "router", deployment.router, router_names,
+          "How requests reach the workers: round-robin, session, least-loaded, cache-aware or kv"),
       count_setting("kv_tokens", deployment.kv_tokens, 1, largest_pool,
-                    "A worker's KV pool on its GPUs"),
-      count_setting("page_size", deployment.page_size, 1, 65'536, "Tokens in a KV block"),
+                    "The size of each worker's KV cache on its GPUs, in tokens"),
+      count_setting("page_size", deployment.page_size, 1, 65'536,
+                    "The number of tokens in one KV block"),
       count_setting("batch_tokens", deployment.batch_tokens, 1, limits::tokens,
-                    "Tokens a step: max_num_batched_tokens, or chunked_prefill_size"),
-      count_setting("max_running", deployment.max_running, 1, 1'000'000,
-                    "Requests a worker runs at once: max_num_seqs, or max_running_requests", "N"),
+                    "The most tokens in one step: max_num_batched_tokens, or chunked_prefill_size"),
+      count_setting(
+          "max_running", deployment.max_running, 1, 1'000'000,
+          "The most requests that a worker runs at once: max_num_seqs, or max_running_requests",
+          "N"),
       count_setting("cpu_tokens", deployment.cpu_tokens, 0, largest_pool,
                     "A worker's cache in host memory; 0 for none"),
-      count_setting("load_back_rate", deployment.load_back_rate, 0, largest_pool,
-                    "Tokens a second from host memory; 0 for ten times the rate of prefill"),
+      count_setting(
+          "load_back_rate", deployment.load_back_rate, 0, largest_pool,
+          "How many tokens a second load from host memory; 0 for ten times the rate of prefill"),
       count_setting("template_tokens", deployment.template_tokens, 0, 4096,
-                    "What the chat template adds to a prompt"),
+                    "The number of tokens that the chat template adds to a prompt"),
       switch_setting("prefix_caching", deployment.prefix_caching, "Whether prefixes are reused"),
       switch_setting("async_scheduling", deployment.async_scheduling,
                      "Whether a step is planned while the one before it runs"),
-      choice_setting("admission", deployment.admission, admission_names,
-                     "vLLM starts a request if its next chunk fits or, in newer releases, its "
-                     "whole prompt"),
+      choice_setting(
+          "admission", deployment.admission, admission_names,
+          "vLLM starts a request if its next chunk fits or, in newer releases, its whole prompt"),
       count_setting("long_prefill_tokens", deployment.long_prefill_tokens, 0, limits::tokens,
-                    "vLLM's long_prefill_token_threshold; 0 for none", "N"),
+                    "The most tokens of one prompt in a step: vLLM's long_prefill_token_threshold; "
+                    "0 for no limit",
+                    "N"),
       choice_setting("queue_order", deployment.queue_order, queue_order_names,
-                     "SGLang's schedule_policy"),
-      switch_setting("mixed_chunk", deployment.mixed_chunk, "SGLang's enable_mixed_chunk")};
+                     "The order in which SGLang takes waiting requests: its schedule_policy"),
+      switch_setting("mixed_chunk", deployment.mixed_chunk,
+                     "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk")};
   settings[2].value = "NAME";
   return settings;
 }

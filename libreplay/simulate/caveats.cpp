@@ -80,9 +80,9 @@ void note_times(const serving::Model& model, const Load& load, const serving::Co
 std::string why_no_times(const serving::Model& model) {
   if (model.step_time) return "the fit to the calibration run was bad";
   return fmt::format(
-      "the model has no step time, so workers are taken to be fast ({:g} ms a step, {} tokens/s of "
+      "the model has no step time, so workers are taken to be fast ({} ms a step, {} tokens/s of "
       "prefill); slower ones hold more requests at once, and have less room for the cache",
-      model.clock().floor_ms, format_number(1e6 / model.clock().token_us));
+      format_plain(model.clock().floor_ms), format_number(1e6 / model.clock().token_us));
 }
 
 }  // namespace

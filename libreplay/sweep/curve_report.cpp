@@ -46,7 +46,7 @@ std::string load_label(const Sweep& sweep, const SweepPoint& point) {
     case LoadAxis::speed:
     case LoadAxis::copies: break;
   }
-  return fmt::format("{:.4g}x", load);
+  return format_factor(load);
 }
 
 std::optional<Banner> curve_banner(const Sweep& sweep) {

@@ -39,7 +39,7 @@ std::string setup_name(const Candidate& candidate) {
 
 std::string answer_at(const CapacityPlan& plan, double load) {
   const std::string at =
-      load == 1 ? "At the trace's load" : fmt::format("At {:.4g}x the load", load);
+      load == 1 ? "At the trace's load" : fmt::format("At {} the load", format_factor(load));
   const Candidate* fewest = plan.fewest(load, CandidateOutcome::narrowly_met);
   if (fewest == nullptr) return at + ", none of these setups meets the objectives.";
   std::string text = fmt::format(
@@ -68,12 +68,11 @@ Banner plan_banner(const CapacityPlan& plan) {
   for (const double load : loads_of(plan)) answers.push_back(answer_at(plan, load));
   const Candidate& leading = leading_candidate(plan);
   if (!leading.meets_objectives()) return {Tone::bad, "SIMULATED: NOT MET", join(answers, " ")};
-  return {
-      leading.outcome == CandidateOutcome::met ? Tone::good : Tone::warning,
-      fmt::format("SIMULATED: {} WORKER{}{}", leading.deployment.workers,
-                  leading.deployment.workers > 1 ? "S" : "",
-                  answers.size() > 1 ? fmt::format(" AT {:.4g}x", leading.point.place.load) : ""),
-      join(answers, " ")};
+  return {leading.outcome == CandidateOutcome::met ? Tone::good : Tone::warning,
+          fmt::format("SIMULATED: {} WORKER{}{}", leading.deployment.workers,
+                      leading.deployment.workers > 1 ? "S" : "",
+                      answers.size() > 1 ? " AT " + format_factor(leading.point.place.load) : ""),
+          join(answers, " ")};
 }
 
 Cell outcome_cell(const Candidate& candidate) {
@@ -92,8 +91,9 @@ std::string capacity_cell(const Sweep& search) {
   if (search.knee() == nullptr) return search.limit() == SweepLimit::server ? "none" : "n/a";
   const auto& band = search.file.band;
   const double load = search.knee()->place.load;
-  return band ? fmt::format("{:.4g}x ({:.4g}x to {:.4g}x)", load, band->low, band->high)
-              : fmt::format("at least {:.4g}x", load);
+  return band ? fmt::format("{} ({} to {})", format_factor(load), format_factor(band->low),
+                            format_factor(band->high))
+              : "at least " + format_factor(load);
 }
 
 /// The objectives' own percentiles or, without any, the usual ones.
@@ -119,10 +119,10 @@ Grid candidate_grid(const CapacityPlan& plan) {
     const Summary& summary = candidate.point.summary;
     const serving::Deployment& deployment = candidate.deployment;
     grid.heading = {"Load", "Workers", "Router", "Result"};
-    GridRow& row = grid.rows.emplace_back(GridRow{
-        fmt::format("{:.4g}x", candidate.point.place.load), format_count(deployment.workers),
-        std::string(deployment.workers > 1 ? name_of(deployment.router) : "none"),
-        outcome_cell(candidate)});
+    GridRow& row = grid.rows.emplace_back(
+        GridRow{format_factor(candidate.point.place.load), format_count(deployment.workers),
+                std::string(deployment.workers > 1 ? name_of(deployment.router) : "none"),
+                outcome_cell(candidate)});
     const auto add = [&](std::string heading, std::string text) {
       grid.heading.push_back(std::move(heading));
       row.emplace_back(std::move(text));
@@ -143,8 +143,9 @@ std::vector<std::string> plan_remarks(const CapacityPlan& plan) {
     const bool is_invalid = candidate.outcome == CandidateOutcome::not_judged &&
                             !candidate.point.summary.verdict.is_valid();
     if (candidate.outcome != CandidateOutcome::unclear && !is_invalid) continue;
-    remarks.push_back(fmt::format("{} at {:.4g}x: {}", setup_name(candidate),
-                                  candidate.point.place.load, candidate.point.reason));
+    remarks.push_back(fmt::format("{} at {}: {}", setup_name(candidate),
+                                  format_factor(candidate.point.place.load),
+                                  candidate.point.reason));
   }
   const Candidate& leading = leading_candidate(plan);
   for (const std::string& warning : leading.point.summary.verdict.warnings)
@@ -172,11 +173,30 @@ Chart against_workers(const CapacityPlan& plan, Chart chart, const auto& value_o
       const serving::Deployment& deployment = candidate.deployment;
       if (candidate.point.place.load == load &&
           (deployment.router == router || deployment.workers == 1))
-        line.points.push_back({static_cast<double>(deployment.workers), value_of(candidate)});
+        line.points.push_back({static_cast<double>(deployment.workers), value_of(candidate),
+                               candidate.outcome == CandidateOutcome::missed ? Point::Sign::failed
+                                                                             : Point::Sign::none});
     }
     if (line.points.size() > 1) chart.add(std::move(line));
   }
   return chart;
+}
+
+Charts objective_charts(const CapacityPlan& plan) {
+  Charts charts;
+  const std::vector<Slo>& slos = plan.setup.rules.slos;
+  for (size_t place = 0; place < slos.size(); ++place) {
+    const Slo& slo = slos[place];
+    const Chart chart{.title = capitalized(slo.subject()),
+                      .unit = "ms",
+                      .y_marks = {{slo.limit, "limit " + format_ms(slo.limit), true}},
+                      .ceiling = 3 * slo.limit};
+    charts.push_back(against_workers(plan, chart, [&](const Candidate& candidate) {
+      const auto observed = candidate.point.summary.slos.at(place).observed;
+      return std::isinf(observed.value_or(0)) ? std::nullopt : observed;
+    }));
+  }
+  return charts;
 }
 
 void write_candidate(JsonWriter& json, const Candidate& candidate) {
@@ -250,6 +270,7 @@ Page plan_page(const CapacityPlan& plan) {
   for (const Slo& slo : plan.setup.rules.slos)
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& top = page.sections.front();
+  top.add(objective_charts(plan));
   top.add(candidate_grid(plan));
   for (const std::string& remark : plan_remarks(plan))
     top.parts.emplace_back(Note{remark, Tone::warning});

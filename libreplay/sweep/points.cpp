@@ -89,21 +89,21 @@ RunOptions options_at(const SweepOptions& options, const SweptTrace& trace, doub
   if (!options.raises_load()) return run;
   if (axis == LoadAxis::speed && pacing.rate) {
     *pacing.rate *= speedup;
-    run.command += fmt::format(" --rate {}", *pacing.rate);
+    run.command += fmt::format(" --rate {}", format_plain(*pacing.rate, 12));
   } else if (axis == LoadAxis::speed) {
     pacing.speed *= speedup;
-    run.command += fmt::format(" --speed {}", pacing.speed);
+    run.command += fmt::format(" --speed {}", format_plain(pacing.speed, 12));
   }
   if (axis == LoadAxis::copies) {
     run.workload.trace.shaping.copies *= load;
-    run.command += fmt::format(" --copies {}", run.workload.trace.shaping.copies);
+    run.command += fmt::format(" --copies {}", format_plain(run.workload.trace.shaping.copies, 12));
   }
   // At a high speed the trace may end before --duration does.
   pacing.may_end_early = !trace.span;
   const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
   if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
     pacing.duration = std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
-    run.command += fmt::format(" --duration {}", to_seconds(*pacing.duration));
+    run.command += fmt::format(" --duration {}", format_plain(to_seconds(*pacing.duration), 15));
   }
   return run;
 }

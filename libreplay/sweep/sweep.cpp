@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "record/folder.hpp"
+#include "results/causes/wording.hpp"
 #include "results/verdict/warnings.hpp"
 
 namespace replay {
@@ -91,8 +92,8 @@ void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
   point.finding = PointFinding::not_delivered;
   point.reason = fmt::format(
       "the load was not delivered: turns follow the replies before them, so the requests came only "
-      "as fast as at {:.3g}x",
-      delivered);
+      "as fast as at {}x",
+      format_plain(delivered, 3));
 }
 
 /// How the server was down, if that explains most of the requests that failed or were too slow.
@@ -211,6 +212,14 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
                    .is_paced_by_server = !result.run.info.plan.selected.times_known,
                    .summary = result.summary};
   if (const auto& simulation = result.run.info.simulation) point.caveats = simulation->caveats;
+  if (const Causes& causes = result.summary.causes; !causes.episodes.empty()) {
+    const Episode& episode = causes.episodes.front();
+    point.cause = fmt::format("{}. {}",
+                              episode.cause == SlowCause::unexplained
+                                  ? "no cause was found for the slow requests"
+                                  : fmt::format("the likely cause is {}", title_of(episode.cause)),
+                              describe_evidence(result.run, causes, episode));
+  }
   const std::vector<SloResult>& slos = result.summary.slos;
   const bool by_our_lateness = std::ranges::all_of(
       slos, [](const SloResult& slo) { return slo.holds() || is_lost_by_client(slo); });
@@ -329,6 +338,10 @@ const SweepPoint* Sweep::doubtful_failure() const {
   const bool is_sudden = below != nullptr && failure->place.load <= 1.15 * below->place.load &&
                          std::ranges::all_of(below->summary.slos, has_room);
   return is_sudden ? failure : nullptr;
+}
+
+bool is_plain_curve(const Sweep& sweep) {
+  return counts_users(sweep.file.axis) && sweep.setup && sweep.setup->rules.slos.empty();
 }
 
 Sweep load_sweep(const fs::path& folder, std::optional<uint32_t> gpus) {

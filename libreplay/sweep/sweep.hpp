@@ -25,6 +25,7 @@ struct SweepPoint {
   SweepFile::Point place;
   Finding finding = Finding::passed;
   std::string reason;  // Unless it passed.
+  std::string cause;   // Sentences on why it had slow requests, if it had.
   bool stopped_early = false;
   /// It passed, but on too few rows to show a growing queue, and no higher load bears it out.
   bool is_unconfirmed = false;
@@ -83,6 +84,9 @@ struct Sweep {
   /// been repeated.
   [[nodiscard]] const SweepPoint* doubtful_failure() const;
 };
+
+/// With no objective, no concurrency is too much.
+bool is_plain_curve(const Sweep& sweep);
 
 /// With the points that are finished.
 Sweep load_sweep(const fs::path& folder, std::optional<uint32_t> gpus = std::nullopt);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -12,16 +11,12 @@
 #include "report/simulation_report.hpp"
 #include "report/trace_report.hpp"
 #include "sweep/curve_report.hpp"
+#include "sweep/sweep_charts.hpp"
 
 namespace replay {
 namespace {
 
 bool has_repeats(const Sweep& sweep) { return sweep.runs.size() > sweep.points.size(); }
-
-/// With no objective, no concurrency is too much.
-bool is_plain_curve(const Sweep& sweep) {
-  return counts_users(sweep.file.axis) && sweep.setup && sweep.setup->rules.slos.empty();
-}
 
 std::string wait_name(const Sweep& sweep) {
   return sweep.wait_metric() == Metric::ttft_from_ready ? "TTFT" : "Latency";
@@ -68,8 +63,9 @@ std::vector<std::string> own_warnings(const Sweep& sweep) {
 
 std::string on_top_of_speed(const Sweep& sweep, const SweepPoint& point) {
   if (std::abs(sweep.base_speed - 1) < 1e-9 || sweep.file.axis >= LoadAxis::traces) return "";
-  return fmt::format("On top of --speed {:.4g}, so {:.4g}x the trace's own load: ",
-                     sweep.base_speed, sweep.base_speed * point.place.load);
+  return fmt::format("On top of --speed {}, so {} the trace's own load. ",
+                     format_plain(sweep.base_speed),
+                     format_factor(sweep.base_speed * point.place.load));
 }
 
 Banner capacity_banner(const Sweep& sweep) {
@@ -106,8 +102,8 @@ Banner capacity_banner(const Sweep& sweep) {
           (is_found ? "CAPACITY "
                     : (sweep.limit() == SweepLimit::duration ? "ROUGHLY " : "AT LEAST ")) +
               load_label(sweep, *knee),
-          fmt::format("{}{} req/s and {} prompt tokens/s. {}", on_top_of_speed(sweep, *knee),
-                      format_known(knee->offered.requests),
+          fmt::format("{}The deployment takes {} req/s and {} prompt tokens/s. {}",
+                      on_top_of_speed(sweep, *knee), format_known(knee->offered.requests),
                       format_known(knee->offered.input_tokens), text)};
 }
 
@@ -126,12 +122,37 @@ Banner sweep_banner(const Sweep& sweep) {
   if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
   if (const auto& band = sweep.file.band) {
     banner.text += fmt::format(
-        " If steps are {0} slower than the model's, {1}, and if {0} faster it is {2:.4g}x.",
+        " If steps are {0} slower than the model's, {1}, and if {0} faster it is {2}.",
         format_percent(band->step_time_error),
-        band->low > 0 ? fmt::format("the capacity is {:.4g}x", band->low) : "no load passes",
-        band->high);
+        band->low > 0 ? "the capacity is " + format_factor(band->low) : "no load passes",
+        format_factor(band->high));
   }
   return banner;
+}
+
+/// Why requests were slow at the load just above the knee. "" if that is not known.
+std::string describe_limit(const Sweep& sweep) {
+  const SweepPoint* beyond = sweep.beyond_knee();
+  if (sweep.limit() != SweepLimit::server || is_plain_curve(sweep) || beyond->cause.empty())
+    return "";
+  return fmt::format("At {}, {}", load_label(sweep, *beyond), beyond->cause);
+}
+
+/// The value of an objective's own percentile, as the mean over a point's runs.
+Cell objective_cell(const SweepPoint& point, size_t objective) {
+  // Its rows that were never sent count as misses, so it has no percentile that means anything.
+  if (point.stopped_early) return {"stopped", Tone::faint};
+  std::vector<double> values;
+  bool holds = true;
+  for (const Summary& summary : point.summaries()) {
+    if (objective >= summary.slos.size()) return "n/a";
+    holds &= summary.slos[objective].holds();
+    if (const auto observed = summary.slos[objective].observed) values.push_back(*observed);
+  }
+  if (std::ranges::any_of(values, [](double value) { return std::isinf(value); }))
+    return {"no reply", Tone::bad};
+  const auto estimate = estimate_mean(values, repeat_confidence);
+  return {estimate ? format_estimate(*estimate) : "n/a", holds ? Tone::plain : Tone::bad};
 }
 
 Cell result_cell(const Sweep& sweep, const SweepPoint& point) {
@@ -165,6 +186,11 @@ Grid point_grid(const Sweep& sweep) {
                                  {wait_name(sweep) + " p99", key_of(sweep.wait_metric(), 99)},
                                  {"ITL p99", key_of(Metric::itl, 99)}});
   Grid grid{.heading = {"Load", "Result"}, .text_columns = 2};
+  const std::vector<Slo> slos = sweep.setup ? sweep.setup->rules.slos : std::vector<Slo>();
+  for (const Slo& slo : slos) {
+    grid.heading.push_back(capitalized(slo.subject()));
+    std::erase_if(columns, [&](const auto& column) { return column.first == grid.heading.back(); });
+  }
   if (has_repeats(sweep)) grid.heading.emplace_back("Runs");
   if (!has_curve) grid.heading.emplace_back("Offered req/s");
   for (const auto& [heading, key] : columns) grid.heading.push_back(heading);
@@ -172,6 +198,8 @@ Grid point_grid(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     GridRow& row =
         grid.rows.emplace_back(GridRow{load_label(sweep, point), result_cell(sweep, point)});
+    for (size_t objective = 0; objective < slos.size(); ++objective)
+      row.push_back(objective_cell(point, objective));
     if (has_repeats(sweep)) row.emplace_back(format_count(point.summaries().size()));
     if (!has_curve) row.emplace_back(format_known(point.offered.requests));
     const RepeatedFigures figures = point.figures();
@@ -184,96 +212,15 @@ Grid point_grid(const Sweep& sweep) {
   return grid;
 }
 
-/// Over the runs of a point, for all their requests or those of one kind.
-std::optional<Estimate> estimate_at(const SweepPoint& point, const std::string& kind,
-                                    const auto& value_of) {
-  std::vector<double> values;
-  for (const Summary& summary : point.summaries()) {
-    const auto group = std::ranges::find(summary.kinds, kind, &Group::kind);
-    if (!kind.empty() && group == summary.kinds.end()) continue;
-    if (const auto value = value_of(kind.empty() ? summary.overall : *group))
-      values.push_back(*value);
-  }
-  return estimate_mean(values, repeat_confidence);
-}
-
-/// A line for all requests, and one for each kind. A point that says nothing of its load is in
-/// none.
-Chart against_load(const Sweep& sweep, std::string title, std::string unit, const auto& value_of) {
-  constexpr auto x_labels = std::to_array<const char*>(
-      {"speed", "copies of the trace", "offered req/s", "concurrency", "lanes"});
-  Chart chart{std::move(title), std::move(unit), Axis::number,
-              x_labels.at(static_cast<size_t>(sweep.file.axis))};
-  if (sweep.knee() != nullptr && sweep.beyond_knee() != nullptr && !is_plain_curve(sweep))
-    chart.x_mark = {sweep.knee()->place.load, "knee"};
-  std::set<std::string> kinds{""};
-  for (const SweepPoint& point : sweep.points) {
-    for (const Group& group : point.summary.kinds) {
-      if (kinds.size() < 7) kinds.insert(group.kind);
-    }
-  }
-  size_t colour = 0;
-  for (const std::string& kind : kinds) {
-    Line line{kind.empty() ? "all" : kind, {}, colour++};
-    Line low{"95% interval", {}, line.colour, true};
-    Line high{"", {}, line.colour, true};
-    for (const SweepPoint& point : sweep.points) {
-      if (!point.measures_load()) continue;
-      const auto estimate = estimate_at(point, kind, value_of);
-      line.points.push_back(
-          {point.place.load, estimate ? std::optional(estimate->mean) : std::nullopt});
-      const auto margin = estimate ? estimate->margin() : std::nullopt;
-      if (!margin || !kind.empty()) continue;
-      low.points.push_back({point.place.load, std::max(estimate->mean - *margin, 0.0)});
-      high.points.push_back({point.place.load, estimate->mean + *margin});
-    }
-    for (Line* one : {&line, &low, &high}) chart.add(std::move(*one));
-  }
-  return chart;
-}
-
-/// At the percentile of the metric's objective, if that is one that summaries have.
-Chart latency_against_load(const Sweep& sweep, std::string_view name, Metric metric, Metric drawn) {
-  int rank = 90;
-  std::optional<Mark> limit;
-  for (const SloResult& result : sweep.points.front().summary.slos) {
-    const Slo& slo = result.slo;
-    if (slo.kind || slo.metric != metric ||
-        std::ranges::count(percentile_ranks, slo.rank.value_or(0)) == 0)
-      continue;
-    rank = static_cast<int>(slo.rank.value_or(0));
-    limit = {slo.limit, "objective"};
-  }
-  Chart chart =
-      against_load(sweep, fmt::format("{} p{}", name, rank), "ms",
-                   [&](const Group& group) { return group.figures.percentile(drawn, rank); });
-  chart.y_mark = limit;
-  chart.in_markdown = metric == Metric::ttft_from_due;
-  return chart;
-}
-
-Charts sweep_charts(const Sweep& sweep) {
-  const auto rate = [&](const char* title, const char* unit, const Naming& name) {
-    return against_load(sweep, title, unit,
-                        [&](const Group& group) { return group.figures.scalar(name); });
-  };
-  Charts charts{
-      latency_against_load(sweep, "TTFT", Metric::ttft_from_due, Metric::ttft_from_ready),
-      rate("Goodput", "req/s", total::goodput),
-      latency_against_load(sweep, "ITL", Metric::itl, Metric::itl),
-      latency_against_load(sweep, "Latency", Metric::latency_from_due, Metric::latency_from_ready),
-      rate("Output", "tok/s", total::output_rate),
-      rate("Prompt cache hits", "%", total::cache_read)};
-  charts[1].in_markdown = true;
-  return charts;
-}
-
 void write_point(JsonWriter& json, const SweepPoint& point) {
   json.field("load", point.place.load);
   json.field("folder", point.place.folder);
   json.field("finding", name_of(point.finding));
   json.field("reason", unless_empty(point.reason));
   json.field("stopped_early", point.stopped_early);
+  const std::vector<Episode>& episodes = point.summary.causes.episodes;
+  json.field("cause",
+             episodes.empty() ? std::nullopt : std::optional(name_of(episodes.front().cause)));
   json.field("repeated", point.place.repeated);
   if (point.place.run > 0) write_across_runs(json.key("across_runs"), point.figures());
   json.field("warnings", point.summary.verdict.warnings);
@@ -299,7 +246,9 @@ std::string sweep_text(const Sweep& sweep, Palette palette) {
   Grid grid = point_grid(sweep);
   grid.rows.emplace(grid.rows.begin(), grid.heading.begin(), grid.heading.end());
   for (GridRow& row : grid.rows) row.pop_back();
-  return fmt::format("{}  {}\n\n{}", painted(Cell(banner.word, banner.tone), palette), banner.text,
+  const std::string limit = describe_limit(sweep);
+  return fmt::format("{}  {}\n\n{}{}", painted(Cell(banner.word, banner.tone), palette),
+                     banner.text, limit.empty() ? "" : wrapped(limit) + '\n',
                      format_table(painted(grid.rows, palette), 2));
 }
 
@@ -355,11 +304,18 @@ Page sweep_page(const Sweep& sweep) {
   if (!sweep.setup) return page;
   const RunInfo& info = *sweep.setup;
   if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
+  if (!info.label.empty())
+    page.subtitle = std::exchange(page.title, info.label) + ", " + page.subtitle;
   if (info.simulation) page.title = "SIMULATED: " + page.title;
   for (const Slo& slo : info.rules.slos)
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
   Section& points = page.sections.front();
-  if (counts_users(sweep.file.axis)) points.add(Charts{curve_chart(sweep)});
+  if (std::string limit = describe_limit(sweep); !limit.empty())
+    points.parts.emplace_back(Prose{std::move(limit)});
+  Charts charts = charts_against_load(sweep);
+  if (counts_users(sweep.file.axis)) charts.insert(charts.begin(), curve_chart(sweep));
+  const auto rest = charts.begin() + std::min<ptrdiff_t>(std::ssize(charts), 2);
+  points.add(Charts(charts.begin(), rest));
   points.add(point_grid(sweep));
   for (const std::string& warning : own_warnings(sweep))
     points.parts.emplace_back(Note{warning, Tone::warning});
@@ -370,10 +326,12 @@ Page sweep_page(const Sweep& sweep) {
   if (info.source == Source::stub)
     points.parts.emplace_back(Note{"A dry run against the stub measures no model.", Tone::warning});
   if (const auto simulation = simulation_of(sweep)) add_simulation_notes(points, *simulation);
-  page.sections.emplace_back(Section{"Against load"}).add(sweep_charts(sweep));
+  page.sections.emplace_back(Section{"Against load"}).add(Charts(rest, charts.end()));
   Grid reasons{.text_columns = 2};
   for (const SweepPoint& point : sweep.points) {
     if (!point.reason.empty()) reasons.rows.push_back({load_label(sweep, point), point.reason});
+    if (!point.cause.empty())
+      reasons.rows.push_back({load_label(sweep, point), capitalized(point.cause)});
     for (const std::string& warning : point.summary.verdict.warnings)
       reasons.rows.push_back({load_label(sweep, point), {warning, Tone::warning}});
   }

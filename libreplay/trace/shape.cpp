@@ -74,7 +74,7 @@ class Shaper {
       has_new_prompts_ = true;
       shaped_.input_scale = scale_prompts(trace_, shaping_.input_scale);
       shaped_.changes.push_back(fmt::format(
-          "scaled the prompts by {:.4g}{}{}", shaped_.input_scale,
+          "scaled the prompts by {}{}{}", format_plain(shaped_.input_scale),
           shaped_.input_scale != shaping_.input_scale ? ", the nearest that keeps whole blocks"
                                                       : "",
           literal > 0 ? ", but for " + count_of(literal, "row") + " with text of their own" : ""));
@@ -85,7 +85,7 @@ class Shaper {
       if (row.output_length > 0)
         row.output_length = scaled_length(row, row.output_length * shaping_.output_scale);
     }
-    shaped_.changes.push_back(fmt::format("scaled the outputs by {:.4g}", shaping_.output_scale));
+    shaped_.changes.push_back("scaled the outputs by " + format_plain(shaping_.output_scale));
   }
 
   void multiply() {
@@ -95,8 +95,8 @@ class Shaper {
     has_new_prompts_ = true;
     multiply_prompts(trace_, shaping_.multipliers, shaping_.max_input.value_or(limits::tokens));
     shaped_.changes.push_back(
-        fmt::format("multiplied shared prefixes by {:g} and the rest by {:g}, under {}", prefix,
-                    rest, count_of(roots, "root")));
+        fmt::format("multiplied shared prefixes by {} and the rest by {}, under {}",
+                    format_plain(prefix), format_plain(rest), count_of(roots, "root")));
   }
 
   void drop(const std::string& why, const auto& is_dropped) {
@@ -337,9 +337,9 @@ class Shaper {
         copies * static_cast<double>((trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8));
     if (indexes > limits::rows || 4 * bytes > static_cast<double>(memory_limit())) {
       fail(
-          "--copies: {:g} copies are more than 50 M rows, or than memory holds; use fewer, or "
+          "--copies: {} copies are more than 50 M rows, or than memory holds; use fewer, or "
           "fewer rows",
-          copies);
+          format_plain(copies));
     }
     const Trace original{.rows = std::exchange(trace_.rows, {}),
                          .ids = std::exchange(trace_.ids, {}),
@@ -348,7 +348,7 @@ class Shaper {
       add_copy(original, number, copies - number);
     order_and_link(trace_);
     shaped_.changes.push_back(
-        fmt::format("overlaid {:g} copies, each with its own prefixes", copies));
+        fmt::format("overlaid {} copies, each with its own prefixes", format_plain(copies, 6)));
   }
 
   Trace& trace_;

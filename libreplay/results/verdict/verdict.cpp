@@ -21,7 +21,7 @@ std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
   if (run.is_from_other_tool() && is_off) return "not judged: the planned duration is unknown";
   if (!run.info.has_times()) return "not judged: the simulation has no latencies";
   if (run.info.plan.shard.count > 1) return "judged when the shards are merged";
-  if (is_off) return "turned off";
+  if (is_off) return "not judged: --min-coverage 0 turns it off";
   return std::nullopt;
 }
 
@@ -52,7 +52,7 @@ Check check_coverage(const RunData& run) {
               .observed = 0,
               .limit = shortened ? share(threshold) : info.rules.min_coverage,
               .detail = "the server sent no token and no reply",
-              .remedy = "see the errors and the server's log"};
+              .remedy = "see the errors below, and the server's log"};
   if (info.load.pacing.lanes && run.selected.rows == 0) {
     check.detail = "no request was measured";
     check.remedy = run.end && run.end->reason == RunEnd::Reason::finished
@@ -66,7 +66,7 @@ Check check_coverage(const RunData& run) {
     last = std::max(last, run.records.back()->start - info.start);
   check.passed = last >= threshold;
   check.observed = share(last);
-  check.detail = fmt::format("the server answered through {} of the {} (at least {})",
+  check.detail = fmt::format("the server answered through {} of the {} (at least {} is required)",
                              format_percent(share(last)), format_duration(duration),
                              format_percent(check.limit.value_or(0)));
   if (!run.selected.cut && run.selected.last_due < threshold) {
@@ -92,19 +92,20 @@ Check check_stall(const RunData& run, const std::vector<Span>& stalls) {
           .passed = total <= limit,
           .observed = to_seconds(total),
           .limit = to_seconds(limit),
-          .detail = stalls.empty() ? fmt::format("the server was never silent for over {}", over)
-                                   : fmt::format("silences of over {} total {} (at most {})", over,
-                                                 format_duration(total), format_duration(limit)),
+          .detail = stalls.empty()
+                        ? fmt::format("the server was never silent for over {}", over)
+                        : fmt::format("silences of over {} add up to {} (the limit is {})", over,
+                                      format_duration(total), format_duration(limit)),
           .remedy = "see the server's log at the times in the warnings"};
 }
 
 std::string remedy_for_unsent(const Pacing& pacing) {
   if (!pacing.duration)
     return "most waited behind requests that hung; see the server's log, or raise --grace-period";
-  return pacing.concurrency ? "most still waited at --duration, at the cap or for a turn; raise "
-                              "--concurrency or lower the load"
-                            : "most still waited for an earlier turn at --duration; lower --speed, "
-                              "or add capacity";
+  return pacing.concurrency ? "most were still waiting for --concurrency or for an earlier turn "
+                              "when --duration ended; raise --concurrency or lower the load"
+                            : "most were still waiting for an earlier turn when --duration ended; "
+                              "lower --speed, or add capacity";
 }
 
 Check check_error_rate(const RunData& run, const RowCounts& rows) {
@@ -127,14 +128,14 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
               .passed = share <= limit,
               .observed = share,
               .limit = limit,
-              .detail = rows.selected > 0 ? "every row succeeded" : "no row was due",
-              .remedy = "see the errors"};
+              .detail = rows.selected > 0 ? "every request succeeded" : "no row was due",
+              .remedy = "see the errors below for why"};
   if (lost.rows == 0) return check;
-  check.detail = fmt::format("{} did not succeed: {} (at most {})", count_of(lost.rows, "row"),
+  check.detail = fmt::format("{} did not succeed: {} (the limit is {})", count_of(lost.rows, "row"),
                              lost.describe(selected), format_percent(limit));
   if (!run.end || run.end->reason != RunEnd::Reason::finished) {
     if (rows.failed < lost.rows - rows.failed)
-      check.remedy = "most never ended, as the run did not";
+      check.remedy = "the run was cut short before most of them had ended";
   } else if (2 * run.end->skipped > lost.rows) {
     check.remedy = "most follow a context overflow, which ends its stream; see the warning";
   } else if (rows.unsent > std::max(rows.failed, rows.cancelled)) {
@@ -159,7 +160,7 @@ Check check_lateness(const RunData& run) {
           .passed = p99 <= limit,
           .observed = p99,
           .limit = limit,
-          .detail = fmt::format("99% of requests were sent within {} of schedule (at most {})",
+          .detail = fmt::format("99% of requests were sent within {} of schedule (the limit is {})",
                                 format_duration(from_ms(p99)), format_duration(from_ms(limit))),
           .remedy =
               "the client fell behind; give it an idle core or more --threads, or lower the load"};
@@ -199,8 +200,9 @@ std::optional<Check> check_client(const RunData& run) {
                .passed = false,
                .observed = count,
                .limit = 0,
-               .detail = fmt::format("{} failed for want of the client's own resources",
-                                     count_of(static_cast<uint64_t>(count), "request")),
+               .detail = fmt::format(
+                   "{} failed because the client ran out of file descriptors, ports or memory",
+                   count_of(static_cast<uint64_t>(count), "request")),
                .remedy = "the server is not at fault; raise `ulimit -n`, or set --concurrency"};
 }
 
@@ -235,9 +237,10 @@ std::optional<Check> check_objectives(std::vector<SloResult> results) {
       .observed = worst.observed,
       .limit = worst.slo.limit,
       .detail = join(details, "; "),
-      .remedy = worst.is_unknown
-                    ? "see the warning for why the tokens could not be timed"
-                    : "the deployment misses its objective at this load; lower it or add capacity"};
+      .remedy =
+          worst.is_unknown
+              ? "see the warning for why the tokens could not be timed"
+              : "the rows that missed it did not succeed or were sent late; see the other checks"};
 }
 
 }  // namespace

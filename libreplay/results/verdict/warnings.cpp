@@ -58,7 +58,8 @@ std::string held_back(std::string_view by, const std::vector<double>& waits, uin
       "{} held back {}{}{}: the server did not get the trace's load; {}", by,
       count_of(waits.size() + never_sent, "request"),
       waits.empty() ? "" : ", for up to " + format_duration(from_ms(std::ranges::max(waits))),
-      never_sent == 0 ? "" : fmt::format(", and {} never left", format_count(never_sent)), advice);
+      never_sent == 0 ? "" : fmt::format(", and {} were never sent", format_count(never_sent)),
+      advice);
 }
 
 void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings) {
@@ -67,7 +68,7 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
   uint64_t never_sent = finished ? rows.unsent - std::min(run.end->skipped, rows.unsent) : 0;
   if (never_sent > 0 && !pacing.duration) {
     warnings.push_back(fmt::format(
-        "{} never left: they waited behind requests that sent no token for the --grace-period",
+        "{} never got sent: they waited behind requests that sent no token for the --grace-period",
         count_of(std::exchange(never_sent, 0), "row")));
   }
 
@@ -76,7 +77,7 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
   if (!cap_waits.empty() || (never_sent > 0 && !has_turns)) {
     warnings.push_back(held_back(fmt::format("--concurrency {}", pacing.concurrency.value_or(0)),
                                  cap_waits, std::exchange(never_sent, 0),
-                                 "see the times from due"));
+                                 "the times from due include that wait"));
   }
 
   // Any real trace has a few turns that come before the reply to the last one has ended.
@@ -85,7 +86,8 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
   if (never_sent > 0 || static_cast<uint64_t>(long_waits) * 100 > rows.selected) {
     const bool may_be_cap = never_sent > 0 && pacing.concurrency;
     warnings.push_back(held_back(may_be_cap ? "earlier turns or the cap" : "earlier turns",
-                                 turn_waits, never_sent, "see turn_wait"));
+                                 turn_waits, never_sent,
+                                 "turn_wait shows how long each turn waited"));
   }
 }
 
@@ -98,23 +100,24 @@ void warn_of_overflows(const RunData& run, Warnings& warnings) {
       "a context overflow ended {}{}, so the server was spared the longest prompts; raise its "
       "context limit, or leave out such traces with --max-context-length",
       count_of(overflows, "stream"),
-      skipped > 0 ? fmt::format(", and {} never left", count_of(skipped, "later turn")) : ""));
+      skipped > 0 ? fmt::format(", and {} never got sent", count_of(skipped, "later turn")) : ""));
 }
 
 void warn_of_hung_slots(const Delivery& delivery, Warnings& warnings) {
   const auto& use = delivery.conversations;
   if (!use || use->hung <= 0.1 * use->open) return;
-  warnings.push_back(fmt::format(
-      "only {:.1f} of {:.1f} {} worked, on average: the others waited for requests that hung or "
-      "failed, so the figures are those of a lighter load",
-      use->working(), use->open, delivery.slots ? "slots" : "open conversations"));
+  warnings.push_back(
+      fmt::format("only {:.1f} of {:.1f} {} worked, on average: the others waited for requests "
+                  "that hung or failed, so the figures are those of a lighter load",
+                  use->working(), use->open, delivery.slots ? "slots" : "open conversations"));
 }
 
 void warn_of_lateness(const RunData& run, Warnings& warnings) {
   const auto lateness = distribution_of(values_of(run.records, Metric::lateness));
   if (!lateness || lateness->percentile(99) < 10) return;
   warnings.push_back(fmt::format(
-      "the client was late: {} at p99 and {} at worst, which moves arrivals together",
+      "the client was late: {} at p99 and {} at worst, so requests reached the server closer "
+      "together than in the trace",
       format_duration(from_ms(lateness->percentile(99))), format_duration(from_ms(lateness->max))));
 }
 
@@ -130,10 +133,10 @@ void warn_of_late_reads(const RunData& run, const RowCounts& rows, Warnings& war
     worst = std::max(worst, delay);
   }
   if (count * 100 <= rows.succeeded && worst < 10) return;
-  warnings.push_back(fmt::format(
-      "the client was slow to read: the TTFT of {} may be too high, as the first token shared a "
-      "read with later ones after waiting up to {}",
-      count_of(count, "request"), format_duration(from_ms(worst))));
+  warnings.push_back(
+      fmt::format("the client was slow to read: the TTFT of {} may be too high, as the first token "
+                  "shared a read with later ones after waiting up to {}",
+                  count_of(count, "request"), format_duration(from_ms(worst))));
 }
 
 /// Percentiles are of the requests that succeeded.
@@ -165,10 +168,10 @@ void warn_of_unknown_itl(const RunData& run, Warnings& warnings) {
     return record.lacks_itl(1) && record.hidden_tokens == 0 && record.metrics[Metric::ttft];
   });
   if (bursts > 0) {
-    warnings.push_back(fmt::format(
-        "the tokens of {} came in one burst, so their ITL is unknown and their TTFT is that of the "
-        "whole reply; look for buffering in a proxy or gateway",
-        count_of(bursts, "request")));
+    warnings.push_back(
+        fmt::format("the tokens of {} came in one burst, so their ITL is unknown and their TTFT is "
+                    "that of the whole reply; look for buffering in a proxy or gateway",
+                    count_of(bursts, "request")));
   }
   if (hidden > 0) {
     warnings.push_back(fmt::format(
@@ -184,8 +187,8 @@ void warn_of_doubted_tokens(const RunData& run, Warnings& warnings) {
   const auto share = ratio(doubted, sum_of(run.records, Metric::output_tokens).value_or(0));
   if (share.value_or(0) <= 0.08) return;
   warnings.push_back(fmt::format(
-      "the replies' text seems too short for {} of the tokens that the server counted; "
-      "if it hides them or overstates its usage, the figures per token are that much too good",
+      "the replies' text seems too short for {} of the tokens that the server counted; if it hides "
+      "them or overstates its usage, the figures per token are that much too good",
       format_share(share)));
 }
 
@@ -255,10 +258,10 @@ void warn_of_prediction(const RunData& run, Warnings& warnings) {
         format_percent(share_held)));
   }
   if (reasons.empty()) return;
-  warnings.push_back(fmt::format(
-      "the hit rate that --tier predicts is unreliable: {}; `replay simulate TRACE --like RUN` "
-      "models each worker's pool, with its running requests",
-      join(reasons, ", and ")));
+  warnings.push_back(
+      fmt::format("the hit rate that --tier predicts is unreliable: {}; `replay simulate TRACE "
+                  "--like RUN` models each worker's pool, with its running requests",
+                  join(reasons, ", and ")));
 }
 
 void warn_of_replies(const RunData& run, Warnings& warnings) {

@@ -244,7 +244,7 @@ TEST_CASE("a slice counts successes and errors apart, and the last may be partia
   const RunData run = make_run(2, [](int second, Record& record) {
     if (second == 1) fail_with(Cause::timeout, record);
   });
-  for_each_slice(run, 2s, [&](const Slice& slice) { slices.push_back(slice); });
+  for_each_slice(run, 2s, slice_metrics, [&](const Slice& slice) { slices.push_back(slice); });
   REQUIRE(slices.size() == 2);
   CHECK(slices[0].figures.scalar(total::request_rate) == 0.5);
   CHECK(slices[0].figures.scalar(total::errors) == 1);

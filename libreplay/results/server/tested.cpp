@@ -1,9 +1,12 @@
-#include "calibrate/shown.hpp"
+#include "results/server/tested.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include "base/error.hpp"
+#include <fmt/format.h>
+
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "scrape/deployment.hpp"
 
@@ -59,6 +62,16 @@ Claims claims_of_sglang(const Counters& counters) {
   return claims;
 }
 
+void add_cache_config(const Counters& counters, EngineInfo& engine) {
+  for (const Located& config :
+       find_series(counters.histories, counters.sources, {"vllm:cache_config_info"})) {
+    for (const auto& [name, value] : config.series->labels) {
+      const bool names_worker = name == "engine" || name == "worker_addr" || name == "model_name";
+      if (!names_worker && is_plain_setting(name, value)) engine.add_setting(name, value);
+    }
+  }
+}
+
 }  // namespace
 
 serving::Overrides shown_settings(const RunData& run) {
@@ -85,25 +98,25 @@ serving::Overrides shown_settings(const RunData& run) {
   return shown;
 }
 
-void refuse_unmodelled(const RunData& run, std::string_view name, bool engine_was_given) {
+EngineInfo engine_tested(const RunData& run) {
+  EngineInfo engine = run.info.server.engine;
   const Deployment deployment(run.scrapes);
-  if (deployment.is_disaggregated() || run.info.server.claims_fresh_hits) {
-    fail(
-        "{} is a run of prefill/decode disaggregation ({}), which is not simulated; calibrate on a "
-        "run against workers that do both",
-        name,
-        deployment.is_disaggregated() ? "its metrics are of prefill or decode workers"
-                                      : "the server called a new prompt cached, as a decode "
-                                        "worker does");
+  if (const auto& simulation = run.info.simulation) {
+    engine.name = name_of(simulation->deployment.engine);
+  } else if (run.info.source == Source::stub) {
+    engine.name = "the stub";
+  } else if (engine.name.empty() && deployment.engine() != nullptr) {
+    engine.name = deployment.engine()->name;
   }
-  const Engine* engine = deployment.engine();
-  if (engine_was_given || run.info.simulation || engine == nullptr || engine->is_frontend ||
-      engine == &vllm_engine() || engine == &sglang_engine())
-    return;
-  fail(
-      "{} is a run of {}, and only the schedulers of vLLM and SGLang are simulated; to try one of "
-      "those in its place, give --engine",
-      name, engine->name);
+  add_cache_config(deployment.all(), engine);
+  for (const auto& [key, value] : shown_settings(run)) {
+    const bool is_inferred = !run.info.simulation && (key == "router" || key == "admission");
+    if (key != "engine" && !is_inferred) engine.settings.try_emplace(key, value);
+  }
+  // SGLang shows its pool even with its metrics off.
+  if (const auto pool = engine.settings.find("max_total_num_tokens"); pool != engine.settings.end())
+    engine.settings.try_emplace("kv_tokens", pool->second);
+  return engine;
 }
 
 }  // namespace replay

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "results/causes/evidence.hpp"
+
+// Why a run's slow requests were slow. docs/causes.md has the rules in words.
+
+namespace replay {
+
+enum class SlowCause : uint8_t {
+  burst,
+  long_prompts,
+  cache_misses,
+  kv_pressure,
+  overload,
+  server_slowdown,
+  uneven_load,
+  cap,
+  unexplained
+};
+
+inline constexpr auto slow_cause_names = std::to_array<std::string_view>(
+    {"burst", "long_prompts", "cache_misses", "kv_pressure", "overload", "server_slowdown",
+     "uneven_load", "cap", "unexplained"});
+
+constexpr std::string_view name_of(SlowCause cause) {
+  return slow_cause_names.at(static_cast<size_t>(cause));
+}
+
+/// A stretch of the run in which requests were slow for one reason.
+struct Episode {
+  SlowCause cause = SlowCause::unexplained;
+  Span time;
+  uint64_t requests = 0;  // Of the tail.
+  double share = 0;       // Those, of the whole tail.
+  Evidence evidence;      // Of its worst moment, but for the pressure, which is of all its time.
+};
+
+struct Causes {
+  /// The tail is the requests that missed an objective, if the run did, or else the slow ones.
+  uint64_t tail_requests = 0;
+  bool tail_missed_objective = false;
+  double slow_ms = 0;
+  double fastest_ms = 0;
+  /// Those of the cause with the largest share first, and of one cause the largest first.
+  std::vector<Episode> episodes;
+
+  [[nodiscard]] uint64_t requests_of(SlowCause cause) const;
+  [[nodiscard]] double share_of(SlowCause cause) const;
+};
+
+Causes find_causes(const RunData& run, const Waits& waits, const std::vector<SloResult>& slos);
+
+/// By how much more often than normal requests arrived in the buildup, unless chance explains that.
+std::optional<double> rise_in_rate(const Evidence& evidence);
+
+}  // namespace replay

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <optional>
+
+#include "results/causes/pressure.hpp"
+#include "results/causes/slowdown.hpp"
+
+// The facts about one group of slow requests. Nothing here draws a conclusion.
+
+namespace replay {
+
+/// What some requests asked of one server.
+struct Demand {
+  double requests = 0;
+  double seconds = 0;
+  double prompt = 0;  // In tokens, as are the rest.
+  double uncached = 0;
+  double missed = 0;
+  double longest_prompt = 0;
+  double in_long_prompts = 0;  // The uncached ones of prompts that are far over the run's median.
+
+  void add(const Wait& wait, double long_from);
+  [[nodiscard]] double rate() const { return ratio(requests, seconds).value_or(0); }
+  [[nodiscard]] double mean_prompt() const { return ratio(prompt, requests).value_or(0); }
+  /// Most of what was prefilled had been sent before.
+  [[nodiscard]] bool lost_its_hits() const { return missed >= 0.5 * uncached; }
+  [[nodiscard]] double miss_rate() const { return ratio(uncached, prompt).value_or(1); }
+};
+
+/// The server with the most slow requests, against the calmer half of all servers.
+struct Imbalance {
+  uint32_t server = 0;
+  double requests = 0;
+  double slow_share = 0;
+  double others_requests = 0;  // For each of them.
+  double others_slow_share = 0;
+};
+
+struct Evidence {
+  uint32_t server = 0;  // That of the slowest request. The traffic and the pace are of it alone.
+  double severity = 0;  // Of the slowest request.
+  Company company;      // Likewise.
+
+  // The means over the slow requests, in ms.
+  double at_cap = 0;
+  double own = 0;
+  double behind_others = 0;
+  double slow_at_server = 0;    // The share of them that was slow without its wait at the cap.
+  double in_decode = 0;         // The share that was slow only after its first token.
+  double overtaken = 0;         // The share that later requests were answered long before.
+  double itl_against_best = 1;  // Their mean ITL, against the best that the run had.
+
+  /// From the first request that the slow ones waited for, to the slowest one.
+  Demand buildup;
+  std::optional<Demand> normal;  // The rest of the run, if there is enough of it.
+  double typical_prompt = 0;
+  bool has_unusual_prompt = false;
+  bool is_early = false;        // It begins with the run, when the cache is cold.
+  bool is_closed_loop = false;  // The rate then follows the server, and is no evidence.
+  bool is_brief = false;        // The buildup is a small part of the run.
+  bool is_opening = false;      // It is the first requests of a closed loop, which start together.
+  double share_of_run = 0;      // Of the server's requests, those that are in this group.
+  bool is_at_plateau = false;   // It was decoding as many requests as it ever did.
+  double prefill_share = 0;
+
+  std::optional<Span> silence;
+  std::optional<SlowDecoding> slow_decoding;
+  bool had_room_at_onset = false;  // Decoding slowed down before the KV cache was short.
+  std::optional<Imbalance> imbalance;
+  std::optional<WorkerQueues> queues;
+  Pressure pressure;
+  double client_delay = 0;  // The longest that we were late to send or to read, in ms.
+};
+
+class EvidenceFinder {
+ public:
+  EvidenceFinder(const RunData& run, const Waits& waits, const Tail& tail,
+                 const PressureReader& pressure);
+
+  [[nodiscard]] Evidence about(const SlowGroup& group) const;
+
+ private:
+  void add_slow_requests(const SlowGroup& group, Evidence& evidence) const;
+  void add_traffic(const SlowGroup& group, Evidence& evidence) const;
+  [[nodiscard]] std::optional<Imbalance> imbalance_in(Span span,
+                                                      std::span<const SlowGroup> groups) const;
+  [[nodiscard]] std::optional<Imbalance> lasting_imbalance() const;
+
+  const RunData& run_;
+  const Waits& waits_;
+  const Tail& tail_;
+  const PressureReader& pressure_;
+  DecodingPace pace_;
+  Span arrivals_;
+  double typical_prompt_ = 0;
+  double best_itl_ = 0;
+  std::map<uint32_t, Demand> totals_;
+  std::map<uint32_t, double> most_streams_;
+  std::optional<Imbalance> lasting_imbalance_;
+};
+
+}  // namespace replay
