@@ -106,9 +106,11 @@ std::vector<GridRow> gate_rows(const Comparison& comparison) {
 }
 
 Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
+  // On a logarithmic scale, so that half the time is as far from the middle as twice the time.
+  const auto place = [](double change) { return std::log1p(std::max(change, -0.99)); };
   double reach = 5 * negligible_change;
   for (const Change& change : group.changes) {
-    if (change.interval) reach = std::max(reach, 1.5 * std::abs(change.change.value_or(0)));
+    if (change.interval) reach = std::max(reach, 1.5 * std::abs(place(change.change.value_or(0))));
   }
   Grid grid{.heading = {change_heading.begin(), change_heading.end()}};
   grid.heading.insert(grid.heading.begin() + 4, "");
@@ -116,8 +118,8 @@ Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
     GridRow& row = grid.rows.emplace_back(change_row(comparison, change));
     Cell drawing("", row.back().tone);
     if (const auto& interval = change.interval) {
-      drawing.whisker = {interval->low / reach, change.change.value_or(0) / reach,
-                         interval->high / reach, negligible_change / reach};
+      drawing.whisker = {place(interval->low) / reach, place(change.change.value_or(0)) / reach,
+                         place(interval->high) / reach, negligible_change / reach};
     }
     row.insert(row.begin() + 4, drawing);
   }

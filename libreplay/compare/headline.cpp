@@ -58,8 +58,18 @@ Banner ranking_of(const Comparison& comparison, const GroupChanges& group) {
     return {Tone::warning, "TRADE-OFF",
             fmt::format("B is better in {}, but worse in {}.", listed(better), listed(worse))};
   }
-  if (group.finding() == Change::Finding::improvement)
-    return {Tone::good, "IMPROVEMENT", fmt::format("B is better in {}.", listed(better))};
+  if (group.finding() == Change::Finding::improvement) {
+    const auto may_be_worse = std::ranges::find_if(group.changes, [](const Change& change) {
+      return change.finding() == Change::Finding::inconclusive && change.measure.rank == 50.0 &&
+             change.change > 0.1;
+    });
+    return {Tone::good, "IMPROVEMENT",
+            fmt::format("B is better in {}.{}", listed(better),
+                        may_be_worse == group.changes.end()
+                            ? ""
+                            : fmt::format(" {} may be worse ({}).", may_be_worse->measure.label(),
+                                          signed_change(false, *may_be_worse->change)))};
+  }
   return {Tone::bad, "REGRESSION",
           fmt::format("B is worse in {}{}.", listed(worse),
                       better.empty() ? "" : ", though better in " + listed(better))};

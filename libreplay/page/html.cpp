@@ -48,13 +48,17 @@ std::string html_of(const Note& note) {
 
 std::string html_of(const Code& code) { return element("pre", "", escape_html(code.text)); }
 
+/// Long text may wrap, and on a phone so may text that is somewhat long.
+const char* class_of_text(std::string_view text) {
+  if (text.size() > 28) return "text long";
+  return text.size() > 16 ? "text longish" : "text";
+}
+
 std::string html_of(const GridRow& row, size_t text_columns) {
-  constexpr size_t short_text = 28;  // Longer text may wrap.
   std::string html;
   for (size_t i = 0; i < row.size(); ++i) {
     const Cell& cell = row[i];
-    const char* flow =
-        i >= text_columns ? "" : (cell.text.size() > short_text ? "text long" : "text");
+    const char* flow = i < text_columns ? class_of_text(cell.text) : "";
     const Tone tone = cell.text == "n/a" ? Tone::faint : cell.tone;
     html += element("td", fmt::format("{} {}", flow, class_of(tone)),
                     escape_html(cell.text) + (cell.whisker ? draw_whisker(*cell.whisker) : ""));

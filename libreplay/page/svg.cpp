@@ -166,19 +166,20 @@ class Drawing {
 
   /// Each label has a line of its own, since marks may stand close together.
   [[nodiscard]] std::string x_marks() const {
-    std::string text;
+    std::string rules;
+    std::string labels;
     double y = plot_bottom - 7;
     for (const Mark& mark : chart_.x_marks) {
       if (mark.at < x_.from) continue;
       const double x = x_of(mark.at);
       const bool to_left = x + width_of_label(mark.label) > plot_right;
-      text += fmt::format(
-          R"(<path class="mark" d="M{:.1f} {}V{}"/><text class="{} over" x="{:.1f}" y="{}">{}</text>)",
-          x, plot_top, plot_bottom, to_left ? "y" : "start", x + (to_left ? -5 : 5), y,
-          escape_html(mark.label));
+      rules += fmt::format(R"(<path class="mark" d="M{:.1f} {}V{}"/>)", x, plot_top, plot_bottom);
+      labels +=
+          fmt::format(R"(<text class="{} over" x="{:.1f}" y="{}">{}</text>)",
+                      to_left ? "y" : "start", x + (to_left ? -5 : 5), y, escape_html(mark.label));
       y = std::max(y - 17, plot_top);
     }
-    return text;
+    return rules + labels;
   }
 
   [[nodiscard]] std::string y_marks() const {

@@ -27,10 +27,12 @@ std::string describe_performance(const RunData& run, const Summary& summary) {
   const auto times = figures.distribution(naming(streamed ? Metric::ttft : Metric::latency));
   const auto rate = figures.scalar(total::request_rate);
   if (!times || !rate) return "";
+  const char* subject = run.info.source == Source::stub ? "stub" : "server";
+  if (run.info.simulation) subject = "simulated deployment";
   const auto output = figures.scalar(total::output_rate);
   return fmt::format(
-      "The {} completed {} requests{} a second, with a median {} of {} and a p99 of {}.",
-      run.info.simulation ? "simulated deployment" : "server", format_number(*rate),
+      "The {} completed {} requests{} a second, with a median {} of {} and a p99 of {}.", subject,
+      format_number(*rate),
       output ? fmt::format(" and {} output tokens", format_number(*output)) : "",
       streamed ? "TTFT" : "latency", format_ms(times->percentile(50)),
       format_ms(times->percentile(99)));
@@ -48,13 +50,14 @@ std::string describe_cause_of_tail(const RunData& run, const Causes& causes,
   const auto episodes = std::ranges::count(causes.episodes, episode.cause, &Episode::cause);
   std::string part = share == 1 ? "all of " : format_percent(share) + " of ";
   if (causes.tail_requests == 1) part.clear();
-  return fmt::format("{} {}{}, {}{}. {}",
-                     episode.cause == SlowCause::unexplained
-                         ? "No cause was found for"
-                         : capitalized(title_of(episode.cause)) + " most likely caused",
-                     part, describe_tail(causes),
-                     episodes > 1 ? fmt::format("in {} episodes, the largest ", episodes) : "",
-                     describe_time_of(run, episode), describe_evidence(run, causes, episode));
+  part += describe_tail(causes);
+  return fmt::format(
+      "{}, {}{}. {}",
+      episode.cause == SlowCause::unexplained
+          ? "No cause was found for " + part
+          : fmt::format("For {}, the likely cause is {}", part, title_of(episode.cause)),
+      episodes > 1 ? fmt::format("in {} episodes, the largest ", episodes) : "",
+      describe_time_of(run, episode), describe_evidence(run, causes, episode));
 }
 
 std::vector<const Episode*> main_episodes(const Causes& causes) {

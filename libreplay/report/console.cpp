@@ -119,10 +119,11 @@ std::string hits_line(const RunData& run, const HitRates& cache) {
 }
 
 std::string describe_output_rates(const RunData& run, const Figures& figures) {
-  return fmt::format("{} tokens/s per GPU{}, and {} per user (the median)",
-                     format_known(figures.scalar(total::output_rate_per_gpu)),
-                     run.info.gpus ? "" : " (give --gpus)",
-                     format_known(figures.percentile(Metric::output_rate, 50)));
+  const std::string per_user = format_known(figures.percentile(Metric::output_rate, 50));
+  if (!run.info.gpus)
+    return per_user + " tokens/s per user (the median); --gpus N adds the rate per GPU";
+  return fmt::format("{} tokens/s per GPU, and {} per user (the median)",
+                     format_known(figures.scalar(total::output_rate_per_gpu)), per_user);
 }
 
 std::string totals_text(const RunData& run, const Summary& summary) {

@@ -89,8 +89,9 @@ void open_with_one_run(const Result& result, Section& section) {
   }
   if (!answer.empty()) section.parts.emplace_back(Prose{std::string(trim(answer))});
   if (!episodes.empty()) {
-    section.parts.emplace_back(
-        Prose{fmt::format("What to try: {}.", advice_for(run, *episodes.front()))});
+    std::string advice = advice_for(run, *episodes.front());
+    replace_all(advice, "`", "\"");
+    section.parts.emplace_back(Prose{fmt::format("What to try: {}.", advice)});
   }
   if (!summary.verdict.is_valid() && !summary.errors.empty()) {
     const auto& [example, line, count, turn] = summary.errors.front();
@@ -121,10 +122,14 @@ std::string describe_leaders(const Results& results) {
   std::string text = fmt::format("{} of these {} runs {} valid.", valid, results.size(),
                                  valid == 1 ? "is" : "are");
   if (busiest == nullptr || quickest == nullptr) return text;
+  const auto name_of_run = [](const Result* result) {
+    return in_quotes(result->label) + (result->run.info.simulation ? " (simulated)" : "");
+  };
   return text + fmt::format(
-                    " The most output was that of {}, at {} tokens a second, and the lowest TTFT "
-                    "p99 that of {}, at {}.",
-                    busiest->label, format_number(output), quickest->label, format_ms(ttft));
+                    " {} had the most output, at {} tokens a second, and {} had the lowest TTFT "
+                    "p99, at {}.",
+                    name_of_run(busiest), format_number(output),
+                    quickest == busiest ? "it" : name_of_run(quickest), format_ms(ttft));
 }
 
 Grid runs_grid(const Results& results) {

@@ -131,9 +131,12 @@ bool opens_with_latency(const Results& results) {
 void shade_episodes(const Results& results, Charts& charts, bool with_labels) {
   if (results.size() > 1) return;
   const Nanos start = results.front().run.info.start;
+  const Nanos width = results.front().breakdown.window_width;
   std::vector<Shade> shades;
   for (const Episode& episode : results.front().summary.causes.episodes) {
-    shades.push_back({to_seconds(episode.time.from - start), to_seconds(episode.time.to - start),
+    // A window is drawn at its start.
+    shades.push_back({to_seconds((episode.time.from - start) / width * width),
+                      to_seconds(episode.time.to - start),
                       with_labels ? std::string(title_of(episode.cause)) : ""});
   }
   std::ranges::sort(shades, {}, &Shade::from);

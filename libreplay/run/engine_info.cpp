@@ -56,7 +56,8 @@ bool ask_one(Target target, const std::string& root, const Secrets& secrets,
       add_sglang_settings(info, secrets, engine);
       return note("SGLang", info["version"]);
     }
-    // vLLM has this route, but so do others, and the scrapes tell which it is.
+    // vLLM has this route, but so do others, and the list of models or the scrapes tell which it
+    // is.
     if (const Json version = get("/version")["version"]; version.string()) return note("", version);
     const Json props = get("/props");
     if (!props["build_info"].string()) return false;

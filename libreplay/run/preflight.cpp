@@ -30,6 +30,7 @@ struct Model {
   std::optional<ContextLimit> context;
   bool is_stub = false;
   std::string simulates;
+  bool is_vllm = false;
 };
 
 std::optional<std::vector<Model>> read_models(std::string_view body) {
@@ -39,11 +40,11 @@ std::optional<std::vector<Model>> read_models(std::string_view body) {
   std::vector<Model> models;
   data.for_each_item([&](Json item) {
     if (item["id"].text().empty()) return;
-    Model& model =
-        models.emplace_back(Model{.id = std::string(item["id"].text()),
-                                  .parent = std::string(item["parent"].text()),
-                                  .is_stub = item["owned_by"].text() == stub_owner,
-                                  .simulates = printable(item["simulates"].text(), 300)});
+    Model& model = models.emplace_back(Model{.id = std::string(item["id"].text()),
+                                             .parent = std::string(item["parent"].text()),
+                                             .is_stub = item["owned_by"].text() == stub_owner,
+                                             .simulates = printable(item["simulates"].text(), 300),
+                                             .is_vllm = item["owned_by"].text() == "vllm"});
     const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
     for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
       const auto tokens = limit.integer().value_or(0);
@@ -140,6 +141,7 @@ class Inspection {
                      options_.insists_on_ready};
     }
     found_.is_stub |= model->is_stub;
+    found_.is_vllm |= model->is_vllm;
     if (model->is_stub && !model->simulates.empty()) found_.simulates = model->simulates;
     if (model->context && (!found_.context || model->context->tokens < found_.context->tokens)) {
       found_.context = model->context;

@@ -13,6 +13,7 @@ namespace replay {
 struct Preflight {
   std::string model;
   bool is_stub = false;
+  bool is_vllm = false;
   std::optional<std::string> simulates;  // The deployment of a stub with a model.
   std::optional<int64_t> template_tokens;
   std::optional<bool> reports_usage;

@@ -54,6 +54,7 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
   }
   find_metrics(options, servers, info);
   if (!found.is_stub) info.server.engine = ask_for_engine(servers);
+  if (found.is_vllm) add_distinct(info.server.engine.name, "vLLM");
   return servers;
 }
 

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "record/folder.hpp"
+#include "report/answer.hpp"
 #include "results/causes/wording.hpp"
 #include "results/verdict/warnings.hpp"
 
@@ -214,10 +215,11 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
   if (const auto& simulation = result.run.info.simulation) point.caveats = simulation->caveats;
   if (const Causes& causes = result.summary.causes; !causes.episodes.empty()) {
     const Episode& episode = causes.episodes.front();
-    point.cause = fmt::format("{}. {}",
+    point.cause = fmt::format("{}, {}. {}",
                               episode.cause == SlowCause::unexplained
                                   ? "no cause was found for the slow requests"
                                   : fmt::format("the likely cause is {}", title_of(episode.cause)),
+                              describe_time_of(result.run, episode),
                               describe_evidence(result.run, causes, episode));
   }
   const std::vector<SloResult>& slos = result.summary.slos;
@@ -233,7 +235,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
     if (point.finding != PointFinding::passed) continue;
     point.finding = check.id == CheckId::slo && by_our_lateness ? PointFinding::client_late
                                                                 : PointFinding::failed;
-    point.reason = point.stopped_early ? end->detail : check.detail;
+    point.reason = point.stopped_early ? "the run " + end->detail : check.detail;
   }
   if (point.finding != PointFinding::passed) {
     if (const auto outage = outage_in(result.run)) {

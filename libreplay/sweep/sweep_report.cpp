@@ -74,9 +74,9 @@ Banner capacity_banner(const Sweep& sweep) {
   if (sweep.points.empty()) return {Tone::warning, "NO POINT", "No run of the sweep has ended."};
   std::string text = "No load tried was too much.";
   if (beyond != nullptr) {
-    text = fmt::format("At {}{}: {}.", load_label(sweep, *beyond),
+    text = fmt::format("At {}, {}{}.", load_label(sweep, *beyond),
                        sweep.limit() == SweepLimit::client
-                           ? " the client was late, which says nothing of the server"
+                           ? "the client was late, which says nothing of the server: "
                            : "",
                        beyond->reason.empty()
                            ? wait_name(sweep) + " p90 is over three times that of the lightest load"
@@ -87,7 +87,7 @@ Banner capacity_banner(const Sweep& sweep) {
   const bool also_undelivered =
       beyond != nullptr && beyond->is_unconfirmed && undelivered != sweep.points.end();
   if (also_undelivered)
-    text += fmt::format(" At {}: {}.", load_label(sweep, *undelivered), undelivered->reason);
+    text += fmt::format(" At {}, {}.", load_label(sweep, *undelivered), undelivered->reason);
   if ((sweep.limit() == SweepLimit::turns || also_undelivered) &&
       sweep.file.axis == LoadAxis::speed) {
     const bool has_rate = sweep.setup && sweep.setup->load.pacing.rate;
@@ -318,7 +318,7 @@ Page sweep_page(const Sweep& sweep) {
   points.add(Charts(charts.begin(), rest));
   points.add(point_grid(sweep));
   for (const std::string& warning : own_warnings(sweep))
-    points.parts.emplace_back(Note{warning, Tone::warning});
+    points.parts.emplace_back(Note{capitalized(warning), Tone::warning});
   points.parts.emplace_back(
       Note{"Times are in ms, from when a request could first be sent, and of the requests that "
            "succeeded: where a point stopped early, they are less than they would have become. "

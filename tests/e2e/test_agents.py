@@ -147,7 +147,7 @@ def test_an_overflow_ends_its_stream_in_the_open(replay, trees, lanes):
     agents = run.summary["agents"]
     assert (agents["context_overflows"], agents["skipped_turns"]) == (3, 6), run
     assert run.summary["error_request_count"]["avg"] == 3
-    assert "a context overflow ended 3 streams, and 6 later turns never left" in run.warnings
+    assert "a context overflow ended 3 streams, and 6 later turns never got sent" in run.warnings
     assert "waited behind" not in run.warnings and "held back" not in run.warnings
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 import subprocess
 
 import pytest
@@ -17,6 +18,14 @@ def test_every_command_has_help_with_examples(replay):
         result = replay(command, "--help")
         assert result.code == 0 and f"Examples:\n  replay {command}" in result.out
     assert replay("--version").out.startswith("replay 0.")
+
+
+def test_the_help_of_run_leads_with_ten_options_and_lists_none_twice(replay):
+    text = replay("run", "--help").out
+    first = text.split("What most people need:\n")[1].split("\n\n")[0]
+    assert len(re.findall(r"^  -", first, re.MULTILINE)) == 10 and "--slo" in first
+    names = re.findall(r"^  (-[\w-]+)", text, re.MULTILINE)
+    assert len(names) == len(set(names)) > 80
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_a_speed_that_turns_cannot_follow_is_no_capacity(replay, cut):
     flags = ("--ttft", 0, "--itl", 6, "--slo", "ttft:p99=1s", "--speeds", "0.5,40", *cut)
     result = sweep(replay, CASES / "overlapping-turns.jsonl", *flags)
     assert [point["finding"] for point in result.json["points"]] == ["too_short", "not_delivered"]
-    assert "At 40x: the load was not delivered" in result.err and "CAPACITY" not in result.err
+    assert "At 40x, the load was not delivered" in result.err and "CAPACITY" not in result.err
 
 
 @pytest.mark.parametrize("cut", [[], ["--duration", "0.6"], ["--duration", "1h"]])
@@ -183,7 +183,7 @@ def test_a_request_that_hangs_cannot_keep_the_run_open(replay, mock, trace, flag
     run = replay.run(trace, "--url", mock(hangs_first(1)).url, "--grace-period", 2, *flags.split())
     assert run.rows == counts
     if "unsent" in counts:
-        assert run.code == 1 and "2 rows never left" in run.warnings
+        assert run.code == 1 and "2 rows never got sent" in run.warnings
     else:
         assert "2 of 3 requests succeeded" in run.err
 

@@ -5,9 +5,11 @@ import re
 import shlex
 import shutil
 
+import planted
 import pytest
 from browser import Browser
 from harness import INSTANT, row, rows
+from models import model_file
 
 REPORT = ("report.md", "report.html", "data.json")
 HOSTILE = '=1+1|</script><img src=x onerror="window.hit=1">`[a](http://b)"]{{body}}'
@@ -65,10 +67,11 @@ def test_the_windows_equal_the_slices_and_count_errors_apart(replay):
 
 def test_the_markdown_has_its_parts_in_order(replay):
     text = (run_mixed(replay).folder / "report.md").read_text()
-    parts = ["| Throughput |", "## Verdict", "## What was run", "## Load and latency", "## By kind"]
-    parts += ["## Cache", "## Over time", "xychart-beta", "<details>", "| Start (m:ss) |"]
+    parts = ["VALID**", "The stub completed", 'title "TTFT"', "| Throughput |"]
+    parts += ["## Load and latency", "## By kind", "## Cache", "## Over time", "| Start (m:ss) |"]
+    parts += ["## Errors", "<summary>Checks that passed", "<summary>What was run"]
     place = 0
-    for part in [*parts, "## Errors", "## The client"]:
+    for part in [*parts, "<summary>How exact the client was"]:
         place = text.index(part, place)
 
 
@@ -159,7 +162,7 @@ def test_the_page_works_offline_and_shows_values_on_hover(replay, browser):
         browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
         if shown := browser.value("tip.hidden ? '' : tip.textContent"):
             break
-    assert re.search(r"succeeded[\d.]+ req/s", shown)
+    assert re.search(r"p50[\d.,]+ ms", shown)
     assert not browser.errors and browser.requests == [page.as_uri()]
 
     background = "getComputedStyle(document.body).backgroundColor"
@@ -168,6 +171,39 @@ def test_the_page_works_offline_and_shows_values_on_hover(replay, browser):
     assert browser.value(background) != light
     assert browser.value("document.documentElement.scrollWidth") <= 360
     assert browser.value(f"theme.click(); {background}") == light
+
+
+def texts(browser, selector):
+    return browser.value(f"[...document.querySelectorAll('{selector}')].map(e => e.textContent)")
+
+
+def test_a_report_opens_with_its_answer_the_limit_and_the_episode(replay, browser):
+    result = planted.kv_pressure(planted.Scene(replay, 0), "--slo", "ttft:p90=500")
+    browser.open(result.folder / "report.html", width=360)
+    answer, advice = texts(browser, "#part-1 .answer")
+    assert "the likely cause is KV pressure" in answer and advice.startswith("What to try: give")
+    assert texts(browser, "#part-1 td")[:2] == ["TTFT p90", "at most 500 ms"]
+    assert texts(browser, "#part-1 figure:first-child text.limit") == ["p90 limit 500 ms"]
+    assert texts(browser, "#part-1 figure:first-child .cause") == ["KV pressure"]
+    assert "Server: preemptions" in texts(browser, "figcaption b")
+    assert {"In flight", "Ahead", "Own prefill"} < set(texts(browser, "th"))
+    assert texts(browser, ".fold:not([open]) > summary") == ["Checks that passed", "What was run"]
+    assert browser.value("document.documentElement.scrollWidth") <= 360 and not browser.errors
+
+
+def test_a_sweep_shows_its_objectives_percentile_and_marks_what_did_not_pass(replay, browser):
+    trace = replay.trace(rows(400, every=1300, input_length=1000, output_length=5))
+    flags = ("--like", model_file(replay), "--slo", "ttft:p99.5=200", "--speed", 5.2)
+    result = replay("sweep", trace, *flags, "--speeds", "1,3,12,20000", "--out", "sweep")
+    assert "Load    Result            TTFT p99.5" in result.out
+    assert "At 12x, the likely cause is" in result.out
+    browser.open(replay.folder / "sweep/report.html")
+    assert texts(browser, "figcaption b")[0] == "TTFT p99.5"
+    assert len(texts(browser, "#part-1 figure:first-child :is(.stopped, .failed)")) == 2
+    assert len(texts(browser, "#part-1 figure:first-child .line")) == 1
+    shown = [result.out, *(page.read_text() for page in replay.folder.glob("sweep/**/report.*"))]
+    assert "speed 15.6," in "".join(shown)
+    assert not re.search(r"\de[+-]0\d\b|\.\d*(0000000|9999999)\d", "".join(shown))
 
 
 def test_foreign_text_stays_text_in_every_form(replay, mock, browser):

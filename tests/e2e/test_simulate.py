@@ -255,7 +255,7 @@ def test_a_miss_is_put_down_to_a_prefill_only_on_the_same_worker(replay):
     trace = replay.trace(rows(2, 1, input_length=1025, hash_ids=[1, 2, 3]))
     for flags in (("--workers", 2), ("--prefix-caching", "off")):
         result = simulate(replay, trace, "--like", model_file(replay), *flags)
-        assert "1 request fell a block" in result.out and "still prefilling" not in result.out
+        assert "1 request got fewer hits" in result.out and "still prefilling" not in result.out
 
 
 @uninstrumented
@@ -270,4 +270,4 @@ def test_compare_calls_it_the_models_error_only_for_the_same_deployment(replay, 
     assert compared().startswith("MODEL ERROR")
     other = compared("--prefix-caching", "off")
     assert other.startswith("SIMULATED") and "includes the model's own error" in other
-    assert "prefix_caching differs: true in A, false in B" in other
+    assert "prefix caching (on in A, off in B)" in other

@@ -104,7 +104,8 @@ SlowCause diagnose(const Evidence& evidence) {
 
 /// Any real traffic has a few requests just over the line, where arrivals or long prompts fell
 /// together by chance. These are the episodes that are more than that.
-bool is_notable(const Episode& episode, double share_with_its_cause) {
+/// `of_run` and `of_tail` are the shares that all episodes of its cause have together.
+bool is_notable(const Episode& episode, double of_run, double of_tail) {
   const Evidence& evidence = episode.evidence;
   switch (episode.cause) {
     case SlowCause::kv_pressure:
@@ -123,7 +124,8 @@ bool is_notable(const Episode& episode, double share_with_its_cause) {
       if (evidence.is_opening) return false;
       break;
   }
-  return share_with_its_cause >= 0.02 || (evidence.severity >= 3 && episode.requests >= 3);
+  if (of_tail < 0.2) return evidence.severity >= 8;
+  return of_run >= 0.02 || (evidence.severity >= 3 && episode.requests >= 3);
 }
 
 /// `episodes` are by time, as is the result.
@@ -164,7 +166,25 @@ std::vector<Episode> diagnose_groups(const Tail& tail, const EvidenceFinder& fin
   return episodes;
 }
 
-void drop_chance_episodes(std::vector<Episode>& episodes, size_t requests) {
+/// Trouble seldom shows its cause in every second, so a small unexplained episode right beside a
+/// larger one is taken to be part of it.
+void adopt_unexplained(std::vector<Episode>& episodes) {
+  const auto adopt = [](Episode& orphan, const Episode& neighbour) {
+    const Nanos apart =
+        std::max(orphan.time.from - neighbour.time.to, neighbour.time.from - orphan.time.to);
+    if (orphan.cause != SlowCause::unexplained || neighbour.cause == SlowCause::unexplained ||
+        apart > 2s || orphan.requests > neighbour.requests)
+      return;
+    orphan.cause = neighbour.cause;
+    orphan.evidence = neighbour.evidence;
+  };
+  for (size_t place = 1; place < episodes.size(); ++place) {
+    adopt(episodes[place], episodes[place - 1]);
+    adopt(episodes[place - 1], episodes[place]);
+  }
+}
+
+void drop_chance_episodes(std::vector<Episode>& episodes, size_t requests, uint64_t slow) {
   std::array<double, slow_cause_names.size()> counts{};
   for (const Episode& episode : episodes)
     counts.at(static_cast<size_t>(episode.cause)) += static_cast<double>(episode.requests);
@@ -172,8 +192,8 @@ void drop_chance_episodes(std::vector<Episode>& episodes, size_t requests) {
   for (const Episode& episode : episodes) {
     const auto cause = static_cast<size_t>(episode.cause);
     const double count = counts.at(cause);
-    is_named.at(cause) |=
-        is_notable(episode, count < 3 ? 0 : count / static_cast<double>(requests));
+    is_named.at(cause) |= is_notable(episode, count < 3 ? 0 : count / static_cast<double>(requests),
+                                     count / static_cast<double>(slow));
   }
   std::erase_if(episodes, [&](const Episode& episode) {
     return !is_named.at(static_cast<size_t>(episode.cause)) || episode.evidence.is_opening;
@@ -215,7 +235,8 @@ Causes find_causes(const RunData& run, const Waits& waits, const std::vector<Slo
   if (tail.groups.empty()) return causes;
 
   std::vector<Episode> episodes = diagnose_groups(tail, EvidenceFinder(run, waits, tail, pressure));
-  if (!missed) drop_chance_episodes(episodes, waits.all().size());
+  adopt_unexplained(episodes);
+  if (!missed) drop_chance_episodes(episodes, waits.all().size(), tail.slow);
   episodes = join_neighbours(episodes, std::max<Nanos>(run.window().length() / 50, 2s));
   for (Episode& episode : episodes) {
     episode.share =

@@ -80,6 +80,8 @@ DecodingPace::DecodingPace(const RunData& run, const Waits& waits, const Tail& t
     const Span time = time_of_beat(place.second);
     const auto group = std::ranges::lower_bound(tail.groups, time.from, {},
                                                 [](const SlowGroup& one) { return one.time.to; });
+    // The last replies of a run have the server to themselves, so they show no usual pace.
+    if (time.from > waits.all().back().record->start) continue;
     if (group != tail.groups.end() && group->time.from < time.to) continue;
     Usual& usual = usual_[place.first];
     usual.gaps_ms.push_back(beat.mean_gap_ms());

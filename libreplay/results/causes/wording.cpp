@@ -133,7 +133,9 @@ struct EvidenceWords {
 
   std::string_view server_slowdown() {
     add_rate();
-    if (evidence.silence) {
+    const bool has_paused =
+        evidence.silence && (!evidence.slow_decoding || evidence.silence->length() >= 1s);
+    if (has_paused) {
       add(fmt::format("{} sent no token for {}", server(),
                       format_duration(evidence.silence->length())));
     } else if (evidence.slow_decoding) {
@@ -142,7 +144,7 @@ struct EvidenceWords {
     }
     add_queue();
     add_preemptions();
-    return evidence.silence ? "the server itself paused" : "the server itself slowed down";
+    return has_paused ? "the server itself paused" : "the server itself slowed down";
   }
 
   std::string_view uneven_load() {
@@ -251,7 +253,7 @@ std::string advice_for(const RunData& run, const Episode& episode) {
                    "takes";
     case SlowCause::server_slowdown:
       return "look in the server's log and its host's metrics at that time, for compilation, "
-             "throttling or another tenant; more capacity would not have helped";
+             "throttling or another tenant; the load did not cause it";
     case SlowCause::uneven_load:
       return "route by load, or check whether that worker is slower than the others";
     case SlowCause::cap:

@@ -4,6 +4,14 @@
 
 namespace replay::test {
 
+TEST_CASE("a plain number has no exponent and no stray digits") {
+  CHECK(format_plain(5.2 * 3, 12) == "15.6");
+  CHECK(format_plain(10'000) == "10000");
+  CHECK(format_plain(1.23456e-5) == "0.00001235");
+  CHECK(format_plain(99.999, 6) == "99.999");
+  CHECK(format_factor(0) == "0x");
+}
+
 TEST_CASE("durations take a unit, or count in seconds") {
   CHECK(parse_duration("30") == 30s);
   CHECK(parse_duration("0.25s") == 250ms);
