@@ -21,8 +21,8 @@ struct AnalyzeArguments {
 };
 
 int analyze_trace(const AnalyzeArguments& arguments) {
-  const CacheOptions cache = arguments.cache.options();
   const auto bytes = arguments.cache.kv_bytes();
+  const CacheOptions cache = arguments.cache.options(bytes);
   if (bytes && !bytes->working.empty()) {
     log::notice(fmt::format("a token takes {} bytes of KV cache: {}",
                             format_count(bytes->per_token), bytes->working));

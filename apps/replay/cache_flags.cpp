@@ -61,8 +61,7 @@ std::optional<KvBytes> CacheArguments::kv_bytes() const {
   return kv_bytes_per_token ? std::optional(KvBytes{*kv_bytes_per_token}) : std::nullopt;
 }
 
-CacheOptions CacheArguments::options() const {
-  const auto token = kv_bytes();
+CacheOptions CacheArguments::options(const std::optional<KvBytes>& token) const {
   if (inclusive && tiers.empty()) fail("--inclusive is about tiers; give them with --tier");
   CacheOptions result{.inclusive = inclusive,
                       .policy = policies.empty() ? Policy::lru : policies.front()};
@@ -75,7 +74,7 @@ CacheOptions CacheArguments::options() const {
 
 CacheOptions CacheArguments::options_with_one_policy() const {
   if (policies.size() > 1) fail("--policy: give one here; `replay analyze` compares several");
-  return options();
+  return options(kv_bytes());
 }
 
 Flags cache_flags(CacheArguments& arguments, std::string tier_help, std::string policy_help) {

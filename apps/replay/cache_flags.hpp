@@ -23,11 +23,11 @@ struct CacheArguments {
   std::optional<fs::path> model_config;
   std::optional<uint32_t> kv_value_bytes;
 
-  /// As given, or else from the model's config.json.
+  /// As given, or else from the model's config.json, which may be a pipe and so is read only once.
   [[nodiscard]] std::optional<KvBytes> kv_bytes() const;
 
   /// Throws an Error for what does not go together.
-  [[nodiscard]] CacheOptions options() const;
+  [[nodiscard]] CacheOptions options(const std::optional<KvBytes>& token) const;
   /// The same where only one policy can be used.
   [[nodiscard]] CacheOptions options_with_one_policy() const;
 };

@@ -84,7 +84,7 @@ void open_with_one_run(const Result& result, Section& section) {
   const std::vector<const Episode*> episodes = main_episodes(summary.causes);
   if (!episodes.empty()) {
     answer += ' ' + describe_cause_of_tail(run, summary.causes, *episodes.front());
-  } else if (!answer.empty() && summary.verdict.is_sound()) {
+  } else if (!answer.empty() && summary.verdict.is_sound() && summary.causes.slow_ms > 0) {
     answer += " No stretch of the run was unusually slow.";
   }
   if (!answer.empty()) section.parts.emplace_back(Prose{std::string(trim(answer))});
@@ -159,7 +159,8 @@ void add_caveats(const Results& results, Section& section) {
     const std::string label = results.size() > 1 ? result.label : "";
     for (const std::string& warning : result.summary.verdict.warnings)
       section.parts.emplace_back(
-          Note{label.empty() ? capitalized(warning) : label + ": " + warning, Tone::warning});
+          Note{label.empty() ? capitalized(warning) : fmt::format("{}: {}", label, warning),
+               Tone::warning});
     if (const auto& simulation = result.run.info.simulation)
       add_simulation_notes(section, *simulation, label);
   }

@@ -19,6 +19,7 @@ std::string place_in_trace(uint32_t line, const std::string& turn) {
 std::vector<GridRow> episode_rows(const Result& result) {
   const Causes& causes = result.summary.causes;
   std::vector<GridRow> rows;
+  rows.reserve(causes.episodes.size());
   for (const Episode& episode : causes.episodes) {
     rows.push_back(
         {capitalized(title_of(episode.cause)), describe_time_of(result.run, episode),

@@ -66,8 +66,9 @@ std::vector<Group> group_by_server(const RunData& run) {
 /// What would help depends on why the objective was missed.
 void advise_by_cause(const RunData& run, const Causes& causes, Verdict& verdict) {
   const auto check = std::ranges::find(verdict.checks, CheckId::slo, &Check::id);
-  if (check == verdict.checks.end() || !check->observed || !causes.tail_missed_objective) return;
-  check->remedy = advice_for(run, causes.episodes.front());
+  if (check == verdict.checks.end() || !check->observed) return;
+  if (causes.tail_missed_objective) check->remedy = advice_for(run, causes.episodes.front());
+  if (run.info.plan.shard.count > 1) check->remedy = "merge the shards to see the cause";
 }
 
 std::vector<ErrorGroup> group_errors(const RunData& run) {

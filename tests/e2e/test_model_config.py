@@ -71,3 +71,11 @@ def test_the_recommended_size_reaches_its_hit_rate_and_is_marked_beside_the_tier
 
 def test_a_trace_with_no_reuse_gets_no_size(replay):
     assert replay("analyze", replay.trace([row(), row(1)]), "--json").json["recommended"] is None
+
+
+def test_the_config_may_be_piped_and_serves_a_run_too(replay):
+    trace, config = replay.trace(TRACE), json.dumps(QWEN3_8B)
+    flags = ("--model-config", "/dev/stdin", "--tier", "gpu=1GB", "--json")
+    assert replay("analyze", trace, *flags, text=config).json["tiers"][0]["capacity_tokens"] == 6781
+    run = replay("run", trace, "--stub", *flags, text=config).json
+    assert run["input_config"]["tiers"] == [{"name": "gpu", "capacity_tokens": 6781}]

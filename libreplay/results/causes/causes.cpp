@@ -225,7 +225,8 @@ double Causes::share_of(SlowCause cause) const {
 }
 
 Causes find_causes(const RunData& run, const Waits& waits, const std::vector<SloResult>& slos) {
-  if (waits.all().empty()) return {};
+  // A shard does not see the requests that its own ones waited for.
+  if (waits.all().empty() || run.info.plan.shard.count > 1) return {};
   const PressureReader pressure(run);
   const bool is_short_of_kv = pressure.over(run.window()).preemptions.value_or(0) >=
                               0.02 * static_cast<double>(waits.all().size());

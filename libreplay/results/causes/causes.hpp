@@ -43,7 +43,7 @@ struct Causes {
   /// The tail is the requests that missed an objective, if the run did, or else the slow ones.
   uint64_t tail_requests = 0;
   bool tail_missed_objective = false;
-  double slow_ms = 0;
+  double slow_ms = 0;  // 0 if the run could not be examined.
   double fastest_ms = 0;
   /// Those of the cause with the largest share first, and of one cause the largest first.
   std::vector<Episode> episodes;

@@ -23,7 +23,7 @@ struct Demand {
   [[nodiscard]] double rate() const { return ratio(requests, seconds).value_or(0); }
   [[nodiscard]] double mean_prompt() const { return ratio(prompt, requests).value_or(0); }
   /// Most of what was prefilled had been sent before.
-  [[nodiscard]] bool lost_its_hits() const { return missed >= 0.5 * uncached; }
+  [[nodiscard]] bool lost_its_hits() const { return missed > 0 && missed >= 0.5 * uncached; }
   [[nodiscard]] double miss_rate() const { return ratio(uncached, prompt).value_or(1); }
 };
 

@@ -36,12 +36,14 @@ bool has_standing_queue(std::span<const Wait> waits) {
 }
 
 double usual_wait(const RunData& run, std::span<const Wait> waits, bool is_short_of_kv) {
-  const auto own = [](const Wait& wait) { return wait.own_if_ideal; };
-  const double idle =
-      std::min(when_calm(waits, 90, own).value_or(0), 8 * when_calm(waits, 50, own).value_or(0));
-  if (!run.info.load.pacing.is_closed_loop() || is_short_of_kv || has_standing_queue(waits))
-    return idle;
-  return when_calm(waits, 90, [](const Wait& wait) { return wait.total(); }).value_or(idle);
+  const bool waiting_is_usual =
+      run.info.load.pacing.is_closed_loop() && !is_short_of_kv && !has_standing_queue(waits);
+  const auto time = [&](const Wait& wait) {
+    return waiting_is_usual ? wait.total() : wait.own_if_ideal;
+  };
+  // Trouble that hits over a tenth of the requests all through the run is in the p90 too.
+  return std::min(when_calm(waits, 90, time).value_or(0),
+                  8 * when_calm(waits, 50, time).value_or(0));
 }
 
 /// The lines past which a request is slow, in ms.

@@ -12,12 +12,13 @@ std::optional<Wait> wait_of(const RunData& run, const Record& record) {
     return std::nullopt;
   const Metrics& metrics = record.metrics;
   const auto ttft = metrics[Metric::ttft];
-  Wait wait{.record = &record,
-            .is_answered = !failure || record.first_chunk,
-            .at_cap = std::clamp(metrics[Metric::concurrency_wait].value_or(0), 0.0, 1e12),
-            .at_server = to_ms(record.first_chunk.value_or(record.end - record.start)),
-            .prompt = std::max(metrics[Metric::input_tokens].value_or(record.input_length), 1.0)};
-  wait.at_server = std::clamp(ttft.value_or(wait.at_server), 0.0, 1e12);
+  Wait wait{
+      .record = &record,
+      .is_answered = !failure || record.first_chunk,
+      .at_cap = std::clamp(metrics[Metric::concurrency_wait].value_or(0), 0.0, 1e9),
+      .at_server = to_ms(record.first_chunk.value_or(record.end - record.start)),
+      .prompt = std::clamp(metrics[Metric::input_tokens].value_or(record.input_length), 1.0, 1e9)};
+  wait.at_server = std::clamp(ttft.value_or(wait.at_server), 0.0, 1e9);
   wait.first = record.start + from_ms(wait.at_server);
   // If the replies do not tell, the hits are taken to be what the trace allows.
   const double ideal = metrics[Metric::ideal_cached].value_or(0);
@@ -53,7 +54,7 @@ class BestTimes {
   }
 
  private:
-  /// Attention makes prefill grow somewhat faster than the prompt.
+  /// It leaves room for a model whose attention costs more than `prefill_work` assumes.
   static constexpr double growth = 1.25;
 
   struct Seen {
@@ -67,10 +68,10 @@ class BestTimes {
 /// In prompt tokens. A reply that is not streamed also waits for each output token, which takes
 /// about as long as a hundred of the prompt's.
 double size_of(const RunData& run, const Wait& wait) {
-  if (run.info.load.body.stream) return wait.uncached;
+  if (run.info.load.body.stream) return wait.prefill_work();
   const Record& record = *wait.record;
   const double output = record.metrics[Metric::output_tokens].value_or(record.output_length);
-  return wait.uncached + (100 * std::max(output, 0.0));
+  return wait.prefill_work() + (100 * std::clamp(output, 0.0, 1e9));
 }
 
 void estimate_own_times(const RunData& run, std::vector<Wait>& waits) {
@@ -81,10 +82,11 @@ void estimate_own_times(const RunData& run, std::vector<Wait>& waits) {
   if (seen.empty()) return;
   const BestTimes best(std::move(seen));
   for (Wait& wait : waits) {
-    const double size = size_of(run, wait);
-    wait.own = std::min(best.of(size), wait.at_server);
+    wait.own = std::min(best.of(size_of(run, wait)), wait.at_server);
+    Wait ideal = wait;
+    ideal.uncached -= wait.missed;
     wait.own_if_ideal =
-        wait.missed > 0 ? std::min(best.of(size - wait.missed), wait.own) : wait.own;
+        wait.missed > 0 ? std::min(best.of(size_of(run, ideal)), wait.own) : wait.own;
   }
 }
 
@@ -97,7 +99,7 @@ double best_time_per_token(std::span<const Wait* const> waits) {
       Nanos last = waits[from]->record->start;
       for (const Wait* wait : waits.subspan(from, group)) {
         if (!wait->is_answered) continue;
-        tokens += wait->uncached;
+        tokens += wait->prefill_work();
         last = std::max(last, wait->first);
       }
       if (tokens > 0) best = std::min(best, to_ms(last - waits[from]->record->start) / tokens);
@@ -171,7 +173,7 @@ Company Waits::company_of(const Wait& wait) const {
 
 double Waits::prefill_time(const Wait& wait) const {
   if (!wait.is_answered || ms_per_token_ == 0) return 0;
-  return std::max(ms_per_token_ * wait.uncached, wait.own - fastest_);
+  return std::max(ms_per_token_ * wait.prefill_work(), wait.own - fastest_);
 }
 
 std::optional<TtftSplit> split_ttft(const Waits& waits) {

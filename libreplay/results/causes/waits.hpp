@@ -27,6 +27,11 @@ struct Wait {
 
   [[nodiscard]] double total() const { return at_cap + at_server; }
   [[nodiscard]] double behind_others() const { return at_server - own; }
+  /// The uncached tokens, each weighed by the context that it attends to. In dense models that
+  /// doubles a token's cost at about 30,000 tokens.
+  [[nodiscard]] double prefill_work() const {
+    return uncached * (1 + ((prompt - (uncached / 2)) / 30'000));
+  }
   [[nodiscard]] Nanos ready() const { return record->start - from_ms(at_cap); }
 };
 
@@ -66,7 +71,7 @@ class Waits {
   std::vector<Wait> all_;
   std::map<uint32_t, Server> servers_;
   double fastest_ = 0;
-  double ms_per_token_ = 0;
+  double ms_per_token_ = 0;  // Of `prefill_work`.
 };
 
 /// The TTFTs of a run's successful requests, each split in two.

@@ -104,7 +104,7 @@ struct EvidenceWords {
 
   std::string_view kv_pressure() {
     if (const auto peak = evidence.pressure.kv_peak)
-      add(fmt::format("the KV cache was up to {} full", format_percent(*peak)));
+      add(fmt::format("the KV cache was up to {} full", format_percent(*peak < 0.999 ? *peak : 1)));
     add_queue();
     add_preemptions();
     return "the server ran out of KV cache";
