@@ -19,15 +19,33 @@ GridRow spread_row(std::string label, const std::optional<Distribution>& values)
   return row;
 }
 
-std::vector<GridRow> load_rows(const Result& result) {
+std::vector<GridRow> load_rows(const Result& result, bool with_offered) {
   const Figures& figures = result.summary.overall.figures;
   const OfferedLoad& offered = result.breakdown.offered;
   const auto row = [&](const char* label, std::optional<double> asked, const Naming& name) {
-    return GridRow{label, format_known(asked), format_known(figures.scalar(name))};
+    const std::string achieved = format_known(figures.scalar(name));
+    return with_offered ? GridRow{label, format_known(asked), achieved} : GridRow{label, achieved};
   };
   return {row("Requests/s", offered.requests, total::request_rate),
           row("Input tokens/s", offered.input_tokens, total::input_rate),
           row("Output tokens/s", offered.output_tokens, total::output_rate)};
+}
+
+/// A closed loop offers no load of its own.
+void add_load(const Results& results, Section& section) {
+  const bool with_offered = std::ranges::any_of(
+      results, [](const Result& result) { return result.breakdown.offered.requests.has_value(); });
+  Grid grid{.heading = {"Load", "Achieved"}};
+  std::string note =
+      "The achieved load counts only successes, and its time includes the wait for the last "
+      "replies.";
+  if (with_offered) {
+    grid.heading = {"Load", "Offered", "Achieved"};
+    note.insert(0, "The offered load is what the trace asked for. ");
+  }
+  section.add(grid_of_runs(results, std::move(grid),
+                           [&](const Result& result) { return load_rows(result, with_offered); }));
+  section.parts.emplace_back(Note{note});
 }
 
 std::vector<GridRow> latency_rows(const Result& result) {
@@ -129,10 +147,7 @@ Grid objectives_grid(const Results& results) {
 Section load_section(const Results& results) {
   Section section{"Load and latency"};
   if (!has_times(results)) return section;
-  section.add(grid_of_runs(results, {.heading = {"Load", "Offered", "Achieved"}}, load_rows));
-  section.parts.emplace_back(
-      Note{"The offered load is what the trace asked for. The achieved load counts only successes, "
-           "and its time includes the wait for the last replies."});
+  add_load(results, section);
   section.add(
       grid_of_runs(results, {.heading = {"Time in ms", "p50", "p90", "p99", "max"}}, latency_rows));
   for (const Result& result : results) {
