@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import median
 
@@ -22,8 +23,17 @@ from benchmark_rig import Cost, Rig, Run, percentile, read_lines, write_lines
 from gateway_log import write_log
 
 TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
-ROUNDS = 3
-Figures = Iterator[tuple[str, str]]
+GROWTH = "{} × the time, {} × the memory"
+
+
+class Figure:
+    """One round of a row of the table. Its text has a {} for each value."""
+
+    def __init__(self, label: str, text: str, *values: float) -> None:
+        self.label, self.text, self.values = label, text, values
+
+
+Figures = Iterator[Figure]
 
 
 @dataclass
@@ -39,12 +49,10 @@ class Bench:
         return self.rig.run(self.command, trace, TTFT_MS, itl_ms)
 
 
-def ms(*values: float) -> str:
-    return " / ".join(f"{v:.2g}" if v < 10 else f"{v:,.0f}" for v in values) + " ms"
-
-
-def stolen(*runs: Run) -> str:
-    return f"{sum(run.cost.stolen_s for run in runs) / sum(run.cost.seconds for run in runs):.1%}"
+def typical(rounds: list[Figure]) -> str:
+    """The text, with the median of each value."""
+    medians = (median(values) for values in zip(*(one.values for one in rounds), strict=True))
+    return rounds[0].text.format(*(f"{v:.2g}" if v < 9.95 else f"{v:,.0f}" for v in medians))
 
 
 def conversation(bench: Bench) -> Figures:
@@ -56,60 +64,53 @@ def conversation(bench: Bench) -> Figures:
         trace = write_lines(bench.rig.new_path(".jsonl"), start)
         run = bench.rig.run(bench.command, trace, TTFT_MS, ITL_MS, whole_tree=True)
     launch_s = (run.first_arrival_ns - run.cost.launched_ns) / 1e9
-    yield "Launch to first request, conversation trace", f"{launch_s:.2g} s"
-    yield "Peak memory, first 28 s of it", f"{run.cost.memory_mb:,.0f} MB"
-    yield "Lateness p99 on its bursts", ms(percentile(run.lateness_ms, 99))
+    yield Figure("Launch to first request, conversation trace", "{} s", launch_s)
+    yield Figure("Peak memory, first 28 s of it", "{} MB", run.cost.memory_mb)
+    yield Figure("Lateness p99 on its bursts", "{} ms", percentile(run.lateness_ms, 99))
 
 
 def moderate(bench: Bench) -> Figures:
     run = bench.poisson(50)
     lateness = (percentile(run.lateness_ms, rank) for rank in (50, 99))
-    yield "Lateness p50 / p99 at 50 req/s", ms(*lateness)
-    yield "TTFT error p99 at 50 req/s", ms(percentile(run.ttft_error_ms, 99))
-    yield "Time stolen by the host at 50 req/s", stolen(run)
+    yield Figure("Lateness p50 / p99 at 50 req/s", "{} / {} ms", *lateness)
+    yield Figure("TTFT error p99 at 50 req/s", "{} ms", percentile(run.ttft_error_ms, 99))
 
 
 def heavy(bench: Bench) -> Figures:
     """What a token costs drifts with the machine, so the client and wrk take turns."""
     streams = round(500 * (TTFT_MS + (OUTPUT - 1) * ITL_MS) / 1000)
-    runs, floors = [], []
-    for _ in range(ROUNDS if bench.is_replay else 1):
-        runs.append(bench.poisson(500, share=1 / 3))
-        floors.append(bench.rig.wrk_cpu_per_token(streams, bench.seconds // 3, TTFT_MS, ITL_MS))
-    lateness = percentile([value for run in runs for value in run.lateness_ms], 99)
-    error = percentile([value for run in runs for value in run.ttft_error_ms], 99)
-    yield "Lateness / TTFT error p99 at 500 req/s", ms(lateness, error)
-    yield "Time stolen by the host at 500 req/s", stolen(*runs)
-    cpu, floor = median(run.cost.cpu_s / run.tokens for run in runs), median(floors)
-    yield (
-        f"CPU a token at 500 req/s ({streams} streams)",
-        f"{cpu * 1e6:.1f} µs, {cpu / floor:.2f} × wrk's {floor * 1e6:.1f}",
-    )
+    run = bench.poisson(500, share=1 / 3)
+    floor = bench.rig.wrk_cpu_per_token(streams, bench.seconds // 3, TTFT_MS, ITL_MS)
+    errors = (percentile(values, 99) for values in (run.lateness_ms, run.ttft_error_ms))
+    yield Figure("Lateness / TTFT error p99 at 500 req/s", "{} / {} ms", *errors)
+    stolen = 100 * run.cost.stolen_s / run.cost.seconds
+    yield Figure("Time stolen by the host meanwhile", "{}%", stolen)
+    cpu = run.cost.cpu_s / run.tokens
+    label = f"CPU a token at 500 req/s ({streams} streams)"
+    yield Figure(label, "{} µs, {} × wrk's", cpu * 1e6, cpu / floor)
 
 
 def events(bench: Bench) -> Figures:
-    runs = (bench.poisson(6000, share=1 / 6, itl_ms=0) for _ in range(ROUNDS))
-    rate = median(run.tokens / run.cost.cpu_s for run in runs)
-    yield "SSE events a CPU-second, 100 at once", f"{rate / 1e6:.2f} M"
+    run = bench.poisson(6000, share=1 / 6, itl_ms=0)
+    yield Figure("SSE events a CPU-second, 100 at once", "{} M", run.tokens / run.cost.cpu_s / 1e6)
 
 
 def flood(bench: Bench) -> Figures:
     trace = bench.rig.poisson_trace(20_000, bench.seconds / 3, 128, 1)
     run = bench.rig.run(bench.command, trace, 0, 0)
-    verdict = json.loads((run.folder / "profile_export_aiperf.json").read_text())["verdict"]
-    said = "says so" if any("was late" in text for text in verdict["warnings"]) else "no warning"
-    late = ms(percentile(run.lateness_ms, 99))
-    yield "20,000 req/s offered", f"{run.rows - run.succeeded} failed; p99 {late} late; {said}"
+    failed, late = run.rows - run.succeeded, percentile(run.lateness_ms, 99)
+    yield Figure("20,000 req/s offered", "{} failed; p99 {} ms late", failed, late)
 
 
 def idle(bench: Bench) -> Figures:
-    run = bench.poisson(4)
-    yield "Share of a core at 4 req/s", f"{run.cost.cpu_s / run.cost.seconds:.1%}"
+    cost = bench.poisson(4).cost
+    yield Figure("Share of a core at 4 req/s", "{}%", 100 * cost.cpu_s / cost.seconds)
 
 
-def ten_times(bench: Bench) -> Path:
-    """The conversation trace ten times over, each copy later and with ids of its own."""
-    rows = list(read_lines(bench.conversation))
+@cache
+def ten_times(rig: Rig, trace: Path) -> Path:
+    """The trace ten times over, each copy later and with ids of its own."""
+    rows = list(read_lines(trace))
     span, ids = rows[-1]["timestamp"] + 1, 1 + max(max(row["hash_ids"]) for row in rows)
     copies = [
         row
@@ -120,38 +121,29 @@ def ten_times(bench: Bench) -> Path:
         for copy in range(10)
         for row in rows
     ]
-    return write_lines(bench.rig.new_path(".jsonl"), copies)
+    return write_lines(rig.new_path(".jsonl"), copies)
 
 
-def growth(one: Cost, ten: Cost) -> str:
-    time, memory = ten.seconds / one.seconds, ten.memory_mb / one.memory_mb
-    return f"{time:.1f} × the time, {memory:.1f} × the memory"
+def growth(one: Cost, ten: Cost) -> tuple[float, float]:
+    return ten.seconds / one.seconds, ten.memory_mb / one.memory_mb
 
 
 def scale(bench: Bench) -> Figures:
     rig = bench.rig
-    traces = bench.conversation, ten_times(bench)
+    traces = bench.conversation, ten_times(rig, bench.conversation)
     for command in ("validate", "analyze"):
-        one, ten = (
-            min(
-                (rig.measure([rig.binary, command, trace]) for _ in range(5)),
-                key=lambda c: c.seconds,
-            )
-            for trace in traces
-        )
-        yield (
-            f"`{command}` on the conversation trace",
-            f"{one.seconds:.2g} s, {one.memory_mb:.0f} MB",
-        )
-        yield f"`{command}` on ten times as much", growth(one, ten)
+        one, ten = (rig.measure([rig.binary, command, trace]) for trace in traces)
+        label = f"`{command}` on the conversation trace"
+        yield Figure(label, "{} s, {} MB", one.seconds, one.memory_mb)
+        yield Figure(f"`{command}` on ten times as much", GROWTH, *growth(one, ten))
     run = rig.run(bench.command + " --speed 200 --slice-duration 5ms", bench.conversation, 0, 0)
-    failed = run.rows - run.succeeded
-    writing_s = (
-        run.cost.exited_ns - json.loads((run.folder / "end.json").read_text())["end_ns"]
-    ) / 1e9
-    yield (
+    end_ns = json.loads((run.folder / "end.json").read_text())["end_ns"]
+    yield Figure(
         "All of it replayed and summed up",
-        f"{failed} failed; {run.cost.memory_mb:.0f} MB; results in {writing_s:.2g} s",
+        "{} failed; {} MB; results in {} s",
+        run.rows - run.succeeded,
+        run.cost.memory_mb,
+        (run.cost.exited_ns - end_ns) / 1e9,
     )
 
 
@@ -161,35 +153,34 @@ def scrapes(bench: Bench) -> Figures:
     rig.measure([rig.binary.with_name("scrape_hour"), folder])
     cost = rig.measure([rig.binary, "report", folder])
     size_mb = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
-    yield (
-        "An hour of scrapes, 5 × 5,000 series",
-        f"{size_mb:.0f} MB on disk; results in {cost.seconds:.2g} s",
-    )
+    label = "An hour of scrapes, 5 × 5,000 series"
+    yield Figure(label, "{} MB on disk; results in {} s", size_mb, cost.seconds)
+
+
+@cache
+def agent_corpus(rig: Rig) -> Path:
+    return write_corpus(rig.new_path(".jsonl"))
 
 
 def agents(bench: Bench) -> Figures:
     """Five times the recorded pace, so that long bodies often meet other lanes' turns."""
-    rig, folder = bench.rig, bench.rig.new_path()
-    corpus = write_corpus(rig.new_path(".jsonl"))
+    rig, folder, corpus = bench.rig, bench.rig.new_path(), agent_corpus(bench.rig)
     flags = ["--lanes=256", "--lane-warmup-requests=0", "--speed=5", "--grace-period=5"]
     with rig.stub(TTFT_MS, 1) as (url, log):
         run = [rig.binary, "run", corpus, f"--url={url}", f"--out={folder}", "--no-probe"]
         cost = rig.measure([*run, *flags, f"--duration={4 * bench.seconds}"])
     launch_s = (min(entry["arrived_ns"] for entry in read_lines(log)) - cost.launched_ns) / 1e9
     hashing = rig.measure(["openssl", "sha256", corpus])
-    yield (
-        f"Launch to first request, {corpus.stat().st_size / 1e9:.2f} GB of agent trees",
-        f"{launch_s:.2g} s, {launch_s / hashing.seconds:.1f} × its sha256 alone",
-    )
-    records = [
-        (record["metadata"]["input_length"], record["metrics"]["schedule_lateness"]["value"])
+    label = f"Launch to first request, {corpus.stat().st_size / 1e9:.1f} GB of agent trees"
+    yield Figure(label, "{} s, {} × its sha256 alone", launch_s, launch_s / hashing.seconds)
+    lateness = [
+        record["metrics"]["schedule_lateness"]["value"]
         for record in read_lines(folder / "profile_export.jsonl")
         if record["metadata"]["benchmark_phase"] == "profiling"
     ]
-    huge = sum(tokens >= 850_000 for tokens, _ in records)
-    late = ms(*(percentile([lateness for _, lateness in records], rank) for rank in (50, 99)))
-    yield "Peak memory with 256 lanes", f"{cost.memory_mb:,.0f} MB"
-    yield "Lateness p50 / p99 in them", f"{late}, of {len(records):,} requests, {huge} of 4 MB"
+    yield Figure("Peak memory with 256 lanes of them", "{} MB", cost.memory_mb)
+    late = (percentile(lateness, rank) for rank in (50, 99))
+    yield Figure("Lateness p50 / p99 in those lanes", "{} / {} ms", *late)
 
 
 MODEL = """{kv_tokens: 1M, page_size: 16, step_time:
@@ -200,42 +191,41 @@ def simulator(bench: Bench) -> Figures:
     rig, model = bench.rig, bench.rig.new_path(".yaml")
     model.write_text(MODEL)
 
-    def simulate(trace: object, *flags: str) -> tuple[Cost, str, Path]:
-        """The median round: its cost, its figures and its folder."""
-        command, rounds = [rig.binary, "simulate", trace, "--like", model, *flags], []
-        for folder in (rig.new_path() for _ in range(ROUNDS)):
-            cost = rig.measure([*command, "--out", folder], both_cores=True)
-            last_step_ns = (folder / "server_metrics.jsonl").stat().st_mtime_ns
-            until, rest = last_step_ns - cost.launched_ns, cost.exited_ns - last_step_ns
-            text = f"{until / 1e9:.2g} s, and {rest / 1e9:.2g} s for the results"
-            rounds.append((cost, f"{text}; {cost.memory_mb:.0f} MB", folder))
-        return sorted(rounds, key=lambda one: one[0].seconds)[ROUNDS // 2]
+    def simulate(trace: object, *flags: str) -> tuple[Cost, Path]:
+        folder = rig.new_path()
+        command = [rig.binary, "simulate", trace, "--like", model, "--out", folder, *flags]
+        return rig.measure(command, both_cores=True), folder
 
-    shipped = "synthetic-enterprise-1h"
-    _, figures, hour = simulate(shipped)
-    yield "`simulate` on the shipped hour, one worker", figures
-    reading = median(rig.measure([rig.binary, "validate", shipped]).seconds for _ in range(ROUNDS))
-    yield "`validate` on it, for the share of reading the trace", f"{reading:.2g} s"
-    yield "`calibrate` on that run", f"{rig.measure([rig.binary, 'calibrate', hour]).seconds:.2g} s"
+    def figure(label: str, cost: Cost, folder: Path) -> Figure:
+        last_step_ns = (folder / "server_metrics.jsonl").stat().st_mtime_ns
+        results_s = (cost.exited_ns - last_step_ns) / 1e9
+        text = "{} s, {} s of it for the results; {} MB"
+        return Figure(label, text, cost.seconds, results_s, cost.memory_mb)
+
+    cost, hour = simulate("synthetic-enterprise-1h")
+    yield figure("`simulate` on the shipped hour, one worker", cost, hour)
+    fitting = rig.measure([rig.binary, "calibrate", hour])
+    yield Figure("`calibrate` on that run", "{} s", fitting.seconds)
     fleet = ("--workers=8", "--router=kv")
-    one, figures, _ = simulate(bench.conversation, *fleet)
-    yield "`simulate` on the conversation trace, 8 workers, `kv` router", figures
-    yield "`simulate` on ten times as much", growth(one, simulate(ten_times(bench), *fleet)[0])
+    one, folder = simulate(bench.conversation, *fleet)
+    yield figure("`simulate` on the conversation trace, 8 workers, `kv` router", one, folder)
+    ten, _ = simulate(ten_times(rig, bench.conversation), *fleet)
+    yield Figure("`simulate` on ten times as much", GROWTH, *growth(one, ten))
+
+
+@cache
+def gateway_log(rig: Rig, turns: int) -> Path:
+    return write_log(rig.new_path(".jsonl"), turns)
 
 
 def convert(bench: Bench) -> Figures:
     rig = bench.rig
     for turns, name in ((8, "conversations"), (1, "single requests")):
-        log = write_log(rig.new_path(".jsonl"), turns)
-        command = [rig.binary, "convert", log, "--turns=prefix", "-o", rig.new_path(".jsonl")]
-        costs = sorted((rig.measure(command) for _ in range(ROUNDS)), key=lambda c: c.seconds)
-        cost, hashing = costs[ROUNDS // 2], rig.measure(["openssl", "sha256", log])
-        log.unlink()
-        yield (
-            f"`convert` on 1 GB of {name}",
-            f"{cost.seconds:.2g} s, {cost.seconds / hashing.seconds:.1f} × its sha256 alone; "
-            f"{cost.memory_mb:.0f} MB",
-        )
+        log, trace = gateway_log(rig, turns), rig.new_path(".jsonl")
+        cost = rig.measure([rig.binary, "convert", log, "--turns=prefix", "-o", trace])
+        ratio = cost.seconds / rig.measure(["openssl", "sha256", log]).seconds
+        text = "{} s, {} × its sha256 alone; {} MB"
+        yield Figure(f"`convert` on 1 GB of {name}", text, cost.seconds, ratio, cost.memory_mb)
 
 
 PARTS: list[Callable[[Bench], Figures]] = [
@@ -267,6 +257,7 @@ def parse_arguments() -> argparse.Namespace:
         help="Mooncake's conversation_trace.jsonl",
     )
     parser.add_argument("--seconds", type=int, default=30, help="of each Poisson load")
+    parser.add_argument("--rounds", type=int, default=5, help="whose medians are shown")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--peer", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"))
     args = parser.parse_args()
@@ -281,7 +272,7 @@ def main() -> None:
     args = parse_arguments()
     ours = shlex.quote(str(args.binary)) + " run {trace} --url {url} --out {out} --no-probe"
     clients: dict[str, str] = {"replay": ours} | dict(args.peer)
-    table: dict[str, dict[str, str]] = {}
+    table: dict[str, dict[str, list[Figure]]] = {}
     with tempfile.TemporaryDirectory() as scratch:
         rig = Rig(args.binary, Path(scratch))
         for part in (part for part in PARTS if part.__name__ in args.only):
@@ -291,14 +282,14 @@ def main() -> None:
             for name, command in clients.items():
                 if command != ours and part not in FOR_PEERS:
                     continue
-                for label, figure in part(
-                    Bench(rig, command, command == ours, args.seconds, args.conversation)
-                ):
-                    print(f"{name}: {label}: {figure}", file=sys.stderr)
-                    table.setdefault(label, {})[name] = figure
+                bench = Bench(rig, command, command == ours, args.seconds, args.conversation)
+                for figure in (figure for _ in range(args.rounds) for figure in part(bench)):
+                    print(f"{name}: {figure.label}: {typical([figure])}", file=sys.stderr)
+                    table.setdefault(figure.label, {}).setdefault(name, []).append(figure)
     print(f"| | {' | '.join(clients)} |\n|---|{'---|' * len(clients)}")
-    for label, figures in table.items():
-        print(f"| {label} | {' | '.join(figures.get(name, 'not run') for name in clients)} |")
+    for label, rounds in table.items():
+        cells = (typical(rounds[name]) if name in rounds else "not run" for name in clients)
+        print(f"| {label} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
