@@ -1,0 +1,75 @@
+"""The manual: the tutorial's commands work as shown, and the pages hang together."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import uninstrumented
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+# What a live command prints depends on the machine, but for this.
+CERTAIN = {
+    "runs/large": ["VALID 108 of 108 rows succeeded", "own prefill (estimated)"],
+    "runs/small": ["OBJECTIVE MISSED TTFT p90 is", "the likely cause is KV pressure"],
+    "compare": ["differ in the KV pool (400,000 tokens in A, 36,000 tokens in B)", "Preemptions"],
+    "calibrate": ["The run had 1 worker of vLLM with 400,000 KV tokens"],
+    "sweep": ["SIMULATED: 5 WORKERS", "Outside the calibration:"],
+}
+
+
+def squeezed(text):
+    return " ".join(text.split())
+
+
+def tutorial_steps():
+    """The words of each command after `replay`, and the output that the page shows for it."""
+    for block in re.findall(r"```console\n(.*?)```", TUTORIAL, re.DOTALL):
+        for step in re.split(r"(?m)^\$ replay ", block.replace("\\\n", ""))[1:]:
+            command, shown = step.split("\n", 1)
+            yield shlex.split(command), shown
+
+
+def check(result, words, shown):
+    assert result.code == (1 if words[-1] == "runs/small" and words[0] == "run" else 0), result
+    parts = CERTAIN.get(words[-1] if words[0] == "run" else words[0]) or shown.split("...")
+    for part in map(squeezed, parts):
+        assert part in squeezed(shown) and part in squeezed(result.out), result
+
+
+@uninstrumented
+def test_the_tutorial_works_as_it_is_written(replay):
+    (setup,) = re.findall(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)
+    subprocess.run(["bash", "-ec", setup], cwd=replay.folder, check=True)
+    urls, runs, done = {}, [], []
+    for words, shown in tutorial_steps():
+        done.append(words[0])
+        if words[-1] == "&":  # On a free port, in place of the page's.
+            *flags, _, port = words[1:-1]
+            urls[f"localhost:{port}"] = replay.stub(*flags).url
+        elif words[0] == "run":  # Side by side, to save time.
+            flags = [urls.get(word, word) for word in words]
+            runs.append((replay.start(*flags, "--max-lateness", "1h"), words, shown))
+        else:
+            while runs:
+                running, *step = runs.pop()
+                check(running.finish(), *step)
+            if words[0] == "sweep":  # A busy machine shows in the fit, and so in the answer.
+                shutil.copy(replay.folder / "server.yaml", replay.folder / "fitted.yaml")
+            check(replay(*words), words, shown)
+    assert done == ["stub", "stub", "validate", "run", "run", "compare", "calibrate", "sweep"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_link_leads_to_a_page_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
