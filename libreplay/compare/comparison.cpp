@@ -1,81 +1,19 @@
 #include "compare/comparison.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
-#include <tuple>
 
 #include "base/error.hpp"
 #include "compare/differences.hpp"
 #include "compare/model_error.hpp"
+#include "compare/pairs.hpp"
 #include "math/bootstrap.hpp"
-#include "record/load_differences.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 namespace {
 
 using What = Measure::What;
-
-constexpr auto measure_names =
-    std::to_array<std::string_view>({"ttft", "itl", "e2e", "cache_hit", "errors"});
-constexpr auto measure_labels =
-    std::to_array<std::string_view>({"TTFT", "ITL", "Latency", "Cache hits", "Errors"});
-
-struct Pair {
-  const Record* a;
-  const Record* b;
-
-  [[nodiscard]] bool succeeded() const { return !a->failure && !b->failure; }
-};
-
-bool were_to_send_same_rows(const RunData& a, const RunData& b) {
-  const auto is_as_planned = [](const RunData& run) {
-    return !run.is_from_other_tool() && !run.info.load.pacing.is_closed_loop() &&
-           run.selected.rows == run.info.plan.selected.rows;
-  };
-  const auto rows_of = [](const RunData& run) {
-    const Load& load = run.info.load;
-    return std::tuple(load.trace.sha256, run.selected.rows, run.selected.input_tokens,
-                      run.info.plan.shard.index, load.pacing.order, load.pacing.seed);
-  };
-  return is_as_planned(a) && is_as_planned(b) && rows_of(a) == rows_of(b) &&
-         same_shaping(a.info, b.info);
-}
-
-/// Its row or, in an agent tree, its stream and turn, and how often the run had sent that before.
-using RowKey = std::tuple<uint64_t, std::string_view, uint32_t>;
-
-std::vector<RowKey> keys_of(const RunData& run) {
-  std::vector<RowKey> keys;
-  keys.reserve(run.records.size());
-  std::map<std::pair<std::string_view, uint32_t>, uint64_t> times_sent;
-  for (const Record* record : run.records) {
-    keys.push_back(record->tree ? RowKey(times_sent[{record->session, record->turn}]++,
-                                         record->session, record->turn)
-                                : RowKey(record->index, "", 0));
-  }
-  return keys;
-}
-
-/// In the order in which `a` sent them. Where both selected the same rows, one that only one of
-/// them has a record of was lost in the other.
-std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
-  static const Record lost{.failure = Failure()};
-  const bool same_rows = were_to_send_same_rows(a, b);
-  std::map<RowKey, const Record*> unpaired;
-  for (size_t place = 0; const RowKey& key : keys_of(b)) unpaired.emplace(key, b.records[place++]);
-  std::vector<Pair> pairs;
-  for (size_t place = 0; const RowKey& key : keys_of(a)) {
-    const Record* record = a.records[place++];
-    const auto twin = unpaired.extract(key);
-    if (twin || same_rows) pairs.push_back({record, twin ? twin.mapped() : &lost});
-  }
-  for (const auto& [index, record] : unpaired) {
-    if (same_rows) pairs.push_back({&lost, record});
-  }
-  return pairs;
-}
 
 /// A wait at the cap is the server's doing, and is part of the time. Our own lateness is not.
 std::optional<double> value_of(const RunData& run, const Record& record, What what) {
@@ -198,28 +136,6 @@ void withhold_ranking(const Result& a, const Result& b, Comparison& comparison) 
   }
 }
 
-/// Where replies may end early, or a folder does not say what was asked, only the other run shows
-/// that a server did less.
-void warn_of_unequal_work(const std::vector<Pair>& pairs, std::vector<std::string>& warnings) {
-  for (const auto& [metric, name] :
-       {std::pair(Metric::input_tokens, "prompt"), {Metric::output_tokens, "output"}}) {
-    double in_a = 0;
-    double in_b = 0;
-    for (const Pair& pair : pairs) {
-      const auto first = pair.a->metrics[metric];
-      const auto second = pair.b->metrics[metric];
-      if (!first || !second || !pair.succeeded()) continue;
-      in_a += *first;
-      in_b += *second;
-    }
-    const double change = ratio(in_b - in_a, in_a).value_or(0);
-    if (std::abs(change) <= 0.1) continue;
-    warnings.push_back(fmt::format(
-        "the same rows have {} {} {} tokens in B than in A, so the times are for different work",
-        format_percent(std::abs(change)), change < 0 ? "fewer" : "more", name));
-  }
-}
-
 GateResult judge_gate(const Comparison& comparison, const Gate& gate) {
   const auto kind = std::ranges::find(comparison.kinds, gate.kind, &GroupChanges::kind);
   if (gate.kind && kind == comparison.kinds.end()) {
@@ -231,44 +147,6 @@ GateResult judge_gate(const Comparison& comparison, const Gate& gate) {
 }
 
 }  // namespace
-
-std::string_view Measure::metric() const { return measure_names.at(static_cast<size_t>(what)); }
-
-std::string Measure::label() const {
-  const std::string_view name = measure_labels.at(static_cast<size_t>(what));
-  if (is_share()) return std::string(name);
-  return rank ? fmt::format("{} p{}", name, format_plain(*rank, 6)) : fmt::format("{} mean", name);
-}
-
-Change::Finding Change::finding() const {
-  if (!interval) return Finding::unknown;
-  const bool higher = interval->low > negligible_change;
-  if (!higher && interval->high >= -negligible_change) {
-    const double large_change = measure.is_share() ? 0.05 : 0.1;
-    return std::max(-interval->low, interval->high) > large_change ? Finding::inconclusive
-                                                                   : Finding::unchanged;
-  }
-  return higher == (measure.what == What::cache_hit) ? Finding::improvement : Finding::regression;
-}
-
-std::string_view name_of(Change::Finding finding) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"unchanged", "regression", "improvement", "unknown", "inconclusive"});
-  return names.at(static_cast<size_t>(finding));
-}
-
-Change::Finding GroupChanges::finding() const {
-  using Finding = Change::Finding;
-  for (const Finding finding : {Finding::regression, Finding::improvement}) {
-    if (std::ranges::count(changes, finding, &Change::finding) > 0) return finding;
-  }
-  const auto has_interval = [](const Change& change) { return change.interval.has_value(); };
-  if (pairs < 10 || std::ranges::none_of(changes, has_interval)) return Finding::unknown;
-  const auto leaves_doubt = [](const Change& change) {
-    return change.finding() == Finding::inconclusive && change.measure.rank.value_or(50) == 50;
-  };
-  return std::ranges::any_of(changes, leaves_doubt) ? Finding::inconclusive : Finding::unchanged;
-}
 
 std::optional<double> Comparison::change_in_output() const {
   const auto output = std::ranges::find(effects, output_effect, &FigurePair::key);
@@ -301,39 +179,6 @@ bool Comparison::passes_gates() const {
         result.gate.measure.label());
   }
   return true;
-}
-
-Gate parse_gate(std::string_view text) {
-  const Objective given = split_objective(text, "[KIND:]METRIC[:pNN]=PERCENT", "ttft:p90=10%");
-  const auto* name = std::ranges::find(measure_names, given.metric);
-  if (name == measure_names.end()) {
-    fail("{} is not a metric; use ttft, itl (or tpot), e2e, cache_hit or errors",
-         in_quotes(given.metric));
-  }
-  const Measure measure{static_cast<What>(name - measure_names.begin()), given.rank};
-  if (measure.is_share() && measure.rank)
-    fail("{} has no percentiles; write it as {}=5%", *name, *name);
-  const auto percent = given.value.ends_with('%')
-                           ? to_number(given.value.substr(0, given.value.size() - 1))
-                           : std::nullopt;
-  if (!percent || *percent < 0)
-    fail("{} is not a percentage; write it as 10%", in_quotes(given.value));
-  return {given.kind, measure, *percent / 100};
-}
-
-bool GateResult::has_failed() const {
-  if (!change.interval) return false;
-  const bool lower_is_worse = change.measure.what == What::cache_hit;
-  const double surely_worse_by = lower_is_worse ? -change.interval->high : change.interval->low;
-  return surely_worse_by > std::min(negligible_change, gate.limit / 2) &&
-         std::abs(change.change.value_or(0)) > gate.limit;
-}
-
-bool GateResult::is_inconclusive() const {
-  if (!change.interval || change.finding() != Change::Finding::inconclusive) return false;
-  const bool lower_is_worse = change.measure.what == What::cache_hit;
-  return !has_failed() &&
-         (lower_is_worse ? -change.interval->low : change.interval->high) > gate.limit;
 }
 
 std::optional<double> figure_of(const RunData& run, const Measure& measure,
@@ -378,17 +223,7 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
                     gate.measure.label()));
   }
   if (!comparison.not_ranked) warn_of_unequal_work(pairs, comparison.warnings);
-
-  const auto unlike = static_cast<uint64_t>(std::ranges::count_if(pairs, [&](const Pair& pair) {
-    const auto first = pair.a->known_length();
-    const auto second = pair.b->known_length();
-    return first && second && std::abs(*first - *second) > 64 + (0.05 * *first);
-  }));
-  if (unlike > 0) {
-    comparison.warnings.push_back(
-        fmt::format("the prompts of {} differ in length, so they are not the same rows",
-                    count_of(unlike, "pair")));
-  }
+  warn_of_unlike_prompts(pairs, comparison.warnings);
   const uint64_t rows = std::max(a.summary.rows.selected, b.summary.rows.selected);
   if (comparison.overall.pairs < rows && !restate) {
     comparison.warnings.push_back(
