@@ -31,7 +31,7 @@ SGLANG = {
 
 def answering(routes):
     def get(request):
-        known = routes | {"/v1/models": routes.get("/v1/models", MODELS)}
+        known = {"/v1/models": MODELS} | routes
         request.reply(200, known[request.path]) if request.path in known else request.reply(404, {})
 
     return get

@@ -6,19 +6,23 @@
 namespace replay {
 namespace {
 
+/// A record may hold any number. Times in ms and counts of tokens are cut to this, so that the sums
+/// of them stay in range.
+constexpr double max_figure = 1e9;
+
 std::optional<Wait> wait_of(const RunData& run, const Record& record) {
   const auto& failure = record.failure;
   if (failure && failure->cause != Cause::timeout && failure->cause != Cause::cancelled)
     return std::nullopt;
   const Metrics& metrics = record.metrics;
   const auto ttft = metrics[Metric::ttft];
-  Wait wait{
-      .record = &record,
-      .is_answered = !failure || record.first_chunk,
-      .at_cap = std::clamp(metrics[Metric::concurrency_wait].value_or(0), 0.0, 1e9),
-      .at_server = to_ms(record.first_chunk.value_or(record.end - record.start)),
-      .prompt = std::clamp(metrics[Metric::input_tokens].value_or(record.input_length), 1.0, 1e9)};
-  wait.at_server = std::clamp(ttft.value_or(wait.at_server), 0.0, 1e9);
+  Wait wait{.record = &record,
+            .is_answered = !failure || record.first_chunk,
+            .at_cap = std::clamp(metrics[Metric::concurrency_wait].value_or(0), 0.0, max_figure),
+            .at_server = to_ms(record.first_chunk.value_or(record.end - record.start)),
+            .prompt = std::clamp(metrics[Metric::input_tokens].value_or(record.input_length), 1.0,
+                                 max_figure)};
+  wait.at_server = std::clamp(ttft.value_or(wait.at_server), 0.0, max_figure);
   wait.first = record.start + from_ms(wait.at_server);
   // If the replies do not tell, the hits are taken to be what the trace allows.
   const double ideal = metrics[Metric::ideal_cached].value_or(0);
@@ -71,7 +75,7 @@ double size_of(const RunData& run, const Wait& wait) {
   if (run.info.load.body.stream) return wait.prefill_work();
   const Record& record = *wait.record;
   const double output = record.metrics[Metric::output_tokens].value_or(record.output_length);
-  return wait.prefill_work() + (100 * std::clamp(output, 0.0, 1e9));
+  return wait.prefill_work() + (100 * std::clamp(output, 0.0, max_figure));
 }
 
 void estimate_own_times(const RunData& run, std::vector<Wait>& waits) {
