@@ -111,6 +111,8 @@ include(cmake/package.cmake)
 
 add_executable(scrape_hour EXCLUDE_FROM_ALL tools/scrape_hour.cpp)
 target_link_libraries(scrape_hour PRIVATE libreplay)
+add_executable(timing_server EXCLUDE_FROM_ALL tools/timing_server.cpp)
+target_link_libraries(timing_server PRIVATE fmt::fmt)
 
 include(CTest)
 if(BUILD_TESTING)
