@@ -58,6 +58,8 @@ Task<> Exchange::attempt(Pool& pool, LoopMonitor& monitor) {
       connection_ = std::make_shared<Connection>(pool.executor());
       co_await connection_->open(pool.target());
     }
+    // Were the first token left until the second has come, it would get that one's timestamp.
+    connection_->set_urgent(true);
     connection_->send(request_);
     Connection::Visitor visit = [&](const Received& received) {
       take(received, monitor);
@@ -81,6 +83,7 @@ void Exchange::take(const Received& received, LoopMonitor& monitor) {
   monitor.count_read();
   reader_.feed(received.bytes, latest_);
   if (!read_delay_ && reader_.chunk_count() > 0) {
+    connection_->set_urgent(false);
     first_read_chunks_ = static_cast<uint32_t>(reader_.chunk_count());
     read_delay_ = std::min(monitor.delay(start_ + latest_, received.read), received.read - start_);
   }

@@ -41,6 +41,7 @@ Worker::Worker(Shared& shared, uint32_t number)
       number_(number),
       next_to_prepare_(scheduler_.next_timed(number)) {
   shared.workers.push_back(this);
+  asio::use_service<Poller>(context_);  // Now, since connections may take every descriptor.
   for (const Target& target : job_.targets) pools_.emplace_back(context_.get_executor(), target);
 }
 

@@ -44,28 +44,33 @@ std::optional<Nanos> stamp_of(msghdr& message) {
 
 }  // namespace
 
-Connection::Connection(Socket accepted) : socket_(std::move(accepted)) { configure(); }
+Connection::Connection(Socket accepted)
+    : connecting_(std::move(accepted)), socket_(connecting_.get_executor()) {
+  adopt_connected();
+}
 
-void Connection::configure() {
+void Connection::adopt_connected() {
   const int on = 1;
-  setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(socket_.native_handle(), SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+  setsockopt(connecting_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(connecting_.native_handle(), SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+  if (const int error = socket_.adopt(connecting_.release()))
+    fail_with(error, Kind::client, "watch the connection");
 }
 
 Task<> Connection::open(const Target& target) {
   const asio::ip::tcp::endpoint peer(asio::ip::make_address(target.address),
                                      target.first_hop().port);
   boost::system::error_code error;
-  std::ignore = socket_.open(peer.protocol(), error);
-  if (!error) {
-    configure();
-    std::tie(error) = co_await socket_.async_connect(peer, awaited);
-  }
+  std::ignore = connecting_.open(peer.protocol(), error);
+  if (!error) std::tie(error) = co_await connecting_.async_connect(peer, awaited);
+  // It may have been closed between the connect's end and now.
+  if (!error && !connecting_.is_open()) error = asio::error::operation_aborted;
   if (error) {
     fail_with(error.value(), Kind::unreachable,
               fmt::format("connect to {}{}", target.proxy ? "the proxy " : "",
                           target.first_hop().authority()));
   }
+  adopt_connected();
   if (!target.url.tls) co_return;
   if (target.proxy) co_await open_tunnel(target);
   co_await start_tls(target);
@@ -107,7 +112,8 @@ Task<> Connection::start_tls(const Target& target) {
 
 void Connection::close() {
   boost::system::error_code ignored;
-  std::ignore = socket_.close(ignored);
+  std::ignore = connecting_.close(ignored);
+  socket_.close();
 }
 
 Task<> Connection::write(std::string_view bytes) {
@@ -124,11 +130,11 @@ Task<> Connection::write(std::string_view bytes) {
 Task<> Connection::write_raw(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t count =
-        ::send(socket_.native_handle(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        ::send(socket_.descriptor(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count >= 0) {
       bytes.remove_prefix(static_cast<size_t>(count));
     } else if (errno == EAGAIN) {
-      co_await socket_.async_wait(Socket::wait_write, awaited);
+      co_await socket_.until_writable();
     } else if (errno != EINTR) {
       fail_with(errno, Kind::broken, "write");
     }
@@ -138,7 +144,7 @@ Task<> Connection::write_raw(std::string_view bytes) {
 void Connection::send(std::shared_ptr<const Outgoing> request) {
   sending_ = true;
   sent_ = read_clocks();
-  spawn(socket_.get_executor(), write_quietly(shared_from_this(), std::move(request)));
+  spawn(connecting_.get_executor(), write_quietly(shared_from_this(), std::move(request)));
 }
 
 Task<> Connection::write_quietly(std::shared_ptr<Connection> self,
@@ -148,57 +154,37 @@ Task<> Connection::write_quietly(std::shared_ptr<Connection> self,
     std::string piece = request->steps == 0 ? "" : request->start;
     for (size_t step = 0; step < request->steps; piece.clear()) {
       // Making and writing a piece takes some 0.1 ms, and then other requests get their turn.
-      if (step > 0) co_await yield(socket_.get_executor());
+      if (step > 0) co_await yield(connecting_.get_executor());
       step = request->append(piece, step, 2 * piece_bytes);
       co_await write(piece);
     }
     self->sending_ = false;
   } catch (const TransportError&) {
     // With half a request sent, no reply may ever come. Wake the reader once it has had the rest.
-    shutdown(socket_.native_handle(), SHUT_RD);
+    shutdown(socket_.descriptor(), SHUT_RD);
   }
 }
 
-/// A plain handler, not a coroutine: resuming one for every token cost a tenth of the client's CPU.
-struct Connection::Reading {
-  Connection& connection;
-  Visitor visit;
-  Timer finished;
+Task<> Connection::receive_while(Visitor visit) {
   std::exception_ptr failure;
-
-  void wait() {
-    if (connection.tls_closed_) {
-      asio::post(finished.get_executor(), [this] { read(); });
-    } else {
-      connection.socket_.async_wait(
-          Socket::wait_read, [this](boost::system::error_code /*shows on reading*/) { read(); });
-    }
-  }
-
-  void read() {
+  // A plain function, not a coroutine: resuming one for every token cost a tenth of the CPU.
+  PolledSocket::Reader reader = [&] {
     try {
-      const auto received = connection.try_receive();
-      if (!received || (visit(*received) && !received->bytes.empty())) {
-        wait();
-        return;
-      }
+      const auto received = try_receive();
+      return !received || (visit(*received) && !received->bytes.empty());
     } catch (const TransportError&) {
       failure = std::current_exception();
+      return false;
     }
-    finished.cancel();
-  }
-};
-
-Task<> Connection::receive_while(Visitor visit) {
-  Reading reading{*this, std::move(visit), Timer(socket_.get_executor())};
-  reading.wait();
-  co_await sleep_until(reading.finished, Clock::time_point::max());
-  if (reading.failure) std::rethrow_exception(reading.failure);
+  };
+  co_await socket_.read_while(std::move(reader));
+  if (failure) std::rethrow_exception(failure);
 }
 
 Task<Received> Connection::receive() {
   while (true) {
-    if (!tls_closed_) co_await socket_.async_wait(Socket::wait_read, awaited);
+    PolledSocket::Reader only_wait = [] { return false; };
+    co_await socket_.read_while(std::move(only_wait));
     if (const auto received = try_receive()) co_return *received;
   }
 }
@@ -210,6 +196,7 @@ std::optional<Received> Connection::try_receive() {
   thread_local std::string plain;
   plain.clear();
   tls_closed_ = !tls_->decrypt(received->bytes, plain);
+  if (tls_closed_) socket_.note_end();
   if (plain.empty() && !tls_closed_) return std::nullopt;
   received->bytes = plain;
   return received;
@@ -224,8 +211,10 @@ std::optional<Received> Connection::try_receive_raw() {
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  const ssize_t count = recvmsg(socket_.native_handle(), &message, MSG_DONTWAIT);
-  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  const ssize_t count = recvmsg(socket_.descriptor(), &message, MSG_DONTWAIT);
+  if (count < 0 && errno == EINTR) return std::nullopt;
+  if (count < std::ssize(buffer)) socket_.note_drained();
+  if (count < 0 && errno == EAGAIN) return std::nullopt;
   if (count < 0) fail_with(errno, Kind::broken, "read");
   const ClockPair now = read_clocks();
   const auto stamp = stamp_of(message);
@@ -244,7 +233,7 @@ bool Connection::is_quiet() {
 
 bool Connection::has_unacknowledged_bytes() {
   int count = 0;
-  return ioctl(socket_.native_handle(), SIOCOUTQ, &count) == 0 && count > 0;
+  return ioctl(socket_.descriptor(), SIOCOUTQ, &count) == 0 && count > 0;
 }
 
 }  // namespace replay

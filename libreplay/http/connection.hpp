@@ -9,6 +9,7 @@
 #include "http/arrival.hpp"
 #include "http/asio.hpp"
 #include "http/outgoing.hpp"
+#include "http/poller.hpp"
 #include "http/target.hpp"
 #include "http/transport_error.hpp"
 
@@ -25,7 +26,7 @@ struct Received {
 /// whatever is under way when `close` is called. Hold it in a shared_ptr.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  explicit Connection(const Executor& executor) : socket_(executor) {}
+  explicit Connection(const Executor& executor) : connecting_(executor), socket_(executor) {}
   /// A server's side.
   explicit Connection(Socket accepted);
 
@@ -42,6 +43,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Visits each read until the visitor returns false, or has been shown that the peer closed.
   using Visitor = std::function<bool(const Received&)>;
   Task<> receive_while(Visitor visit);
+  /// A busy thread reads urgent connections before all others.
+  void set_urgent(bool is_urgent) { socket_.set_urgent(is_urgent); }
 
   /// For a connection with no request: whether the peer has neither closed it nor sent anything.
   bool is_quiet();
@@ -49,9 +52,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool has_unacknowledged_bytes();
 
  private:
-  struct Reading;
-
-  void configure();
+  void adopt_connected();
   Task<> open_tunnel(const Target& target);
   Task<> start_tls(const Target& target);
   Task<> write_raw(std::string_view bytes);
@@ -60,7 +61,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<Received> try_receive();
   std::optional<Received> try_receive_raw();
 
-  Socket socket_;
+  Socket connecting_;  // Asio makes the connection, and then hands it over.
+  PolledSocket socket_;
   std::optional<TlsSession> tls_;
   std::optional<ClockPair> sent_;  // When the latest request was.
   bool tls_ready_ = false;
