@@ -111,21 +111,34 @@ bool has_tool_call(Json calls) {
 
 }  // namespace
 
+void ReplyReader::expect_at_most(uint32_t tokens) {
+  token_limit_ = tokens;
+  reply_.chunks.reserve(std::min(tokens, 256U));
+}
+
 void ReplyReader::feed(std::string_view bytes, Nanos time) {
   now_ = time;
-  http_.feed(bytes, [&](std::string_view piece) { read_body(*http_.head(), piece); });
+  http_.feed(bytes, [this](std::string_view piece) {
+    if (status_ == 0) read_head(*http_.head());
+    read_body(piece);
+  });
   if (reply_.headers || http_.head() == nullptr) return;
   reply_.headers = time;
-  status_ = http_.head()->status;
+  read_head(*http_.head());
 }
 
 void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
-  read_body(head, body);
+  read_head(head);
+  read_body(body);
   complete_ = true;
 }
 
-void ReplyReader::read_body(const MessageHead& head, std::string_view piece) {
+void ReplyReader::read_head(const MessageHead& head) {
   status_ = head.status;
+  content_type_ = head["content-type"];
+}
+
+void ReplyReader::read_body(std::string_view piece) {
   if (abandoned_ || said_done_) return;
   if (status_ != 200) {
     kept_ += piece.substr(0, kept_error_bytes - kept_.size());
@@ -138,7 +151,6 @@ void ReplyReader::read_body(const MessageHead& head, std::string_view piece) {
     if (piece.empty()) return;
     form_known_ = true;
     reply_.streamed = piece.front() != '{';
-    content_type_ = head["content-type"];
   }
   if (!reply_.streamed) {
     abandoned_ = kept_.size() + piece.size() > limits::reply_bytes;

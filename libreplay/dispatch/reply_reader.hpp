@@ -25,7 +25,7 @@ class ReplyReader {
  public:
   void keep_text() { keeps_text_ = true; }
   /// A stream that goes far past this many tokens is cut, as a failure.
-  void expect_at_most(uint32_t tokens) { token_limit_ = tokens; }
+  void expect_at_most(uint32_t tokens);
 
   /// Bytes of the HTTP response. Throws a TransportError if they are not that.
   void feed(std::string_view bytes, Nanos time);
@@ -58,7 +58,8 @@ class ReplyReader {
     double tokens = 0;  // 0 if the event is no chunk.
   };
 
-  void read_body(const MessageHead& head, std::string_view piece);
+  void read_head(const MessageHead& head);
+  void read_body(std::string_view piece);
   void read_event(const SseEvent& event);
   void add_chunk(const Delta& delta);
   Delta parse_event(std::string_view data, bool is_error);

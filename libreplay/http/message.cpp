@@ -1,6 +1,7 @@
 #include "http/message.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 #include <optional>
 #include <variant>
@@ -34,6 +35,7 @@ class Parser final : public http::basic_parser<IsRequest> {
 
   MessageHead head;
   const MessageParser::BodyVisitor* visit_body = nullptr;
+  bool has_ended_chunk = false;  // And has not begun the next.
 
  private:
   void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int /*version*/,
@@ -53,7 +55,8 @@ class Parser final : public http::basic_parser<IsRequest> {
     (*visit_body)(body);
     return body.size();
   }
-  size_t on_chunk_body_impl(uint64_t /*left*/, string_view body, error_code& error) override {
+  size_t on_chunk_body_impl(uint64_t left, string_view body, error_code& error) override {
+    has_ended_chunk = body.size() == left;
     return on_body_impl(body, error);
   }
 #if BOOST_VERSION >= 109000
@@ -64,9 +67,27 @@ class Parser final : public http::basic_parser<IsRequest> {
   void on_body_init_impl(const boost::optional<uint64_t>& /*size*/,
                          error_code& /*error*/) override {}
   void on_chunk_header_impl(uint64_t /*size*/, string_view /*extensions*/,
-                            error_code& /*error*/) override {}
+                            error_code& /*error*/) override {
+    has_ended_chunk = false;
+  }
   void on_finish_impl(error_code& /*error*/) override {}
 };
+
+/// Visits the plain, whole chunks that `bytes` begins with, and returns the rest. They would leave
+/// Beast as they found it, and a token is nearly always one, so this spares a tenth of its cost.
+std::string_view take_whole_chunks(std::string_view bytes,
+                                   const MessageParser::BodyVisitor& visit_body) {
+  while (true) {
+    uint32_t size = 0;
+    const char* digits_end = std::from_chars(bytes.begin(), bytes.end(), size, 16).ptr;
+    const std::string_view rest(digits_end, bytes.end());
+    if (size == 0 || rest.size() < size_t{size} + 4 || !rest.starts_with("\r\n") ||
+        !rest.substr(size + 2).starts_with("\r\n"))
+      return bytes;
+    visit_body(rest.substr(2, size));
+    bytes = rest.substr(size_t{size} + 4);
+  }
+}
 
 }  // namespace
 
@@ -116,6 +137,9 @@ MessageParser::MessageParser(Kind kind) : state_(std::make_unique<State>()) {
 MessageParser::~MessageParser() = default;
 
 void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) {
+  if (is_between_chunks_) bytes = take_whole_chunks(bytes, visit_body);
+  if (bytes.empty()) return;
+  is_between_chunks_ = false;
   std::string& pending = state_->pending;
   const bool joined = !pending.empty();
   if (joined) bytes = pending.append(bytes);
@@ -123,6 +147,7 @@ void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) 
   if (joined && bytes == "0\r\n\r") return;
   while (!bytes.empty() && !is_done()) {
     const size_t used = state_->step(bytes, visit_body);
+    is_done_ = std::visit([](const auto& parser) { return parser.is_done(); }, state_->parser);
     if (used == 0) break;
     bytes.remove_prefix(used);
   }
@@ -131,23 +156,24 @@ void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) 
   } else {
     pending = bytes;
   }
+  // Beast takes the line end after a chunk together with the next one's size.
+  is_between_chunks_ =
+      pending == "\r\n" &&
+      std::visit([](const auto& parser) { return parser.has_ended_chunk; }, state_->parser);
 }
 
 void MessageParser::close() {
   const auto put_eof = [](auto& parser) {
     error_code incomplete;
     if (parser.is_header_done() && !parser.is_done()) parser.put_eof(incomplete);
+    return parser.is_done();
   };
-  std::visit(put_eof, state_->parser);
+  is_done_ = std::visit(put_eof, state_->parser);
 }
 
 const MessageHead* MessageParser::head() const {
   return std::visit([](auto& parser) { return parser.is_header_done() ? &parser.head : nullptr; },
                     state_->parser);
-}
-
-bool MessageParser::is_done() const {
-  return std::visit([](const auto& parser) { return parser.is_done(); }, state_->parser);
 }
 
 bool MessageParser::keeps_alive() const {

@@ -46,7 +46,7 @@ class MessageParser {
 
   /// Null until all of the head has come.
   [[nodiscard]] const MessageHead* head() const;
-  [[nodiscard]] bool is_done() const;
+  [[nodiscard]] bool is_done() const { return is_done_; }
   /// Whether the message is done and the connection may carry another.
   [[nodiscard]] bool keeps_alive() const;
   /// Once it is done, the bytes that came after it.
@@ -54,7 +54,10 @@ class MessageParser {
 
  private:
   struct State;
+
   std::unique_ptr<State> state_;
+  bool is_between_chunks_ = false;
+  bool is_done_ = false;
 };
 
 }  // namespace replay
