@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
+#include <vector>
 
 #include <fcntl.h>
 #include <sched.h>
@@ -10,6 +12,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "base/limits.hpp"
 
 namespace replay {
 
@@ -75,6 +79,12 @@ void sharpen_timers() {
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
   attributes.runtime = 100'000;
   if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void touch_heap() {
+  // Less than the C library would give back to the kernel when it is freed.
+  std::vector<char> memory(96 * limits::kibibyte);
+  explicit_bzero(memory.data(), memory.size());  // No compiler leaves this out.
 }
 
 std::optional<fs::path> system_authorities() {

@@ -32,5 +32,7 @@ void raise_descriptor_limit();
 
 /// Asks the kernel to wake the calling thread on time, and to let it run as soon as it wakes.
 void sharpen_timers();
+/// Spares this thread's first allocations their page faults, a fifth of a first burst's lateness.
+void touch_heap();
 
 }  // namespace replay

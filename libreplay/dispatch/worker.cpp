@@ -25,9 +25,6 @@ constexpr Nanos quiet_before_due = 500us;
 /// How many requests are sent before reads get a turn. A client that is behind and only sends finds
 /// no connection free, opens one for each request, and never catches up.
 constexpr int sends_in_a_row = 8;
-/// Waking from sleep takes about 40 us, so after an idle spell we spin for the last 100 us.
-constexpr Nanos wake_early = 100us;
-constexpr Nanos idle_spell = 2ms;
 /// Waking up for each event costs more than reading it. So under a heavy load the loop naps, and
 /// then reads all that has come. The kernel has noted when each piece arrived.
 constexpr Nanos nap = 300us;
@@ -59,6 +56,7 @@ void Worker::prime() {
 
 void Worker::run() {
   sharpen_timers();
+  touch_heap();
   monitor_ = {};
   spawn(context_.get_executor(), play());
   spawn(context_.get_executor(), supervise());
@@ -80,8 +78,7 @@ Task<> Worker::play() {
     if (next_send <= now) {
       send_what_is_due(now);
     } else if (keep_quiet || !(prepare_ahead(now) || open_ahead())) {
-      const bool is_idle = !monitor_.is_crowded() && next_send > last_send_ + idle_spell;
-      const Nanos wake_to_send = is_idle ? next_send - wake_early : next_send;
+      const Nanos wake_to_send = next_send - spin_before(next_send);
       const Nanos wake = keep_quiet ? wake_to_send : std::min(wake_to_send, next_unprepared - lead);
       if (wake > now) {
         co_await sleep_until(schedule_timer_, shared_.anchor.steady + wake);
@@ -93,6 +90,14 @@ Task<> Worker::play() {
   playing_ = false;
   ready_.clear();
   tick_timer_.cancel();
+}
+
+Nanos Worker::spin_before(Nanos send_time) const {
+  // Waking takes 40 us from a short sleep, and on a virtual machine up to 0.5 ms from a long one.
+  // So we spin for the end of a lull, which costs at most 5% of a core.
+  const Nanos lull = std::min<Nanos>(send_time, last_send_ + 1s) - last_send_;
+  if (monitor_.is_crowded() || lull < 2ms) return 0ns;
+  return std::clamp<Nanos>(lull / 40, 100us, 1ms);
 }
 
 void Worker::send_what_is_due(Nanos now) {
@@ -174,7 +179,15 @@ Task<> Worker::follow(Dispatch dispatch) {
     const size_t connections = dispatch.is_alarm ? 0 : 1;
     if (connections > 0) pool_of(dispatch).grow_towards(about_to_send_ + 1);
     about_to_send_ += connections;
-    co_await sleep_until(*timer, time);
+    while (time > Clock::now() && !scheduler_.has_sent_all()) {
+      // Other sends may shorten the lull, so this is worked out again on waking.
+      const auto wake = time - (dispatch.is_alarm ? 0ns : spin_before(dispatch.send_time()));
+      if (wake > Clock::now()) {
+        co_await sleep_until(*timer, wake);
+      } else {
+        co_await yield(context_.get_executor());
+      }
+    }
     about_to_send_ -= connections;
   }
   pauses_.erase(timer);
@@ -198,7 +211,8 @@ Worker::Prepared Worker::prepare(const Dispatch& dispatch) const {
   }
   TreeBody body =
       job_.prompter.tree_body_of(turn, dispatch.output_length(turn.row), ids.conversation);
-  Outgoing request{head(body.size()), body.steps()};
+  Outgoing request{.start = head(body.size()), .steps = body.steps()};
+  request.first_step = body.append(request.start, 0, Outgoing::piece_bytes);
   request.append = std::bind_front(&TreeBody::append, std::move(body));
   return {dispatch, std::move(request)};
 }

@@ -45,6 +45,8 @@ class Worker {
 
   // The look-ahead, for dispatches whose time is known from the start.
   Task<> play();
+  /// How long to be awake before a send.
+  [[nodiscard]] Nanos spin_before(Nanos send_time) const;
   void send_what_is_due(Nanos now);
   /// The schedule's timer queues behind the reads that are ready, and after a pause there are
   /// hundreds. So a request that falls due meanwhile goes out between two of them.
@@ -84,7 +86,8 @@ class Worker {
   LengthRule output_rule_ = job_.body.output_rule();
   Scheduler& scheduler_;
   uint32_t number_;
-  asio::io_context context_{1};
+  // Other threads post to it, but use none of its sockets or timers.
+  asio::io_context context_{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Timer schedule_timer_{context_.get_executor()};
   Timer tick_timer_{context_.get_executor()};
   LoopMonitor monitor_;
@@ -93,7 +96,7 @@ class Worker {
   std::optional<Dispatch> next_to_prepare_;
   std::deque<Prepared> ready_;
   size_t ready_bytes_ = 0;
-  Nanos last_send_ = Nanos::min();
+  Nanos last_send_ = -1s;
   bool playing_ = true;
   bool has_ended_ = false;
   std::list<Exchange> in_flight_;

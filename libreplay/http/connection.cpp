@@ -150,12 +150,11 @@ void Connection::send(std::shared_ptr<const Outgoing> request) {
 Task<> Connection::write_quietly(std::shared_ptr<Connection> self,
                                  std::shared_ptr<const Outgoing> request) {
   try {
-    if (request->steps == 0) co_await write(request->start);
-    std::string piece = request->steps == 0 ? "" : request->start;
-    for (size_t step = 0; step < request->steps; piece.clear()) {
-      // Making and writing a piece takes some 0.1 ms, and then other requests get their turn.
-      if (step > 0) co_await yield(connecting_.get_executor());
-      step = request->append(piece, step, 2 * piece_bytes);
+    co_await write(request->start);
+    std::string piece;
+    for (size_t step = request->first_step; step < request->steps; piece.clear()) {
+      co_await yield(connecting_.get_executor());
+      step = request->append(piece, step, Outgoing::piece_bytes);
       co_await write(piece);
     }
     self->sending_ = false;
@@ -203,8 +202,7 @@ std::optional<Received> Connection::try_receive() {
 }
 
 std::optional<Received> Connection::try_receive_raw() {
-  // One buffer a thread, not one a connection: thousands of streams then cost no memory for it.
-  thread_local std::string buffer(piece_bytes, '\0');
+  const std::span<char> buffer = socket_.read_buffer();
   iovec space{buffer.data(), buffer.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
   msghdr message{.msg_iov = &space,

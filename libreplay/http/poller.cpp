@@ -1,7 +1,6 @@
 #include "http/poller.hpp"
 
 #include <array>
-#include <span>
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -38,9 +37,10 @@ class Poller::Waiter {
 Poller::Poller(asio::io_context& context) : service(context), epoll_(context.get_executor()) {
   const int descriptor = epoll_create1(EPOLL_CLOEXEC);
   if (descriptor < 0) {
-    throw TransportError(TransportError::Kind::client,
-                         fmt::format("cannot watch connections: {} on the client; raise `ulimit -n`",
-                                     errno_text(errno)));
+    throw TransportError(
+        TransportError::Kind::client,
+        fmt::format("cannot watch connections: {} on the client; raise `ulimit -n`",
+                    errno_text(errno)));
   }
   epoll_.assign(descriptor);
 }
@@ -132,6 +132,8 @@ Task<> PolledSocket::read_while(Reader reader) {
   const Poller::Waiter waiter(poller_);
   co_await reading_.async_wait(awaited);
 }
+
+std::span<char> PolledSocket::read_buffer() const { return poller_.read_buffer_; }
 
 Task<> PolledSocket::until_writable() {
   const Poller::Waiter waiter(poller_);

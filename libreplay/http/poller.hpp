@@ -1,10 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <span>
+#include <vector>
 
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/intrusive/list.hpp>
 
+#include "base/limits.hpp"
 #include "http/asio.hpp"
 
 namespace replay {
@@ -37,6 +40,9 @@ class PolledSocket : public boost::intrusive::list_base_hook<
   void note_end() { is_readable_ = has_ended_ = true; }
   /// An urgent socket is read before all others, however long they have waited.
   void set_urgent(bool is_urgent) { is_urgent_ = is_urgent; }
+
+  /// Shared by all sockets of the event loop: thousands of streams then cost no memory for it.
+  [[nodiscard]] std::span<char> read_buffer() const;
 
   /// For a write that would have blocked.
   Task<> until_writable();
@@ -78,6 +84,7 @@ class Poller : public asio::execution_context::service {
   void enqueue(PolledSocket& socket);
 
   asio::posix::basic_stream_descriptor<Executor> epoll_;
+  std::vector<char> read_buffer_ = std::vector<char>(64 * limits::kibibyte);
   Queue urgent_;
   Queue others_;
   size_t waiters_ = 0;
