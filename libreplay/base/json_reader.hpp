@@ -53,7 +53,7 @@ class Json {
     return result.error() == simdjson::SUCCESS ? Json(result.value_unsafe()) : Json();
   }
   template <typename T>
-  [[nodiscard]] std::optional<T> as() const {
+  [[nodiscard, gnu::always_inline]] std::optional<T> as() const {  // Once for each token.
     T value{};
     if (present_ && element_.get(value) == simdjson::SUCCESS) return value;
     return std::nullopt;

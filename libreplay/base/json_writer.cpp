@@ -13,7 +13,12 @@ namespace replay {
 namespace {
 
 void append_string(std::string& out, std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  static constexpr auto plain_bytes = [] {
+    std::array<bool, 256> plain{};
+    for (size_t c = ' '; c <= '~'; ++c) plain.at(c) = c != '"' && c != '\\';
+    return plain;
+  }();
+  const auto is_plain = [](char c) { return plain_bytes[static_cast<unsigned char>(c)]; };
   out += '"';
   if (std::ranges::all_of(text, is_plain)) {
     out += text;
@@ -42,7 +47,8 @@ std::string json_string(std::string_view text) {
 JsonWriter& JsonWriter::key(std::string_view name) {
   start_item();
   append_string(out_, name);
-  out_ += layout_ == Layout::indented ? ": " : ":";
+  out_ += ':';
+  if (layout_ == Layout::indented) out_ += ' ';
   after_key_ = true;
   return *this;
 }
@@ -62,6 +68,20 @@ void JsonWriter::value(double number) {
                                 fmt::format_to(buffer.data(), FMT_COMPILE("{}"), number));
   raw(digits);
   if (std::ranges::none_of(digits, [](char c) { return c == '.' || c == 'e'; })) out_ += ".0";
+}
+
+void JsonWriter::milliseconds(std::chrono::nanoseconds time) {
+  const int64_t size = std::abs(time.count());
+  std::array<char, 32> buffer{};
+  char* end = buffer.data();
+  if (time.count() < 0) *end++ = '-';
+  end = fmt::format_to(end, FMT_COMPILE("{}."), size / 1'000'000);
+  int64_t rest = size % 1'000'000;
+  do {
+    *end++ = static_cast<char>('0' + (rest / 100'000));
+    rest = rest % 100'000 * 10;
+  } while (rest > 0);
+  raw({buffer.data(), end});
 }
 
 void JsonWriter::raw(std::string_view json) {

@@ -49,6 +49,7 @@ Task<Reply> Exchange::run(Pool& pool, Outgoing request, LoopMonitor& monitor) {
   reply.resent = resent_;
   reply.first_read_chunks = first_read_chunks_;
   reply.read_delay = read_delay_;
+  reply.late_chunks = late_chunks_;
   co_return reply;
 }
 
@@ -81,11 +82,17 @@ void Exchange::take(const Received& received, LoopMonitor& monitor) {
   }
   request_.reset();
   monitor.count_read();
+  const size_t chunks_before = reader_.chunk_count();
   reader_.feed(received.bytes, latest_);
-  if (!read_delay_ && reader_.chunk_count() > 0) {
+  const auto chunks = static_cast<uint32_t>(reader_.chunk_count() - chunks_before);
+  if (chunks == 0) return;
+  const Nanos delay = monitor.delay(start_ + latest_, received.read);
+  if (chunks_before == 0) {
     connection_->set_urgent(false);
-    first_read_chunks_ = static_cast<uint32_t>(reader_.chunk_count());
-    read_delay_ = std::min(monitor.delay(start_ + latest_, received.read), received.read - start_);
+    first_read_chunks_ = chunks;
+    read_delay_ = std::min(delay, received.read - start_);
+  } else if (delay >= 1ms) {
+    late_chunks_ += chunks - 1;
   }
 }
 

@@ -44,6 +44,7 @@ std::optional<Distribution> distribution_of_repeated(std::vector<Repeated> value
 class DurationPool {
  public:
   void add(Nanos duration);
+  [[nodiscard]] uint64_t count() const { return count_; }
   [[nodiscard]] std::optional<Distribution> distribution() const;
 
  private:

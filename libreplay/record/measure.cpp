@@ -102,6 +102,7 @@ void measure(Reply reply, Record& record) {
   record.garbled = reply.garbled;
   record.resent = reply.resent;
   record.first_read_chunks = reply.first_read_chunks;
+  record.late_chunks = reply.late_chunks;
   if (reply.read_delay) metrics.set(Metric::read_delay, to_ms(*reply.read_delay));
   if (reply.headers) record.headers = record.start + *reply.headers;
   if (reply.failure) {

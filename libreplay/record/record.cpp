@@ -73,6 +73,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field_if("prefix_from", record.prefix_from);
   if (record.url_index > 0) json.field("url_index", record.url_index);
   if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
+  if (record.late_chunks > 0) json.field("late_chunks", record.late_chunks);
   if (record.generated_length > 0) json.field("generated_length", record.generated_length);
   if (record.own_text_length > 0) json.field("own_text_length", record.own_text_length);
   if (record.untimed_tokens > 0) json.field("untimed_tokens", record.untimed_tokens);
@@ -113,7 +114,7 @@ void write_metrics(JsonWriter& json, const Record& record) {
   if (record.failure || chunks.size() < 2) return;
   write_metric(json, chunk_gaps, [&] {
     json.array([&] {
-      for (size_t i = 1; i < chunks.size(); ++i) json.value(to_ms(chunks[i] - chunks[i - 1]));
+      for (size_t i = 1; i < chunks.size(); ++i) json.milliseconds(chunks[i] - chunks[i - 1]);
     });
   });
 }
@@ -190,10 +191,12 @@ void read_metrics(Json metrics, Record& record) {
     if (!value && (metric["value"] || !metric.is_object())) fail("{}: has no numeric value", tag);
     record.metrics.set(static_cast<Metric>(name - metric_table.begin()), value);
   });
+  Nanos time{};
   const auto add_chunk = [&](double ms) {
-    const Nanos before = record.chunks.empty() ? 0ns : record.chunks.back();
-    if (ms < 0 || ms > to_ms(longest_time - before)) fail("a token's time is out of range");
-    record.chunks.push_back(before + from_ms(ms));
+    const bool is_in_range =
+        ms >= 0 && ms <= to_ms(longest_time) && (time += from_ms(ms)) <= longest_time;
+    if (!is_in_range) fail("a token's time is out of range");
+    record.chunks.push_back(time);
   };
   const auto ttft = record.metrics[Metric::ttft];
   if (!ttft) return;
@@ -255,6 +258,7 @@ std::optional<Record> read_record(Json line) {
       .turn = as_count(metadata["turn_index"]),
       .lap = as_count(metadata["lap"]),
       .first_read_chunks = as_count(metadata["first_read_chunks"]),
+      .late_chunks = as_count(metadata["late_chunks"]),
       .generated_length = as_count(metadata["generated_length"]),
       .own_text_length = as_count(metadata["own_text_length"]),
       .untimed_tokens = as_count(metadata["untimed_tokens"]),

@@ -45,6 +45,7 @@ struct Record {
   uint32_t turn = 0;
   uint32_t lap = 0;
   uint32_t first_read_chunks = 0;  // How many chunks came in the same read as the first.
+  uint32_t late_chunks = 0;        // See Reply.
   // Where `input_length` is a guess: the tokens in it that we generated, and those of this row's
   // own text.
   uint32_t generated_length = 0;

@@ -40,6 +40,8 @@ struct Reply {
   bool resent = false;
   uint32_t first_read_chunks = 0;   // How many chunks came in the same read as the first.
   std::optional<Nanos> read_delay;  // How long that read may have waited for the client.
+  /// Later chunks that got the time of one after them, in a read that waited for the client.
+  uint32_t late_chunks = 0;
 
   /// What a conversation's history gets of it.
   [[nodiscard]] std::string_view text() const {

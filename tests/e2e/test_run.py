@@ -179,6 +179,34 @@ def test_a_paused_client_does_not_inflate_ttft_unnoticed(replay, mock):
     assert "slow to read: the TTFT of 1 request" in result.warnings
 
 
+def test_later_tokens_that_wait_for_the_client_are_counted_and_warned_of(replay, mock):
+    has_first, paused, sent = threading.Event(), threading.Event(), threading.Event()
+
+    def answer(request):
+        request.begin()
+        request.token()
+        has_first.set()
+        paused.wait(60)
+        request.chunk(b'data: {"choices":[{"delta":{"content":"x"}}]}\n\n' * 1100)
+        request.end(1101)
+        sent.set()
+
+    server = mock(answer)
+    running = replay.start_run([row(output_length=1101)], "--url", server.url)
+    assert has_first.wait(60)
+    wait_until(lambda: unread_bytes(server.server_port) == 0)
+    running.process.send_signal(signal.SIGSTOP)
+    os.waitpid(running.process.pid, os.WUNTRACED)
+    paused.set()
+    assert sent.wait(60)
+    time.sleep(0.1)
+    running.process.send_signal(signal.SIGCONT)
+    result = running.finish()
+    metadata = result.records[0]["metadata"]
+    assert metadata["late_chunks"] > 1090 and "first_read_chunks" not in metadata
+    assert "of the chunks shared a read with later ones" in result.warnings
+
+
 def test_several_servers_take_turns(replay, mock):
     servers = [mock(), mock()]
     result = replay.run(rows(10), "--url", servers[0].url, "--url", servers[1].url + "/base/v1")

@@ -139,6 +139,19 @@ void warn_of_late_reads(const RunData& run, const RowCounts& rows, Warnings& war
                   count_of(count, "request"), format_duration(from_ms(worst))));
 }
 
+/// A busy client reads first tokens first, so it falls behind with the later ones long before.
+void warn_of_late_chunks(const RunData& run, Warnings& warnings) {
+  uint64_t late = 0;
+  for (const Record* record : run.records) late += record->failure ? 0 : record->late_chunks;
+  const double share = static_cast<double>(late) / static_cast<double>(run.chunk_gaps.count());
+  if (late < 1000 || share <= 0.01) return;
+  warnings.push_back(fmt::format(
+      "the client was slow to read: {} of the chunks shared a read with later ones and got their "
+      "time, so the gaps between chunks look more uneven than they were; give it an idle core, or "
+      "raise --threads",
+      format_percent(std::min(share, 1.0))));
+}
+
 /// Percentiles are of the requests that succeeded.
 void warn_of_long_losses(const RunData& run, Warnings& warnings) {
   Losses all;
@@ -309,6 +322,7 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   warn_of_hung_slots(delivery, warnings);
   warn_of_lateness(run, warnings);
   warn_of_late_reads(run, rows, warnings);
+  warn_of_late_chunks(run, warnings);
   std::ranges::move(warnings_of_lengths(run), std::back_inserter(warnings));
   warn_of_long_losses(run, warnings);
   warn_of_unknown_itl(run, warnings);

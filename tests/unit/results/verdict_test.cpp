@@ -206,6 +206,19 @@ TEST_CASE("a shared first read draws a warning only if our delay could explain i
   CHECK(read_late(5, 50) == Has{"slow to read"});
 }
 
+TEST_CASE("later chunks that were read late draw a warning if they are many, and over 1%") {
+  const auto read_late = [](int seconds, uint32_t late) {
+    return warnings(make_run(seconds, [=](int /*second*/, Record& record) {
+      for (int i = 1; i <= 1000; ++i) record.chunks.push_back(200ms + (i * 10ms));
+      record.end = record.start + record.chunks.back();
+      record.late_chunks = late;
+    }));
+  };
+  CHECK(read_late(199, 10).empty());
+  CHECK(read_late(4, 100).empty());
+  CHECK(read_late(19, 100) == Has{"slow to read: 10% of the chunks"});
+}
+
 TEST_CASE("replies without a cached count are misses if others have one, and otherwise unknown") {
   const auto reported = [](std::optional<double> first) {
     return summarize(make_run(3,
