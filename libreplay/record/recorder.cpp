@@ -6,6 +6,13 @@
 #include "base/limits.hpp"
 
 namespace replay {
+namespace {
+
+size_t memory_of(const Record& record) {
+  return sizeof record + (record.chunks.capacity() * sizeof(Nanos));
+}
+
+}  // namespace
 
 Recorder::Recorder(File file, std::string run_id, std::function<void(Record&)> complete)
     : file_(std::move(file)),
@@ -19,7 +26,9 @@ void Recorder::add(Record record) {
   if (ttfts_.size() > 101) ttfts_.pop_front();
   output_tokens_ +=
       record.metrics[Metric::usage_completion].value_or(static_cast<double>(record.chunks.size()));
-  if (!error_) waiting_.push_back(std::move(record));
+  if (error_) return;
+  backlog_bytes_ += memory_of(record);
+  waiting_.push_back(std::move(record));
 }
 
 void Recorder::finish() {
@@ -30,11 +39,6 @@ void Recorder::finish() {
 std::optional<std::string> Recorder::error() const {
   const std::scoped_lock lock(mutex_);
   return error_;
-}
-
-size_t Recorder::backlog() const {
-  const std::scoped_lock lock(mutex_);
-  return waiting_.size();
 }
 
 double Recorder::output_tokens() const {
@@ -76,6 +80,8 @@ void Recorder::write(std::vector<Record>& records) {
   for (Record& record : records) {
     complete_(record);
     write_record(text_, record, run_id_);
+    backlog_bytes_ -= memory_of(record);
+    record.chunks = std::vector<Nanos>();
     // A timed thread on this core would otherwise wait for the whole batch. A backlog comes first.
     if (Clock::now() < polite_until) std::this_thread::yield();
     if (text_.size() < 256 * limits::kibibyte && &record != &records.back()) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -27,8 +28,8 @@ class Recorder {
 
   /// Why records are being lost, if they are.
   [[nodiscard]] std::optional<std::string> error() const;
-  /// The records that wait for their turn to be written.
-  [[nodiscard]] size_t backlog() const;
+  /// The memory of the records that have yet to be written. Whoever adds them must bound it.
+  [[nodiscard]] size_t backlog_bytes() const { return backlog_bytes_; }
   /// The output tokens of all the records so far. It counts the chunks of one that has no usage.
   [[nodiscard]] double output_tokens() const;
   /// The median TTFT of the latest requests, in ms.
@@ -42,6 +43,7 @@ class Recorder {
   std::string run_id_;
   std::function<void(Record&)> complete_;
   std::string text_;
+  std::atomic<size_t> backlog_bytes_ = 0;
 
   mutable std::mutex mutex_;  // Guards the next four.
   std::vector<Record> waiting_;

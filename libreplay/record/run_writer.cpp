@@ -1,6 +1,7 @@
 #include "record/run_writer.hpp"
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "record/folder.hpp"
 
@@ -24,8 +25,8 @@ void RunWriter::write_start(Nanos start) {
 }
 
 void RunWriter::add_when_there_is_room(Record record) {
-  constexpr size_t longest_backlog = 20'000;
-  while (recorder_.backlog() > longest_backlog && !recorder_.error())
+  constexpr size_t longest_backlog = 16 * limits::mebibyte;
+  while (recorder_.backlog_bytes() > longest_backlog && !recorder_.error())
     std::this_thread::sleep_for(1ms);
   add(std::move(record));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "base/system.hpp"
@@ -71,6 +72,14 @@ std::optional<RunEnd> reason_to_stop(const Replay& replay) {
   if (auto end = interruption()) return end;
   if (const auto error = replay.recorder.error()) {
     return RunEnd{.reason = Reason::write_failed, .detail = *error};
+  }
+  static const uint64_t longest_backlog = std::min(memory_limit() / 8, 1024 * limits::mebibyte);
+  if (replay.recorder.backlog_bytes() > longest_backlog) {
+    return RunEnd{
+        .reason = Reason::write_failed,
+        .detail = fmt::format("stopped early: over {} MiB of records were waiting to be "
+                              "written; choose an --out on a faster disk, or a lighter load",
+                              longest_backlog / limits::mebibyte)};
   }
   if (const auto why = replay.rules.reason(replay.scheduler.has_sent_all())) {
     return RunEnd{.reason = Reason::stopped_early, .detail = *why};

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -165,6 +166,14 @@ class Replay:
     def new_path(self, suffix=""):
         self.count += 1
         return self.folder / f"{self.count}{suffix}"
+
+    def preloading(self, source, *flags):
+        """An environment in which the C functions of `source` replace the C library's."""
+        compiler = shutil.which("cc") or pytest.skip("needs a C compiler")
+        library = self.new_path(".so")
+        command = [compiler, "-shared", "-fPIC", *flags, "-o", library, "-xc", "-"]
+        subprocess.run(command, input=source, text=True, check=True)
+        return {"LD_PRELOAD": str(library)}
 
     def trace(self, content):
         if not isinstance(content, list):

@@ -1,8 +1,5 @@
 """A kernel whose receive timestamps are missing or wrong, made with a preloaded library."""
 
-import shutil
-import subprocess
-
 import pytest
 from harness import rows, uninstrumented, values
 
@@ -30,11 +27,8 @@ ssize_t recvmsg(int socket, struct msghdr* message, int flags) {
 @uninstrumented
 @pytest.mark.parametrize("stamped", [0, 1], ids=["no stamp", "a stamp a minute early"])
 def test_without_a_usable_stamp_a_token_has_the_time_of_its_read(replay, stamped):
-    compiler = shutil.which("cc") or pytest.skip("needs a C compiler")
-    library = replay.folder / "reads.so"
-    command = [compiler, "-shared", "-fPIC", f"-DSTAMPED={stamped}", "-o", library, "-xc", "-"]
-    subprocess.run(command, input=ALTERED_READS, text=True, check=True)
+    env = replay.preloading(ALTERED_READS, f"-DSTAMPED={stamped}")
     url = replay.stub("--ttft", "50").url
-    result = replay.run(rows(3), "--url", url, env={"LD_PRELOAD": str(library)})
+    result = replay.run(rows(3), "--url", url, env=env)
     assert result.code == 0 and result.err.count(NOTICE) == 1 - stamped, result
     assert min(values(result.records, "time_to_first_token")) >= 50

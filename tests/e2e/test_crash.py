@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import INSTANT, row, rows, wait_until
+from harness import INSTANT, read_lines, row, rows, uninstrumented, wait_until
 
 RESULTS = (
     "profile_export_aiperf.json",
@@ -81,6 +81,39 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_written(replay):
     result = replay.run(trace, "--stub", *INSTANT, shell="ulimit -f 64")
     assert result.code == 1 and "cannot write" in result.checks["complete"]["detail"], result
     assert result.rows["succeeded"] == len(result.records) > 10 and result.rows["unknown"] > 0
+
+
+HANGING_DISK = r"""
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+ssize_t write(int file, const void* bytes, size_t size) {
+  const int is_record = size > 11 && memcmp(bytes, "{\"metadata\"", 11) == 0;
+  while (is_record && access("disk-is-back", F_OK) != 0) usleep(10000);
+  return syscall(SYS_write, file, bytes, size);
+}
+"""
+
+
+@uninstrumented
+def test_a_disk_that_hangs_stops_the_run_before_memory_is_full_and_no_record_is_lost(replay):
+    log = replay.new_path()
+    stub = replay.stub(*INSTANT, "--log", log)
+    flags = ("--url", stub.url, "--closed-loop", "--loop", "--concurrency", 4, "--duration", "1h")
+    options = {"env": replay.preloading(HANGING_DISK), "shell": "ulimit -d 200000"}
+
+    def descriptors():
+        return len(os.listdir(f"/proc/{stub.process.pid}/fd"))
+
+    idle = descriptors() + 1  # Its first connection adds an epoll set.
+    running = replay.start_run(rows(4, output_length=20_000), *flags, "--no-metrics", **options)
+    wait_until(lambda: len(read_lines(log)) > 20)
+    wait_until(lambda: descriptors() <= idle)
+    (replay.folder / "disk-is-back").touch()
+    result = running.finish()
+    assert "over 24 MiB of records were waiting" in result.checks["complete"]["detail"], result
+    assert result.code == 1 and result.rows["succeeded"] > 90 and "unknown" not in result.rows
 
 
 @pytest.mark.parametrize("closing", ["exec >&- 2>&- <&-", "exec > >(true) 2>&1"])

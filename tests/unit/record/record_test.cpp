@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "base/random.hpp"
 #include "record/folder.hpp"
 #include "record/recorder.hpp"
 #include "record/run_info.hpp"
@@ -79,11 +80,33 @@ TEST_CASE("adding records never waits for a disk that hangs, and loses none") {
   pollfd written{.fd = ends[0], .events = POLLIN};
   REQUIRE(poll(&written, 1, 60'000) == 1);
   for (size_t i = 0; i < count; ++i) recorder.add(success());
+  CHECK(recorder.backlog_bytes() > count * sizeof(Record));
 
-  const std::jthread finishing([&] { recorder.finish(); });
+  std::jthread finishing([&] { recorder.finish(); });
   size_t bytes = 0;
   for (auto piece = disk.read(); !piece.empty(); piece = disk.read()) bytes += piece.size();
   CHECK(bytes == 2 * count * line_of(success()).size());
+  finishing.join();
+  CHECK(recorder.backlog_bytes() == 0);
+}
+
+TEST_CASE("a gap between chunks is written as the number that its milliseconds are") {
+  const auto text_of = [](Nanos time) {
+    std::string text;
+    JsonWriter(text).milliseconds(time);
+    return text;
+  };
+  CHECK(text_of(0ns) == "0.0");
+  CHECK(text_of(1ns) == "0.000001");
+  CHECK(text_of(10ms) == "10.0");
+  CHECK(text_of(-1050us) == "-1.05");
+  Random random(1);
+  for (int i = 0; i < 10'000; ++i) {
+    const Nanos time(100 + (random.next() >> (16 + random.below(48))));
+    std::string usual;
+    JsonWriter(usual).value(to_ms(time));
+    REQUIRE(text_of(time) == usual);
+  }
 }
 
 TEST_CASE("run.json reads back, and one from a later release is refused") {
