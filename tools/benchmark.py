@@ -68,8 +68,10 @@ def parse_arguments() -> argparse.Namespace:
         help="plays {trace} on its schedule against {url}, and writes {out}/profile_export.jsonl",
     )
     args = parser.parse_args()
-    helpers = (args.binary.with_name(name) for name in ("scrape_hour", "timing_server"))
-    for program in ("time", "wrk", args.binary, *helpers):
+    needed = ["time", args.binary, args.binary.with_name("timing_server")]
+    needed += ["wrk"] if "heavy" in args.only else []
+    needed += [args.binary.with_name("scrape_hour")] if "scrapes" in args.only else []
+    for program in needed:
         if not shutil.which(program):
             parser.error(
                 f"{program} is missing: run `apt-get install time wrk` and "

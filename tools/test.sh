@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
 
-require_packages chromium openmpi-bin python3-pytest python3-pytest-xdist nginx-light openssl zstd
+require_packages chromium openmpi-bin python3-pytest python3-pytest-xdist nginx-light openssl time zstd
 export BUILD_DIR=${BUILD_DIR:-build}
 export CMAKE_FLAGS="-DREPLAY_WERROR=ON ${CMAKE_FLAGS:-}"
 case ${1:-} in
@@ -23,7 +23,7 @@ case ${1:-} in
     shift
     ;;
 esac
-tools/build.sh replay unit_tests
+tools/build.sh replay unit_tests timing_server
 
 unit_filter=()
 if [[ ${REPLAY_SANITIZE:-} == thread ]]; then  # The others start no thread.

@@ -222,10 +222,12 @@ class Server {
       request.id = header(client.head, "\nx-request-id: ");
       request.conversation = header(client.head, "\nx-correlation-id: ");
       request.tokens = token_limit(client.body_end);
-      out_ = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
-             "Transfer-Encoding: chunked\r\n\r\n";
-      append_event(out_, request,
-                   R"([{"index":0,"delta":{"role":"assistant","content":""},"finish_reason":null}])");
+      out_ =
+          "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+          "Transfer-Encoding: chunked\r\n\r\n";
+      append_event(
+          out_, request,
+          R"([{"index":0,"delta":{"role":"assistant","content":""},"finish_reason":null}])");
       write_all(socket, out_);
       due_.push({std::max(request.arrived + ttft_, now_ns()), socket, &request});
     } else {
