@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ class Run:
         return (self.first_arrival_ns - self.cost.launched_ns) / 1e9
 
     def lateness_ms(self, trace: Path) -> list[float]:
-        """A client that does not say when its schedule began gets the start that suits it best."""
+        """Where the start of the schedule is unknown, the most punctual request was on time."""
         due_ms = [row["timestamp"] for row in read_lines(trace)]
         starts_ns = [
             one.server["arrived_ns"]
@@ -105,7 +106,9 @@ class Run:
         for one in self.served:
             conversations[one.server["conversation"]].append(one)
         for turns in conversations.values():
-            yield from pairwise(turns)
+            for before, after in pairwise(turns):
+                if after.metadata["turn_index"] == before.metadata["turn_index"] + 1:
+                    yield before, after
 
 
 def pause_ms(ended: Served, began: Served) -> float:
@@ -114,7 +117,12 @@ def pause_ms(ended: Served, began: Served) -> float:
 
 
 def run_client(
-    rig: Rig, client: Client, template: str, pace_ms: tuple[float, float], **values: object
+    rig: Rig,
+    client: Client,
+    template: str,
+    pace_ms: tuple[float, float],
+    needs_memory: bool = False,
+    **values: object,
 ) -> Run:
     """`pace_ms` is the server's TTFT and ITL. A peer may be many processes, and gets both cores."""
     folder = rig.new_path()
@@ -122,14 +130,21 @@ def run_client(
         for name, value in (values | {"url": url, "out": folder}).items():
             template = template.replace(f"{{{name}}}", shlex.quote(str(value)))
         is_peer = not client.is_replay
-        cost = rig.measure(shlex.split(template), whole_tree=is_peer, both_cores=is_peer)
+        cost = rig.measure(
+            shlex.split(template), whole_tree=is_peer and needs_memory, both_cores=is_peer
+        )
     logged = {entry["request_id"]: entry for entry in read_lines(log)}
-    served = [
-        Served(logged[metadata["x_request_id"]], metadata, ttft["value"])
-        for record in read_lines(folder / "profile_export.jsonl")
-        if (metadata := record["metadata"])["benchmark_phase"] == "profiling"
-        and (ttft := record["metrics"].get("time_to_first_token"))
-    ]
+    served, failed = [], 0
+    for record in read_lines(folder / "profile_export.jsonl"):
+        metadata, ttft = record["metadata"], record["metrics"].get("time_to_first_token")
+        if metadata["benchmark_phase"] != "profiling" or metadata["was_cancelled"]:
+            continue
+        if ttft:
+            served.append(Served(logged[metadata["x_request_id"]], metadata, ttft["value"]))
+        else:
+            failed += 1
+    if failed:
+        print(f"{client.name}: {failed} requests failed, and are in no figure", file=sys.stderr)
     if not served:
         raise SystemExit(f"no request succeeded in: {template}")
     start_ns, end_ns = (

@@ -107,7 +107,7 @@ class Rig:
         ):
             while whole_tree and process.poll() is None:
                 tree_mb = max(tree_mb, tree_memory_mb(process.pid))
-                time.sleep(1)
+                time.sleep(2)
         exited = time.time_ns()
         if process.returncode not in (0, 1):  # 1 is a run whose verdict is that it does not count.
             raise SystemExit(f"{command[0]} failed:\n{output.read_text()[-2000:]}")

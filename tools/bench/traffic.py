@@ -51,7 +51,9 @@ def bursts(bench: Bench) -> Figures:
         start = (row for row in read_lines(trace) if row["timestamp"] < 28_000)
         trace = write_lines(bench.rig.new_path(".jsonl"), start)
     command = client.start_of_trace or client.on_schedule
-    run = run_client(bench.rig, client, command, PACE_MS, trace=trace, seconds=28)
+    run = run_client(
+        bench.rig, client, command, PACE_MS, needs_memory=True, trace=trace, seconds=28
+    )
     yield Figure("Launch to first request, conversation trace", "{} s", run.launch_s)
     yield Figure("Peak memory, first 28 s of it", "{} MB", run.cost.memory_mb)
     yield from exactness("on its bursts", run.lateness_ms(trace), run)
@@ -68,13 +70,15 @@ def heavy(bench: Bench) -> Figures:
     """What a token costs drifts with the machine, so the client and wrk take turns."""
     streams = round(500 * (TTFT_MS + (OUTPUT - 1) * ITL_MS) / 1000)
     run, trace = poisson(bench, 500, share=1 / 2)
-    floor = wrk_cpu_per_token(bench.rig, streams, bench.seconds // 2, PACE_MS)
     yield from exactness("at 500 req/s", run.lateness_ms(trace), run)
     delay = percentile(run.server_delays_ms(), 99)
     yield Figure("The server's own delay p99 at 500 req/s", "{} ms", delay)
     stolen = 100 * run.cost.stolen_s / run.cost.seconds
     yield Figure("Time stolen by the host meanwhile", "{}%", stolen)
+    if not bench.client.is_replay:
+        return  # GNU time misses the processes that a peer does not wait for.
     cpu = run.cost.cpu_s / run.tokens
+    floor = wrk_cpu_per_token(bench.rig, streams, bench.seconds // 2, PACE_MS)
     label = f"CPU a token at 500 req/s ({streams} streams)"
     yield Figure(label, "{} µs, {} × wrk's", cpu * 1e6, cpu / floor)
 
@@ -125,7 +129,7 @@ def closed_loop(bench: Bench) -> Figures:
     rng = random.Random(1)
     rows = (LENGTHS | {"output_length": rng.randint(50, 150)} for _ in range(1000))
     trace = write_lines(bench.rig.new_path(".jsonl"), rows)
-    values = {"trace": trace, "concurrency": slots, "seconds": bench.seconds // 2}
+    values: Json = {"trace": trace, "concurrency": slots, "seconds": bench.seconds // 2}
     run = run_client(bench.rig, client, client.closed_loop, PACE_MS, **values)
     by_end = sorted(run.served, key=lambda one: int(one.server["last_token_ns"]))
     lateness = [pause_ms(*pair) for pair in zip(by_end, run.served[slots:], strict=False)]
@@ -183,8 +187,12 @@ def some_agents(bench: Bench) -> Figures:
     rig, client, trees, lanes = bench.rig, bench.client, 6, 64
     if not client.lanes:
         return
-    values = {"trace": first_trees(rig, trees), "concurrency": lanes, "seconds": bench.seconds}
-    run = run_client(rig, client, client.lanes, (TTFT_MS, 1), **values)
+    values: Json = {
+        "trace": first_trees(rig, trees),
+        "concurrency": lanes,
+        "seconds": bench.seconds,
+    }
+    run = run_client(rig, client, client.lanes, (TTFT_MS, 1), needs_memory=True, **values)
     yield Figure(f"Launch to first request, {trees} agent trees", "{} s", run.launch_s)
     yield Figure(f"Peak memory with {lanes} lanes of them", "{} MB", run.cost.memory_mb)
     yield from exactness(f"in those {lanes} lanes", lane_lateness_ms(rig, run, 1), run)
@@ -193,7 +201,7 @@ def some_agents(bench: Bench) -> Figures:
 def all_agents(bench: Bench) -> Figures:
     """Five times the recorded pace, so that long bodies often meet other lanes' turns."""
     rig, client, corpus, lanes, speed = bench.rig, bench.client, agent_corpus(bench.rig), 256, 5
-    values = {"trace": corpus, "concurrency": lanes, "seconds": 3 * bench.seconds // 2}
+    values: Json = {"trace": corpus, "concurrency": lanes, "seconds": 3 * bench.seconds // 2}
     run = run_client(rig, client, f"{client.lanes} --speed {speed}", (TTFT_MS, 1), **values)
     ratio = run.launch_s / rig.measure(["openssl", "sha256", corpus]).seconds
     label = f"Launch to first request, {corpus.stat().st_size / 1e9:.1f} GB of agent trees"
