@@ -76,22 +76,21 @@ class Server {
       if (error) {  // Out of descriptors, most likely. The client waits in the backlog.
         co_await sleep_until(pause, Clock::now() + 10ms);
       } else {
-        spawn(context_.get_executor(),
-              talk(std::make_shared<Client>(std::move(socket), context_.get_executor())));
+        spawn(context_.get_executor(), talk(std::move(socket)));
       }
     }
   }
 
-  Task<> talk(std::shared_ptr<Client> owner) {
-    Client& client = *owner;
+  Task<> talk(Socket socket) {
     try {
+      const auto client = std::make_shared<Client>(std::move(socket), context_.get_executor());
       for (bool open = true; open;) {
         Incoming request;
-        open = co_await read(client, request);
-        if (open) open = co_await reply(client, request);
+        open = co_await read(*client, request);
+        if (open) open = co_await reply(*client, request);
       }
     } catch (const TransportError&) {
-      client.connection->close();  // The client left, or spoke no HTTP.
+      co_return;  // The client left, or spoke no HTTP.
     }
   }
 
