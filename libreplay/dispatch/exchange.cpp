@@ -62,6 +62,7 @@ Task<> Exchange::attempt(Pool& pool, LoopMonitor& monitor) {
     // Were the first token left until the second has come, it would get that one's timestamp.
     connection_->set_urgent(true);
     connection_->send(request_);
+    monitor.count_event();
     Connection::Visitor visit = [&](const Received& received) {
       take(received, monitor);
       after_read_(received.read);
@@ -81,18 +82,22 @@ void Exchange::take(const Received& received, LoopMonitor& monitor) {
     return;
   }
   request_.reset();
-  monitor.count_read();
+  monitor.count_event();
   const size_t chunks_before = reader_.chunk_count();
   reader_.feed(received.bytes, latest_);
   const auto chunks = static_cast<uint32_t>(reader_.chunk_count() - chunks_before);
   if (chunks == 0) return;
-  const Nanos delay = monitor.delay(start_ + latest_, received.read);
+  const Nanos delay = std::max(monitor.delay(start_ + latest_, received.read),
+                               received.read - connection_->readable_since());
   if (chunks_before == 0) {
     connection_->set_urgent(false);
     first_read_chunks_ = chunks;
     read_delay_ = std::min(delay, received.read - start_);
-  } else if (delay >= 1ms) {
-    late_chunks_ += chunks - 1;
+  }
+  if (delay < 1ms) {
+    usual_chunks_ = chunks;
+  } else if (chunks_before > 0) {
+    late_chunks_ += chunks - std::min(chunks, usual_chunks_);
   }
 }
 

@@ -46,6 +46,7 @@ class Exchange {
   ReplyReader reader_;
   bool resent_ = false;
   uint32_t first_read_chunks_ = 0;
+  uint32_t usual_chunks_ = 1;  // Those of the latest read that was in time: some servers send more.
   uint32_t late_chunks_ = 0;
   std::optional<Nanos> read_delay_;
   std::optional<Failure> interruption_;

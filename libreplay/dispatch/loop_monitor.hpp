@@ -16,7 +16,7 @@ class LoopMonitor {
 
   /// Notes a tick, and returns when the next is due.
   Clock::time_point tick(Clock::time_point now) {
-    crowded_ = std::exchange(reads_, 0) > crowded_reads_per_tick;
+    crowded_ = std::exchange(events_, 0) > crowded_events_per_tick;
     if (now - next_tick_ > 1ms) {
       absence_ = now - next_tick_;
       returned_ = now;
@@ -24,8 +24,9 @@ class LoopMonitor {
     return next_tick_ = now + tick_interval;
   }
 
-  void count_read() { ++reads_; }
-  /// Whether reads came thick in the last interval.
+  /// A read or a send: each would wake the loop.
+  void count_event() { ++events_; }
+  /// Whether events came thick in the last interval.
   [[nodiscard]] bool is_crowded() const { return crowded_; }
 
   [[nodiscard]] Nanos delay(Clock::time_point arrived, Clock::time_point read) const {
@@ -34,9 +35,9 @@ class LoopMonitor {
   }
 
  private:
-  static constexpr size_t crowded_reads_per_tick = 120;
+  static constexpr size_t crowded_events_per_tick = 120;
 
-  size_t reads_ = 0;
+  size_t events_ = 0;
   bool crowded_ = false;
   Clock::time_point next_tick_ = Clock::now() + tick_interval;
   Clock::time_point returned_;

@@ -43,6 +43,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Visits each read until the visitor returns false, or has been shown that the peer closed.
   using Visitor = std::function<bool(const Received&)>;
   Task<> receive_while(Visitor visit);
+  /// Since when the bytes of the latest read were known to be waiting.
+  [[nodiscard]] Clock::time_point readable_since() const { return socket_.readable_since(); }
   /// A busy thread reads urgent connections before all others.
   void set_urgent(bool is_urgent) { socket_.set_urgent(is_urgent); }
 

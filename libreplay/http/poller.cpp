@@ -83,8 +83,10 @@ void Poller::collect_events() {
   constexpr uint32_t ends = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
   std::array<epoll_event, 512> events;  // NOLINT(*-member-init): written before read
   const int count = epoll_wait(epoll_.native_handle(), events.data(), events.size(), 0);
+  const Clock::time_point now = Clock::now();
   for (const epoll_event& event : std::span(events).first(size_t(std::max(count, 0)))) {
     auto& socket = *static_cast<PolledSocket*>(event.data.ptr);
+    if (!socket.is_readable_) socket.readable_since_ = now;
     if ((event.events & EPOLLIN) != 0) socket.is_readable_ = true;
     if ((event.events & ends) != 0) socket.note_end();
     if ((event.events & (EPOLLOUT | ends)) != 0) socket.writing_.cancel();

@@ -38,6 +38,8 @@ class PolledSocket : public boost::intrusive::list_base_hook<
   void note_drained() { is_readable_ = has_ended_; }
   /// From now on it is always readable.
   void note_end() { is_readable_ = has_ended_ = true; }
+  /// When the poller learnt of the oldest data that is unread.
+  [[nodiscard]] Clock::time_point readable_since() const { return readable_since_; }
   /// An urgent socket is read before all others, however long they have waited.
   void set_urgent(bool is_urgent) { is_urgent_ = is_urgent; }
 
@@ -55,6 +57,7 @@ class PolledSocket : public boost::intrusive::list_base_hook<
   bool is_readable_ = false;
   bool has_ended_ = false;
   bool is_urgent_ = false;
+  Clock::time_point readable_since_;
   Reader reader_;
   // Timers that never expire: cancelling one resumes its coroutine.
   Timer reading_;
