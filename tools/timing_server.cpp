@@ -143,7 +143,8 @@ class Server {
       const int64_t wait = due_.empty() ? 100'000'000 : due_.top().time - now_ns();
       const timespec timeout{.tv_nsec = std::clamp<int64_t>(wait, 0, 100'000'000)};
       const int count = epoll_pwait2(epoll_, events.data(), events.size(), &timeout, nullptr);
-      for (const epoll_event& event : std::span(events).first(count > 0 ? size_t(count) : 0)) {
+      for (const epoll_event& event :
+           std::span(events).first(static_cast<size_t>(std::max(count, 0)))) {
         if (event.data.fd == listener_) {
           watch(checked(accept(listener_, nullptr, nullptr), "accept"));
         } else {

@@ -83,8 +83,9 @@ void Poller::collect_events() {
   constexpr uint32_t ends = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
   std::array<epoll_event, 512> events;  // NOLINT(*-member-init): written before read
   const int count = epoll_wait(epoll_.native_handle(), events.data(), events.size(), 0);
+  if (count <= 0) return;
   const Clock::time_point now = Clock::now();
-  for (const epoll_event& event : std::span(events).first(size_t(std::max(count, 0)))) {
+  for (const epoll_event& event : std::span(events).first(static_cast<size_t>(count))) {
     auto& socket = *static_cast<PolledSocket*>(event.data.ptr);
     if (!socket.is_readable_) socket.readable_since_ = now;
     if ((event.events & EPOLLIN) != 0) socket.is_readable_ = true;
@@ -104,10 +105,7 @@ PolledSocket::PolledSocket(const Executor& executor)
       reading_(executor, Clock::time_point::max()),
       writing_(executor, Clock::time_point::max()) {}
 
-PolledSocket::~PolledSocket() {
-  reader_ = nullptr;
-  close();
-}
+PolledSocket::~PolledSocket() { close_descriptor(); }
 
 int PolledSocket::adopt(int descriptor) {
   descriptor_ = descriptor;
@@ -116,11 +114,16 @@ int PolledSocket::adopt(int descriptor) {
   return result == 0 ? 0 : errno;
 }
 
-void PolledSocket::close() {
+void PolledSocket::close_descriptor() {
   if (descriptor_ < 0) return;
   // Closing alone would leave it in the set while a child that is being started has a copy.
   epoll_ctl(poller_.epoll_.native_handle(), EPOLL_CTL_DEL, descriptor_, nullptr);
   ::close(std::exchange(descriptor_, -1));
+}
+
+void PolledSocket::close() {
+  if (descriptor_ < 0) return;
+  close_descriptor();
   note_end();
   writing_.cancel();
   if (!reader_) return;

@@ -52,6 +52,8 @@ class PolledSocket : public boost::intrusive::list_base_hook<
  private:
   friend class Poller;
 
+  void close_descriptor();
+
   Poller& poller_;
   int descriptor_ = -1;
   bool is_readable_ = false;
@@ -68,6 +70,7 @@ class PolledSocket : public boost::intrusive::list_base_hook<
 /// epoll anew for each wait, which was a twelfth of the client's CPU, and has no order of urgency.
 class Poller : public asio::execution_context::service {
  public:
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization): its constructor is empty
   static inline asio::execution_context::id id;  // How Asio finds it.
 
   explicit Poller(asio::io_context& context);

@@ -61,7 +61,7 @@ Timeline timeline_of(const Result& result, const AgentFigures& agents, bool is_o
                              to_seconds(span.to - window.from)};
   };
   std::map<size_t, Timeline::Row> rows;
-  for (size_t number = 0; const Task& task : agents.tasks) {
+  for (size_t number = 0; const AgentTask& task : agents.tasks) {
     Timeline::Row& row = rows[task.lane.value_or(number++)];
     row.label = task.lane ? fmt::format("lane {}", *task.lane) : printable(task.trace, 16);
     row.bands.push_back({seconds(task.time),
@@ -85,7 +85,7 @@ Timeline timeline_of(const Result& result, const AgentFigures& agents, bool is_o
 std::vector<GridRow> task_rows(const Result& result, const AgentFigures& agents) {
   std::vector<GridRow> rows;
   rows.reserve(agents.tasks.size());
-  for (const Task& task : agents.tasks) {
+  for (const AgentTask& task : agents.tasks) {
     rows.push_back({printable(task.trace, 60), task.is_whole ? "whole" : "part",
                     task.lane ? std::to_string(*task.lane) : "",
                     format_clock(std::max(task.time.from - result.run.info.start, 0ns)),
@@ -126,7 +126,7 @@ void write_agents(JsonWriter& json, const RunData& run, const AgentFigures& agen
 }
 
 void write_tasks(JsonWriter& json, const RunData& run, const AgentFigures& agents) {
-  json.key("tasks").objects(agents.tasks, [&](const Task& task) {
+  json.key("tasks").objects(agents.tasks, [&](const AgentTask& task) {
     json.field("trace", task.trace);
     json.field("lane", task.lane);
     json.field("t_s", to_seconds(task.time.from - run.info.start));

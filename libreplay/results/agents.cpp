@@ -11,8 +11,8 @@
 namespace replay {
 namespace {
 
-std::vector<Task> tasks_of(const RunData& run) {
-  std::vector<Task> tasks;
+std::vector<AgentTask> tasks_of(const RunData& run) {
+  std::vector<AgentTask> tasks;
   std::map<uint32_t, std::pair<size_t, uint64_t>> plays;  // Each one's place, and its successes.
   for (const Record* record : run.records) {
     if (!record->tree) continue;
@@ -20,7 +20,7 @@ std::vector<Task> tasks_of(const RunData& run) {
     auto& [place, successes] = entry->second;
     if (is_new)
       tasks.push_back({record->tree->trace, record->lane(), {record->start, record->start}});
-    Task& task = tasks[place];
+    AgentTask& task = tasks[place];
     task.waiting += std::max(record->end - std::max(record->start, task.time.to), 0ns);
     task.time.to = std::max(task.time.to, record->end);
     ++task.requests;
@@ -70,7 +70,7 @@ std::optional<AgentFigures> agent_figures(const RunData& run) {
   std::vector<double> waits;
   double all_time = 0;
   double all_waiting = 0;
-  for (const Task& task : figures.tasks) {
+  for (const AgentTask& task : figures.tasks) {
     traces.insert(task.trace);
     all_time += to_seconds(task.time.length());
     all_waiting += to_seconds(task.waiting);

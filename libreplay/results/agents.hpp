@@ -10,7 +10,7 @@
 namespace replay {
 
 /// What the measured phase saw of one play of an agent tree.
-struct Task {
+struct AgentTask {
   std::string trace;
   std::optional<uint32_t> lane;
   Span time;
@@ -30,7 +30,7 @@ struct ThinkBand {
 };
 
 struct AgentFigures {
-  std::vector<Task> tasks;  // By start.
+  std::vector<AgentTask> tasks;  // By start.
   uint64_t traces_seen = 0;
   uint64_t overflows = 0;
   std::optional<double> waiting_share;  // Of all tasks' time.

@@ -35,7 +35,7 @@ struct Link {
 };
 
 struct Loop {
-  Link& add(char name, bool is_urgent = false, std::function<void()> after_read = [] {}) {
+  Link& add(char name, bool is_urgent = false, const std::function<void()>& after_read = [] {}) {
     Link& link = links.emplace_back(context);
     link.socket.set_urgent(is_urgent);
     spawn(context.get_executor(), link.socket.read_while([&, name, after_read] {

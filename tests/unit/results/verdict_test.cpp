@@ -209,7 +209,7 @@ TEST_CASE("a shared first read draws a warning only if our delay could explain i
 TEST_CASE("later chunks that were read late draw a warning if they are many, and over 1%") {
   const auto read_late = [](int seconds, uint32_t late) {
     return warnings(make_run(seconds, [=](int /*second*/, Record& record) {
-      for (int i = 1; i <= 1000; ++i) record.chunks.push_back(200ms + (i * 10ms));
+      for (int i = 1; i <= 1000; ++i) record.chunks.emplace_back(200ms + (i * 10ms));
       record.end = record.start + record.chunks.back();
       record.late_chunks = late;
     }));
