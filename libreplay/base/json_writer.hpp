@@ -53,7 +53,7 @@ class JsonWriter {
       for (const auto& entry : fields) field(entry.first, entry.second);
     });
   }
-  /// As `value(to_ms(time))`, several times as fast, and never with an exponent.
+  /// As `value(to_ms(time))`, by integer arithmetic, and never with an exponent.
   void milliseconds(std::chrono::nanoseconds time);
   /// A value that is JSON already.
   void raw(std::string_view json);

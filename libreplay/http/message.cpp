@@ -74,7 +74,7 @@ class Parser final : public http::basic_parser<IsRequest> {
 };
 
 /// Visits the plain, whole chunks that `bytes` begins with, and returns the rest. They would leave
-/// Beast as they found it, and a token is nearly always one, so this spares a tenth of its cost.
+/// Beast as they found it, and a token is nearly always one, which then needs no copy.
 std::string_view take_whole_chunks(std::string_view bytes,
                                    const MessageParser::BodyVisitor& visit_body) {
   while (true) {

@@ -50,7 +50,7 @@ double percentile_of(std::span<const double> sorted, double rank) {
 
 std::optional<Distribution> distribution_of(std::vector<double> values) {
   if (values.empty()) return std::nullopt;
-  boost::sort::pdqsort(values.begin(), values.end());  // Over twice as fast as std::sort here.
+  boost::sort::pdqsort(values.begin(), values.end());  // It mispredicts fewer branches.
   const auto count = static_cast<double>(values.size());
   Distribution result{.count = values.size(),
                       .sum = std::accumulate(values.begin(), values.end(), 0.0),

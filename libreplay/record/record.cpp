@@ -193,9 +193,9 @@ void read_metrics(Json metrics, Record& record) {
   });
   Nanos time{};
   const auto add_chunk = [&](double ms) {
-    const bool is_in_range =
-        ms >= 0 && ms <= to_ms(longest_time) && (time += from_ms(ms)) <= longest_time;
-    if (!is_in_range) fail("a token's time is out of range");
+    const bool is_a_gap = ms >= 0 && ms <= to_ms(longest_time);
+    if (is_a_gap) time += from_ms(ms);
+    if (!is_a_gap || time > longest_time) fail("a token's time is out of range");
     record.chunks.push_back(time);
   };
   const auto ttft = record.metrics[Metric::ttft];
