@@ -56,8 +56,8 @@ endif()
 
 # Most of a unit's time goes to the libraries' headers and templates, so fewer units are quicker.
 function(unite_by_folder target)
-  set(layers "base|math|trace|cache|serving|prompt" "http|dispatch|stub" "schedule|record|scrape"
-             "results|page|report" "run|calibrate|simulate|analyze|compare|shards|sweep|aiperf")
+  set(layers "base|math|trace|datasets|ingest|cache|serving|prompt" "http|protocol|stub" "schedule|record|scrape"
+             "results|page|report" "spec|drive|calibrate|experiment|compat")
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)

@@ -1,13 +1,13 @@
 #include <memory>
 
-#include "analyze/analysis_report.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "cache_flags.hpp"
+#include "drive/workload.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "run/workload.hpp"
+#include "report/analysis/analysis_report.hpp"
 
 namespace replay {
 namespace {

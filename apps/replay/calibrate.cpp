@@ -1,10 +1,10 @@
 #include <memory>
 
 #include "base/log.hpp"
-#include "calibrate/calibration_report.hpp"
 #include "flags.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "report/calibration_report.hpp"
 #include "serving/model_file.hpp"
 
 namespace replay {

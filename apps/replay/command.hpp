@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "run/repeat.hpp"
+#include "drive/repeat.hpp"
 
 namespace replay {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "command.hpp"
-#include "run/options.hpp"
+#include "drive/options.hpp"
 
 // Values and flags that several commands take.
 

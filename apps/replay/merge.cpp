@@ -1,4 +1,4 @@
-#include "shards/merge.hpp"
+#include "experiment/shards/merge.hpp"
 
 #include <memory>
 

@@ -9,11 +9,11 @@
 #include "command.hpp"
 #include "record/folder.hpp"
 #include "report/console.hpp"
+#include "report/experiment/repeats_report.hpp"
+#include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
-#include "report/repeats_report.hpp"
 #include "report/server_export.hpp"
 #include "report/write.hpp"
-#include "sweep/sweep_report.hpp"
 
 namespace replay {
 

@@ -4,10 +4,10 @@
 #include <string_view>
 
 #include "base/terminal.hpp"
+#include "drive/run.hpp"
+#include "experiment/sweep.hpp"
 #include "record/run_info.hpp"
 #include "results/result.hpp"
-#include "run/run.hpp"
-#include "sweep/sweep.hpp"
 
 namespace replay {
 

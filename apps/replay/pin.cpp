@@ -1,4 +1,4 @@
-#include "trace/pins/pin.hpp"
+#include "ingest/pin.hpp"
 
 #include <memory>
 

@@ -1,22 +1,22 @@
-#include "aiperf/profile.hpp"
+#include "compat/profile.hpp"
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <memory>
 
-#include "aiperf/aggregate.hpp"
-#include "aiperf/exit_rules.hpp"
-#include "aiperf/series.hpp"
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "base/signals.hpp"
+#include "compat/aggregate.hpp"
+#include "compat/exit_rules.hpp"
+#include "compat/series.hpp"
+#include "drive/prepare.hpp"
+#include "drive/repeat.hpp"
+#include "drive/wait.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "results/repeats.hpp"
-#include "run/prepare.hpp"
-#include "run/repeat.hpp"
-#include "run/wait.hpp"
 #include "run_flags.hpp"
 
 namespace replay {

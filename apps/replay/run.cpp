@@ -1,4 +1,4 @@
-#include "run/run.hpp"
+#include "drive/run.hpp"
 
 #include <algorithm>
 #include <memory>
@@ -8,14 +8,14 @@
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "base/signals.hpp"
+#include "drive/prepare.hpp"
+#include "experiment/shards/launcher.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/console.hpp"
 #include "report/write.hpp"
 #include "results/repeats.hpp"
-#include "run/prepare.hpp"
 #include "run_flags.hpp"
-#include "shards/launcher.hpp"
 
 namespace replay {
 

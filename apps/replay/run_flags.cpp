@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "aiperf/translate.hpp"
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "compat/translate.hpp"
 #include "flags.hpp"
 #include "model_flags.hpp"
 #include "stub_flags.hpp"

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "cache_flags.hpp"
-#include "run/options.hpp"
-#include "run/repeat.hpp"
+#include "drive/options.hpp"
+#include "drive/repeat.hpp"
 #include "stub/options.hpp"
 
 namespace replay {

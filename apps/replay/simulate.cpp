@@ -1,4 +1,4 @@
-#include "simulate/simulate.hpp"
+#include "drive/simulated/simulate.hpp"
 
 #include <memory>
 

@@ -5,14 +5,14 @@
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
+#include "experiment/sweeper.hpp"
 #include "flags.hpp"
 #include "model_flags.hpp"
 #include "output.hpp"
+#include "report/experiment/plan_report.hpp"
+#include "report/experiment/sweep_report.hpp"
 #include "report/write.hpp"
 #include "run_flags.hpp"
-#include "sweep/plan_report.hpp"
-#include "sweep/sweep_report.hpp"
-#include "sweep/sweeper.hpp"
 
 namespace replay {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/synth/synth.hpp"
+#include "datasets/synth.hpp"
 
 #include <memory>
 

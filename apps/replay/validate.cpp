@@ -1,12 +1,12 @@
-#include "aiperf/validate.hpp"
+#include "compat/validate.hpp"
 
 #include <memory>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "drive/objections.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "run/objections.hpp"
 
 namespace replay {
 namespace {

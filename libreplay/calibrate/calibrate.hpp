@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "ingest/load.hpp"
 #include "math/distribution.hpp"
 #include "serving/settings.hpp"
-#include "trace/load.hpp"
 
 namespace replay {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "prompt/body.hpp"
 #include "prompt/tree_body.hpp"
+#include "protocol/body.hpp"
 
 namespace replay {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "prompt/body.hpp"
+#include "ingest/load.hpp"
+#include "protocol/body.hpp"
 #include "schedule/pacing.hpp"
-#include "trace/load.hpp"
 
 namespace replay {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trace/convert/conversion.hpp"
+#include "ingest/logs/conversion.hpp"
 
 namespace replay {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/terminal.hpp"
+#include "ingest/load.hpp"
 #include "record/run_info.hpp"
-#include "trace/load.hpp"
 
 namespace replay {
 

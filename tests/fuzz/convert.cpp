@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "ingest/formats/formats.hpp"
+#include "ingest/logs/conversion.hpp"
 #include "trace/block_size.hpp"
-#include "trace/convert/conversion.hpp"
-#include "trace/formats/formats.hpp"
 
 namespace {
 

@@ -4,8 +4,8 @@
 #include <cstdlib>
 
 #include "base/json_reader.hpp"
-#include "dispatch/reply_reader.hpp"
 #include "http/transport_error.hpp"
+#include "protocol/reply_reader.hpp"
 #include "record/measure.hpp"
 
 namespace {

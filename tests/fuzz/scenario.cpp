@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <sys/mman.h>
 
-#include "aiperf/profile.hpp"
-#include "aiperf/series.hpp"
 #include "base/error.hpp"
+#include "compat/profile.hpp"
+#include "compat/series.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

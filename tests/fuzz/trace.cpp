@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <utility>
 
+#include "ingest/formats/formats.hpp"
 #include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
-#include "trace/formats/formats.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

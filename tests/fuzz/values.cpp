@@ -4,10 +4,10 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
+#include "datasets/synth.hpp"
 #include "http/target.hpp"
-#include "prompt/body.hpp"
-#include "trace/formats/timestamps.hpp"
-#include "trace/synth/synth.hpp"
+#include "ingest/formats/timestamps.hpp"
+#include "protocol/body.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   using namespace replay;

@@ -1,6 +1,6 @@
 // Any Weka text is a list of faults, or trees that lanes play to their end with whole bodies.
 
-#include "trace/formats/weka.hpp"
+#include "ingest/formats/weka.hpp"
 
 #include <cstdlib>
 #include <utility>

@@ -8,7 +8,7 @@
 #include <doctest/doctest.h>
 
 #include "base/files.hpp"
-#include "trace/load.hpp"
+#include "ingest/load.hpp"
 
 namespace replay::test {
 

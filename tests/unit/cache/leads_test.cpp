@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "analyze/analysis.hpp"
+#include "results/analysis.hpp"
 #include "support.hpp"
 
 namespace replay::test {

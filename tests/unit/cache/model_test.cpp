@@ -2,9 +2,9 @@
 #include <map>
 #include <numeric>
 
-#include "analyze/analysis.hpp"
 #include "base/random.hpp"
 #include "cache/curve.hpp"
+#include "results/analysis.hpp"
 #include "support.hpp"
 
 namespace replay::test {

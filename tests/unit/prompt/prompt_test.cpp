@@ -5,7 +5,7 @@
 #include "base/json_reader.hpp"
 #include "base/random.hpp"
 #include "base/secrets.hpp"
-#include "prompt/body.hpp"
+#include "protocol/body.hpp"
 #include "support.hpp"
 
 namespace replay::test {

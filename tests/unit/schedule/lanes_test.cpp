@@ -5,10 +5,10 @@
 
 #include "base/random.hpp"
 #include "cache/blocks.hpp"
+#include "ingest/weka.hpp"
 #include "results/figures.hpp"
 #include "schedule/played.hpp"
 #include "schedule/start_point.hpp"
-#include "trace/weka.hpp"
 
 namespace replay::test {
 namespace {

@@ -1,8 +1,8 @@
 #include "rehearsal.hpp"
 
 #include "base/json_reader.hpp"
-#include "dispatch/reply_reader.hpp"
-#include "prompt/body.hpp"
+#include "protocol/body.hpp"
+#include "protocol/reply_reader.hpp"
 #include "record/measure.hpp"
 #include "scrape/scrape_log.hpp"
 #include "stub/engine.hpp"

@@ -4,11 +4,11 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "compare/comparison.hpp"
+#include "experiment/compare/comparison.hpp"
+#include "experiment/sweep.hpp"
 #include "rehearsal.hpp"
 #include "report/console.hpp"
 #include "support.hpp"
-#include "sweep/sweep.hpp"
 
 namespace replay::test {
 namespace {

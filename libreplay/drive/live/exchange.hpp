@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "drive/live/loop_monitor.hpp"
+#include "http/pool.hpp"
+#include "protocol/reply_reader.hpp"
+
+namespace replay {
+
+/// One request and its reply, on a connection from a pool or on a new one.
+class Exchange {
+ public:
+  /// Is given the time of each read, once the bytes are dealt with. It may begin other exchanges.
+  using AfterRead = std::function<void(Clock::time_point)>;
+
+  explicit Exchange(AfterRead after_read) : after_read_(std::move(after_read)) {}
+
+  void keep_text() { reader_.keep_text(); }
+  void expect_at_most(uint32_t tokens) { reader_.expect_at_most(tokens); }
+  /// It ends in a Reply whatever the server does.
+  Task<Reply> run(Pool& pool, Outgoing request, LoopMonitor& monitor);
+
+  /// Ends it soon, with `why` as its failure unless the reply is complete.
+  void abort(Failure why);
+  /// Aborts it if it is over `timeout`, or if its body does not end within a second of its stream.
+  void check_time(Clock::time_point now, Nanos timeout);
+
+  [[nodiscard]] Clock::time_point start() const { return start_; }
+  /// When its latest token came or, before the first, when it started.
+  [[nodiscard]] Clock::time_point last_token() const { return start_ + reader_.last_chunk(); }
+
+ private:
+  Task<> attempt(Pool& pool, LoopMonitor& monitor);
+  void take(const Received& received, LoopMonitor& monitor);
+
+  AfterRead after_read_;
+  Clock::time_point start_;
+  Nanos latest_{};  // When the last bytes came.
+  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<const Outgoing> request_;  // Kept for a resend until a byte comes back.
+  ReplyReader reader_;
+  bool resent_ = false;
+  uint32_t first_read_chunks_ = 0;
+  uint32_t usual_chunks_ = 1;  // Those of the latest read that was in time: some servers send more.
+  uint32_t late_chunks_ = 0;
+  std::optional<Nanos> read_delay_;
+  std::optional<Failure> interruption_;
+  bool aborted_ = false;
+};
+
+}  // namespace replay

@@ -1,0 +1,240 @@
+#include "drive/preflight.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/json_reader.hpp"
+#include "base/limits.hpp"
+#include "base/log.hpp"
+#include "drive/probe.hpp"
+#include "http/fetch.hpp"
+#include "http/transport_error.hpp"
+#include "stub/options.hpp"
+
+namespace replay {
+namespace {
+
+constexpr Nanos list_timeout = 15s;
+constexpr Nanos probe_timeout = 120s;  // A server's first request may compile kernels.
+
+/// Why a server is not fit for the run.
+struct Problem {
+  std::string message;
+  bool may_pass = false;  // It is what a server that is still starting does.
+};
+
+struct Model {
+  std::string id;
+  std::string parent;  // Of a LoRA adapter.
+  std::optional<ContextLimit> context;
+  bool is_stub = false;
+  std::string simulates;
+  bool is_vllm = false;
+};
+
+std::optional<std::vector<Model>> read_models(std::string_view body) {
+  JsonParser parser;
+  const Json data = parser.parse(body).value_or(Json())["data"];
+  if (!data.is_array()) return std::nullopt;
+  std::vector<Model> models;
+  data.for_each_item([&](Json item) {
+    if (item["id"].text().empty()) return;
+    Model& model = models.emplace_back(Model{.id = std::string(item["id"].text()),
+                                             .parent = std::string(item["parent"].text()),
+                                             .is_stub = item["owned_by"].text() == stub_owner,
+                                             .simulates = printable(item["simulates"].text(), 300),
+                                             .is_vllm = item["owned_by"].text() == "vllm"});
+    const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
+    for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
+      const auto tokens = limit.integer().value_or(0);
+      if (!model.context && tokens > 0 && tokens <= 1'000'000'000)
+        model.context = {static_cast<uint32_t>(tokens), 0, static_cast<bool>(slot)};
+    }
+  });
+  for (Model& adapter : models) {
+    const auto base = std::ranges::find(models, adapter.parent, &Model::id);
+    if (!adapter.context && base != models.end()) adapter.context = base->context;
+  }
+  return models;
+}
+
+std::string names_of(const std::vector<Model>& models) {
+  std::vector<std::string> names;
+  names.reserve(models.size());
+  for (const Model& model : models) names.push_back(in_quotes(model.id));
+  return printable(join(names, ", "), 600);
+}
+
+bool is_starting(int status) { return status == 502 || status == 503 || status == 504; }
+
+std::string remedy_for_status(int status) {
+  if (status == 401 || status == 403) return "give the right key with --api-key or OPENAI_API_KEY";
+  if (status == 407) return "put the proxy's user and password in --proxy";
+  if (status == 404) return "check --url, --model and --endpoint-type";
+  if (status / 100 == 3) return "give --url the address that it redirects to";
+  return "see the server's log";
+}
+
+class Inspection {
+ public:
+  Inspection(Target& target, const RunOptions& options, const Secrets& secrets, Preflight& found)
+      : target_(target), options_(options), secrets_(secrets), found_(found) {}
+
+  std::optional<Problem> run() {
+    try {
+      auto problem = check_model();
+      return problem || !options_.probe ? problem : check_probe();
+    } catch (const TransportError& error) {
+      using Kind = TransportError::Kind;
+      std::string message = quote(error.what());
+      if (error.kind() == Kind::unreachable) message += "; check --url";
+      if (error.kind() == Kind::broken || error.kind() == Kind::not_http) {
+        message += target_.url.tls ? "; check the port" : "; check the port, or try https://";
+      }
+      return Problem{message, error.kind() == Kind::unreachable || error.kind() == Kind::broken};
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string quote(std::string text) const {
+    return printable(secrets_.redact(std::move(text)), 500);
+  }
+
+  std::optional<Problem> check_model() {
+    const std::string path = api_base(target_.url) + "/models";
+    const Response response = fetch(
+        target_, target_.request_head("GET", path, {{"Accept", "application/json"}}, std::nullopt),
+        list_timeout);
+    const int status = response.head.status;
+    const auto models = status == 200 ? read_models(response.body) : std::nullopt;
+    if (models) return choose_model(*models);
+
+    const std::string answer = fmt::format("GET {} gave {} {}: {}", path, status,
+                                           status_text(status), quote(response.body));
+    if (is_starting(status)) return Problem{answer, true};
+    if (status == 401 || status == 407 ||
+        (found_.model.empty() && status != 404 && status != 200)) {
+      return Problem{answer + "; " + remedy_for_status(status)};
+    }
+    if (found_.model.empty()) {
+      return Problem{answer + "; check --url, or name the model with --model"};
+    }
+    log::notice(fmt::format("{} gives no list of models, so the model's name is not checked",
+                            target_.url.shown()));
+    return std::nullopt;
+  }
+
+  std::optional<Problem> choose_model(const std::vector<Model>& models) {
+    if (models.empty()) return Problem{"the server has no model yet", true};
+    if (found_.model.empty() && models.size() > 1) {
+      return Problem{"the server has several models; choose with --model: " +
+                     quote(names_of(models))};
+    }
+    if (found_.model.empty()) found_.model = models.front().id;
+    auto model = std::ranges::find(models, found_.model, &Model::id);
+    if (model == models.end())  // Ollama lists the tag that it assumes.
+      model = std::ranges::find(models, found_.model + ":latest", &Model::id);
+    if (model == models.end()) {
+      return Problem{fmt::format("the server has no model {}; give --model one of {}",
+                                 in_quotes(found_.model), quote(names_of(models))),
+                     options_.insists_on_ready};
+    }
+    found_.is_stub |= model->is_stub;
+    found_.is_vllm |= model->is_vllm;
+    if (model->is_stub && !model->simulates.empty()) found_.simulates = model->simulates;
+    if (model->context && (!found_.context || model->context->tokens < found_.context->tokens)) {
+      found_.context = model->context;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Problem> check_probe() {
+    BodyOptions body = options_.body;
+    body.model = found_.model;
+    const Reply reply = probe(target_, body, probe_timeout);
+    if (reply.failure) return explain(*reply.failure, body);
+    const Usage& usage = reply.usage;
+    found_.reports_usage = usage.prompt && usage.completion;
+    if (usage.prompt) {
+      const int64_t added = std::llround(*usage.prompt) - probe_input_tokens;
+      found_.template_tokens = added;
+      // The template's own tokens may be cached, but the probe's words are new.
+      const double cached_words =
+          usage.cached.value_or(0) - std::max(static_cast<double>(added), 0.0);
+      found_.claims_fresh_hits |= cached_words >= probe_input_tokens / 2.0;
+    }
+    const auto wrong = wrong_lengths(reply, body, tolerance());
+    if (!wrong) return std::nullopt;
+    std::string remedy = try_other_flags(body);
+    if (contains(remedy, "--no-ignore-eos"))
+      remedy += ", which accepts replies that are shorter than the trace's";
+    return Problem{fmt::format(
+        "{}, so the run would fail the check workload; {}", *wrong,
+        remedy.empty() ? "see its settings, or accept that with --max-length-error 1" : remedy)};
+  }
+
+  [[nodiscard]] double tolerance() const { return options_.workload.rules.max_length_error; }
+
+  /// A remedy, or "".
+  std::string try_other_flags(const BodyOptions& body) {
+    const std::string flags = flags_that_help(target_, body, tolerance(), probe_timeout);
+    return flags.empty() ? "" : "the probe succeeds with " + flags;
+  }
+
+  Problem explain(const Failure& failure, const BodyOptions& body) {
+    const int status = failure.code.value_or(0);
+    std::string remedy = remedy_for_status(status);
+    if (status == 400 || status == 422 || failure.cause == Cause::over_limit) {
+      remedy = try_other_flags(body);
+      if (remedy.empty())
+        remedy = failure.cause == Cause::over_limit ? "it reads neither limit, so see its settings"
+                                                    : "check --extra and --endpoint-type";
+    }
+    return {
+        fmt::format("the probe request failed ({}{}): {}; {}", name_of(failure.cause),
+                    failure.code ? fmt::format(" {}", status) : "", quote(failure.message), remedy),
+        is_starting(status)};
+  }
+
+  Target& target_;
+  const RunOptions& options_;
+  const Secrets& secrets_;
+  Preflight& found_;
+};
+
+}  // namespace
+
+Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
+                        const Secrets& secrets, Advice& advice) {
+  Preflight found{.model = options.body.model};
+  const auto deadline = Clock::now() + options.wait_ready;
+  for (Target& target : targets) {
+    Inspection inspection(target, options, secrets, found);
+    auto problem = inspection.run();
+    if (problem && problem->may_pass && Clock::now() < deadline) {
+      log::info(fmt::format("Waiting up to {} for {} ...", format_duration(options.wait_ready),
+                            target.url.shown()));
+    }
+    while (problem && problem->may_pass && Clock::now() < deadline) {
+      std::this_thread::sleep_until(std::min(deadline, Clock::now() + options.wait_interval));
+      problem = inspection.run();
+    }
+    if (!problem) continue;
+    std::string message = fmt::format("{}: {}", target.url.shown(), problem->message);
+    if (problem->may_pass)
+      message += "; if the server is still starting, give it time with --wait-ready";
+    // Not even --force could go on without a model.
+    if (found.model.empty() || (problem->may_pass && options.insists_on_ready))
+      throw Error(message);
+    advice.objections.push_back(message);
+  }
+  if (options.workload.max_context) found.context = {*options.workload.max_context};
+  if (found.context) {
+    found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
+    found.context->needs_whole_replies = options.body.output_rule() == LengthRule::exact;
+  }
+  return found;
+}
+
+}  // namespace replay

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "drive/workload.hpp"
+#include "prompt/conversation.hpp"
+#include "prompt/corpus.hpp"
+
+namespace replay {
+
+/// A run that has passed every check that needs no server.
+struct PreparedRun {
+  LoadedTrace loaded;
+  std::unique_ptr<Corpus> corpus;
+  RunInfo info;  // All but its start, and what the servers say.
+};
+
+/// Uses no network, except to download a pinned trace. Throws an Error to refuse the run.
+PreparedRun prepare_run(const RunOptions& options);
+
+/// For its measured requests.
+std::unique_ptr<Prompter> make_prompter(const PreparedRun& run);
+
+}  // namespace replay

@@ -1,0 +1,89 @@
+#include "drive/probe.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/random.hpp"
+#include "drive/live/request.hpp"
+#include "http/fetch.hpp"
+#include "stub/options.hpp"
+
+namespace replay {
+
+Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
+  std::string words = "Hello ";  // One token, and no trace's prompt has a capital.
+  append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
+  const std::string id = fmt::format("{}{:x}", probe_id_prefix, fresh_seed());
+  const std::string body = BodyMaker(options).make(words, probe_output_tokens);
+  const auto has_enough = [&](std::string_view text) {
+    constexpr int lines_of_endless_stream = 800;
+    return trim(text).ends_with("[DONE]") ||
+           (options.stream && std::ranges::count(text, '\n') > lines_of_endless_stream);
+  };
+  const Response response = fetch(
+      target, completion_head(target, options, body.size(), {id, id}) + body, timeout, has_enough);
+  ReplyReader reader;
+  if (options.output_rule() != LengthRule::none) reader.expect_at_most(probe_output_tokens);
+  reader.feed_whole(response.head, response.body);
+  return reader.finish(std::nullopt, 0ns);
+}
+
+std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,
+                                         double tolerance) {
+  if (tolerance >= 1) return std::nullopt;
+  const Usage& usage = reply.usage;
+  if (usage.prompt && *usage.prompt < probe_input_tokens * (1 - tolerance)) {
+    return fmt::format("the server counted {} of the probe's {} prompt tokens",
+                       format_count(static_cast<uint64_t>(*usage.prompt)), probe_input_tokens);
+  }
+  // A token more or less is too little to go by. With no usage, chunks can only show too many.
+  const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
+  const double slack = std::max(1.0, probe_output_tokens * tolerance);
+  const LengthRule rule = options.output_rule();
+  if (rule != LengthRule::none && output > probe_output_tokens + slack) {
+    return fmt::format("the server returned {} for the probe's limit of {}",
+                       count_of(static_cast<uint64_t>(output), "token"), probe_output_tokens);
+  }
+  if (rule == LengthRule::exact && usage.completion && output < probe_output_tokens - slack) {
+    return fmt::format("the server returned {} of the probe's {} tokens, in spite of ignore_eos",
+                       format_count(static_cast<uint64_t>(output)), probe_output_tokens);
+  }
+  return std::nullopt;
+}
+
+std::string flags_that_help(Target& target, const BodyOptions& options, double tolerance,
+                            Nanos timeout) {
+  // Servers word their refusals in many ways, so try each change rather than read the message.
+  struct Change {
+    bool BodyOptions::* setting;
+    bool value;
+    bool applies;
+    const char* flag;
+  };
+  const std::array changes{
+      Change{&BodyOptions::ignore_eos, false, true, "--no-ignore-eos"},
+      Change{&BodyOptions::legacy_max_tokens, true, options.endpoint == Endpoint::chat,
+             "--legacy-max-tokens"},
+      Change{&BodyOptions::include_usage, false, options.stream, "--no-include-usage"}};
+  for (const unsigned subset : {0b001U, 0b010U, 0b100U, 0b011U, 0b101U, 0b110U, 0b111U}) {
+    BodyOptions changed = options;
+    std::vector<std::string> flags;
+    bool all_new = true;
+    for (size_t i = 0; i < changes.size(); ++i) {
+      if ((subset >> i & 1U) == 0) continue;
+      const Change& change = changes.at(i);
+      all_new &=
+          change.applies && std::exchange(changed.*change.setting, change.value) != change.value;
+      flags.emplace_back(change.flag);
+    }
+    if (!all_new) continue;
+    const Reply reply = probe(target, changed, timeout);
+    if (!reply.failure && !wrong_lengths(reply, changed, tolerance)) return join(flags, " ");
+  }
+  return "";
+}
+
+}  // namespace replay

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/secrets.hpp"
+#include "drive/live/job.hpp"
+#include "drive/prepare.hpp"
+#include "stub/child.hpp"
+
+namespace replay {
+
+/// The servers of a live run, found and checked.
+struct Servers {
+  std::unique_ptr<StubProcess> stub;
+  std::vector<Target> targets;
+  std::vector<MetricsEndpoint> endpoints;
+  Secrets secrets;
+};
+
+/// Starts the stub if it is asked for, checks each server, and adds what they say to the run's
+/// info. Throws an Error to refuse the run; no trace row has been sent.
+Servers connect_servers(const RunOptions& options, PreparedRun& run);
+
+/// The caller adds `on_start` and `deliver`.
+Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
+            Prompter& prompter);
+
+}  // namespace replay

@@ -1,0 +1,227 @@
+#include "drive/simulated/simulate.hpp"
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/json_reader.hpp"
+#include "base/log.hpp"
+#include "base/signals.hpp"
+#include "drive/announce.hpp"
+#include "drive/objections.hpp"
+#include "drive/prepare.hpp"
+#include "drive/simulated/caveats.hpp"
+#include "drive/simulated/driver.hpp"
+#include "drive/stop_rules.hpp"
+#include "drive/warmup.hpp"
+#include "record/run_writer.hpp"
+#include "scrape/scrape_log.hpp"
+#include "serving/model_file.hpp"
+
+namespace replay {
+namespace {
+
+/// Throws an Error for a row that the model cannot play.
+void check_simulated_rows(const PreparedRun& run, const serving::Deployment& deployment) {
+  const Trace& trace = run.loaded.trace;
+  const std::string& file = run.loaded.identity.file;
+  const Row* longest = nullptr;
+  uint64_t most_needed = 0;
+  uint32_t shortest_input = UINT32_MAX;  // Of the rows that do not fit.
+  for_each_planned_row(Conversations(trace), run.info.load.pacing, [&](const PlannedRow& planned) {
+    const Row& row = planned.row;
+    if (trace.is_literal(row)) {
+      fail(
+          "{}:{}: the row brings its own text, whose length and sharing are unknown without a "
+          "tokenizer; simulate a trace with input_length and hash_ids",
+          file, row.line);
+    }
+    if (row.output_length == 0) {
+      fail("{}:{}: output_length: missing, and only a real model can tell; give one with --osl",
+           file, row.line);
+    }
+    const uint64_t needed =
+        uint64_t{row.prompt_length()} + deployment.template_tokens + row.output_length;
+    if (needed <= deployment.longest_request() ||
+        needed > run.info.server.context_limit.value_or(UINT32_MAX))
+      return;
+    shortest_input = std::min(shortest_input, row.input_length);
+    if (needed <= most_needed) return;
+    most_needed = needed;
+    longest = &row;
+  });
+  if (longest == nullptr) return;
+  fail(
+      "{}:{}: the request needs {} tokens of KV cache, and a worker's whole pool holds {}; raise "
+      "--kv-tokens to {} or more, or leave out such rows with {}",
+      file, longest->line, format_count(most_needed), format_count(deployment.longest_request()),
+      ((most_needed / deployment.page_size) + 2) * deployment.page_size,
+      trace.has_trees() ? fmt::format("--max-context-length {}",
+                                      std::max<uint64_t>(deployment.longest_request(),
+                                                         deployment.template_tokens + 1) -
+                                          deployment.template_tokens)
+                        : fmt::format("--max-isl {}", std::max(shortest_input, 2U) - 1));
+}
+
+PreparedRun prepare_simulation(RunOptions options, const serving::Model& model) {
+  if (!model.has_times() && !options.workload.rules.slos.empty()) {
+    fail(
+        "--slo: this simulation has no latencies to judge; give --like a run that `replay "
+        "calibrate` fits well");
+  }
+  const bool had_warmup = std::exchange(options.warmup, {}).is_wanted();
+  options.workload.default_seed = options.workload.default_seed.value_or(options.seed.value_or(0));
+  options.threads = 1;
+  options.body.stream = true;
+  options.cache = {};
+  if (!model.has_times())
+    options.workload.pacing.timeout = options.workload.pacing.grace_period = longest_time;
+  PreparedRun run = prepare_run(options);
+  if (had_warmup) {
+    run.loaded.findings.notices.emplace_back(
+        "the warm-up is left out: it shares nothing with the run, and the model has no cold start");
+  }
+
+  RunInfo& info = run.info;
+  const serving::Deployment& deployment = model.deployment;
+  info.source = Source::simulation;
+  info.seed = options.seed.value_or(0);
+  info.server = {.context_limit = options.workload.max_context,
+                 .template_tokens = deployment.template_tokens,
+                 .reports_usage = true};
+  info.simulation = {.deployment = deployment};
+  if (model.has_times()) info.simulation->step_time = model.step_time;
+  if (const auto& calibration = model.calibration) {
+    info.simulation->calibrated_on = calibration->run;
+    if (model.has_times() && !model.is_edited()) info.simulation->fit_error = calibration->error;
+  }
+  info.id.clear();
+  info.id = fmt::format("{:012x}", hash_text(to_json(info) + to_yaml(model)) >> 16U);
+
+  check_simulated_rows(run, deployment);
+  if (const auto limit = info.server.context_limit) {
+    Advice advice;
+    advise_on_context(run.loaded, info.load.pacing, info.rules,
+                      {*limit, deployment.template_tokens}, advice);
+    apply_advice(advice, options.overrides_advice(), info.warnings);
+  }
+  return run;
+}
+
+/// Where a simulation's requests go.
+struct Outlet {
+  std::function<void(const Dispatch&)> on_start;
+  std::function<void(Record)> deliver;
+};
+
+struct Played {
+  RunEnd end;
+  Accounts accounts;
+  std::string scrape_log;
+};
+
+/// Plays the lanes' warm-up, if there is one, and then the run. It completes the run's info.
+Played play_simulation(PreparedRun& run, const serving::Model& model, bool is_sweep_point,
+                       const Outlet& outlet) {
+  RunInfo& info = run.info;
+  const Trace& trace = run.loaded.trace;
+  const Pacing& pacing = info.load.pacing;
+  serving::Cluster cluster(model.deployment, model.clock());
+  serving::TraceTokens tokens(trace, sharing_in(pacing, info.load.body.shares_system_prompt),
+                              model.deployment.template_tokens);
+  SimulatedJob job{.trace = trace,
+                   .tokens = tokens,
+                   .cluster = cluster,
+                   .max_context = info.server.context_limit,
+                   .has_times = model.has_times(),
+                   .on_start = outlet.on_start};
+  std::optional<std::string> stop;
+  std::optional<Lanes> lanes;
+  if (pacing.lanes) {
+    Scheduler warmup(trace, lane_warmup_pacing(pacing),
+                     {.drains = true, .lanes = &lanes.emplace(trace, pacing)});
+    job.deliver = [&](Record record) {
+      if (!stop && !deferred_signal()) stop = why_lanes_cannot_start(record);
+      outlet.deliver(std::move(record));
+    };
+    job.should_stop = [&] { return stop || deferred_signal(); };
+    job.origin = info.start = drive_simulated(job, warmup);
+  }
+
+  Played played{.end = {.time = info.start}};
+  Samples samples;
+  job.samples = &samples;
+  samples.take(cluster, info.start);
+  if (!stop && !deferred_signal()) {
+    Scheduler scheduler(trace, pacing, {.lanes = lanes ? &*lanes : nullptr});
+    StopRules rules(info, is_sweep_point);
+    job.deliver = [&](Record record) {
+      rules.count(record);
+      if (!stop) stop = rules.reason(scheduler.has_sent_all());
+      outlet.deliver(std::move(record));
+    };
+    job.should_stop = [&] { return stop || deferred_signal(); };
+    played.end.time = drive_simulated(job, scheduler);
+    played.accounts = scheduler.accounts();
+  }
+  samples.take(cluster, played.end.time);
+  played.scrape_log = samples.scrape_log(model.deployment, model.has_times());
+  info.server.metrics = {.sources = {{"simulation", Role::unified}},
+                         .interval = samples.interval()};
+  if (auto end = interruption()) {
+    played.end = {played.end.time, end->reason, end->detail};
+  } else if (stop) {
+    played.end = {played.end.time, RunEnd::Reason::stopped_early, *stop};
+  }
+  info.simulation->caveats = caveats_of(model, info.load, cluster.counts());
+  return played;
+}
+
+}  // namespace
+
+FinishedRun simulate_trace(const RunOptions& options, const serving::Model& model) {
+  check_output(options.output);
+  PreparedRun run = prepare_simulation(options, model);
+  RunInfo& info = run.info;
+  HitTracker hits(run.loaded.trace, info.load.pacing, {}, {}, info.load.body.shares_system_prompt);
+  defer_first_signal();
+  FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
+  if (options.is_sweep_point) {
+    log::info(fmt::format("Simulating {}", finished.folder.path.string()));
+  } else {
+    announce(run, options, finished.folder.path);
+  }
+  RunWriter writer(finished.folder.path, info, hits, {});
+  writer.write_start(0ns);
+
+  const Outlet outlet{[&](const Dispatch& dispatch) { writer.started(dispatch); },
+                      [&](Record record) { writer.add_when_there_is_room(std::move(record)); }};
+  const Played played = play_simulation(run, model, options.is_sweep_point, outlet);
+  writer.info().simulation = info.simulation;
+  writer.info().server = info.server;
+  replace_file(finished.folder.path / run_file::scrapes, played.scrape_log);
+  writer.write_start(info.start);
+  finished.end = writer.finish(played.end, played.accounts);
+  if (played.end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
+  return finished;
+}
+
+RunData simulate_in_memory(const RunOptions& options, const serving::Model& model) {
+  PreparedRun run = prepare_simulation(options, model);
+  RunData data{.info = run.info};
+  const auto deliver = [&](Record record) {
+    if (!record.warmup) data.add(std::move(record));
+  };
+  const Played played = play_simulation(run, model, options.is_sweep_point,
+                                        {[](const Dispatch& /*dispatch*/) {}, deliver});
+  data.info = std::move(run.info);
+  data.end = played.end;
+  data.end->note(played.accounts);
+  data.selected = played.accounts.due;
+  data.index();
+  data.scrapes = {{.source = data.info.server.metrics.sources.front()}};
+  JsonParser parser;
+  for (const std::string_view line : split(trim(played.scrape_log), '\n'))
+    read_scrape(parser.parse(line).value_or(Json()), data.scrapes);
+  return data;
+}
+
+}  // namespace replay

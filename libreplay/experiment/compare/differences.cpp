@@ -1,0 +1,113 @@
+#include "experiment/compare/differences.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "experiment/compare/model_error.hpp"
+#include "record/load_differences.hpp"
+#include "results/hit_rates.hpp"
+
+namespace replay {
+
+namespace {
+
+/// With the concurrency of all its shards together.
+RunInfo as_one_run(RunInfo info) {
+  if (auto& concurrency = info.load.pacing.concurrency)
+    concurrency = static_cast<uint32_t>(std::min<uint64_t>(info.total_concurrency(), UINT32_MAX));
+  return info;
+}
+
+/// Prompts follow from the seed, unless the rows bring their own text. Those have no ideal hits.
+bool could_share_cache(const RunData& a, const RunData& b) {
+  const RunInfo& first = a.info;
+  const RunInfo& second = b.info;
+  if (first.simulation || second.simulation) return false;
+  if (a.is_from_other_tool() || b.is_from_other_tool() || first.id == second.id ||
+      first.load.trace.sha256 != second.load.trace.sha256 ||
+      first.server.urls != second.server.urls)
+    return false;
+  const auto has_own_text = [](const Record* record) {
+    return !record->metrics[Metric::ideal_cached];
+  };
+  if (first.seed != second.seed && std::ranges::none_of(a.records, has_own_text)) return false;
+  const auto in_a = reported_hit_rate(a, a.records);
+  const auto in_b = reported_hit_rate(b, b.records);
+  if (!in_a || !in_b) return true;
+  const double rise = first.start < second.start ? *in_b - *in_a : *in_a - *in_b;
+  return rise > 0.02;
+}
+
+void repeat_verdict(std::string_view run, const Verdict& verdict,
+                    std::vector<std::string>& warnings) {
+  for (const Check& check : verdict.checks) {
+    if (check.passed) continue;
+    warnings.push_back(fmt::format("{} failed the check {}: {}", run, check.name(), check.detail));
+  }
+  for (const std::string& warning : verdict.warnings)
+    warnings.push_back(fmt::format("{}: {}", run, warning));
+}
+
+}  // namespace
+
+std::vector<Difference> differences_in_load(const RunInfo& a, const RunInfo& b) {
+  RunInfo first = as_one_run(a);
+  const RunInfo second = as_one_run(b);
+  if (a.simulation || b.simulation) {  // A simulation has no request bodies and no warm-up.
+    first.load.body = second.load.body;
+    first.load.corpus_sha256 = second.load.corpus_sha256;
+    first.load.warmup = second.load.warmup;
+  }
+  if (!a.has_times() || !b.has_times()) {
+    first.load.pacing.timeout = second.load.pacing.timeout;
+    first.load.pacing.grace_period = second.load.pacing.grace_period;
+  }
+  return load_differences(first, second);
+}
+
+std::vector<std::string> differences_between(const Result& a, const Result& b) {
+  std::vector<std::string> warnings;
+  const auto tell = [&](std::string_view what, const std::string& first,
+                        const std::string& second) {
+    warnings.push_back(fmt::format("{} differs: {} in A, {} in B", what, first, second));
+  };
+  const auto warn = [&](std::string_view what, const std::string& first,
+                        const std::string& second) {
+    if (first != second) tell(what, first, second);
+  };
+  if (!a.run.info.simulation && !b.run.info.simulation)
+    warn("the client that measured", client_of(a.run), client_of(b.run));
+  if (a.run.is_from_other_tool() || b.run.is_from_other_tool()) {
+    const auto streaming = [](const Result& result) {
+      return result.run.info.load.body.stream ? "on" : "off";
+    };
+    warn("streaming", streaming(a), streaming(b));
+    warnings.emplace_back(
+        "another tool's folder does not say its trace's sha256, speed or limits; check that they "
+        "are the same");
+  } else {
+    for (const auto& [what, first, second] : differences_in_load(a.run.info, b.run.info))
+      tell(what, first, second);
+    const auto server = [](const Result& result) {
+      return result.run.info.source == Source::stub ? "the stub" : "a real one";
+    };
+    if (!a.run.info.simulation && !b.run.info.simulation) warn("the server", server(a), server(b));
+  }
+  if (a.run.info.rules.slos != b.run.info.rules.slos)
+    warnings.emplace_back("the runs have different objectives, so their goodput is not compared");
+  for (std::string& warning : warnings_of_simulations(a.run, b.run))
+    warnings.push_back(std::move(warning));
+  if (could_share_cache(a.run, b.run)) {
+    warnings.push_back(
+        fmt::format("both runs sent the same text to the same server, so the cache was warm for {} "
+                    "unless it was flushed between them",
+                    a.run.info.start > b.run.info.start ? "A" : "B"));
+  }
+  repeat_verdict("A", a.summary.verdict, warnings);
+  repeat_verdict("B", b.summary.verdict, warnings);
+  return warnings;
+}
+
+}  // namespace replay

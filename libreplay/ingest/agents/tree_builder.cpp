@@ -1,0 +1,251 @@
+#include "ingest/agents/tree_builder.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "base/error.hpp"
+#include "ingest/agents/messages.hpp"
+
+namespace replay {
+namespace {
+
+constexpr uint32_t global_id_space = 0;
+
+/// What the root spawns as one: a sub-agent with all its chains, or a side chain of its own list.
+struct Child {
+  const RecordedAgent* subagent = nullptr;
+  std::vector<Chain> chains;
+  uint32_t index = 0;  // In the trace's list.
+  Nanos start{};
+  Nanos end{};
+  uint32_t anchor = 0;
+  std::optional<uint32_t> join;
+  Nanos group_start{};  // Of the children of its kind that have the same anchor and join.
+};
+
+Nanos end_of(const std::vector<Chain>& chains, Nanos at_least) {
+  for (const Chain& chain : chains) {
+    for (const RecordedRequest* request : chain.requests)
+      at_least = std::max(at_least, request->end);
+  }
+  return at_least;
+}
+
+void attach_to_root(const Chain& root, std::vector<Child>& children) {
+  std::map<std::tuple<bool, uint32_t, std::optional<uint32_t>>, std::vector<Child*>> groups;
+  for (Child& child : children) {
+    for (uint32_t turn = 0; turn < root.requests.size(); ++turn) {
+      const RecordedRequest& request = *root.requests[turn];
+      if (request.index < child.index) {
+        child.anchor = turn;
+        child.join.reset();
+      } else if (!child.join && turn > 0 && child.end <= request.start + time_slack) {
+        child.join = turn;
+      }
+    }
+    groups[{child.subagent != nullptr, child.anchor, child.join}].push_back(&child);
+  }
+  for (const auto& [key, members] : groups) {
+    const Nanos start = std::ranges::min(members, {}, &Child::start)->start;
+    for (Child* member : members) member->group_start = start;
+  }
+}
+
+/// Turns one recording into streams, turns and rows.
+class Planter {
+ public:
+  Planter(Trace& trace, const TreeOptions& options, const Recording& recording,
+          const PrefixIndex& ids, PrefixIndex& global_ids)
+      : trace_(trace),
+        forest_(trace.forest),
+        options_(options),
+        recording_(recording),
+        ids_(ids),
+        global_ids_(global_ids) {}
+
+  std::optional<TreeFault> plant() {
+    std::vector<Chain> chains = chains_of(recording_.root);
+    std::vector<Child> children = children_among(chains);
+    if (fault_) return fault_;
+    const Chain& root = chains.front();
+    attach_to_root(root, children);
+
+    trace_.sessions.push_back({.name = recording_.root.id, .appends = false});
+    if (!recording_.has_global_ids)
+      forest_.id_spaces.push_back({hash_text(recording_.root.id), ids_.tree()});
+    add_stream(root, {}, nullptr, 0ns);
+    for (const Child& child : children) add_streams(child, *root.requests[child.anchor]);
+    for (Stream& stream : std::span(forest_.streams).last(streams_))
+      stream.tree_turns = static_cast<uint32_t>(planted_.size());
+    add_rows();
+    return std::nullopt;
+  }
+
+ private:
+  struct Planted {
+    Row row;
+    const RecordedRequest* request = nullptr;
+  };
+
+  std::vector<Chain> chains_of(const RecordedAgent& agent) {
+    if (agent.requests.empty()) return {};
+    const bool is_root = &agent == &recording_.root;
+    const std::string list =
+        is_root ? "requests" : fmt::format("requests[{}].requests", agent.index);
+    const uint32_t size = recording_.block_size;
+    std::vector<Chain> chains{single_chain(agent, size)};
+    try {
+      if (options_.splits_agents) chains = split_into_chains(agent, ids_, size);
+    } catch (const Error& error) {
+      fault_ = {"requests", fmt::format("{}; split the trace", error.what()), list};
+    }
+    const RecordedRequest& first = *chains.front().requests.front();
+    if (first.ids.length < chains.front().system_blocks) {
+      fault_ = {
+          "hash_ids",
+          fmt::format("has {}, but tool_tokens and system_tokens fill {}; correct one of them",
+                      count_of(first.ids.length, "id"),
+                      count_of(chains.front().system_blocks, "block")),
+          fmt::format("{}[{}]", list, first.index)};
+    }
+    return chains;
+  }
+
+  std::vector<Child> children_among(const std::vector<Chain>& root_chains) {
+    std::vector<Child> children;
+    for (const RecordedAgent& agent : recording_.subagents) {
+      Child& child =
+          children.emplace_back(Child{&agent, chains_of(agent), agent.index, agent.start});
+      child.end =
+          agent.duration ? agent.start + *agent.duration : end_of(child.chains, agent.start);
+    }
+    for (const Chain& side : std::span(root_chains).subspan(1)) {
+      const RecordedRequest& first = *side.requests.front();
+      children.push_back({nullptr, {side}, first.index, first.start, end_of({side}, first.start)});
+    }
+    return children;
+  }
+
+  void add_streams(const Child& child, const RecordedRequest& anchor) {
+    Stream stream{.kind = StreamKind::side,
+                  .anchor = child.anchor,
+                  .overlaps_anchor = child.group_start < anchor.end && anchor.end > anchor.start,
+                  .join = child.join};
+    for (const Chain& chain : child.chains) {
+      stream.suffix = "::" + chain.label;
+      if (const RecordedAgent* agent = child.subagent) {
+        stream.kind = StreamKind::subagent;
+        stream.suffix = "::sa:" + agent->id + (chain.label.empty() ? "" : ':' + chain.label);
+        stream.scope = agent->index + 1;
+      }
+      const Nanos origin = stream.overlaps_anchor ? anchor.start : child.group_start;
+      add_stream(chain, stream, child.subagent, chain.requests.front()->start - origin);
+    }
+  }
+
+  void add_stream(const Chain& chain, Stream stream, const RecordedAgent* subagent,
+                  Nanos first_delay) {
+    stream.number = streams_++;
+    stream.turns = static_cast<uint32_t>(chain.requests.size());
+    stream.id_space = recording_.has_global_ids
+                          ? global_id_space
+                          : static_cast<uint32_t>(forest_.id_spaces.size() - 1);
+    for (uint32_t k = 0; k < stream.turns; ++k) {
+      const RecordedRequest& request = *chain.requests[k];
+      Nanos delay = k == 0 ? first_delay : request.start - chain.requests[k - 1]->end;
+      if (k > 0 && options_.uses_think_time) delay = request.think_time.value_or(delay);
+      planted_.push_back({{.time = std::max(request.start, recording_.root.requests.front().start),
+                           .delay = std::max(delay, 0ns),
+                           .input_length = request.input_length,
+                           .output_length = std::max(request.output_length, 1U),
+                           .kind = kind_number(stream.kind),
+                           .line = recording_.line,
+                           .session = static_cast<uint32_t>(trace_.sessions.size() - 1),
+                           .agent_turn = static_cast<uint32_t>(forest_.turns.size())},
+                          &request});
+      forest_.turns.push_back(
+          {.stream = static_cast<uint32_t>(forest_.streams.size()),
+           .turn = k,
+           .start = request.start,
+           .end = request.end,
+           .blocks = whole_blocks_of(request),
+           .outer_index = subagent != nullptr ? subagent->index : request.index,
+           .inner_index = subagent != nullptr ? std::optional(request.index) : std::nullopt,
+           .ids = request.ids.length});
+    }
+    lay_out_messages(chain, recording_.has_global_ids ? global_ids_.tree() : ids_.tree(),
+                     recording_.block_size, std::span(forest_.turns).last(stream.turns),
+                     forest_.messages);
+    forest_.streams.push_back(std::move(stream));
+  }
+
+  PrefixTree::Path whole_blocks_of(const RecordedRequest& request) {
+    const uint32_t count = request.input_length / recording_.block_size;
+    if (count >= request.ids.length && !recording_.has_global_ids) return request.ids;
+    std::vector<PrefixTree::Node> nodes = ids_.tree().nodes_of(request.ids);
+    nodes.resize(std::min(count, request.ids.length));
+    if (nodes.empty()) return {};
+    if (!recording_.has_global_ids) return {nodes.back(), count};
+    PrefixTree::Path path;
+    for (const PrefixTree::Node node : nodes) path = global_ids_.extend(path, ids_.key_of(node));
+    return path;
+  }
+
+  /// In order of time, in which each also learns how many of its leading ids came before.
+  void add_rows() {
+    std::ranges::stable_sort(planted_.begin() + 1, planted_.end(), {}, [&](const Planted& one) {
+      return std::pair(one.request->start, forest_.turns[one.row.agent_turn].outer_index);
+    });
+    std::vector<bool> was_sent(ids_.tree().size());
+    boost::unordered_flat_set<uint64_t> seen;
+    for (auto& [row, request] : planted_) {
+      const std::vector<PrefixTree::Node> nodes = ids_.tree().nodes_of(request->ids);
+      const auto unsent = std::ranges::partition_point(
+          nodes, [&](PrefixTree::Node node) { return was_sent[node]; });
+      const auto unseen = std::find_if(unsent, nodes.end(), [&](PrefixTree::Node node) {
+        return !seen.contains(ids_.key_of(node));
+      });
+      forest_.turns[row.agent_turn].seen_ids = static_cast<uint32_t>(unseen - nodes.begin());
+      for (const PrefixTree::Node node : std::span(unsent, nodes.end())) {
+        was_sent[node] = true;
+        seen.insert(ids_.key_of(node));
+      }
+      row.index = static_cast<uint32_t>(trace_.rows.size());
+      trace_.rows.push_back(row);
+    }
+  }
+
+  Trace& trace_;
+  Forest& forest_;
+  const TreeOptions& options_;
+  const Recording& recording_;
+  const PrefixIndex& ids_;
+  PrefixIndex& global_ids_;
+  std::vector<Planted> planted_;
+  uint32_t streams_ = 0;
+  std::optional<TreeFault> fault_;
+};
+
+}  // namespace
+
+TreeBuilder::TreeBuilder(Trace& trace, TreeOptions options) : trace_(trace), options_(options) {
+  trace.kinds.assign(agent_kinds.begin(), agent_kinds.end());
+  trace.forest.id_spaces.resize(global_id_space + 1);
+}
+
+std::optional<TreeFault> TreeBuilder::add(const Recording& recording, const PrefixIndex& ids) {
+  trace_.block_size = recording.block_size;
+  return Planter(trace_, options_, recording, ids, global_ids_).plant();
+}
+
+void TreeBuilder::finish() {
+  trace_.forest.id_spaces[global_id_space].blocks = global_blocks_;
+  if (trace_.rows.empty()) return;
+  const Nanos first = std::ranges::min(trace_.rows, {}, &Row::time).time;
+  for (Row& row : trace_.rows) row.time -= first;
+  trace_.origin_ms = to_ms(first);
+}
+
+}  // namespace replay

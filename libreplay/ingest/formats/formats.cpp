@@ -1,0 +1,128 @@
+#include "ingest/formats/formats.hpp"
+
+#include <new>
+#include <utility>
+
+#include "base/text.hpp"
+#include "ingest/formats/row_splitter.hpp"
+#include "ingest/formats/weka.hpp"
+#include "ingest/logs/layouts.hpp"
+
+namespace replay {
+namespace {
+
+void report_syntax(std::string_view text, const std::string& problem, TraceBuilder& builder) {
+  if (contains(problem, "UTF-8")) {
+    builder.fault("", "the row is not valid UTF-8; save the file as UTF-8");
+    return;
+  }
+  std::string_view remedy = "write one JSON object a line";
+  if (text.starts_with("{'")) {
+    remedy = "this is Python's repr, so write rows with json.dumps";
+  } else if (text.starts_with('#') || text.starts_with("//") || text.starts_with("```")) {
+    remedy = "JSON has no comments or fences, so remove the line";
+  } else if (text.ends_with("},")) {
+    remedy = "remove the comma after the object";
+  } else if (text.starts_with('{') && !contains(text, "}")) {
+    remedy = "it is cut short, so complete or remove it";
+  }
+  builder.fault("", fmt::format("the row is {}: {};", problem, in_quotes(text)), remedy);
+}
+
+/// The first row tells the format of all.
+class JsonRows {
+ public:
+  explicit JsonRows(TraceBuilder& builder)
+      : builder_(builder), mooncake_(builder), bailian_(builder), turns_(builder) {}
+
+  void read(std::string_view text, uint32_t line) {
+    Row& row = builder_.begin_row(line);
+    const auto object = parser_.parse(text);
+    if (!object) {
+      report_syntax(text, parser_.problem(), builder_);
+    } else if (!object->is_object()) {
+      builder_.fault("", shown(*object), "is not a row; write one JSON object a line");
+    } else if (format_ == Format::unknown) {
+      read_first(*object, row);
+    } else {
+      read_object(*object, row);
+    }
+    builder_.end_row();
+  }
+
+  void finish() {
+    if (format_ == Format::bailian) bailian_.finish();
+  }
+
+ private:
+  enum class Format : uint8_t { unknown, mooncake, bailian, turns };
+
+  void read_object(Json object, Row& row) {
+    builder_.set_object(object);
+    if (format_ == Format::bailian) {
+      bailian_.read(object, row);
+    } else if (format_ == Format::turns) {
+      turns_.read(object, row);
+    } else {
+      mooncake_.read(object, row);
+    }
+  }
+
+  /// A log may have some of a trace's fields, so it is turned away only if it is no trace.
+  void read_first(Json object, Row& row) {
+    const auto turns = TurnsReader::format_of(object);
+    format_ = turns ? Format::turns : Format::mooncake;
+    if (BailianReader::knows(object)) format_ = Format::bailian;
+    Findings& findings = builder_.findings();
+    const Findings before = findings;
+    read_object(object, row);
+    const bool is_sound = findings.fault_count == before.fault_count;
+    const auto advice = advise_on_row(object, builder_.options().file, is_sound);
+    if (advice && !is_sound) {
+      findings = before;
+      throw Unreadable(*advice);
+    }
+    if (advice) findings.warnings.push_back(*advice);
+    require_format(builder_.options(),
+                   format_ == Format::bailian ? "bailian_trace" : turns.value_or("mooncake_trace"));
+  }
+
+  TraceBuilder& builder_;
+  JsonParser parser_;
+  MooncakeReader mooncake_;
+  BailianReader bailian_;
+  TurnsReader turns_;
+  Format format_ = Format::unknown;
+};
+
+}  // namespace
+
+Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
+  TraceBuilder builder(options, findings);
+  JsonRows rows(builder);
+  RowSplitter splitter([&](std::string_view row, uint32_t line) { rows.read(row, line); });
+  uint32_t csv_line = 0;
+  try {
+    const Pieces decoded = decoded_text(std::move(bytes));
+    std::optional<std::string_view> first = decoded();
+    const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
+    if (is_weka(*first)) {
+      WekaReader weka(options, findings);
+      weka.read(text, "");
+      return weka.finish();
+    }
+    if (const auto heading = find_heading(*first, known_columns())) {
+      read_csv(text, *heading, builder, csv_line);
+    } else {
+      splitter.split(text);
+    }
+    rows.finish();
+  } catch (const Unreadable& error) {
+    findings.add({std::max(csv_line, splitter.line()), "", error.what()});
+  } catch (const std::bad_alloc&) {
+    findings.add({std::max(csv_line, splitter.line()), "", out_of_memory()});
+  }
+  return builder.finish();
+}
+
+}  // namespace replay

@@ -1,0 +1,120 @@
+#include "ingest/formats/timestamps.hpp"
+
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <ctime>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+struct NamedUnit {
+  Nanos length;
+  std::string_view name, symbol;
+};
+
+constexpr NamedUnit in_days{24h, "days", "d"};
+constexpr NamedUnit in_seconds{1s, "seconds", "s"};
+constexpr NamedUnit in_milliseconds{1ms, "milliseconds", "ms"};
+constexpr NamedUnit in_microseconds{1us, "microseconds", "us"};
+constexpr NamedUnit in_nanoseconds{1ns, "nanoseconds", "ns"};
+
+std::optional<Timestamp> parse_date(const std::string& text) {
+  using namespace std::chrono;
+  constexpr const char* digits = "0123456789";
+  std::tm parts{};
+  const char* rest = text.c_str();
+  const auto take = [&](const char* format) {
+    const char* end = strptime(rest, format, &parts);
+    if (end != nullptr) rest = end;
+    return end != nullptr;
+  };
+  // %Y alone would take the 11 of 11/12/23 for a year, and a space in a format matches nothing too.
+  const bool has_day = std::strspn(rest, digits) == 4 && (take("%Y-%m-%d") || take("%Y/%m/%d"));
+  const bool has_time = take("T%R") || take("t%R") || (*rest == ' ' && take(" %R"));
+  if (!has_day || !has_time) return std::nullopt;
+  std::string_view decimals;
+  if (take(":%S") && (take(".") || take(","))) {
+    decimals = {rest, std::strspn(rest, digits)};
+    rest += decimals.size();
+  }
+  const bool zoned = take(" %z") || take(" z") || take(" UTC");
+
+  const auto date = year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday;
+  const seconds offset(parts.tm_gmtoff);
+  if (rest != text.c_str() + text.size() || !date.ok() || parts.tm_sec > 60 || abs(offset) >= 24h)
+    return std::nullopt;
+  const seconds time = hours(parts.tm_hour) + minutes(parts.tm_min) + seconds(parts.tm_sec);
+  return Timestamp{.form = zoned ? Timestamp::Form::zoned_date : Timestamp::Form::local_date,
+                   .whole = (sys_days(date).time_since_epoch() + time - offset).count(),
+                   .fraction = to_number(fmt::format("0.{}", decimals)).value_or(0)};
+}
+
+}  // namespace
+
+std::optional<Timestamp> timestamp_of(double number) {
+  if (std::abs(number) >= 0x1p63) return std::nullopt;
+  const double whole = std::floor(number);
+  return Timestamp{.whole = static_cast<int64_t>(whole), .fraction = number - whole};
+}
+
+std::optional<Timestamp> parse_timestamp(std::string_view text) {
+  text = trim(text);
+  int64_t whole = 0;
+  const char* end = text.data() + text.size();
+  const auto integer = std::from_chars(text.data(), end, whole);
+  if (integer.ec == std::errc() && integer.ptr == end) return Timestamp{.whole = whole};
+  if (const auto number = to_number(text)) return timestamp_of(*number);
+  return parse_date(std::string(text));
+}
+
+std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Nanos number_unit) {
+  const Nanos unit = to.form == Timestamp::Form::number ? number_unit : 1s;
+  const double units = static_cast<double>(to.whole) - static_cast<double>(from.whole);
+  if (std::abs(units) * to_seconds(unit) > to_seconds(longest_time)) return std::nullopt;
+  return (to.whole - from.whole) * unit + scaled(unit, to.fraction) - scaled(unit, from.fraction);
+}
+
+Nanos unit_of(TimeFormat format) { return format == TimeFormat::milliseconds ? 1ms : 1s; }
+
+std::optional<Nanos> unit_of_unix_time(const Timestamp& stamp) {
+  for (const Nanos unit : std::initializer_list<Nanos>{1s, 1ms, 1us, 1ns}) {
+    const double seconds = static_cast<double>(stamp.whole) * to_seconds(unit);
+    if (seconds >= 1e9 && seconds < 4e9) return unit;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> doubt_about_unit(const Timestamp& first, TimeFormat format, size_t rows,
+                                            Nanos span) {
+  if (first.form != Timestamp::Form::number) return std::nullopt;
+  const NamedUnit& read_as = format == TimeFormat::milliseconds ? in_milliseconds : in_seconds;
+  const auto advice = [&](std::string_view evidence, const NamedUnit& likely) {
+    return fmt::format(
+        "timestamps are read as {}, which puts {} within {}{}; if they are {}, pass "
+        "--time-unit {} (--time-unit {} silences this)",
+        read_as.name, count_of(rows, "row"), format_duration(span), evidence, likely.name,
+        likely.symbol, read_as.symbol);
+  };
+  for (const NamedUnit& unit : {in_seconds, in_milliseconds, in_microseconds, in_nanoseconds}) {
+    if (unit_of_unix_time(first) != unit.length) continue;
+    if (unit.length == read_as.length) return std::nullopt;
+    return advice(", but they look like Unix time in another unit", unit);
+  }
+  // A spreadsheet counts days from 1900. These are the years 2000 to 2099.
+  const bool is_day_number = first.whole >= 36'526 && first.whole < 73'051;
+  if (is_day_number && (format == TimeFormat::dates || (span > 0s && span < read_as.length)))
+    return advice(", but they look like a spreadsheet's day numbers", in_days);
+  if (format == TimeFormat::dates)
+    return advice(", but this format usually has dates", in_milliseconds);
+  const bool implausible_rate = rows >= 100 && span > 0s && span < static_cast<int64_t>(rows) * 1ms;
+  if (!implausible_rate) return std::nullopt;
+  if (format == TimeFormat::milliseconds) return advice("", in_seconds);
+  return is_day_number ? std::optional(advice("", in_days)) : std::nullopt;
+}
+
+}  // namespace replay

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.hpp"
+#include "ingest/formats/decode.hpp"
+#include "ingest/logs/field_map.hpp"
+#include "trace/findings.hpp"
+
+namespace replay {
+
+struct ConvertOptions {
+  /// What makes a request the next turn of a conversation.
+  enum class Turns : uint8_t { session, prefix, none };
+
+  FieldMap map;  // Over the fields of the log's own layout.
+  std::optional<uint32_t> block_size;
+  std::optional<Nanos> time_unit;
+  std::optional<std::string> model;  // Requests to others are skipped.
+  Turns turns = Turns::session;
+  std::optional<double> rate;  // Conversations a second, in place of the log's times.
+  bool constant_arrivals = false;
+  uint64_t seed = 0;  // Of the arrivals.
+  bool skips_bad_rows = false;
+};
+
+/// Why a row of a log is not in the trace.
+enum class Skip : uint8_t { failed, embeddings, media, gateway_cache, other_model, other, bad_row };
+
+inline constexpr auto skip_names = std::to_array<std::string_view>(
+    {"failed", "embeddings", "media", "gateway_cache", "other_model", "other", "bad_row"});
+
+/// What a conversion read, skipped and estimated. It holds nothing that the log's users wrote.
+struct Conversion {
+  struct Skipped {
+    uint64_t rows = 0;
+    std::string first_place;  // "log.jsonl:12"
+  };
+
+  std::string format;
+  uint64_t requests = 0;
+  uint64_t conversations = 0;
+  uint64_t models = 0;
+  Nanos span{};
+  uint32_t block_size = 0;
+  uint64_t input_tokens = 0;
+  uint64_t output_tokens = 0;
+  uint64_t shared_tokens = 0;  // In blocks that an earlier request had.
+  std::array<Skipped, skip_names.size()> skipped;
+
+  // Counts of requests.
+  uint64_t estimated_inputs = 0;
+  uint64_t estimated_outputs = 0;
+  uint64_t outputs_from_limit = 0;
+  uint64_t unknown_outputs = 0;
+  uint64_t unknown_prefixes = 0;
+  uint64_t unlinked_turns = 0;     // They extend an earlier request, and were not made its turn.
+  uint64_t overlapping_turns = 0;  // They began before the last of their session had ended.
+
+  Findings findings;
+};
+
+struct LogFile {
+  std::string name;
+  std::function<Pieces()> open;
+};
+
+using WriteText = std::function<void(std::string_view)>;
+
+/// "3 calls for embeddings".
+std::string describe_skip(Skip reason, uint64_t rows);
+
+/// Reads the logs as one, and only then gives `write` the trace, a piece at a time. Throws an Error
+/// that names the file, line and field, and never a value.
+Conversion convert_logs(const std::vector<LogFile>& logs, const ConvertOptions& options,
+                        const WriteText& write);
+
+}  // namespace replay

@@ -1,0 +1,221 @@
+#include "ingest/logs/layouts.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "ingest/formats/builder.hpp"
+
+namespace replay {
+namespace {
+
+using LogRows = LogLayout::Rows;
+
+constexpr LogLayout own_layout{
+    "a log", "input_length|text_input|payload|messages",
+    "timestamp=timestamp input_length=input_length output_length=output_length "
+    "prompt=messages|text_input|payload.messages|payload.prompt tools=tools|payload.tools "
+    "hash_ids=hash_ids session_id=session_id"};
+
+constexpr LogLayout openai_layout{
+    "a file of OpenAI requests", "model&messages|model&prompt|model&input",
+    "timestamp=timestamp|created|created_at|time "
+    "input_length=usage.prompt_tokens|usage.input_tokens|response.usage.prompt_tokens|input_length "
+    "output_length=usage.completion_tokens|usage.output_tokens|response.usage.completion_tokens|"
+    "output_length max_tokens=max_completion_tokens|max_tokens|max_output_tokens "
+    "prompt=messages|prompt|input system=instructions|system tools=tools "
+    "response=choices.0.message|choices.0.text|response.choices.0.message model=model "
+    "session_id=session_id error=error"};
+
+// The first that fits is taken.
+constexpr auto log_layouts = std::to_array<LogLayout>({
+    {"a log of LiteLLM", "startTime&call_type|startTime&request_id&spend",
+     "timestamp=startTime end_time=endTime input_length=prompt_tokens "
+     "output_length=completion_tokens "
+     "prompt=messages|proxy_server_request.messages|proxy_server_request.prompt|"
+     "proxy_server_request.input|metadata.proxy_server_request.messages "
+     "system=proxy_server_request.system|proxy_server_request.instructions "
+     "tools=model_parameters.tools|proxy_server_request.tools response=response.choices.0.message "
+     "session_id=session_id model=model_group|model status=status error=error_str "
+     "operation=call_type cache_hit=cache_hit"},
+    {"a file of OpenTelemetry spans",
+     "resourceSpans|resource_spans|attributes&context.span_id|attributes&spanId|attributes&span_id",
+     "timestamp=startTimeUnixNano|start_time_unix_nano|start_time|startTime "
+     "end_time=endTimeUnixNano|end_time_unix_nano|end_time|endTime "
+     "input_length=gen_ai.usage.input_tokens|gen_ai.usage.prompt_tokens "
+     "output_length=gen_ai.usage.output_tokens|gen_ai.usage.completion_tokens "
+     "max_tokens=gen_ai.request.max_tokens prompt=gen_ai.input.messages|gen_ai.prompt "
+     "system=gen_ai.system_instructions tools=gen_ai.tool.definitions "
+     "response=gen_ai.output.messages|gen_ai.completion session_id=gen_ai.conversation.id "
+     "model=gen_ai.request.model status=status.code|status.status_code error=error.type "
+     "operation=gen_ai.operation.name|llm.request.type",
+     LogRows::spans},
+    {"a request trace of Dynamo", "event.schema&event.event_type|schema&event_type",
+     "timestamp=event.request.request_received_ms|request.request_received_ms "
+     "end_time=event.event_time_unix_ms|event_time_unix_ms "
+     "input_length=event.request.replay.input_length|event.request.input_tokens|"
+     "request.replay.input_length|request.input_tokens "
+     "output_length=event.request.output_tokens|request.output_tokens "
+     "hash_ids=event.request.replay.input_sequence_hashes|request.replay.input_sequence_hashes "
+     "block_size=event.request.replay.trace_block_size|request.replay.trace_block_size "
+     "session_id=event.agent_context.session_id|agent_context.session_id "
+     "model=event.request.model|request.model operation=event.event_type|event_type"},
+    {"an OpenAI batch file", "custom_id&body",
+     "max_tokens=body.max_completion_tokens|body.max_tokens|body.max_output_tokens "
+     "prompt=body.messages|body.prompt|body.input system=body.instructions tools=body.tools "
+     "model=body.model operation=url"},
+    {"the output of an OpenAI batch", "custom_id&response|custom_id&error",
+     "input_length=response.body.usage.prompt_tokens|response.body.usage.input_tokens "
+     "output_length=response.body.usage.completion_tokens|response.body.usage.output_tokens "
+     "model=response.body.model status=response.status_code error=error "
+     "operation=response.body.data.0.object|response.body.object"},
+    {"a file of OpenAI requests and responses", "request.messages|request.prompt|request.input",
+     "timestamp=timestamp|time|created_at|response.created|response.created_at "
+     "input_length=response.usage.prompt_tokens|response.usage.input_tokens|usage.prompt_tokens "
+     "output_length=response.usage.completion_tokens|response.usage.output_tokens|"
+     "usage.completion_tokens "
+     "max_tokens=request.max_completion_tokens|request.max_tokens|request.max_output_tokens "
+     "prompt=request.messages|request.prompt|request.input system=request.instructions "
+     "tools=request.tools response=response.choices.0.message|response.choices.0.text "
+     "session_id=session_id model=request.model status=status_code|status "
+     "error=error|response.error operation=url|path"},
+    {"a ShareGPT file", "conversations|conversation.0.role",
+     "prompt=conversations|conversation system=system tools=tools", LogRows::conversations},
+    {"a file of token ids", "prompt_token_ids|input_tok_ids|input_token_ids|input_ids|token_ids",
+     "timestamp=timestamp|arrival_time_ns|arrival_time_ms|arrival_time|arrived_at "
+     "prompt=prompt_token_ids|input_tok_ids|input_token_ids|input_ids|token_ids "
+     "output_length=output_length|output_toks|output_len|output_tokens|completion_tokens "
+     "response=output_token_ids|output_tok_ids|output_ids max_tokens=max_tokens "
+     "session_id=session_id"},
+    {"a workload of LLMServingSim", "input_toks&arrival_time_ns",
+     "timestamp=arrival_time_ns input_length=input_toks output_length=output_toks"},
+    {"a trace of Vidur", "num_prefill_tokens&num_decode_tokens",
+     "timestamp=arrived_at input_length=num_prefill_tokens output_length=num_decode_tokens",
+     LogRows::requests, 1s},
+    {"a trace of TraceLab", "input_tokens_total&round_index",
+     "input_length=input_tokens_total output_length=output_tokens prefix_length=prefix_tokens "
+     "session_id=session_id model=model",
+     LogRows::rounds, std::nullopt,
+     "TraceLab says how much of each prompt was cached, so a round shares that much with the round "
+     "before it, and nothing with other sessions"},
+    {"a trace of RAGPulse", "hash_ids.sys_prompt|hash_ids.passages_ids",
+     "timestamp=timestamp input_length=input_length output_length=output_length "
+     "session_id=session_id",
+     LogRows::requests, 1s,
+     "RAGPulse's ids name passages whose lengths are in other files, so the rows share nothing"},
+    {"a table of BurstGPT", "Request_tokens&Response_tokens",
+     "timestamp=timestamp input_length=Request_tokens output_length=Response_tokens model=model",
+     LogRows::trace, 1s},
+    {"a table of Azure", "ContextTokens&GeneratedTokens",
+     "timestamp=timestamp input_length=ContextTokens output_length=GeneratedTokens",
+     LogRows::trace},
+    openai_layout,
+    {"a file of chat messages", "messages", openai_layout.fields, LogRows::trace, 1ms},
+    {"a Mooncake trace", own_layout.marks, own_layout.fields, LogRows::trace, 1ms},
+});
+
+std::vector<std::string> log_column_names() {
+  std::vector<std::string> names;
+  for (const LogLayout& layout : log_layouts) {
+    std::ranges::move(layout.map().columns(), std::back_inserter(names));
+  }
+  return names;
+}
+
+std::string advise_to_convert(const LogLayout& layout, LogRow& row, std::string_view file) {
+  const FieldMap map = layout.map();
+  const auto is_column = [&](const std::string& path) {
+    return std::ranges::count(row.fields(), path, &LogRow::Field::first) > 0;
+  };
+  const bool is_timed = !map[LogField::timestamp].empty() || layout.rows == LogRows::rounds;
+  const bool may_lack_times = layout.name == openai_layout.name &&
+                              std::ranges::none_of(map[LogField::timestamp], is_column);
+  return fmt::format("this is {}, not a trace; make one with `replay convert {} {}-o trace.jsonl`",
+                     layout.name, file, is_timed && !may_lack_times ? "" : "--rate R ");
+}
+
+}  // namespace
+
+FieldMap LogLayout::map() const {
+  FieldMap map;
+  for (const std::string_view assignment : split(fields, ' ')) map.set(assignment);
+  return map;
+}
+
+const LogLayout* recognise_log(LogRow& first_row) {
+  const auto has = [&](std::string_view path) {
+    return std::ranges::count(first_row.fields(), path, &LogRow::Field::first) > 0 ||
+           !first_row.at(path).is_empty();
+  };
+  for (const LogLayout& layout : log_layouts) {
+    for (const std::string_view paths : split(layout.marks, '|')) {
+      if (std::ranges::all_of(split(paths, '&'), has)) return &layout;
+    }
+  }
+  return nullptr;
+}
+
+const LogLayout& mapped_layout() { return own_layout; }
+
+std::vector<std::string> columns_of_logs() {
+  std::vector<std::string> keys = log_column_names();
+  std::ranges::transform(keys, keys.begin(), column_key);
+  return keys;
+}
+
+Heading respelled(Heading heading, const FieldMap& map) {
+  std::vector<std::string> known = map.columns();
+  const auto is_mapped = [mapped = known](const std::string& name) {
+    return std::ranges::count(mapped, name) > 0;
+  };
+  std::ranges::move(log_column_names(), std::back_inserter(known));
+  for (std::string& name : heading.names) {
+    const auto usual = std::ranges::find(known, column_key(name), column_key);
+    if (usual != known.end() && !is_mapped(name) && !column_key(name).empty()) name = *usual;
+  }
+  return heading;
+}
+
+std::string advise_to_map(const LogRow& row, std::string_view file) {
+  return fmt::format(
+      "the format is not known, and it has {}; say which is which, as in `replay convert {} --map "
+      "timestamp=NAME --map input_length=NAME --map output_length=NAME -o trace.jsonl`",
+      row.describe_fields(), file);
+}
+
+std::optional<std::string> advise_on_row(Json first_row, std::string_view file, bool is_sound) {
+  LogRow row;
+  const bool is_page = !is_sound && first_row["data"].front().is_object();
+  row.read_object(is_page ? first_row["data"].front() : first_row);
+  const LogLayout* layout = recognise_log(row);
+  if (layout != nullptr && layout->rows != LogRows::trace) {
+    // Rows of a trace may have these fields beside their own.
+    if ((is_sound || layout->name == openai_layout.name) &&
+        (first_row["timestamp"] || first_row["input_length"] || first_row["output_length"]))
+      return std::nullopt;
+    return advise_to_convert(*layout, row, file);
+  }
+  const auto is_ours = [](const LogRow::Field& field) {
+    constexpr auto names = std::to_array<std::string_view>(
+        {"timestamp", "input_length", "output_length", "hash_ids", "text_input", "messages",
+         "payload", "chat_id", "text", "texts", "image", "images", "audio", "turns"});
+    return std::ranges::count(names, canonical_name(field.first)) > 0;
+  };
+  if (is_sound || row.fields().empty() || std::ranges::any_of(row.fields(), is_ours))
+    return std::nullopt;
+  return advise_to_map(row, file);
+}
+
+std::string advise_on_table(const Heading& heading, std::string_view file) {
+  const Heading usual = respelled(heading, {});
+  const Cells blanks(heading.names.size());
+  LogRow row;
+  row.read_cells(usual, blanks);
+  const LogLayout* layout = recognise_log(row);
+  if (layout != nullptr && layout->rows != LogRows::trace)
+    return advise_to_convert(*layout, row, file);
+  row.read_cells(heading, blanks);
+  return advise_to_map(row, file);
+}
+
+}  // namespace replay

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ingest/logs/prompt_text.hpp"
+#include "trace/prefix_index.hpp"
+
+namespace replay {
+
+/// Finds what the prompts of a log share, and gives each its blocks, with no tokenizer.
+///
+/// A prompt is a sequence of units: 32 bytes of text, a run of token ids, or a block that the log
+/// has hashed. A unit gets its place in tokens when it is first seen, and keeps it. So prompts that
+/// begin alike have the same blocks, though their lengths come from the log's usage. No text is
+/// kept, and memory grows by 8 bytes for each new unit.
+class SharedPrefixes {
+ public:
+  struct Prompt {
+    PrefixTree::Path units;   // Without a last one that a longer prompt would fill up.
+    PrefixTree::Path blocks;  // The whole ones.
+    uint32_t tokens = 0;  // Over the limit on tokens if the prompt is, and then it has no blocks.
+  };
+
+  explicit SharedPrefixes(uint32_t block_size) : block_size_(block_size) {}
+
+  /// With no count of its `tokens`, they are estimated.
+  Prompt add_text(std::span<const TextPiece> pieces, std::optional<uint32_t> tokens);
+  /// Each key stands for `unit_tokens` tokens, from the prompt's start on.
+  Prompt add_keys(std::span<const uint64_t> keys, uint32_t unit_tokens, uint32_t tokens);
+  /// A prompt that is known only to begin with `shared` tokens of an `earlier` one.
+  Prompt add_after(PrefixTree::Path earlier, uint32_t shared, uint32_t tokens);
+
+  [[nodiscard]] uint32_t block_size() const { return block_size_; }
+  [[nodiscard]] const PrefixTree& units() const { return units_; }
+  [[nodiscard]] const PrefixTree& blocks() const { return blocks_; }
+
+ private:
+  /// The prompt that was the first to have the units from `first_unit` up to the next owner's.
+  struct Owner {
+    PrefixTree::Node first_unit = 0;
+    PrefixTree::Path blocks;
+  };
+
+  void begin_prompt();
+  void add_unit(uint64_t key, bool is_whole, const auto& count_tokens);
+  /// With `stretches`, the new units take up all the tokens that the known ones leave.
+  Prompt end_prompt(std::optional<uint32_t> tokens, bool stretches);
+
+  uint32_t block_size_;
+  PrefixTree units_;
+  PrefixTree blocks_;
+  // Deques, since a growing vector briefly takes three times its size.
+  BasicPrefixIndex<std::deque<uint32_t>> index_{units_};
+  std::deque<uint32_t> unit_ends_;  // In tokens.
+  std::deque<Owner> owners_;
+
+  // Of the prompt that is being added.
+  PrefixTree::Path path_, whole_, known_;
+  std::vector<double> new_tokens_;
+};
+
+}  // namespace replay

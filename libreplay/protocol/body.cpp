@@ -1,0 +1,163 @@
+#include "protocol/body.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/json_reader.hpp"
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+/// What to do instead, for a field on which the measurement rests.
+std::optional<std::string_view> reserved(std::string_view name) {
+  if (name == "messages" || name == "prompt") return "prompts come from the trace";
+  if (name == "max_tokens" || name == "max_completion_tokens") {
+    return "the limit is each row's output_length (--legacy-max-tokens changes its name)";
+  }
+  if (name == "stream") return "use --no-stream";
+  if (name == "model") return "use --model";
+  return std::nullopt;
+}
+
+std::string field(std::string_view name, std::string_view json) {
+  return fmt::format(",{}:{}", json_string(name), json);
+}
+
+void add_secrets(std::string_view name, Json value, Secrets& secrets) {
+  if (names_a_secret(name)) secrets.add(value.text());
+  value.for_each_item([&](Json item) { add_secrets(name, item, secrets); });
+  value.for_each_field([&](std::string_view key, Json inner) { add_secrets(key, inner, secrets); });
+}
+
+}  // namespace
+
+Endpoint parse_endpoint(std::string_view text) {
+  for (const Endpoint endpoint : {Endpoint::chat, Endpoint::completions}) {
+    if (text == name_of(endpoint)) return endpoint;
+  }
+  fail("{} is not an endpoint type; use chat or completions", in_quotes(text));
+}
+
+std::string_view name_of(Endpoint endpoint) {
+  return endpoint_names.at(static_cast<size_t>(endpoint));
+}
+
+std::string_view route_of(Endpoint endpoint) {
+  return endpoint == Endpoint::chat ? "/chat/completions" : "/completions";
+}
+
+void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object) {
+  JsonParser parser;
+  const auto object = parser.parse(json_object);
+  if (!object || !object->is_object()) {
+    fail(R"(the value is {}; write it as '{{"temperature": 0}}')",
+         object ? "not a JSON object" : parser.problem());
+  }
+  object->for_each_field([&](std::string_view name, Json value) {
+    if (const auto remedy = reserved(name)) fail("cannot set {}: {}", in_quotes(name), *remedy);
+    set_field(fields, {std::string(name), value.dump()});
+  });
+}
+
+void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets) {
+  JsonParser parser;
+  for (const auto& [name, json] : fields) {
+    add_secrets(name, parser.parse(json).value_or(Json()), secrets);
+  }
+}
+
+LengthRule BodyOptions::output_rule() const {
+  const bool is_exact =
+      ignore_eos || std::ranges::count(extra, ExtraField{"ignore_eos", "true"}) > 0;
+  return length_rule(is_exact ? LengthRule::exact : LengthRule::at_most, extra);
+}
+
+BodyMaker::BodyMaker(BodyOptions options)
+    : options_(std::move(options)), chat_(options_.endpoint == Endpoint::chat) {
+  // Two limits that differ in their one digit show where it stands, unless --extra has replaced it.
+  const std::string one = tail({}, 1);
+  const auto digit = std::ranges::mismatch(one, tail({}, 2)).in1;
+  before_limit_.assign(one.begin(), digit);
+  if (digit != one.end()) after_limit_.assign(digit + 1, one.end());
+}
+
+std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
+                            std::optional<uint32_t> output_limit) const {
+  std::vector<ExtraField> given = options_.extra;
+  for (const ExtraField& one : row_fields) set_field(given, one);
+  const auto is_given = [&](std::string_view name) {
+    return std::ranges::count(given, name, &ExtraField::name) > 0;
+  };
+  std::string text;
+  const auto add = [&](std::string_view name, std::string_view json) {
+    if (!is_given(name)) text += field(name, json);
+  };
+  add("model", json_string(options_.model));
+  add("stream", options_.stream ? "true" : "false");
+  const bool streams = is_given("stream")
+                           ? std::ranges::count(given, ExtraField{"stream", "true"}) > 0
+                           : options_.stream;
+  if (streams && options_.include_usage) add("stream_options", R"({"include_usage":true})");
+  for (auto& [name, json] : given) {
+    if (name == "stream_options" && streams && options_.include_usage && json.starts_with('{') &&
+        !contains(json, R"("include_usage")")) {
+      json.insert(1, json == "{}" ? R"("include_usage":true)" : R"("include_usage":true,)");
+    }
+    text += field(name, json);
+  }
+  if (output_limit) {
+    add(chat_ && !options_.legacy_max_tokens ? "max_completion_tokens" : "max_tokens",
+        std::to_string(*output_limit));
+    if (options_.ignore_eos) add("ignore_eos", "true");
+  }
+  return text + '}';
+}
+
+void BodyMaker::append_turn(std::string& out, const Content& content,
+                            const PromptSpec& prompt) const {
+  const bool wraps = chat_ && content.mode != Content::Mode::messages;
+  if (wraps) out += R"({"role":"user","content":)";
+  if (content.mode == Content::Mode::generated) {
+    out += '"';
+    append_prompt(out, prompt);
+    out += '"';
+  } else {
+    out += content.json;
+  }
+  if (wraps) out += '}';
+}
+
+std::string BodyMaker::make(const PromptSpec& prompt, std::optional<uint32_t> output_limit) const {
+  constexpr size_t bytes_per_token = 5;
+  std::string body;
+  body.reserve((prompt.tokens * bytes_per_token) + before_limit_.size() + 256);
+  body += chat_ ? R"({"messages":[)" : R"({"prompt":)";
+  append_turn(body, {}, prompt);
+  if (chat_) body += ']';
+  if (!output_limit || after_limit_.empty()) return body += tail({}, output_limit);
+  body.append(before_limit_).append(std::to_string(*output_limit)).append(after_limit_);
+  return body;
+}
+
+std::string BodyMaker::make(std::string_view words, uint32_t output_limit) const {
+  std::string turn;
+  append_turn(turn, {Content::Mode::text, json_string(words)}, {});
+  return make({}, turn, output_limit);
+}
+
+std::string BodyMaker::make(const Content& content, std::string_view messages,
+                            std::optional<uint32_t> output_limit) const {
+  if (content.mode != Content::Mode::payload) {
+    return (chat_ ? fmt::format(R"({{"messages":[{}])", messages)
+                  : fmt::format(R"({{"prompt":{})", messages)) +
+           tail(content.fields, output_limit);
+  }
+  std::string body;
+  for (const auto& [name, json] : content.fields) body += field(name, json);
+  body.front() = '{';
+  return body + '}';
+}
+
+}  // namespace replay

@@ -1,0 +1,340 @@
+#include "protocol/reply_reader.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "base/json_reader.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace replay {
+namespace {
+
+/// More than a record keeps, so that a secret that straddles the cut is still found whole.
+constexpr size_t kept_error_bytes = 4 * limits::error_bytes;
+
+JsonParser& parser() {
+  thread_local JsonParser instance;
+  return instance;
+}
+
+bool speaks_of_context(std::string_view message) {
+  constexpr std::array phrases{
+      "context length",         "context_length_exceeded",    "maximum model length",
+      "maximum allowed length", "maximum input length",       "exceed_context_size",
+      "exceed max_num_tokens",  "greater than max_model_len", "> max_model_len",
+      "_tokens is too large",   "_tokens' is too large",      "maximum context",
+      "prompt is too long"};
+  const std::string lower = lower_case(message);
+  return std::ranges::any_of(phrases,
+                             [&](const char* phrase) { return contains(lower, phrase); }) ||
+         (contains(lower, "must be greater than 0") && contains(lower, "max_seq_len"));
+}
+
+/// Engines have many words for a reply that ended well, such as "eos" and "stop_151645", so it is
+/// the others that are listed.
+bool means_giving_up(std::string_view finish_reason) {
+  constexpr std::array stems{"abort",  "cancel",  "error",     "fail",
+                             "reject", "timeout", "timed_out", "unschedulable"};
+  const std::string lower = lower_case(finish_reason);
+  return std::ranges::any_of(stems, [&](const char* stem) { return lower.starts_with(stem); });
+}
+
+/// A guess with no tokenizer: a token for each run of letters, and for each other character but a
+/// space. Any text has at least one.
+double guess_tokens(std::string_view text) {
+  uint32_t count = 0;
+  bool in_word = false;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool is_letter = (byte | 0x20U) >= 'a' && (byte | 0x20U) <= 'z';
+    const bool continues_character = (byte & 0xC0U) == 0x80U;
+    if (is_letter ? !in_word : (byte != ' ' && !continues_character)) ++count;
+    in_word = is_letter;
+  }
+  return std::max(count, text.empty() ? 0U : 1U);
+}
+
+/// An error object, nested or flat, or a bare string.
+Json error_in(Json body) {
+  const Json nested = body["error"];
+  if (nested.is_object() || !nested.text().empty()) return nested;
+  return body["object"].text() == "error" ? body : Json();
+}
+
+Failure error_inside_200(Json error, std::string_view text) {
+  const std::string_view message = error.string().value_or(error["message"].text());
+  Failure failure{speaks_of_context(text) ? Cause::context_overflow : Cause::stream_error,
+                  std::string((message.empty() ? text : message).substr(0, kept_error_bytes))};
+  if (const auto code = error["code"].integer(); code >= 100 && code <= 999) {
+    failure.code = static_cast<int>(code.value_or(0));
+  }
+  if (failure.message.empty()) failure.message = "the server sent an error event with no message";
+  return failure;
+}
+
+Failure failure_of_status(int status, const std::string& body) {
+  return {speaks_of_context(body) ? Cause::context_overflow : Cause::http_status,
+          trim(body).empty() ? status_text(status) : body, status, status_text(status)};
+}
+
+/// Usage that repeats is cumulative, so the last value of each count wins.
+void read_usage(Json json, Usage& usage) {
+  const auto take = [](std::optional<double>& count, std::initializer_list<Json> spellings) {
+    for (const Json spelling : spellings) {
+      const auto number = spelling.number();
+      if (!number || *number < 0 || *number > 1e12) continue;
+      count = number;
+      return;
+    }
+  };
+  take(usage.prompt, {json["prompt_tokens"], json["input_tokens"]});
+  take(usage.completion, {json["completion_tokens"], json["output_tokens"]});
+  take(usage.total, {json["total_tokens"]});
+  take(usage.reasoning,
+       {json["completion_tokens_details"]["reasoning_tokens"], json["reasoning_tokens"]});
+  take(usage.cached,
+       {json["prompt_tokens_details"]["cached_tokens"], json["cache_read_input_tokens"],
+        json["prompt_cache_hit_tokens"], json["cached_tokens"]});
+}
+
+bool has_tool_call(Json calls) {
+  bool found = false;
+  calls.for_each_item([&](Json call) {
+    const Json function = call["function"];
+    found |= !function["name"].text().empty() || !function["arguments"].text().empty();
+  });
+  return found;
+}
+
+}  // namespace
+
+void ReplyReader::expect_at_most(uint32_t tokens) {
+  token_limit_ = tokens;
+  reply_.chunks.reserve(std::min(tokens, 256U));
+}
+
+void ReplyReader::feed(std::string_view bytes, Nanos time) {
+  now_ = time;
+  http_.feed(bytes, [this](std::string_view piece) {
+    if (status_ == 0) read_head(*http_.head());
+    read_body(piece);
+  });
+  if (reply_.headers || http_.head() == nullptr) return;
+  reply_.headers = time;
+  read_head(*http_.head());
+}
+
+void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
+  read_head(head);
+  read_body(body);
+  complete_ = true;
+}
+
+void ReplyReader::read_head(const MessageHead& head) {
+  status_ = head.status;
+  content_type_ = head["content-type"];
+}
+
+void ReplyReader::read_body(std::string_view piece) {
+  if (abandoned_ || said_done_) return;
+  if (status_ != 200) {
+    kept_ += piece.substr(0, kept_error_bytes - kept_.size());
+    abandoned_ = kept_.size() == kept_error_bytes;
+    return;
+  }
+  // The body's first character tells its form: servers and proxies get Content-Type wrong.
+  if (!form_known_) {
+    piece.remove_prefix(std::min(piece.find_first_not_of(" \t\r\n"), piece.size()));
+    if (piece.empty()) return;
+    form_known_ = true;
+    reply_.streamed = piece.front() != '{';
+  }
+  if (!reply_.streamed) {
+    abandoned_ = kept_.size() + piece.size() > limits::reply_bytes;
+    if (abandoned_) fail_with({Cause::bad_reply, "the reply is over the limit of 64 MiB"});
+    if (!abandoned_) kept_ += piece;
+    return;
+  }
+  if (!events_.feed(piece, [this](const SseEvent& event) { read_event(event); })) {
+    abandoned_ = true;
+    fail_with({Cause::bad_reply, "an event is over the limit of 16 MiB"});
+  }
+  if (!had_event_) kept_ += piece.substr(0, kept_error_bytes - kept_.size());
+}
+
+void ReplyReader::read_event(const SseEvent& event) {
+  if (said_done_ || abandoned_) return;
+  const std::string_view data = trim(event.data);
+  said_done_ = data == "[DONE]";
+  if (said_done_) {
+    if (event.is_error) fail_with(error_inside_200({}, ""));
+    had_event_ = true;
+    reply_.end = now_;
+    return;
+  }
+  const std::string_view text = event.is_error ? std::string_view() : usual_event_.text_in(data);
+  const Delta delta = text.empty()
+                          ? parse_event(data, event.is_error)
+                          : Delta{usual_delta_.answer, usual_delta_.reasoning, guess_tokens(text)};
+  if (delta.tokens > 0) add_chunk(delta);
+}
+
+void ReplyReader::add_chunk(const Delta& delta) {
+  if (reply_.chunks.empty()) reply_.tokens_shown_first = delta.tokens;
+  reply_.chunks.push_back(now_);
+  reply_.tokens_shown += delta.tokens;
+  reply_.empty_events_at_end = 0;
+  reply_.shows_reasoning |= delta.reasoning;
+  if (delta.answer && !reply_.first_answer) reply_.first_answer = now_;
+  // A chunk has a token or more, unless a gateway splits them. A reply that is only somewhat too
+  // long may end, and is left to the check `workload`.
+  if (reply_.chunks.size() <= (2 * size_t{token_limit_}) + 128) return;
+  abandoned_ = true;
+  fail_with(
+      {Cause::over_limit,
+       fmt::format("the reply was cut after {}, as it went on far past its limit of {}; if the "
+                   "server reads only max_tokens, use --legacy-max-tokens",
+                   count_of(reply_.chunks.size(), "chunk"), count_of(token_limit_, "token"))});
+}
+
+ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error) {
+  const std::optional<Json> strict = parser().parse_strictly(data);
+  const Json json = strict ? *strict : parser().parse_generated(data).value_or(Json());
+  had_event_ |= json.is_object();
+  if (!json && data.starts_with('{')) reply_.garbled = true;
+  if (const Json error = error_in(json); error || is_error) {
+    fail_with(error_inside_200(error ? error : json, data));
+    return {};
+  }
+  const Json usage = json["usage"];
+  const std::optional<double> counted_before = reply_.usage.completion;
+  if (usage) read_usage(usage, reply_.usage);
+  const Json choice = json["choices"].front();
+  auto [delta, text] = read_choice(choice);
+  if (delta.answer || delta.reasoning) delta.tokens = std::max(guess_tokens(text), 1.0);
+  // Usage that comes with each event counts exactly, and tells of tokens that have no text.
+  const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
+  if (counted > 0 && choice && !finished_ && (counted_before || reply_.chunks.empty()))
+    delta.tokens = counted;
+  if (delta.tokens == 0 && choice && !finished_ && !reply_.chunks.empty()) {
+    ++reply_.empty_events;
+    ++reply_.empty_events_at_end;
+  }
+  const bool only_counts = !usage && !finished_ && !keeps_text_;
+  if (strict && only_counts && usual_event_.learn(data, text)) usual_delta_ = delta;
+  return delta;
+}
+
+bool ReplyReader::take_text(Json text, std::string& kept) const {
+  if (keeps_text_ && kept.size() < limits::reply_bytes) kept += text.text();
+  return !text.text().empty();
+}
+
+std::pair<ReplyReader::Delta, std::string_view> ReplyReader::read_choice(Json choice) {
+  Delta delta;
+  std::string_view text;
+  const auto take = [&](Json value, std::string& kept) {
+    const bool has_text = take_text(value, kept);
+    if (has_text) text = value.text();
+    return has_text;
+  };
+  const auto read_delta = [&](std::string_view key, Json value) {
+    if (key == "content") {
+      delta.answer |= take(value, reply_.answer);
+    } else if (key == "reasoning_content" || key == "reasoning") {
+      delta.reasoning = delta.reasoning || take(value, reply_.reasoning);  // Some send both.
+    } else if (key == "tool_calls" && has_tool_call(value)) {
+      delta.answer = reply_.calls_tools = true;
+    }
+  };
+  choice.for_each_field([&](std::string_view key, Json value) {
+    if (key == "delta") {
+      value.for_each_field(read_delta);
+    } else if (key == "text" && !value.text().empty()) {
+      delta.answer = true;
+      text = value.text();
+    } else if (key == "finish_reason") {
+      read_finish_reason(value.text());
+    }
+  });
+  return {delta, text};
+}
+
+void ReplyReader::read_finish_reason(std::string_view reason) {
+  if (reason.empty()) return;
+  finished_ = true;
+  if (!means_giving_up(reason)) return;
+  fail_with(
+      {speaks_of_context(reason) ? Cause::context_overflow : Cause::stream_error,
+       fmt::format("the server gave up: finish_reason is {}", reason.substr(0, kept_error_bytes))});
+}
+
+void ReplyReader::read_whole_reply() {
+  const Json json = parser().parse_generated(kept_).value_or(Json());
+  const Json choice = json["choices"].front();
+  if (const Json error = error_in(json)) {
+    fail_with(error_inside_200(error, kept_));
+  } else if (!choice["message"] && !choice["text"]) {
+    fail_with(
+        {Cause::bad_reply, "the reply is not a completion: " + kept_.substr(0, kept_error_bytes)});
+  }
+  const Json message = choice["message"];
+  const Json reasoning =
+      message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"];
+  take_text(message["content"], reply_.answer);
+  take_text(reasoning, reply_.reasoning);
+  for (const Json text : {message["content"], reasoning, choice["text"]})
+    reply_.tokens_shown += guess_tokens(text.text());
+  message["content"].for_each_item(
+      [&](Json part) { reply_.tokens_shown += guess_tokens(part["text"].text()); });
+  reply_.shows_reasoning = !reasoning.text().empty();
+  reply_.calls_tools = has_tool_call(message["tool_calls"]);
+  read_finish_reason(choice["finish_reason"].text());
+  read_usage(json["usage"], reply_.usage);
+  const bool has_output =
+      reply_.tokens_shown > 0 || reply_.calls_tools || message["content"].front();
+  if (!has_output && reply_.usage.completion.value_or(0) == 0)
+    fail_with({Cause::bad_reply, "the reply has no text and counts no token"});
+}
+
+void ReplyReader::judge_stream() {
+  if (form_known_ && !had_event_ && !contains(content_type_, "event-stream")) {
+    fail_with({Cause::bad_reply, fmt::format("the reply is not a completion (Content-Type: {}): {}",
+                                             content_type_, kept_)});
+  } else if (!finished_) {
+    fail_with({Cause::cut_stream, fmt::format("the reply ended after {} with no finish_reason{}",
+                                              count_of(reply_.chunks.size(), "chunk"),
+                                              had_event_ || kept_.empty() ? "" : ": " + kept_)});
+  } else if (reply_.chunks.empty() && reply_.usage.completion.value_or(0) == 0) {
+    fail_with({Cause::bad_reply, "the stream finished without a token"});
+  }
+}
+
+void ReplyReader::fail_with(Failure failure) {
+  if (!reply_.failure) reply_.failure = std::move(failure);
+}
+
+Reply ReplyReader::finish(const std::optional<Failure>& interruption, Nanos time) {
+  if (reply_.streamed && !abandoned_) {
+    events_.finish([this](const SseEvent& event) { read_event(event); });
+  }
+  if (status_ != 0 && status_ != 200) fail_with(failure_of_status(status_, kept_));
+  if (!complete_ && !is_over() && !said_done_) {
+    fail_with(interruption.value_or(Failure{
+        Cause::cut_stream, status_ == 0
+                               ? "the server hung up without a reply"
+                               : "the server hung up after " + count_of(chunk_count(), "chunk")}));
+  }
+  if (!reply_.failure) form_known_ && !reply_.streamed ? read_whole_reply() : judge_stream();
+  if (!said_done_) reply_.end = time;
+  // Some gateways fill in zeros for what they do not know.
+  Usage& usage = reply_.usage;
+  if (usage.prompt == 0) usage.prompt = usage.total = usage.cached = std::nullopt;
+  if (usage.completion == 0) usage.completion = usage.total = std::nullopt;
+  return std::move(reply_);
+}
+
+}  // namespace replay

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/limits.hpp"
+#include "base/units.hpp"
+#include "http/message.hpp"
+#include "http/sse.hpp"
+#include "protocol/event_pattern.hpp"
+#include "record/failure.hpp"
+#include "record/reply.hpp"
+
+namespace replay {
+
+class Json;
+
+/// Reads a response from an OpenAI-style server in any engine's dialect. It takes bytes and the
+/// times at which they came, and does no I/O.
+class ReplyReader {
+ public:
+  void keep_text() { keeps_text_ = true; }
+  /// A stream that goes far past this many tokens is cut, as a failure.
+  void expect_at_most(uint32_t tokens);
+
+  /// Bytes of the HTTP response. Throws a TransportError if they are not that.
+  void feed(std::string_view bytes, Nanos time);
+  /// The same for a response that someone else has parsed.
+  void feed_whole(const MessageHead& head, std::string_view body);
+
+  /// The response is complete, or nothing more is worth reading.
+  [[nodiscard]] bool is_over() const { return http_.is_done() || abandoned_; }
+  /// The stream has said all that it will; only the end of the HTTP body is still to come.
+  [[nodiscard]] bool has_said_all() const { return said_done_; }
+  [[nodiscard]] bool leaves_connection_reusable() const {
+    return http_.keeps_alive() && http_.rest().empty() && !abandoned_;
+  }
+  [[nodiscard]] size_t chunk_count() const { return reply_.chunks.size(); }
+  [[nodiscard]] Nanos last_chunk() const {
+    return reply_.chunks.empty() ? 0ns : reply_.chunks.back();
+  }
+
+  /// The server closed the connection.
+  void close() { http_.close(); }
+  /// Judges what came. `interruption` is why reading stopped at `time` if it was not over, and is
+  /// the failure unless the server had already given one or had finished.
+  Reply finish(const std::optional<Failure>& interruption, Nanos time);
+
+ private:
+  /// What one event adds to the reply.
+  struct Delta {
+    bool answer = false;
+    bool reasoning = false;
+    double tokens = 0;  // 0 if the event is no chunk.
+  };
+
+  void read_head(const MessageHead& head);
+  void read_body(std::string_view piece);
+  void read_event(const SseEvent& event);
+  void add_chunk(const Delta& delta);
+  Delta parse_event(std::string_view data, bool is_error);
+  /// Also gives one of its texts that is not empty, if there is any.
+  std::pair<Delta, std::string_view> read_choice(Json choice);
+  /// Returns whether there is any.
+  bool take_text(Json text, std::string& kept) const;
+  void read_finish_reason(std::string_view reason);
+  void read_whole_reply();
+  void judge_stream();
+  void fail_with(Failure failure);
+
+  MessageParser http_{MessageParser::Kind::response};
+  SseParser events_;
+  EventPattern usual_event_;
+  Delta usual_delta_;
+  Reply reply_;
+  uint32_t token_limit_ = limits::tokens;
+  Nanos now_{};
+  int status_ = 0;
+  std::string content_type_;
+  std::string kept_;  // The body of a reply that is not a stream, or else the start of the stream.
+  bool keeps_text_ = false;
+  bool form_known_ = false;
+  bool had_event_ = false;
+  bool finished_ = false;  // A finish_reason has come.
+  bool said_done_ = false;
+  bool abandoned_ = false;
+  bool complete_ = false;
+};
+
+}  // namespace replay
