@@ -141,8 +141,8 @@ class Running:
 
 
 class Replay:
-    def __init__(self, folder, cleanup):
-        self.folder, self.cleanup, self.count = folder, cleanup, 0
+    def __init__(self, folder, cleanup, binary=BINARY):
+        self.folder, self.cleanup, self.binary, self.count = folder, cleanup, binary, 0
 
     def __call__(self, *args, text=None, **options):
         return self.start(*args, **options).finish(text)
@@ -154,7 +154,7 @@ class Replay:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | (env or {})
         prefix = ["bash", "-c", f'{shell}; exec "$@"', "-"] if shell else []
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [*prefix, BINARY, *map(str, args)]
+        command = [*prefix, self.binary, *map(str, args)]
         process = self.cleanup.enter_context(
             subprocess.Popen(
                 command, cwd=self.folder, env=environment, text=True, **pipes | options

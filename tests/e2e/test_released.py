@@ -88,6 +88,19 @@ def test_a_released_sweep_gives_the_same_findings_and_can_be_resumed(replay, pat
     assert_still_holds(old, resumed.json)
 
 
+@each(sorted(RELEASED.glob("*-repeats")))
+def test_released_repeats_give_the_same_means(replay, path):
+    rebuilt = replay("report", path, "--out", "rebuilt", "--json").json
+    assert_still_holds(read(path / "data.json"), rebuilt)
+
+
+@each(sorted(RELEASED.glob("model-*")))
+def test_a_released_model_file_gives_the_same_simulation(replay, path):
+    shutil.copytree(path, replay.folder, dirs_exist_ok=True)
+    simulated = replay("simulate", "rows.jsonl", "--like", "model.yaml", "--json").json
+    assert_still_holds(read(path / "simulated.json"), simulated)
+
+
 @each(sorted(RELEASED.glob("*/lock.yaml")))
 def test_a_released_lock_file_still_pins(replay, path):
     found = replay("validate", "sample", "--lock", path, "--json").json
