@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "cache_flags.hpp"
 #include "drive/workload.hpp"
 #include "flags.hpp"
@@ -20,6 +21,14 @@ struct AnalyzeArguments {
   bool json = false;
 };
 
+/// An earlier page is replaced with no flag, as it can be made again. Any other content is kept.
+bool holds_other_than_a_page(const fs::path& file) {
+  std::error_code ignored;
+  if (!fs::is_regular_file(file, ignored)) return false;
+  const std::string start(File::open(file).read().substr(0, 200));
+  return !start.empty() && !contains(start, page_signature);
+}
+
 int analyze_trace(const AnalyzeArguments& arguments) {
   const auto bytes = arguments.cache.kv_bytes();
   const CacheOptions cache = arguments.cache.options(bytes);
@@ -32,7 +41,7 @@ int analyze_trace(const AnalyzeArguments& arguments) {
       analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
                        bytes ? std::optional(bytes->per_token) : std::nullopt, pacing});
   if (const auto& file = arguments.html) {
-    if (is_foreign_file(*file))
+    if (holds_other_than_a_page(*file))
       fail("--html: {} is there and is not one of our pages; choose another name", file->string());
     replace_file(*file, to_html(analysis_page(loaded, analysis)));
   }

@@ -20,24 +20,16 @@ struct CalibrateArguments {
   std::vector<Given> given;
 };
 
-/// A person may have edited the file, or have given the name of another by mistake.
-void check_model_path(const fs::path& file, bool overwrite) {
-  std::error_code ignored;
-  if (is_folder(file))
-    fail("--out: {} is a folder; give a file, such as model.yaml", file.string());
-  if (!overwrite && fs::is_regular_file(file, ignored) && fs::file_size(file, ignored) > 0)
-    fail("--out: {} is there already; choose another name, or pass --overwrite", file.string());
-}
-
 int calibrate_and_report(const CalibrateArguments& arguments) {
-  if (arguments.out) check_model_path(*arguments.out, arguments.overwrite);
+  if (arguments.out) check_replaceable({*arguments.out, arguments.overwrite});
   CalibrateOptions options{.folder = arguments.folder,
                            .overrides = model_options(arguments.given, arguments.cache).overrides};
   if (!arguments.trace.trace.empty()) options.trace = arguments.trace;
   const Calibrated calibrated = calibrate(options);
   std::string text = calibration_text(calibrated, arguments.json ? Palette() : output_palette());
   if (const auto& out = arguments.out) {
-    replace_file(*out, to_yaml(calibrated.model));
+    write_output({*out, arguments.overwrite},
+                 [&](const WriteText& write) { write(to_yaml(calibrated.model)); });
     text += fmt::format("\nModel: {}\nNext:  replay simulate TRACE --like {}\n", out->string(),
                         shell_word(out->string()));
   } else {

@@ -13,7 +13,7 @@ namespace {
 struct ConvertArguments {
   std::vector<fs::path> logs;
   ConvertOptions options;
-  fs::path out = "-";
+  OutputFile out{"-"};
   bool shapes_arrivals = false;
   bool json = false;
 };
@@ -33,26 +33,20 @@ LogFile log_file(const fs::path& path) {
 
 int convert(const ConvertArguments& arguments) {
   const ConvertOptions& options = arguments.options;
-  if (arguments.json && arguments.out == "-")
+  if (arguments.json && arguments.out.path == "-")
     fail("--json and the trace would both go to standard output; give the trace a file with -o");
   if (arguments.shapes_arrivals && !options.rate)
     fail("--arrivals and --seed need --rate, the conversations to begin each second");
   std::vector<LogFile> logs;
   for (const fs::path& path : arguments.logs) {
-    std::error_code ignored;
-    if (fs::equivalent(path, arguments.out, ignored))
-      fail("-o: {} is the log itself; choose another name", path.string());
     if (is_folder(path)) fail("{0} is a folder; name its files, as in {0}/*", path.string());
     logs.push_back(log_file(path));
   }
   Conversion conversion;
-  if (arguments.out == "-") {
-    conversion = convert_logs(logs, options, print);
-  } else {
-    replace_file(arguments.out, [&](File& file) {
-      conversion = convert_logs(logs, options, [&](std::string_view text) { file.write(text); });
-    });
-  }
+  const auto produce = [&](const WriteText& write) {
+    conversion = convert_logs(logs, options, write);
+  };
+  arguments.out.path == "-" ? produce(print) : write_output(arguments.out, produce);
   log::info(trim(conversion_text(conversion, options)));
   conversion.findings.log_remarks();
   if (conversion.findings.fault_count > 0)
@@ -88,7 +82,8 @@ Command convert_command() {
              options.skips_bad_rows)};
   const Flags writing{
       option("-o,--out", "TRACE", "The file to write the trace to (default: standard output)",
-             arguments->out, as_text),
+             arguments->out.path, as_text),
+      toggle("--overwrite", "Replace the file of --out if it exists", arguments->out.overwrite),
       option("--block-size", "N",
              "How many tokens each hash id stands for (default: the log's own, or 16)",
              options.block_size, as_count(1, limits::tokens)),

@@ -15,6 +15,7 @@ namespace {
 struct StubArguments {
   StubOptions options;
   CacheArguments cache;
+  bool overwrites_log = false;
   std::vector<Given> given;
 };
 
@@ -46,6 +47,7 @@ int serve(const StubArguments& arguments) {
     options.cache = arguments.cache.options_with_one_policy();
     if (options.cache.tiers.empty()) options.cache.tiers = arguments.options.cache.tiers;
   }
+  if (options.log) check_replaceable({*options.log, arguments.overwrites_log, "--log"});
   serve_stub(options, [](const std::string& url) {
     defer_first_signal();
     print(url + '\n');
@@ -76,7 +78,9 @@ Command stub_command() {
       "stub",
       "Serve a stand-in for a model, and print its URL",
       {{"Server", server},
-       {"Timing and faults", stub_flags(options)},
+       {"Timing and faults",
+        stub_flags(options) + Flags{toggle("--overwrite", "Replace the file of --log if it exists",
+                                           arguments->overwrites_log)}},
        {"Doing less than was asked", stub_shortcut_flags(options.faults)},
        {"Cache", cache_flags(arguments->cache,
                              "A cache tier and its size in tokens (default gpu=4M). Repeat it for "

@@ -15,7 +15,7 @@ namespace {
 
 struct SynthArguments {
   SynthOptions options;
-  fs::path out = "-";
+  OutputFile out{"-"};
 };
 
 void check_generator(std::string_view name) {
@@ -24,13 +24,8 @@ void check_generator(std::string_view name) {
 
 int synthesize(const SynthArguments& arguments) {
   const Trace trace = synthesize_enterprise(arguments.options);
-  if (arguments.out == "-") {
-    write_mooncake(trace, print);
-  } else {
-    replace_file(arguments.out, [&](File& file) {
-      write_mooncake(trace, [&](std::string_view text) { file.write(text); });
-    });
-  }
+  const auto produce = [&](const WriteText& write) { write_mooncake(trace, write); };
+  arguments.out.path == "-" ? produce(print) : write_output(arguments.out, produce);
   log::info("Wrote " + describe_load(select_rows(trace, {})));
   return exit_valid;
 }
@@ -59,7 +54,8 @@ Command synth_command() {
              "Keep each request's prompt plus output under this many tokens (default 32768)",
              options.max_context, as_count(256, limits::tokens)),
       option("-o,--out", "FILE", "The file to write the trace to (default: standard output)",
-             arguments->out, as_text),
+             arguments->out.path, as_text),
+      toggle("--overwrite", "Replace the file of --out if it exists", arguments->out.overwrite),
   };
   return {"synth",
           "Generate a trace of mixed traffic",

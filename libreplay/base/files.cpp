@@ -1,6 +1,9 @@
 #include "base/files.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <mutex>
+#include <set>
 #include <utility>
 
 #include <fcntl.h>
@@ -8,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "base/signals.hpp"
 
 namespace replay {
 namespace {
@@ -22,13 +26,81 @@ File open_to_write(const fs::path& path, int flags, const fs::path& shown_as) {
   return {descriptor, shown_as};
 }
 
-}  // namespace
-
-File File::open(const fs::path& path) {
+File open_to_read(const fs::path& path) {
   const int descriptor = path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                      : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) fail_to("read", path);
   return {descriptor, path};
+}
+
+/// Every file that the process has opened to read. Noting them here covers the inputs that no
+/// argument names, such as a pinned trace or the files of a run folder.
+class InputFiles {
+ public:
+  void add(const fs::path& path) {
+    const std::scoped_lock lock(mutex_);
+    paths_.insert(path == "-" ? "/dev/stdin" : path);
+  }
+
+  bool contains(const fs::path& path) {
+    const std::scoped_lock lock(mutex_);
+    std::error_code ignored;
+    return std::ranges::any_of(
+        paths_, [&](const fs::path& input) { return fs::equivalent(input, path, ignored); });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<fs::path> paths_;
+};
+
+InputFiles input_files;
+
+bool have_same_content(const fs::path& first_path, const fs::path& second_path) {
+  if (fs::file_size(first_path) != fs::file_size(second_path)) return false;
+  File first = open_to_read(first_path);
+  File second = open_to_read(second_path);
+  for (auto piece = first.read(); piece == second.read(); piece = first.read()) {
+    if (piece.empty()) return true;
+  }
+  return false;
+}
+
+/// `replace_file`, which asks `confirm(temporary)` before it renames over an existing file.
+void replace_if(const fs::path& path, const std::function<void(File&)>& write,
+                const std::function<bool(const fs::path&)>& confirm) {
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  if (fs::is_other(old)) {
+    File device = open_to_write(path, 0, path);
+    write(device);
+    return;
+  }
+  const fs::path target = fs::exists(old) ? fs::canonical(path) : path;  // Keeps a symlink one.
+  const fs::path temporary = fmt::format("{}.{}.tmp", target.string(), getpid());
+  const RemovedOnSignal cleanup(temporary);
+  try {
+    File file = open_to_write(temporary, O_CREAT | O_TRUNC, path);
+    write(file);
+    file.close();
+    if (is_present(path) && !confirm(temporary)) {
+      fs::remove(temporary);
+      return;
+    }
+    if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
+    fs::rename(temporary, target, error);
+    if (error) fail_to("write", path, error.value());
+  } catch (...) {
+    fs::remove(temporary, error);
+    throw;
+  }
+}
+
+}  // namespace
+
+File File::open(const fs::path& path) {
+  input_files.add(path);
+  return open_to_read(path);
 }
 
 File File::create(const fs::path& path) { return open_to_write(path, O_CREAT | O_EXCL, path); }
@@ -94,30 +166,34 @@ void for_each_line(const fs::path& path, const std::function<void(std::string_vi
 }
 
 void replace_file(const fs::path& path, const std::function<void(File&)>& write) {
-  std::error_code error;
-  const fs::file_status old = fs::status(path, error);
-  if (fs::is_other(old)) {
-    File device = open_to_write(path, 0, path);
-    write(device);
-    return;
-  }
-  const fs::path target = fs::exists(old) ? fs::canonical(path) : path;  // Keeps a symlink one.
-  const fs::path temporary = fmt::format("{}.{}.tmp", target.string(), getpid());
-  try {
-    File file = open_to_write(temporary, O_CREAT | O_TRUNC, path);
-    write(file);
-    file.close();
-    if (fs::exists(old)) fs::permissions(temporary, old.permissions(), error);
-    fs::rename(temporary, target, error);
-    if (error) fail_to("write", path, error.value());
-  } catch (...) {
-    fs::remove(temporary, error);
-    throw;
-  }
+  replace_if(path, write, [](const fs::path& /*temporary*/) { return true; });
 }
 
 void replace_file(const fs::path& path, std::string_view content) {
   replace_file(path, [&](File& file) { file.write(content); });
+}
+
+void check_replaceable(const OutputFile& output) {
+  const auto& [path, overwrite, flag] = output;
+  if (is_folder(path)) fail("{}: {} is a folder; give the name of a file", flag, path.string());
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return;
+  if (input_files.contains(path))
+    fail("{}: {} is an input of this command; choose another name", flag, path.string());
+  if (!overwrite && fs::file_size(path, ignored) > 0)
+    fail("{}: {} is there already; choose another name, or pass --overwrite", flag, path.string());
+}
+
+void write_output(const OutputFile& output, const std::function<void(const WriteText&)>& produce) {
+  if (is_folder(output.path)) check_replaceable(output);  // Before the work is done in vain.
+  replace_if(
+      output.path, [&](File& file) { produce([&](std::string_view text) { file.write(text); }); },
+      [&](const fs::path& temporary) {
+        if (!output.overwrite && have_same_content(temporary, fs::absolute(output.path)))
+          return false;
+        check_replaceable(output);
+        return true;
+      });
 }
 
 bool is_present(const fs::path& path) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
+#include <string>
 
 namespace replay {
 
@@ -15,5 +17,18 @@ void handle_signals();
 void defer_first_signal();
 
 std::optional<int> deferred_signal();
+
+/// While this object lives, a signal that ends the process first removes the file at `path`.
+class RemovedOnSignal {
+ public:
+  explicit RemovedOnSignal(std::string path);
+  RemovedOnSignal(const RemovedOnSignal&) = delete;
+  RemovedOnSignal& operator=(const RemovedOnSignal&) = delete;
+  ~RemovedOnSignal();
+
+ private:
+  std::string path_;
+  std::atomic<const char*>* slot_ = nullptr;
+};
 
 }  // namespace replay

@@ -328,7 +328,6 @@ def test_a_bad_row_stops_it_unless_it_may_be_skipped(replay):
         f"{log}:2: prompt_tokens: is not a token count" in result.err and f"{log}:3:" in result.err
     )
     assert converted(replay, log, "--skip-bad-rows").json["skipped"]["bad_row"] == 2
-    assert "is the log itself" in replay("convert", log, "-o", log).err
 
 
 def test_no_planted_secret_reaches_the_trace_or_a_message(replay):

@@ -4,11 +4,9 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "base/files.hpp"
 
 namespace replay {
-
-/// Gives the next piece of a stream, valid until the next call; an empty piece is the end.
-using Pieces = std::function<std::string_view()>;
 
 /// The content is at fault, and nothing after this point can be read.
 class Unreadable : public Error {

@@ -70,8 +70,6 @@ struct LogFile {
   std::function<Pieces()> open;
 };
 
-using WriteText = std::function<void(std::string_view)>;
-
 /// "3 calls for embeddings".
 std::string describe_skip(Skip reason, uint64_t rows);
 
