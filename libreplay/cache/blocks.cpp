@@ -25,14 +25,13 @@ std::vector<uint64_t> ids_with_history(const Trace& trace, const Row& first, con
 
 std::vector<uint64_t> keys_in_tree(const Trace& trace, const Row& row, uint32_t prefix_set,
                                    Sharing sharing) {
-  const AgentTurn& turn = trace.turn_of(row);
-  const auto nodes = trace.forest.id_space_of(turn).blocks.nodes_of(turn.blocks);
+  const auto nodes = trace.blocks_of(row);
   std::vector<uint64_t> keys(nodes.begin(), nodes.end());
   const auto set_apart = [&](uint32_t block, uint64_t by) {
     if (block < keys.size()) keys[block] = hash_numbers({keys[block], by});
   };
   set_apart(0, trace.salt_of(row));
-  const std::vector<Message> messages = trace.forest.messages_of(turn);
+  const std::vector<Message> messages = trace.messages_of(row);
   const size_t marked = marked_message(messages, sharing.shares_system_prompt);
   for (size_t i = 0; i < messages.size(); ++i) {
     const Message& message = messages[i];
@@ -61,14 +60,14 @@ struct BlockSequence::State {
   /// Equal keys after equal keys stand for the same block.
   [[nodiscard]] std::vector<uint64_t> keys_of(const Row& row, uint32_t prefix_set) const {
     std::vector<uint64_t> keys(trace.ids_of(row).begin(), trace.ids_of(row).end());
-    if (trace.has_trees()) {
+    if (row.is_agent_turn()) {
       keys = keys_in_tree(trace, row, prefix_set, sharing);
     } else if (trace.appends(row) && (row.turn > 0 || row.next_turn != Row::none)) {
       keys = ids_with_history(trace, *first_turns[row.session], row, prefix_set);
     }
     while (sharing.counts_tails && keys.size() * trace.block_size < row.prompt_length())
       keys.push_back(hash_numbers({row.index, keys.size(), 0}));
-    if (!trace.has_trees() && !trace.laps_share_ids && !keys.empty())
+    if (!row.is_agent_turn() && !trace.laps_share_ids && !keys.empty())
       keys.front() = hash_numbers({keys.front(), prefix_set});
     return keys;
   }

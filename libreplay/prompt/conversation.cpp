@@ -69,7 +69,7 @@ Prompter::Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const
       seed_(seed),
       corpus_(corpus),
       own_text_(own_text) {
-  if (trace.has_trees()) block_texts_.emplace(seed, corpus);
+  if (!trace.messages.empty()) block_texts_.emplace(seed, corpus);
 }
 
 std::string Prompter::body_of(const Turn& turn) {

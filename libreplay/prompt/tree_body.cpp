@@ -51,9 +51,8 @@ TreeBody::TreeBody(const BlockTexts& texts, const Trace& trace, const Row& row, 
       block_size_(trace.block_size),
       salt_(hash_numbers({trace.salt_of(row)})),
       tail_salt_(hash_numbers({salt_, row.index})),
-      blocks_(
-          trace.forest.id_space_of(trace.turn_of(row)).blocks.nodes_of(trace.turn_of(row).blocks)),
-      messages_(trace.forest.messages_of(trace.turn_of(row))),
+      blocks_(trace.blocks_of(row)),
+      messages_(trace.messages_of(row)),
       framing_(std::move(framing)) {}
 
 size_t TreeBody::write_steps(size_t step, const auto& is_full, const auto& write) const {

@@ -28,8 +28,9 @@ void count_tokens(const Reply& reply, Record& record) {
 }
 
 void place_in_tree(const Trace& trace, const Dispatch& dispatch, Record& record) {
-  const AgentTurn& turn = trace.turn_of(trace.rows[dispatch.row]);
-  const Stream& stream = trace.forest.stream_of(turn);
+  const Row& row = trace.rows[dispatch.row];
+  const AgentTurn& turn = trace.turn_of(row);
+  const Stream& stream = trace.stream_of(row);
   record.tree = std::make_shared<const TreePlace>(TreePlace{.trace = record.session,
                                                             .kind = stream.kind,
                                                             .stream = stream.number,
@@ -84,7 +85,7 @@ Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, 
       .session = trace.sessions[row.session].name,
       .due = origin + dispatch.due,
       .start = origin + start};
-  if (trace.has_trees()) place_in_tree(trace, dispatch, record);
+  if (row.is_agent_turn()) place_in_tree(trace, dispatch, record);
   if (record.length_guessed) {
     record.generated_length = row.earlier_words;
     (trace.is_literal(row) ? record.own_text_length : record.generated_length) += row.input_length;

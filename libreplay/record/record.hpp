@@ -12,7 +12,7 @@
 #include "prompt/length_rule.hpp"
 #include "record/failure.hpp"
 #include "record/metric.hpp"
-#include "trace/agents/forest.hpp"
+#include "trace/trace.hpp"
 
 namespace replay {
 

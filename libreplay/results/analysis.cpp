@@ -251,7 +251,7 @@ Analysis analyze(const LoadedTrace& loaded, const AnalysisOptions& options) {
   }
   loaded.findings.log_remarks();
   Analysis analysis = analyze(trace, options);
-  if (trace.has_trees()) note_message_losses(trace, analysis);
+  if (!trace.messages.empty()) note_message_losses(trace, analysis);
   for (const TierCounts& tier : analysis.tiers) {
     if (tier.capacity_tokens >= trace.block_size) continue;
     log::warning(

@@ -137,7 +137,7 @@ void Scheduler::finished(const Dispatch& dispatch, Nanos now, std::vector<Dispat
   bool frees_slot = pacing_.concurrency.has_value();
   if (const auto open = open_plays_.find(dispatch.play.number); open != open_plays_.end()) {
     OpenPlay& play = open->second;
-    if (overflowed && trace_.has_trees()) play.end_stream_at(dispatch.row);
+    if (overflowed && trace_.rows[dispatch.row].is_agent_turn()) play.end_stream_at(dispatch.row);
     play.finished(dispatch.row, now, delays(), ready_);
     if (counts_conversations()) frees_slot = play.is_over();
     if (play.is_over()) open_plays_.erase(open);

@@ -22,8 +22,7 @@ Tokens TraceTokens::add(const Row& row, uint32_t prefix_set) {
   const BlockTrace::Prompt& prompt = sequence_.add(row, prefix_set);
   const BlockTrace& sent = sequence_.sent();
   // Such a conversation is one text, of which each turn sends more, replies included.
-  const bool is_one_text =
-      !trace_.has_trees() && trace_.appends(row) && (row.turn > 0 || row.next_turn != Row::none);
+  const bool is_one_text = trace_.appends(row) && (row.turn > 0 || row.next_turn != Row::none);
   const uint64_t length = is_one_text ? shared_lengths_[row.session] : prompt.tokens;
   Tokens tokens(template_tokens_);
   for (const auto& [first, blocks] : sent.tree.branches_of(prompt.blocks)) {

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/units.hpp"
-#include "trace/agents/forest.hpp"
+#include "trace/prefix_tree.hpp"
 
 namespace replay {
 
@@ -44,6 +47,72 @@ struct Session {
   uint32_t copy = 0;            // Which of --copies it is.
 };
 
+enum class StreamKind : uint8_t {
+  root,
+  side,  // Another agent whose requests were recorded among the root's.
+  subagent,
+};
+
+/// The kinds of an agent tree's rows: the root's, and those of all the streams that it spawns.
+inline constexpr auto agent_kinds = std::to_array<std::string_view>({"root", "subagent"});
+constexpr uint32_t kind_number(StreamKind kind) { return kind == StreamKind::root ? 0 : 1; }
+
+/// Rows of a session that are sent one after another. An ordinary conversation is one root stream.
+/// An agent tree is a conversation whose root spawns further streams.
+struct Stream {
+  StreamKind kind = StreamKind::root;
+  std::string suffix;   // The stream's name is its session's and this.
+  uint32_t number = 0;  // Within its session, where the root is 0.
+
+  // Of an agent tree's streams. The counts are as recorded, before any shaping.
+  uint32_t turns = 0;
+  uint32_t tree_turns = 0;  // Of all the tree's streams.
+  uint32_t scope = 0;       // Barriers hold only between streams with the same scope.
+  uint32_t id_space = 0;    // Into Trace::id_spaces.
+
+  // Of the streams that the root spawns.
+  uint32_t anchor = 0;           // The root's turn that spawns the stream.
+  bool overlaps_anchor = false;  // Its first delay counts from that turn's start, not its end.
+  std::optional<uint32_t> join;  // The root's turn that waits for the stream to end.
+};
+
+enum class Speaker : uint8_t { system, user, assistant };
+
+/// A message of an agent's prompt. It reaches to the next message, or to the prompt's end.
+struct Message {
+  Speaker speaker = Speaker::user;
+  uint32_t first_block = 0;
+  std::optional<uint32_t> before;  // Into Trace::messages. Turns share their earlier messages.
+};
+
+/// The index of the message that begins with a play's cache-busting marker. It is past the end if
+/// the prompt has only a shared system message.
+inline size_t marked_message(const std::vector<Message>& messages, bool shares_system_prompt) {
+  return shares_system_prompt && messages.front().speaker == Speaker::system ? 1 : 0;
+}
+
+/// The hash ids of one agent tree, or of all trees whose ids are global. Each prompt repeats most
+/// of the one before it, so they are kept as a tree: as lists they would take gigabytes.
+struct IdSpace {
+  uint64_t salt = 0;  // Gives its blocks a text of their own.
+  PrefixTree blocks;
+};
+
+/// What is known of an agent's request beyond its Row: its messages, and how it was recorded.
+struct AgentTurn {
+  uint32_t turn = 0;        // Within its stream.
+  PrefixTree::Path blocks;  // The prompt's whole blocks. The rest is shared with no other turn.
+  uint32_t last_message = 0;
+  uint32_t message_count = 0;
+
+  uint32_t outer_index = 0;             // Its place in the tree's list of requests.
+  std::optional<uint32_t> inner_index;  // Its place in a sub-agent's list.
+  uint32_t ids = 0;                     // All its recorded hash ids.
+  uint32_t seen_ids = 0;                // The leading ones that an earlier request of the tree had.
+  Nanos start{};
+  Nanos end{};
+};
+
 /// One row of a trace.
 struct Row {
   static constexpr uint32_t none = std::numeric_limits<uint32_t>::max();
@@ -62,18 +131,20 @@ struct Row {
   uint32_t content = 0;        // Into Trace::contents.
 
   uint32_t session = 0;       // Into Trace::sessions.
+  uint32_t stream = 0;        // Into Trace::streams.
   uint32_t conversation = 0;  // Numbered as they begin. A row with no session is one.
   uint32_t turn = 0;
-  uint32_t next_turn = none;    // Into Trace::rows.
+  uint32_t next_turn = none;    // In its stream. Into Trace::rows.
   uint32_t history_length = 0;  // The earlier turns and replies that are sent before it.
-  uint32_t earlier_words = 0;   // Of those, the tokens that we generate, and so know exactly.
-  uint32_t agent_turn = none;   // Into Forest::turns.
+  uint32_t earlier_words = 0;   // The tokens of that history that we generate, and so know exactly.
+  uint32_t agent_turn = none;   // Into Trace::agent_turns.
   bool timed = true;
 
   [[nodiscard]] std::optional<uint32_t> output_limit() const {
     return output_length > 0 ? std::optional(output_length) : std::nullopt;
   }
   [[nodiscard]] uint32_t prompt_length() const { return history_length + input_length; }
+  [[nodiscard]] bool is_agent_turn() const { return agent_turn != none; }
 };
 
 /// One thing that a row waits for: `to` is sent no sooner than `delay` after `from` has ended or
@@ -111,27 +182,23 @@ struct Trace {
   std::vector<uint64_t> ids;
   std::vector<std::string> kinds{""};        // "" stands for rows with no kind.
   std::vector<Content> contents{Content()};  // The first is that of a plain row.
-  std::vector<Session> sessions{Session()};  // The first stands for none.
+  std::vector<Session> sessions{Session()};  // The first stands for rows with no session.
+  std::vector<Stream> streams{Stream()};     // The first is that of every ordinary conversation.
+  std::vector<AgentTurn> agent_turns;
+  std::vector<Message> messages;
+  std::vector<IdSpace> id_spaces;
   uint32_t block_size = 0;
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
   /// In each lap of a loop the ids stand for the same text, and only the rest of a prompt is new.
   bool laps_share_ids = false;
   std::optional<TableCounts> table;
-  Forest forest;  // Empty unless it is a Weka trace.
 
-  [[nodiscard]] bool has_trees() const { return !forest.turns.empty(); }
-  [[nodiscard]] const AgentTurn& turn_of(const Row& row) const {
-    return forest.turns[row.agent_turn];
-  }
-  [[nodiscard]] const Stream& stream_of(const Row& row) const {
-    return forest.stream_of(turn_of(row));
-  }
-  /// Equal for the rows of trees whose equal blocks have equal text.
-  [[nodiscard]] uint64_t salt_of(const Row& row) const {
-    return forest.id_space_of(turn_of(row)).salt + sessions[row.session].copy;
-  }
+  /// Whether the sessions are agent trees. Ask it only of options that depend on the kind of trace:
+  /// code that handles a row asks the row.
+  [[nodiscard]] bool has_trees() const { return !agent_turns.empty(); }
 
+  [[nodiscard]] const Stream& stream_of(const Row& row) const { return streams[row.stream]; }
   [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const {
     return std::span(ids).subspan(row.first_id, row.id_count);
   }
@@ -141,6 +208,25 @@ struct Trace {
     return contents[row.content].mode != Content::Mode::generated;
   }
   [[nodiscard]] bool appends(const Row& row) const { return sessions[row.session].appends == true; }
+
+  // For a row that is an agent's turn.
+
+  [[nodiscard]] const AgentTurn& turn_of(const Row& row) const {
+    return agent_turns[row.agent_turn];
+  }
+  /// Equal blocks of two rows have equal text if the rows have the same salt.
+  [[nodiscard]] uint64_t salt_of(const Row& row) const {
+    return id_spaces[stream_of(row).id_space].salt + sessions[row.session].copy;
+  }
+  [[nodiscard]] std::vector<PrefixTree::Node> blocks_of(const Row& row) const {
+    return id_spaces[stream_of(row).id_space].blocks.nodes_of(turn_of(row).blocks);
+  }
+  [[nodiscard]] std::vector<Message> messages_of(const Row& row) const {
+    std::vector<Message> list{messages[turn_of(row).last_message]};
+    while (const auto before = list.back().before) list.push_back(messages[*before]);
+    std::ranges::reverse(list);
+    return list;
+  }
 };
 
 /// How a kind is named in results.

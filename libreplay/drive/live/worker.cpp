@@ -198,14 +198,14 @@ Task<> Worker::follow(Dispatch dispatch) {
 Worker::Prepared Worker::prepare(const Dispatch& dispatch) const {
   if (dispatch.row == Row::none) return {dispatch};
   const Turn turn = turn_of(dispatch);
-  const uint32_t stream = job_.trace.has_trees() ? job_.trace.stream_of(turn.row).number : 0;
+  const uint32_t stream = job_.trace.stream_of(turn.row).number;
   const RequestIds ids{request_id(job_.run_id, dispatch.id),
                        correlation_id(job_.run_id, turn.play, stream),
                        stream > 0 ? correlation_id(job_.run_id, turn.play) : ""};
   const auto head = [&](size_t body_size) {
     return completion_head(job_.targets[target_of(dispatch)], job_.body, body_size, ids);
   };
-  if (!job_.trace.has_trees()) {
+  if (!turn.row.is_agent_turn()) {
     const std::string body = job_.prompter.body_of(turn);
     return {dispatch, {head(body.size()) + body}};
   }

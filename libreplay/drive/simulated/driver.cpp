@@ -90,7 +90,7 @@ class SimulatedDriver {
 
   void start(const Dispatch& dispatch) {
     const Row& row = job_.trace.rows[dispatch.row];
-    const uint32_t stream = job_.trace.has_trees() ? job_.trace.stream_of(row).number : 0;
+    const uint32_t stream = job_.trace.stream_of(row).number;
     const uint64_t id = started_++;
     Flight& flight = flights_[id] = {
         dispatch,

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "ingest/agents/chains.hpp"
-#include "trace/agents/forest.hpp"
+#include "trace/trace.hpp"
 
 namespace replay {
 

@@ -59,7 +59,6 @@ class Planter {
   Planter(Trace& trace, const TreeOptions& options, const Recording& recording,
           const PrefixIndex& ids, PrefixIndex& global_ids)
       : trace_(trace),
-        forest_(trace.forest),
         options_(options),
         recording_(recording),
         ids_(ids),
@@ -74,10 +73,10 @@ class Planter {
 
     trace_.sessions.push_back({.name = recording_.root.id, .appends = false});
     if (!recording_.has_global_ids)
-      forest_.id_spaces.push_back({hash_text(recording_.root.id), ids_.tree()});
+      trace_.id_spaces.push_back({hash_text(recording_.root.id), ids_.tree()});
     add_stream(root, {}, nullptr, 0ns);
     for (const Child& child : children) add_streams(child, *root.requests[child.anchor]);
-    for (Stream& stream : std::span(forest_.streams).last(streams_))
+    for (Stream& stream : std::span(trace_.streams).last(streams_))
       stream.tree_turns = static_cast<uint32_t>(planted_.size());
     add_rows();
     return std::nullopt;
@@ -151,7 +150,7 @@ class Planter {
     stream.turns = static_cast<uint32_t>(chain.requests.size());
     stream.id_space = recording_.has_global_ids
                           ? global_id_space
-                          : static_cast<uint32_t>(forest_.id_spaces.size() - 1);
+                          : static_cast<uint32_t>(trace_.id_spaces.size() - 1);
     for (uint32_t k = 0; k < stream.turns; ++k) {
       const RecordedRequest& request = *chain.requests[k];
       Nanos delay = k == 0 ? first_delay : request.start - chain.requests[k - 1]->end;
@@ -163,22 +162,22 @@ class Planter {
                            .kind = kind_number(stream.kind),
                            .line = recording_.line,
                            .session = static_cast<uint32_t>(trace_.sessions.size() - 1),
-                           .agent_turn = static_cast<uint32_t>(forest_.turns.size())},
+                           .stream = static_cast<uint32_t>(trace_.streams.size()),
+                           .agent_turn = static_cast<uint32_t>(trace_.agent_turns.size())},
                           &request});
-      forest_.turns.push_back(
-          {.stream = static_cast<uint32_t>(forest_.streams.size()),
-           .turn = k,
-           .start = request.start,
-           .end = request.end,
+      trace_.agent_turns.push_back(
+          {.turn = k,
            .blocks = whole_blocks_of(request),
            .outer_index = subagent != nullptr ? subagent->index : request.index,
            .inner_index = subagent != nullptr ? std::optional(request.index) : std::nullopt,
-           .ids = request.ids.length});
+           .ids = request.ids.length,
+           .start = request.start,
+           .end = request.end});
     }
     lay_out_messages(chain, recording_.has_global_ids ? global_ids_.tree() : ids_.tree(),
-                     recording_.block_size, std::span(forest_.turns).last(stream.turns),
-                     forest_.messages);
-    forest_.streams.push_back(std::move(stream));
+                     recording_.block_size, std::span(trace_.agent_turns).last(stream.turns),
+                     trace_.messages);
+    trace_.streams.push_back(std::move(stream));
   }
 
   PrefixTree::Path whole_blocks_of(const RecordedRequest& request) {
@@ -196,7 +195,7 @@ class Planter {
   /// In order of time, in which each also learns how many of its leading ids came before.
   void add_rows() {
     std::ranges::stable_sort(planted_.begin() + 1, planted_.end(), {}, [&](const Planted& one) {
-      return std::pair(one.request->start, forest_.turns[one.row.agent_turn].outer_index);
+      return std::pair(one.request->start, trace_.agent_turns[one.row.agent_turn].outer_index);
     });
     std::vector<bool> was_sent(ids_.tree().size());
     boost::unordered_flat_set<uint64_t> seen;
@@ -207,7 +206,7 @@ class Planter {
       const auto unseen = std::find_if(unsent, nodes.end(), [&](PrefixTree::Node node) {
         return !seen.contains(ids_.key_of(node));
       });
-      forest_.turns[row.agent_turn].seen_ids = static_cast<uint32_t>(unseen - nodes.begin());
+      trace_.agent_turns[row.agent_turn].seen_ids = static_cast<uint32_t>(unseen - nodes.begin());
       for (const PrefixTree::Node node : std::span(unsent, nodes.end())) {
         was_sent[node] = true;
         seen.insert(ids_.key_of(node));
@@ -218,7 +217,6 @@ class Planter {
   }
 
   Trace& trace_;
-  Forest& forest_;
   const TreeOptions& options_;
   const Recording& recording_;
   const PrefixIndex& ids_;
@@ -232,7 +230,7 @@ class Planter {
 
 TreeBuilder::TreeBuilder(Trace& trace, TreeOptions options) : trace_(trace), options_(options) {
   trace.kinds.assign(agent_kinds.begin(), agent_kinds.end());
-  trace.forest.id_spaces.resize(global_id_space + 1);
+  trace.id_spaces.resize(global_id_space + 1);
 }
 
 std::optional<TreeFault> TreeBuilder::add(const Recording& recording, const PrefixIndex& ids) {
@@ -241,7 +239,7 @@ std::optional<TreeFault> TreeBuilder::add(const Recording& recording, const Pref
 }
 
 void TreeBuilder::finish() {
-  trace_.forest.id_spaces[global_id_space].blocks = global_blocks_;
+  trace_.id_spaces[global_id_space].blocks = global_blocks_;
   if (trace_.rows.empty()) return;
   const Nanos first = std::ranges::min(trace_.rows, {}, &Row::time).time;
   for (Row& row : trace_.rows) row.time -= first;

@@ -176,7 +176,7 @@ TEST_CASE("weka: lists that repeat parts of earlier ones are read as if each wer
     lists.push_back(ids);
   }
   const Trace trace = load_text(weka_trace("t", requests)).trace;
-  const PrefixTree& tree = trace.forest.id_spaces.back().blocks;
+  const PrefixTree& tree = trace.id_spaces.back().blocks;
   for (size_t a = 0; a < lists.size(); ++a) {
     const size_t b = random.below(static_cast<uint32_t>(lists.size()));
     CHECK(trace.turn_of(trace.rows[a]).blocks.length == lists[a].size());

@@ -98,7 +98,7 @@ std::string prompts_of(const InLanes& played) {
 
 std::pair<uint32_t, uint32_t> theoretical_hit(const Trace& trace) {
   std::pair<uint32_t, uint32_t> ids;
-  for (const AgentTurn& turn : trace.forest.turns)
+  for (const AgentTurn& turn : trace.agent_turns)
     ids = {ids.first + turn.seen_ids, ids.second + turn.ids};
   return ids;
 }
