@@ -19,9 +19,7 @@ struct ConvertArguments {
 };
 
 ConvertOptions::Turns as_turns(std::string_view text) {
-  if (text == "session") return ConvertOptions::Turns::session;
-  if (text == "prefix") return ConvertOptions::Turns::prefix;
-  if (text == "none") return ConvertOptions::Turns::none;
+  if (const auto turns = enum_named<ConvertOptions::Turns>(text)) return *turns;
   fail("{} is not a way to find turns; use session, prefix or none", in_quotes(text));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.hpp"
+#include "datasets/catalog.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 

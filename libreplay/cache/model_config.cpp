@@ -7,7 +7,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 
 namespace replay {
 namespace {

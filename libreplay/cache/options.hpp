@@ -1,10 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/enums.hpp"
 
 namespace replay {
 
@@ -14,12 +15,8 @@ enum class Policy : uint8_t {
   slru,  // The same, but blocks used twice are protected, in up to 80% of the capacity.
   lfu,   // The one used least often since it came in; of several, the least recently used.
 };
-
-inline constexpr auto policy_names = std::to_array<std::string_view>({"lru", "slru", "lfu"});
-
-constexpr std::string_view name_of(Policy policy) {
-  return policy_names.at(static_cast<size_t>(policy));
-}
+BOOST_DESCRIBE_ENUM(Policy, lru, slru, lfu)
+inline constexpr auto policy_names = enum_names<Policy>;
 
 struct TierSpec {
   std::string name;
@@ -34,8 +31,8 @@ struct CacheOptions {
   /// into the next, and a hit moves back to the first.
   bool inclusive = false;
   Policy policy = Policy::lru;
-  uint64_t pin_tokens =
-      0;  // For a tier before the others that holds the most used blocks for good.
+  /// The size of a tier before the others, which holds the most used blocks and never evicts.
+  uint64_t pin_tokens = 0;
 };
 
 }  // namespace replay

@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "base/yaml.hpp"
 #include "compat/settings.hpp"
-#include "ingest/formats/builder.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {

@@ -26,7 +26,7 @@ struct FixedLoad {
   uint32_t own_context = 0;
   uint32_t pooled_prefix = 0;  // One of `pool_size`.
   uint32_t pool_size = 0;
-  bool adds_prefixes = false;  // They come on top of the input's length, as in AIPerf.
+  bool adds_prefixes = false;  // The prefixes come on top of the input's length, not within it.
 
   Normal turns{1};
   Normal delay_ms;

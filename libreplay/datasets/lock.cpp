@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
+
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/json_writer.hpp"
@@ -10,7 +12,6 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "base/yaml.hpp"
-#include "datasets/stored.hpp"
 
 namespace replay {
 namespace {
@@ -143,6 +144,45 @@ void append_to_lock(const LockEntry& entry) {
          file.string(), block);
   }
   replace_file(file, text);
+}
+
+std::vector<fs::path> traces_in(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<fs::path> files(fs::directory_iterator(folder, ignored), {});
+  std::erase_if(files, [](const fs::path& file) {
+    return file.extension() != ".json" || file.filename().string().starts_with('.') ||
+           is_folder(file);
+  });
+  std::ranges::sort(files);
+  return files;
+}
+
+bool may_hold_trace(const fs::path& path) {
+  return is_folder(path) ? !traces_in(path).empty() : is_present(path);
+}
+
+std::string_view HashedFile::next_piece() {
+  const std::string_view piece = ended_ ? "" : file_.read();
+  digest_.update(piece);
+  ended_ = piece.empty();
+  return piece;
+}
+
+std::string HashedFile::sha256(bool is_needed) {
+  while (!ended_ && is_needed) next_piece();
+  return ended_ ? digest_.finish() : "";
+}
+
+std::string sha256_of_folder(const fs::path& folder,
+                             const std::function<std::string(const fs::path&)>& sha256_of_file) {
+  Sha256 digest;
+  for (const fs::path& file : traces_in(folder))
+    digest.update(fmt::format("{}  {}\n", sha256_of_file(file), file.filename().string()));
+  return digest.finish();
+}
+
+std::string sha256_of(const fs::path& path) {
+  return is_folder(path) ? sha256_of_folder(path, sha256_of) : HashedFile(path).sha256();
 }
 
 }  // namespace replay

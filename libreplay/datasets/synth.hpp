@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
+#include "base/files.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -30,6 +30,6 @@ struct SynthOptions {
 Trace synthesize_enterprise(const SynthOptions& options);
 
 /// Gives `write` the trace as Mooncake JSON lines, a piece at a time, with whole-ms timestamps.
-void write_mooncake(const Trace& trace, const std::function<void(std::string_view)>& write);
+void write_mooncake(const Trace& trace, const WriteText& write);
 
 }  // namespace replay

@@ -5,144 +5,24 @@
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
-#include "base/system.hpp"
 #include "base/text.hpp"
-#include "datasets/download.hpp"
-#include "datasets/hub.hpp"
-#include "datasets/stored.hpp"
+#include "datasets/catalog.hpp"
+#include "datasets/lock.hpp"
+#include "ingest/block_size.hpp"
 #include "ingest/formats/formats.hpp"
 #include "ingest/formats/weka.hpp"
-#include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
 
 namespace replay {
 namespace {
 
-/// A file to read, and the lock entries that vouch for it.
-struct Source {
-  fs::path file;
-  std::vector<LockEntry> pins;
-};
-
-std::vector<fs::path> present(std::vector<fs::path> files) {
-  std::erase_if(files, [](const fs::path& file) { return !is_present(file); });
-  return files;
-}
-
-std::optional<fs::path> chosen_lock(const std::optional<fs::path>& lock) {
-  if (lock) return lock;
-  return environment("REPLAY_LOCK");
-}
-
-/// The entries of `lock_files`, then those that ship with the program.
-std::vector<LockEntry> entries_of(std::vector<fs::path> lock_files) {
-  const fs::path bin = executable_path().parent_path();  // In a build, and installed.
-  const auto shipped =
-      present({bin / "traces/lock.yaml", bin.parent_path() / "share/replay/traces/lock.yaml"});
-  const auto is_shipped = [&](const fs::path& file) {
-    return is_present(file) && fs::equivalent(file, shipped.front());
-  };
-  if (!shipped.empty() && std::ranges::none_of(lock_files, is_shipped)) {
-    lock_files.push_back(shipped.front());
-  }
-  std::vector<LockEntry> entries;
-  for (const fs::path& file : lock_files) {
-    std::ranges::move(read_lock(file), std::back_inserter(entries));
-  }
-  return entries;
-}
-
-Source find_by_path(const TraceOptions& options) {
-  Source source{options.trace, entries_of(lock_files_for(options.trace, options.lock))};
-  std::erase_if(source.pins, [&](const LockEntry& entry) {
-    const auto pinned = entry.find_file();
-    std::error_code ignored;
-    return !pinned || !fs::equivalent(*pinned, source.file, ignored);
-  });
-  return source;
-}
-
-/// A copy of a remote entry's file that is on this machine already, in the Hugging Face cache.
-std::optional<fs::path> hub_copy(const LockEntry& entry) {
-  for (const fs::path& copy : copies_in_hub_cache(entry)) {
-    if (claims_to_be(entry, copy) || sha256_of(copy) == entry.sha256) return copy;
-  }
-  return std::nullopt;
-}
-
-/// A download is made on its first use.
-fs::path file_of(const LockEntry& entry) {
-  if (entry.path.empty()) {
-    if (is_present(cached_file(entry))) return cached_file(entry);
-    if (const auto copy = hub_copy(entry)) return *copy;
-    download(entry);
-    return cached_file(entry);
-  }
-  const auto file = entry.find_file();
-  if (!file) {
-    fail(
-        "{}: path: {} is not in the lock file's folder or any above it; put the file there or "
-        "correct the path",
-        entry.place(), in_quotes(entry.path));
-  }
-  const fs::path relative = fs::proximate(*file);
-  return relative.string().starts_with("..") ? *file : relative;
-}
-
-Source find_by_name(const TraceOptions& options) {
-  const LockEntry entry = find_entry(options.trace, options.lock);
-  return {file_of(entry), {entry}};
-}
-
-Source find_by_repo(const std::string& repo, const std::optional<fs::path>& lock) {
-  const std::vector<LockEntry> entries = known_entries(lock);
-  if (const auto pin = std::ranges::find(entries, repo, &LockEntry::repo); pin != entries.end())
-    return {file_of(*pin), {*pin}};
-  const auto copies = copies_in_hub_cache({.repo = repo, .repo_file = "traces.jsonl"});
-  if (copies.size() == 1) return {copies.front(), {}};
-  fail("{} is not pinned, and the Hugging Face cache has {}; {}pin it in a lock file",
-       printable(repo), copies.empty() ? "no traces.jsonl of it" : "several revisions of it",
-       copies.empty()
-           ? fmt::format("run `hf download --repo-type dataset {}`, or ", printable(repo))
-           : "");
-}
-
-Source find_source(const TraceOptions& options) {
+TraceFile find_source(const TraceOptions& options) {
   if (options.trace == "-" || options.inline_rows) return {options.trace, {}};
-  if (options.hub_repo) return find_by_repo(*options.hub_repo, options.lock);
-  // A pinned name goes before a folder of that name.
-  const bool is_path =
-      may_hold_trace(options.trace) &&
-      (!is_folder(options.trace) ||
-       std::ranges::count(known_entries(options.lock), options.trace, &LockEntry::name) == 0);
-  return is_path ? find_by_path(options) : find_by_name(options);
+  if (options.hub_repo) return find_hub_trace(*options.hub_repo, options.lock);
+  return find_trace(options.trace, options.lock);
 }
 
-/// Hashes a file while it is read.
-class HashedFile {
- public:
-  explicit HashedFile(const fs::path& path) : file_(File::open(path)) {}
-
-  std::string_view next_piece() {
-    const std::string_view piece = ended_ ? "" : file_.read();
-    digest_.update(piece);
-    ended_ = piece.empty();
-    return piece;
-  }
-
-  /// A file that the reader gave up on may be endless, so the rest is read only if `is_needed`.
-  std::string sha256(bool is_needed) {
-    while (!ended_ && is_needed) next_piece();
-    return ended_ ? digest_.finish() : "";
-  }
-
- private:
-  File file_;
-  Sha256 digest_;
-  bool ended_ = false;
-};
-
-ReadOptions reading_of(const Source& source, const TraceOptions& options) {
+ReadOptions reading_of(const TraceFile& source, const TraceOptions& options) {
   ReadOptions reading{.time_unit = options.time_unit,
                       .needs_timestamps = options.timestamps == Timestamps::required,
                       .format = options.format,
@@ -161,16 +41,21 @@ void read_folder(const fs::path& folder, const ReadOptions& reading, LoadedTrace
   loaded.identity.sha256 = sha256_of_folder(folder, [&](const fs::path& path) {
     HashedFile file(path);
     reader.read([&] { return file.next_piece(); }, printable(path.string()));
-    return file.sha256(true);
+    return file.sha256();
   });
   loaded.trace = reader.finish();
 }
 
-void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
+void read_rows(const TraceFile& source, const TraceOptions& options, LoadedTrace& loaded) {
   const ReadOptions reading = reading_of(source, options);
+  const auto read = [&](Pieces bytes) {
+    auto [trace, table] = read_trace(std::move(bytes), reading, loaded.findings);
+    loaded.trace = std::move(trace);
+    loaded.table = table;
+  };
   if (options.inline_rows) {
     std::string_view text = *options.inline_rows;
-    loaded.trace = read_trace([&] { return std::exchange(text, {}); }, reading, loaded.findings);
+    read([&] { return std::exchange(text, {}); });
     Sha256 digest;
     digest.update(*options.inline_rows);
     loaded.identity.sha256 = digest.finish();
@@ -178,14 +63,14 @@ void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& l
     read_folder(source.file, reading, loaded);
   } else {
     HashedFile file(source.file);
-    loaded.trace = read_trace([&] { return file.next_piece(); }, reading, loaded.findings);
+    read([&] { return file.next_piece(); });
     loaded.identity.sha256 = file.sha256(options.sha256 || !source.pins.empty());
   }
   if (options.time_unit && loaded.trace.has_trees())
     loaded.findings.warnings.emplace_back(
         "--time-unit has no effect, as a Weka trace counts in seconds");
   if (loaded.trace.rows.empty() && loaded.findings.fault_count == 0) {
-    const bool all_failed = loaded.trace.table.value_or(TableCounts()).failed > 0;
+    const bool all_failed = loaded.table.value_or(TableCounts()).failed > 0;
     loaded.findings.add({0, "",
                          all_failed
                              ? "every row logs a failed request, with 0 tokens in or out; give a "
@@ -196,7 +81,7 @@ void read_rows(const Source& source, const TraceOptions& options, LoadedTrace& l
     loaded.findings.warnings.emplace_back("--sessions has no effect, as no row has a Session ID");
 }
 
-void settle_block_size(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
+void settle_block_size(const TraceFile& source, const TraceOptions& options, LoadedTrace& loaded) {
   Trace& trace = loaded.trace;
   std::optional<uint32_t> given = options.block_size;
   loaded.block_size_origin = "from --block-size";
@@ -240,7 +125,7 @@ void put_rows_in_order(LoadedTrace& loaded) {
                     early->line));
   }
   order_and_link(trace);
-  loaded.conversations = trace.table ? trace.table->with_prompt : count_conversations(trace);
+  loaded.conversations = loaded.table ? loaded.table->with_prompt : count_conversations(trace);
 }
 
 /// Returns false for the wrong file, whose other faults are beside the point.
@@ -258,7 +143,7 @@ bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_vi
   return false;
 }
 
-void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& loaded) {
+void check_pins(const TraceFile& source, const TraceOptions& options, LoadedTrace& loaded) {
   if (options.sha256 && !check_hash(loaded, *options.sha256, "--sha256")) return;
   for (const LockEntry& pin : source.pins) {
     const bool is_download = pin.path.empty() && source.file.filename() == pin.sha256;
@@ -270,6 +155,21 @@ void check_pins(const Source& source, const TraceOptions& options, LoadedTrace& 
                                        rows, pin.place(), *pin.entries)});
     }
   }
+}
+
+/// What the reader of a table changed is part of the load too, and so goes into a run's results.
+Shaped changes_in_reading(const LoadedTrace& loaded) {
+  if (!loaded.table) return {};
+  Shaped shaped{.dropped_rows = loaded.table->failed};
+  if (shaped.dropped_rows > 0)
+    shaped.changes.push_back(
+        fmt::format("left out {} with 0 tokens in or out, as a failed request is logged",
+                    count_of(shaped.dropped_rows, "row")));
+  if (const size_t sessions = loaded.trace.sessions.size() - 1; sessions > 0)
+    shaped.changes.push_back(
+        fmt::format("took the rows of {} as turns, each with its history in its own length",
+                    count_of(sessions, "session")));
+  return shaped;
 }
 
 LoadedTrace make_synthetic(const FixedLoad& load) {
@@ -292,7 +192,7 @@ void LoadedTrace::require_sound() const {
 
 LoadedTrace read_checked_trace(const TraceOptions& options) {
   if (options.synthetic.is_wanted()) return make_synthetic(options.synthetic);
-  const Source source = find_source(options);
+  const TraceFile source = find_source(options);
   LoadedTrace loaded;
   loaded.identity.file = source.file == "-" ? "(standard input)" : printable(source.file.string());
   loaded.identity.name =
@@ -308,7 +208,7 @@ void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
   Trace& trace = loaded.trace;
   std::vector<std::string>& notices = loaded.findings.notices;
   const uint32_t block_size = trace.block_size;
-  loaded.shaped = shape(trace, options.shaping);
+  loaded.shaped = shape(trace, options.shaping, changes_in_reading(loaded));
   if (trace.block_size != block_size)
     loaded.block_size_origin = fmt::format("scaled from {}", block_size);
   std::ranges::copy(loaded.shaped.changes, std::back_inserter(notices));
@@ -345,51 +245,7 @@ size_t check_rows(const fs::path& file, Findings& findings) {
   File opened = File::open(file);
   return read_trace([&] { return opened.read(); },
                     {.needs_timestamps = false, .format = "mooncake_trace"}, findings)
-      .rows.size();
-}
-
-std::vector<LockEntry> known_entries(const std::optional<fs::path>& lock) {
-  const auto chosen = chosen_lock(lock);
-  return entries_of(chosen ? std::vector{*chosen} : present({"lock.yaml", "traces/lock.yaml"}));
-}
-
-LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock) {
-  const std::vector<LockEntry> entries = known_entries(lock);
-  const auto entry = std::ranges::find(entries, name, &LockEntry::name);
-  if (entry != entries.end()) return *entry;
-  std::vector<std::string> names(entries.size());
-  std::ranges::transform(entries, names.begin(), &LockEntry::name);
-  const char* what = is_present(name) ? "a file, not the name of" : "neither a file nor";
-  fail("{} is {} a pinned trace; check the path, or name its lock file with --lock (pinned: {})",
-       printable(name), is_folder(name) ? "a folder with no *.json file, and not" : what,
-       names.empty() ? "none" : printable(join(names, ", "), 400));
-}
-
-Fetched fetch_entry(const LockEntry& entry) {
-  if (entry.path.empty()) {
-    const fs::path file = cached_file(entry);
-    const bool is_here = is_present(file) && sha256_of(file) == entry.sha256;
-    if (const auto copy = is_here ? std::nullopt : hub_copy(entry);
-        copy && sha256_of(*copy) == entry.sha256)
-      return {*copy};
-    if (!is_here) download(entry);
-    return {file, !is_here};
-  }
-  const fs::path file = file_of(entry);
-  if (const std::string found = sha256_of(file); found != entry.sha256) {
-    fail("{}: sha256: the file has {}, but {} expects {}; restore the pinned file", file.string(),
-         found, entry.place(), entry.sha256);
-  }
-  return {file};
-}
-
-std::vector<fs::path> lock_files_for(const fs::path& trace_file,
-                                     const std::optional<fs::path>& lock) {
-  if (const auto chosen = chosen_lock(lock)) return {*chosen};
-  const fs::path folder = is_folder(trace_file)
-                              ? fs::canonical(trace_file).parent_path()
-                              : fs::weakly_canonical(fs::absolute(trace_file).parent_path());
-  return present({folder / "lock.yaml", folder.parent_path() / "lock.yaml"});
+      .trace.rows.size();
 }
 
 }  // namespace replay

@@ -8,6 +8,7 @@
 #include "base/files.hpp"
 #include "datasets/fixed_load.hpp"
 #include "datasets/lock.hpp"
+#include "ingest/formats/options.hpp"
 #include "trace/findings.hpp"
 #include "trace/shape.hpp"
 #include "trace/trace.hpp"
@@ -20,19 +21,19 @@ enum class Timestamps : uint8_t { required, optional, as_first_row };
 struct TraceOptions {
   std::string trace;                       // A path, "-", or a name in a lock file.
   FixedLoad synthetic;                     // In place of a trace.
-  std::optional<std::string> inline_rows;  // The text of the rows that the file `trace` holds.
+  std::optional<std::string> inline_rows;  // Read in place of a file; `trace` only names them.
   std::optional<fs::path> lock;
   std::optional<std::string> sha256;
   std::optional<uint32_t> block_size;
   std::optional<Nanos> time_unit;
-  std::optional<std::string> format;  // As AIPerf names it. A file of another is refused.
+  std::optional<std::string> format;  // Such as "mooncake_trace". Any other is refused.
   bool infer_block_size = true;       // Otherwise it is the format's own, or 512.
   std::optional<bool> append_history;
   Timestamps timestamps = Timestamps::required;
   Shaping shaping;
   bool table_sessions = false;  // A table's rows with one session id are a conversation.
   TreeOptions trees;
-  std::optional<std::string> hub_repo;  // `trace` only names this dataset's traces.jsonl.
+  std::optional<std::string> hub_repo;  // Read this Hugging Face dataset; `trace` only names it.
 };
 
 /// What identifies a trace in a run's results.
@@ -48,6 +49,7 @@ struct LoadedTrace {
   Trace trace;
   std::string block_size_origin;  // Such as "inferred".
   Findings findings;
+  std::optional<TableCounts> table;
   uint64_t conversations = 0;  // As a lock file counts them, before any shaping.
   Shaped shaped;
   bool is_synthetic = false;
@@ -63,28 +65,10 @@ LoadedTrace read_checked_trace(const TraceOptions& options);
 /// Applies the shaping and the history option to a trace with no fault.
 void apply_options(const TraceOptions& options, LoadedTrace& loaded);
 
-/// The two above.
+/// `read_checked_trace` and, if that finds no fault, `apply_options`.
 LoadedTrace load_trace(const TraceOptions& options);
 
 /// Checks a file's rows each by itself, and returns how many are sound.
 size_t check_rows(const fs::path& file, Findings& findings);
-
-/// Those of the user's lock file, and then the shipped ones.
-std::vector<LockEntry> known_entries(const std::optional<fs::path>& lock);
-
-/// The entry that a name stands for. Throws an Error that lists those there are.
-LockEntry find_entry(const std::string& name, const std::optional<fs::path>& lock);
-
-struct Fetched {
-  fs::path file;
-  bool downloaded = false;
-};
-
-/// Makes sure that an entry's file is here and has its hash, downloading it if it is remote.
-Fetched fetch_entry(const LockEntry& entry);
-
-/// The user's own lock files for a trace file, the one that takes precedence first.
-std::vector<fs::path> lock_files_for(const fs::path& trace_file,
-                                     const std::optional<fs::path>& lock);
 
 }  // namespace replay

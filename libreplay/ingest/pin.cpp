@@ -4,7 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "datasets/stored.hpp"
+#include "datasets/catalog.hpp"
+#include "datasets/lock.hpp"
 
 namespace replay {
 

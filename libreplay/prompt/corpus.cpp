@@ -9,7 +9,7 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 
 namespace replay {
 namespace {

@@ -113,10 +113,10 @@ void multiply_prompts(Trace& trace, const PromptMultipliers& multipliers, uint32
 
 class Shaper {
  public:
-  Shaper(Trace& trace, const Shaping& shaping) : trace_(trace), shaping_(shaping) {}
+  Shaper(Trace& trace, const Shaping& shaping, Shaped so_far)
+      : trace_(trace), shaping_(shaping), shaped_(std::move(so_far)) {}
 
   Shaped run() {
-    if (trace_.table) note_reading(*trace_.table);
     scale_lengths();
     if (shaping_.max_tree_context || shaping_.max_trees) drop_trees();
     drop_rows();
@@ -141,19 +141,6 @@ class Shaper {
         hash = hash_numbers({hash, row.input_length, shaping_.multipliers.roots});
     }
     return json_safe(hash);
-  }
-
-  /// What the reader changed is part of the load too, and so goes into a run's results.
-  void note_reading(const TableCounts& table) {
-    shaped_.dropped_rows += table.failed;
-    if (table.failed > 0)
-      shaped_.changes.push_back(
-          fmt::format("left out {} with 0 tokens in or out, as a failed request is logged",
-                      count_of(table.failed, "row")));
-    if (trace_.sessions.size() > 1)
-      shaped_.changes.push_back(
-          fmt::format("took the rows of {} as turns, each with its history in its own length",
-                      count_of(trace_.sessions.size() - 1, "session")));
   }
 
   void scale_lengths() {
@@ -453,6 +440,8 @@ class Shaper {
 
 }  // namespace
 
-Shaped shape(Trace& trace, const Shaping& shaping) { return Shaper(trace, shaping).run(); }
+Shaped shape(Trace& trace, const Shaping& shaping, Shaped so_far) {
+  return Shaper(trace, shaping, std::move(so_far)).run();
+}
 
 }  // namespace replay

@@ -65,7 +65,8 @@ struct Shaped {
   std::optional<uint64_t> digest;  // Of the rows that are left, if anything was changed.
 };
 
-/// Takes and leaves sorted, linked rows. Throws an Error if none is left.
-Shaped shape(Trace& trace, const Shaping& shaping);
+/// Takes and leaves sorted, linked rows. Throws an Error if none is left. The changes are added to
+/// `so_far`, the reader's own.
+Shaped shape(Trace& trace, const Shaping& shaping, Shaped so_far = {});
 
 }  // namespace replay

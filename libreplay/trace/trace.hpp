@@ -163,19 +163,6 @@ struct Edge {
   [[nodiscard]] bool leads_on() const { return kind == Kind::turn || kind == Kind::spawn; }
 };
 
-/// How Weka traces are read.
-struct TreeOptions {
-  bool splits_agents = true;     // Otherwise a list of requests is one stream.
-  bool uses_think_time = false;  // As a turn's delay, in place of the gap in the timestamps.
-  bool allows_global_ids = true;
-};
-
-/// The rows of a CSV table that are not simply its requests.
-struct TableCounts {
-  uint64_t with_prompt = 0;  // What a lock file counts, whether they failed or have a session.
-  uint64_t failed = 0;       // They are left out.
-};
-
 struct Trace {
   std::vector<Row> rows;    // By time; rows with equal times keep the file's order.
   std::vector<Edge> edges;  // Sorted by `from`.
@@ -192,7 +179,6 @@ struct Trace {
   bool has_timestamps = true;  // On every conversation's first turn.
   /// In each lap of a loop the ids stand for the same text, and only the rest of a prompt is new.
   bool laps_share_ids = false;
-  std::optional<TableCounts> table;
 
   /// Whether the sessions are agent trees. Ask it only of options that depend on the kind of trace:
   /// code that handles a row asks the row.

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "ingest/block_size.hpp"
 #include "ingest/formats/formats.hpp"
 #include "ingest/logs/conversion.hpp"
-#include "trace/block_size.hpp"
 
 namespace {
 
@@ -36,7 +36,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     return 0;
   }
   Findings findings;
-  Trace trace = read_trace(all_of(text), {.time_unit = 1ms}, findings);
+  Trace trace = read_trace(all_of(text), {.time_unit = 1ms}, findings).trace;
   trace.block_size = conversion.block_size;
   check_blocks(trace, findings);
   const bool spans_too_long = conversion.span > longest_time;

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "ingest/block_size.hpp"
 #include "ingest/formats/formats.hpp"
-#include "trace/block_size.hpp"
 #include "trace/conversations.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
@@ -18,7 +18,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
       return piece;
     };
     Findings findings;
-    Trace trace = read_trace(next_piece, {}, findings);
+    Trace trace = read_trace(next_piece, {}, findings).trace;
     trace.block_size = infer_block_size(trace).value_or(default_block_size);
     check_blocks(trace, findings);
     order_and_link(trace);

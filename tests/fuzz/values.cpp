@@ -1,12 +1,13 @@
 // Any value of an option is accepted or refused with a message, and none can alter a request.
 
+#include "ingest/rows/values.hpp"
+
 #include <cstdlib>
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "datasets/synth.hpp"
 #include "http/target.hpp"
-#include "ingest/formats/timestamps.hpp"
 #include "protocol/body.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/timestamps.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {

@@ -1,68 +1,14 @@
 #include "ingest/formats/builder.hpp"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <new>
 
-#include "base/hash.hpp"
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 
 namespace replay {
-namespace {
-
-/// Ids from 0 to 2^63 - 1 stand for themselves. All others are hashed into the upper half, so -1 is
-/// not 2^64 - 1. An id is the same as a number and as the string of its digits.
-uint64_t id_of_text(std::string_view text) {
-  int64_t number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  if (number >= 0 && std::to_string(number) == text) return static_cast<uint64_t>(number);
-  return hash_text(text) | (uint64_t{1} << 63U);
-}
-
-}  // namespace
-
-std::optional<uint64_t> exact_id(Json value) {
-  if (const auto number = value.integer()) {
-    return *number >= 0 ? static_cast<uint64_t>(*number) : id_of_text(std::to_string(*number));
-  }
-  if (const auto text = value.string()) return id_of_text(*text);
-  if (const auto number = value.unsigned_integer()) return id_of_text(std::to_string(*number));
-  // From 2^53 on, a float has lost the digits that told ids apart.
-  if (const auto number = whole_number(value); number && std::abs(*number) < 0x1p53) {
-    return id_of_text(std::to_string(std::llround(*number)));
-  }
-  return std::nullopt;
-}
-
-std::string canonical_name(std::string_view key) {
-  std::string name;
-  char previous = ' ';
-  for (const char c : trim(key)) {
-    if (c >= 'A' && c <= 'Z' && previous >= 'a' && previous <= 'z') name += '_';
-    name += c == ' ' || c == '-' ? '_' : c;
-    previous = c;
-  }
-  name = lower_case(name);
-  return name == "time_stamp" ? "timestamp" : name;
-}
-
-std::optional<double> whole_number(Json value) {
-  const auto number = value.string() ? to_number(trim(value.text())) : value.number();
-  if (number && *number == std::floor(*number)) return number;
-  return std::nullopt;
-}
-
-std::string session_name(Json id) {
-  if (!id.number()) return std::string(id.text());
-  // pandas writes the id 7 as 7.0 in a column with gaps.
-  return id.integer() || !whole_number(id) || id.unsigned_integer()
-             ? id.dump()
-             : fmt::format("{:.0f}", id.number().value_or(0));
-}
 
 uint32_t guess_tokens(const Content& content) {
   size_t bytes = content.json.size();
@@ -70,19 +16,26 @@ uint32_t guess_tokens(const Content& content) {
   return static_cast<uint32_t>(std::clamp<size_t>(bytes / 4, 1, limits::tokens));
 }
 
-std::string shown(Json value) { return printable(value.dump(), 60); }
-
 void require_format(const ReadOptions& options, std::string_view name) {
   if (options.format.value_or(std::string(name)) == name) return;
   throw Unreadable(fmt::format("this is a {}, not a {}; name that type, or give the right file",
                                name, options.format.value_or("")));
 }
 
-std::string out_of_memory() {
-  return fmt::format(
-      "the trace is more than memory holds (the limit here is {} MiB); "
-      "split it, or allow more memory",
-      format_count(memory_limit() / limits::mebibyte));
+void add_fields(Json object, std::vector<ExtraField>& fields) {
+  object.for_each_field([&](std::string_view name, Json value) {
+    set_field(fields, {std::string(name), value.dump()});
+  });
+}
+
+void UnknownFields::add(std::string_view name) {
+  if (names_.size() < 8) names_.insert(in_quotes(name));
+}
+
+void UnknownFields::report(Findings& findings) const {
+  if (names_.empty()) return;
+  findings.notices.push_back("unknown fields are ignored: " +
+                             join({names_.begin(), names_.end()}, ", "));
 }
 
 TraceBuilder::TraceBuilder(ReadOptions options, Findings& findings)
@@ -142,12 +95,6 @@ bool TraceBuilder::join_session(const std::string& name) {
 }
 
 void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_turn) {
-  std::optional<Timestamp> stamp = parse_timestamp(value.text());
-  if (const auto whole = value.integer()) {
-    stamp = Timestamp{.whole = *whole};
-  } else if (const auto number = value.number()) {
-    stamp = timestamp_of(*number);
-  }
   row_.timed = static_cast<bool>(value);
   if (!options_.needs_timestamps) options_.needs_timestamps = row_.timed;
   if (!value) {
@@ -158,32 +105,16 @@ void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_t
             "--closed-loop`");
   } else if (value.is_object() || value.is_array()) {
     fault(field, "holds a whole column; export with to_json(orient='records', lines=True)");
-  } else if (!stamp) {
-    fault(field, shown(value), "is not a time; give a number, or a date as 2025-10-09 08:53:20.25");
   } else {
-    place_in_time(field, *stamp, value);
-  }
-}
-
-void TraceBuilder::place_in_time(std::string_view field, const Timestamp& stamp, Json value) {
-  if (!first_stamp_) first_stamp_ = stamp;
-  const auto time = time_between(*first_stamp_, stamp, time_unit());
-  if (stamp.form != first_stamp_->form) {
-    fault(field, shown(value),
-          "is not in the first row's form; use numbers, dates with a zone or "
-          "dates without one throughout");
-  } else if (!time) {
-    fault(field, shown(value),
-          "is over 50 years from the first row's; correct it, or name the "
-          "unit with --time-unit");
-  } else {
-    row_.time = *time;
+    const auto [time, problem] = clock_.time_of(timestamp_in(value), time_unit());
+    if (!problem.empty()) fault(field, shown(value), problem);
+    row_.time = time;
   }
 }
 
 void TraceBuilder::read_delay(Json value) {
   if (!value) return;
-  const auto delay = value.string() ? to_number(trim(value.text())) : value.number();
+  const auto delay = number_in(value);
   const Nanos unit = time_unit();
   if (!delay || *delay < 0 || *delay * to_seconds(unit) > 366 * 86'400) {
     fault("delay", shown(value), "is not a wait; give milliseconds, from 0 to a year");
@@ -193,22 +124,16 @@ void TraceBuilder::read_delay(Json value) {
 }
 
 std::optional<uint32_t> TraceBuilder::read_length(std::string_view field, Json value,
-                                                  uint32_t min) {
-  const auto length = whole_number(value);
-  if (!length || *length < min) {
-    fault(field, shown(value),
-          fmt::format("is not a token count; give a whole number, {} or more", min));
-  } else if (*length > limits::tokens) {
-    fault(field, shown(value), "is over the limit of 16 M tokens; shorten or remove the row");
-  } else {
-    return static_cast<uint32_t>(*length);
-  }
+                                                  bool may_be_zero) {
+  const auto [length, problem] = token_count(number_in(value), may_be_zero);
+  if (problem.empty()) return length;
+  fault(field, shown(value), problem);
   return std::nullopt;
 }
 
 void TraceBuilder::read_input(std::string_view field, Json value) {
   if (value) {
-    row_.input_length = read_length(field, value, 1).value_or(0);
+    row_.input_length = read_length(field, value, false).value_or(0);
   } else {
     missing(field,
             "give the prompt's length in tokens, or take it from another field with `replay "
@@ -218,7 +143,7 @@ void TraceBuilder::read_input(std::string_view field, Json value) {
 
 void TraceBuilder::read_output(std::string_view field, Json value) {
   if (!value) return;
-  if (const auto length = read_length(field, value, 0)) {
+  if (const auto length = read_length(field, value, true)) {
     if (*length == 0) ++empty_outputs_;
     row_.output_length = std::max(*length, 1U);
   }
@@ -261,10 +186,6 @@ void TraceBuilder::set_content(Content content) {
   row_.content = static_cast<uint32_t>(trace_.contents.size() - 1);
 }
 
-void TraceBuilder::ignore(std::string_view field) {
-  if (ignored_.size() < 8) ignored_.insert(in_quotes(field));
-}
-
 void TraceBuilder::rebase() {
   Nanos first = Nanos::max();
   Nanos last = Nanos::min();
@@ -273,13 +194,13 @@ void TraceBuilder::rebase() {
     first = std::min(first, row.time);
     last = std::max(last, row.time);
   }
-  if (!first_stamp_ || last < first) return;
+  const std::optional<Timestamp>& origin = clock_.first();
+  if (!origin || last < first) return;
   for (Row& row : trace_.rows) row.time = row.timed ? row.time - first : 0ns;
-  const Nanos unit = first_stamp_->form == Timestamp::Form::number ? time_unit() : 1s;
+  const Nanos unit = origin->form == Timestamp::Form::number ? time_unit() : 1s;
   trace_.origin_ms =
-      ((static_cast<double>(first_stamp_->whole) + first_stamp_->fraction) * to_ms(unit)) +
-      to_ms(first);
-  const auto doubt = doubt_about_unit(*first_stamp_, time_format_, rows_seen_, last - first);
+      ((static_cast<double>(origin->whole) + origin->fraction) * to_ms(unit)) + to_ms(first);
+  const auto doubt = doubt_about_unit(*origin, time_format_, rows_seen_, last - first);
   if (doubt && !options_.time_unit) findings_.warnings.push_back(*doubt);
 }
 
@@ -299,10 +220,7 @@ void TraceBuilder::add_notices() {
                     in_quotes(twin->second), in_quotes(kind)));
     break;
   }
-  if (!ignored_.empty()) {
-    notices.push_back("unknown fields are ignored: " +
-                      join({ignored_.begin(), ignored_.end()}, ", "));
-  }
+  unknown_fields_.report(findings_);
 }
 
 Trace TraceBuilder::finish() {

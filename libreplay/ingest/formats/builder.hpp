@@ -7,26 +7,25 @@
 #include <string>
 
 #include "base/json_reader.hpp"
-#include "ingest/formats/timestamps.hpp"
+#include "ingest/formats/options.hpp"
+#include "ingest/rows/values.hpp"
 #include "trace/findings.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 
-struct ReadOptions {
-  std::optional<Nanos> time_unit;  // Of numeric timestamps, in place of the format's own.
-  std::optional<bool> needs_timestamps = true;  // Unset: if the first row has one.
-  std::optional<std::string> format;
-  bool table_sessions = false;
-  std::optional<uint32_t> block_size;  // In place of a Weka trace's own.
-  TreeOptions trees;
-  std::string file = "LOG";  // As a command that is suggested names it.
-};
-
 /// Throws Unreadable if another format was asked for.
 void require_format(const ReadOptions& options, std::string_view name);
-/// The fault of a trace that is too large.
-std::string out_of_memory();
+
+/// The first few fields that a reader does not know, for one notice.
+class UnknownFields {
+ public:
+  void add(std::string_view name);
+  void report(Findings& findings) const;
+
+ private:
+  std::set<std::string> names_;
+};
 
 /// Collects the rows of any format. A row's values are checked as they are given, under the name
 /// that the format has for them; a row with a fault is reported and left out.
@@ -59,7 +58,7 @@ class TraceBuilder {
   void read_ids(Json value);
   void read_kind(std::string_view field, Json value);
   void set_content(Content content);
-  void ignore(std::string_view field);
+  void ignore(std::string_view field) { unknown_fields_.add(field); }
 
   /// In the file's order, with times counted from the earliest.
   Trace finish();
@@ -73,8 +72,7 @@ class TraceBuilder {
     return options_.time_unit.value_or(unit_of(time_format_));
   }
   void add_fault(std::string_view field, std::string message, std::string_view rule);
-  void place_in_time(std::string_view field, const Timestamp& stamp, Json value);
-  std::optional<uint32_t> read_length(std::string_view field, Json value, uint32_t min);
+  std::optional<uint32_t> read_length(std::string_view field, Json value, bool may_be_zero);
   void rebase();
   void add_notices();
 
@@ -89,24 +87,16 @@ class TraceBuilder {
   bool shares_line_ = false;  // As in an array on one line, where the line alone says little.
   uint32_t rows_seen_ = 0;
   TimeFormat time_format_ = TimeFormat::milliseconds;
-  std::optional<Timestamp> first_stamp_;
+  RowClock clock_;
   std::map<std::string, uint32_t> kinds_;
   std::map<std::string, uint32_t> sessions_;
-  std::set<std::string> ignored_;
+  UnknownFields unknown_fields_;
   size_t empty_outputs_ = 0;
 };
 
-/// "Input Length", "inputLength" and "input-length" are all input_length.
-std::string canonical_name(std::string_view key);
-/// The start of a value, for a message.
-std::string shown(Json value);
-/// A hash id, if the value can be one.
-std::optional<uint64_t> exact_id(Json value);
-/// A session's id, which may be a number. Empty for anything else.
-std::string session_name(Json id);
 /// With no tokenizer, by the four bytes that a token of English has.
 uint32_t guess_tokens(const Content& content);
-/// 1024, 1024.0 or "1024".
-std::optional<double> whole_number(Json value);
+/// Adds the fields of a JSON object. Each replaces an earlier one of its name.
+void add_fields(Json object, std::vector<ExtraField>& fields);
 
 }  // namespace replay

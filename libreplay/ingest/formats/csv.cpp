@@ -10,7 +10,7 @@ namespace replay {
 namespace {
 
 /// The names of a format's columns, and how it fills them.
-struct Layout {
+struct TableLayout {
   std::string_view time, input, output, kind, session;
   TimeFormat times = TimeFormat::seconds;
   bool empty_reply_is_failure = false;
@@ -18,10 +18,10 @@ struct Layout {
 
 constexpr std::array csv_layouts{
     // BurstGPT
-    Layout{"Timestamp", "Request tokens", "Response tokens", "Log Type", "Session ID",
-           TimeFormat::seconds, true},
+    TableLayout{"Timestamp", "Request tokens", "Response tokens", "Log Type", "Session ID",
+                TimeFormat::seconds, true},
     // Azure
-    Layout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", "", "", TimeFormat::dates}};
+    TableLayout{"TIMESTAMP", "ContextTokens", "GeneratedTokens", "", "", TimeFormat::dates}};
 
 /// A table has no column of turns, and may be sorted by any other, so the times give their order.
 void number_turns_by_time(Trace& trace) {
@@ -56,26 +56,22 @@ bool check_time(TraceBuilder& builder, std::string_view field, const std::string
   return !doubt;
 }
 
-/// Begins a row, reads its cells with `read`, and notes the lines above the heading.
-void for_each_row(const Pieces& text, const Heading& heading, TraceBuilder& builder, uint32_t& line,
-                  const std::function<void(const Cells&, Row&)>& read) {
-  const uint64_t title_rows = read_table(text, heading, line, [&](const Cells& cells) {
-    Row& row = builder.begin_row(line);
+/// Begins each row, and gives its cells to `reader`.
+void read_cells(RowReader& rows, const Heading& heading, TraceBuilder& builder, auto& reader) {
+  rows.for_each_table_row(heading, builder.findings(), [&](const Cells& cells) {
+    Row& row = builder.begin_row(rows.line());
     if (const auto misfit = heading.misfit(cells)) {
       builder.fault("", *misfit, remedy_for_misfit);
     } else {
-      read(cells, row);
+      reader.read(cells, row);
     }
   });
-  if (title_rows > 0)
-    builder.findings().notices.push_back(
-        fmt::format("left out: {} above the heading", count_of(title_rows, "line")));
 }
 
 /// A table of times and lengths, in one of `csv_layouts`.
 class LengthRows {
  public:
-  LengthRows(TraceBuilder& builder, const Heading& heading, const Layout& layout)
+  LengthRows(TraceBuilder& builder, const Heading& heading, const TableLayout& layout)
       : builder_(builder),
         separator_(heading.separator),
         time_(column_of(heading, layout.time)),
@@ -111,7 +107,7 @@ class LengthRows {
     builder_.end_row();
   }
 
-  void finish() {
+  TableCounts finish() {
     if (ignored_sessions_ > 0) {
       builder_.findings().notices.push_back(fmt::format(
           "{} is ignored on {}; with --sessions, `replay run` sends such rows as the turns of "
@@ -119,7 +115,7 @@ class LengthRows {
           names_[session_], count_of(ignored_sessions_, "row")));
     }
     number_turns_by_time(builder_.trace());
-    builder_.trace().table = counts_;
+    return counts_;
   }
 
  private:
@@ -147,17 +143,17 @@ class LengthRows {
   uint64_t ignored_sessions_ = 0;
 };
 
-constexpr auto own_columns = std::to_array<std::string_view>(
+constexpr auto mooncake_columns = std::to_array<std::string_view>(
     {"timestamp", "input_length", "output_length", "hash_ids", "kind", "session_id", "delay",
      "text_input", "context_mode", "extra"});
 
 /// A table with the fields of Mooncake's format. Each row is read as the JSON object that it stands
 /// for.
-class OwnRows {
+class MooncakeRows {
  public:
-  OwnRows(TraceBuilder& builder, const Heading& heading)
+  MooncakeRows(TraceBuilder& builder, const Heading& heading)
       : builder_(builder), reader_(builder), separator_(heading.separator), names_(heading.names) {
-    for (const std::string_view name : own_columns) {
+    for (const std::string_view name : mooncake_columns) {
       if (has_column(heading, name)) names_[column_of(heading, name)] = name;
     }
   }
@@ -220,28 +216,27 @@ class OwnRows {
 
 std::vector<std::string> known_columns() {
   std::vector<std::string> keys = columns_of_logs();
-  for (const std::string_view name : own_columns) keys.push_back(column_key(name));
+  for (const std::string_view name : mooncake_columns) keys.push_back(column_key(name));
   return keys;
 }
 
-void read_csv(const Pieces& text, const Heading& heading, TraceBuilder& builder, uint32_t& line) {
-  for (const Layout& layout : csv_layouts) {
+std::optional<TableCounts> read_csv(RowReader& rows, const Heading& heading,
+                                    TraceBuilder& builder) {
+  for (const TableLayout& layout : csv_layouts) {
     if (!has_column(heading, layout.time) || !has_column(heading, layout.input) ||
         !has_column(heading, layout.output))
       continue;
     require_format(builder.options(), "burst_gpt_trace");
-    LengthRows rows(builder, heading, layout);
-    for_each_row(text, heading, builder, line,
-                 [&](const Cells& cells, const Row& row) { rows.read(cells, row); });
-    rows.finish();
-    return;
+    LengthRows reader(builder, heading, layout);
+    read_cells(rows, heading, builder, reader);
+    return reader.finish();
   }
   if (!has_column(heading, "input_length") && !has_column(heading, "text_input"))
     throw Unreadable(advise_on_table(heading, builder.options().file));
   require_format(builder.options(), "mooncake_trace");
-  OwnRows rows(builder, heading);
-  for_each_row(text, heading, builder, line,
-               [&](const Cells& cells, Row& row) { rows.read(cells, row); });
+  MooncakeRows reader(builder, heading);
+  read_cells(rows, heading, builder, reader);
+  return std::nullopt;
 }
 
 }  // namespace replay

@@ -1,10 +1,8 @@
 #include "ingest/formats/formats.hpp"
 
-#include <new>
 #include <utility>
 
 #include "base/text.hpp"
-#include "ingest/formats/row_splitter.hpp"
 #include "ingest/formats/weka.hpp"
 #include "ingest/logs/layouts.hpp"
 
@@ -97,32 +95,23 @@ class JsonRows {
 
 }  // namespace
 
-Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
+ReadTrace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings) {
   TraceBuilder builder(options, findings);
-  JsonRows rows(builder);
-  RowSplitter splitter([&](std::string_view row, uint32_t line) { rows.read(row, line); });
-  uint32_t csv_line = 0;
-  try {
-    const Pieces decoded = decoded_text(std::move(bytes));
-    std::optional<std::string_view> first = decoded();
-    const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
-    if (is_weka(*first)) {
-      WekaReader weka(options, findings);
-      weka.read(text, "");
-      return weka.finish();
-    }
-    if (const auto heading = find_heading(*first, known_columns())) {
-      read_csv(text, *heading, builder, csv_line);
+  std::optional<WekaReader> weka;
+  std::optional<TableCounts> table;
+  const auto fault = RowReader::open(std::move(bytes), [&](RowReader& rows) {
+    if (rows.holds_weka_traces()) {
+      weka.emplace(options, findings).read(rows);
+    } else if (const auto heading = rows.heading(known_columns())) {
+      table = read_csv(rows, *heading, builder);
     } else {
-      splitter.split(text);
+      JsonRows json(builder);
+      rows.for_each_json_row([&](std::string_view text) { json.read(text, rows.line()); });
+      json.finish();
     }
-    rows.finish();
-  } catch (const Unreadable& error) {
-    findings.add({std::max(csv_line, splitter.line()), "", error.what()});
-  } catch (const std::bad_alloc&) {
-    findings.add({std::max(csv_line, splitter.line()), "", out_of_memory()});
-  }
-  return builder.finish();
+  });
+  if (fault) findings.add(*fault);
+  return {weka ? weka->finish() : builder.finish(), table};
 }
 
 }  // namespace replay

@@ -5,14 +5,18 @@
 #include <vector>
 
 #include "ingest/formats/builder.hpp"
-#include "ingest/formats/decode.hpp"
-#include "ingest/formats/table.hpp"
+#include "ingest/rows/reader.hpp"
 
 namespace replay {
 
+struct ReadTrace {
+  Trace trace;
+  std::optional<TableCounts> table;
+};
+
 /// Reads a trace in any format that we know, from a file's bytes. Its rows are in the file's order,
 /// and the turns of a session are not linked yet.
-Trace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings);
+ReadTrace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings);
 
 // A reader for each format. Those of JSON rows are given a row that has been begun.
 
@@ -66,8 +70,7 @@ class TurnsReader {
 
 /// The keys by which the heading of a table is found.
 std::vector<std::string> known_columns();
-/// BurstGPT's and Azure's tables, and those with Mooncake's fields. Throws Unreadable, with `line`
-/// at the place.
-void read_csv(const Pieces& text, const Heading& heading, TraceBuilder& builder, uint32_t& line);
+/// BurstGPT's and Azure's tables, which have counts, and tables with Mooncake's fields.
+std::optional<TableCounts> read_csv(RowReader& rows, const Heading& heading, TraceBuilder& builder);
 
 }  // namespace replay

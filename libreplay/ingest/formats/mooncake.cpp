@@ -45,12 +45,6 @@ bool is_list_of_objects(Json list, std::string_view with_key = "") {
   return all;
 }
 
-void merge_fields(Json object, std::vector<ExtraField>& fields) {
-  object.for_each_field([&](std::string_view name, Json value) {
-    set_field(fields, {std::string(name), value.dump()});
-  });
-}
-
 }  // namespace
 
 MooncakeReader::Fields MooncakeReader::find_fields(Json object) {
@@ -106,7 +100,7 @@ Content MooncakeReader::read_content(const Fields& fields, Row& row) {
   }
   if (fields.payload) {
     choose(Mode::payload, "payload");
-    merge_fields(fields.payload, content.fields);
+    add_fields(fields.payload, content.fields);
     require(!content.fields.empty(), "payload",
             "is not a request; give the whole body as an object");
   }
@@ -128,7 +122,7 @@ Content MooncakeReader::read_content(const Fields& fields, Row& row) {
           R"(is not an object; write it as {"temperature": 0})");
   require(!fields.extra["messages"] && !fields.extra["prompt"], "extra",
           "cannot set the prompt; give the row messages or a payload");
-  merge_fields(fields.extra, content.fields);
+  add_fields(fields.extra, content.fields);
   return content;
 }
 

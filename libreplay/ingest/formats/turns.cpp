@@ -88,9 +88,7 @@ void TurnsReader::read_turn(Json turn, Row& row, bool is_later, const std::strin
   const Json extra = turn["extra"];
   if ((extra && !extra.is_object()) || extra["messages"] || extra["prompt"])
     builder_.fault("extra", R"(is not an object of other fields; write it as {"temperature": 0})");
-  extra.for_each_field([&](std::string_view name, Json value) {
-    set_field(content.fields, {std::string(name), value.dump()});
-  });
+  add_fields(extra, content.fields);
   row.input_length = guess_tokens(content);
   builder_.set_content(std::move(content));
 }

@@ -7,7 +7,6 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/row_splitter.hpp"
 
 namespace replay {
 namespace {
@@ -21,35 +20,6 @@ constexpr std::string_view subagent_fields =
     " type t agent_id subagent_type status models requests duration_ms total_tokens "
     "tool_use_count tool_tokens system_tokens ";
 
-/// The strings and brackets of JSON text that may be broken or cut short.
-class Skimmer {
- public:
-  explicit Skimmer(std::string_view text) : rest_(text) {}
-
-  /// A bracket, or a string with its quotes. Empty at the end.
-  std::string_view next() {
-    rest_.remove_prefix(std::min(rest_.find_first_of("\"{}[]"), rest_.size()));
-    size_t last = 0;
-    if (rest_.starts_with('"')) {
-      for (last = 1; last < rest_.size() && rest_[last] != '"'; ++last)
-        last += rest_[last] == '\\' ? 1U : 0U;
-    }
-    const std::string_view token = rest_.substr(0, last + 1);
-    rest_.remove_prefix(token.size());
-    if (token == "{") ++depth_;
-    if (token == "}") --depth_;
-    return token;
-  }
-
-  /// The objects that are open.
-  [[nodiscard]] int depth() const { return depth_; }
-  [[nodiscard]] bool is_before_colon() const { return trim(rest_.substr(0, 64)).starts_with(':'); }
-
- private:
-  std::string_view rest_;
-  int depth_ = 0;
-};
-
 /// Where the text of a trace is not JSON. The parser does not say, and a trace may be 100 MB long.
 struct Breakage {
   std::string trace_id;
@@ -60,7 +30,7 @@ struct Breakage {
 Breakage find_breakage(std::string_view trace) {
   Breakage found{.text = trace};
   JsonParser parser;
-  Skimmer skimmer(trace);
+  JsonSkimmer skimmer(trace);
   std::string_view key;
   std::string_view entry;
   uint32_t index = 0;
@@ -90,45 +60,30 @@ void sort_by_start(RecordedAgent& agent) {
 
 }  // namespace
 
-bool is_weka(std::string_view start) {
-  if (!trim(start).starts_with('{') && !trim(start).starts_with('[')) return false;
-  std::set<std::string_view> keys;  // Of the first object.
-  Skimmer skimmer(start);
-  for (auto token = skimmer.next(); !token.empty() && (token != "}" || skimmer.depth() > 0);
-       token = skimmer.next()) {
-    if (skimmer.depth() == 1 && skimmer.is_before_colon()) keys.insert(token);
-  }
-  const bool is_row = keys.contains(R"("timestamp")") || keys.contains(R"("input_length")");
-  const bool is_trace = keys.contains(R"("requests")") ||
-                        (keys.contains(R"("id")") && keys.contains(R"("block_size")"));
-  return keys.contains(R"("hash_id_scope")") || (is_trace && !is_row);
-}
-
 WekaReader::WekaReader(const ReadOptions& options, Findings& findings)
     : options_(options), findings_(findings), trees_(trace_, options.trees) {}
 
 void WekaReader::read(Pieces bytes, std::string file) {
   file_ = std::move(file);
-  size_t traces = 0;
-  RowSplitter splitter([&](std::string_view text, uint32_t line) {
-    line_ = line;
-    ++traces;
+  if (auto fault = RowReader::open(std::move(bytes), [&](RowReader& rows) { read(rows); })) {
+    fault->file = file_;
+    findings_.add(std::move(*fault));
+  }
+}
+
+void WekaReader::read(RowReader& rows) {
+  require_format(options_, "weka_trace");
+  const auto without_ids = [&](Pieces text) {
+    return id_lists_.filter(std::move(text), [&](uint32_t lines) { rows.skip_lines(lines); });
+  };
+  bool has_trace = false;
+  rows.for_each_json_object(without_ids, [&](std::string_view text) {
+    line_ = rows.line();
+    has_trace = true;
     read_trace(text);
     id_lists_.clear();
   });
-  const auto give_up = [&](const std::string& why) {
-    findings_.add({.line = splitter.line(), .message = why, .file = file_});
-  };
-  try {
-    require_format(options_, "weka_trace");
-    splitter.split_objects(id_lists_.filter(decoded_text(std::move(bytes)),
-                                            [&](uint32_t lines) { splitter.skip_lines(lines); }));
-    if (traces == 0) give_up("the file holds no trace; remove it from the folder");
-  } catch (const Unreadable& error) {
-    give_up(error.what());
-  } catch (const std::bad_alloc&) {
-    give_up(out_of_memory());
-  }
+  if (!has_trace) throw Unreadable("the file holds no trace; remove it from the folder");
 }
 
 void WekaReader::read_trace(std::string_view text) {
@@ -316,15 +271,12 @@ std::string WekaReader::read_name(Json object, std::string_view field) {
 }
 
 uint32_t WekaReader::read_tokens(std::string_view field, Json value) {
-  const auto count = whole_number(value);
-  if (!value) {
-    fault(field, "missing;", "give the length in tokens");
-  } else if (!count || *count < 0) {
-    fault(field, shown(value), "is not a token count; give a whole number, 0 or more");
-  } else if (*count > limits::tokens) {
-    fault(field, shown(value), "is over the limit of 16 M tokens; shorten or remove the request");
+  const auto [count, problem] = token_count(number_in(value));
+  if (problem.empty()) return count;
+  if (value) {
+    fault(field, shown(value), problem);
   } else {
-    return static_cast<uint32_t>(*count);
+    fault(field, "missing;", "give the length in tokens");
   }
   return 1;
 }
@@ -339,7 +291,7 @@ uint32_t WekaReader::read_system_tokens(Json object) {
 std::optional<Nanos> WekaReader::read_time(Json object, std::string_view field, Nanos unit) {
   const Json value = object[field];
   if (!value) return std::nullopt;
-  const auto number = value.string() ? to_number(trim(value.text())) : value.number();
+  const auto number = number_in(value);
   // With a sub-agent's start and a duration added, a time is still within `longest_time`.
   if (number && std::abs(*number) * to_seconds(unit) <= to_seconds(longest_time / 5))
     return scaled(unit, *number);
@@ -357,8 +309,7 @@ Nanos WekaReader::read_start(Json object) {
 
 void WekaReader::note_unknown_fields(Json object, std::string_view known) {
   object.for_each_field([&](std::string_view name, Json value) {
-    if (value && unknown_fields_.size() < 8 && !contains(known, fmt::format(" {} ", name)))
-      unknown_fields_.insert(in_quotes(name));
+    if (value && !contains(known, fmt::format(" {} ", name))) unknown_fields_.add(name);
   });
 }
 
@@ -379,10 +330,7 @@ Trace WekaReader::finish() {
   note(empty_prompts_, "request", "with an in of 0: sent with a prompt of 1 token");
   note(early_subagents_, "sub-agent",
        "listed before the root's first request: left out, as nothing could spawn one there");
-  if (!unknown_fields_.empty()) {
-    findings_.notices.push_back("unknown fields are ignored: " +
-                                join({unknown_fields_.begin(), unknown_fields_.end()}, ", "));
-  }
+  unknown_fields_.report(findings_);
   trees_.finish();
   return std::move(trace_);
 }

@@ -4,21 +4,20 @@
 #include <set>
 #include <string>
 
-#include "ingest/agents/tree_builder.hpp"
 #include "ingest/formats/builder.hpp"
-#include "ingest/formats/id_lists.hpp"
+#include "ingest/formats/weka_ids.hpp"
+#include "ingest/formats/weka_trees.hpp"
+#include "ingest/rows/reader.hpp"
 
 namespace replay {
-
-/// Whether a text begins with a Weka trace.
-bool is_weka(std::string_view start);
 
 /// Reads Weka traces, from one file or from several.
 class WekaReader {
  public:
   WekaReader(const ReadOptions& options, Findings& findings);
 
-  /// `file` is for the faults in a file of a folder, and is otherwise empty.
+  void read(RowReader& rows);
+  /// One file of a folder, which its faults name.
   void read(Pieces bytes, std::string file);
   Trace finish();
 
@@ -54,7 +53,7 @@ class WekaReader {
   std::set<std::string> trace_ids_;
   std::map<std::string, uint32_t, std::less<>> models_;
   std::optional<uint32_t> block_size_;  // Of the first trace.
-  std::set<std::string> unknown_fields_;
+  UnknownFields unknown_fields_;
   uint64_t early_subagents_ = 0;
   uint64_t empty_prompts_ = 0;
   uint64_t empty_outputs_ = 0;

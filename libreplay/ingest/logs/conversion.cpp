@@ -1,14 +1,11 @@
 #include "ingest/logs/conversion.hpp"
 
 #include <algorithm>
-#include <new>
 #include <utility>
 
 #include "base/text.hpp"
-#include "ingest/formats/builder.hpp"
-#include "ingest/formats/row_splitter.hpp"
-#include "ingest/formats/weka.hpp"
 #include "ingest/logs/request_reader.hpp"
+#include "ingest/rows/reader.hpp"
 
 namespace replay {
 namespace {
@@ -27,7 +24,7 @@ void for_each_span(Json row, const auto& visit) {
   });
 }
 
-/// Cuts files into rows, and keeps count of those that give no request.
+/// Gives the rows of files to a RequestReader, and counts the rows that hold no request.
 class LogReader {
  public:
   LogReader(const ConvertOptions& options, Conversion& conversion)
@@ -35,29 +32,17 @@ class LogReader {
 
   void read(const LogFile& log) {
     file_ = printable(log.name);
-    line_ = 0;
     has_layout_ = false;
-    RowSplitter splitter([&](std::string_view text, uint32_t line) { read_json(text, line); });
-    try {
-      const Pieces decoded = decoded_text(log.open());
-      std::optional<std::string_view> first = decoded();
-      const Pieces text = [&] { return first ? *std::exchange(first, std::nullopt) : decoded(); };
-      if (is_weka(*first))
+    const auto fault = RowReader::open(log.open(), [&](RowReader& rows) {
+      if (rows.holds_weka_traces())
         throw Unreadable("this is a Weka trace, which has no text; replay it as it is");
-      std::vector<std::string> known = options_.map.columns();
-      std::ranges::transform(known, known.begin(), column_key);
-      std::ranges::move(columns_of_logs(), std::back_inserter(known));
-      if (const auto heading = find_heading(*first, known)) {
-        read_csv(text, *heading);
+      if (const auto heading = rows.heading(columns_of_logs(options_.map))) {
+        read_csv(rows, *heading);
       } else {
-        splitter.split(text);
+        rows.for_each_json_row([&](std::string_view text) { read_json(text, rows.line()); });
       }
-    } catch (const Unreadable& error) {
-      line_ = std::max(line_, splitter.line());
-      refuse(error.what());
-    } catch (const std::bad_alloc&) {
-      refuse(out_of_memory());
-    }
+    });
+    if (fault) throw Error(fault->located_in(file_));
   }
 
   LoggedRequests finish() {
@@ -72,16 +57,12 @@ class LogReader {
   }
 
  private:
-  /// The others are looked for only where a better one is absent.
+  /// False for a field that is read only where a better one is absent, so that it may go unread.
   static bool is_read_from_every_row(LogField field, bool has_requests) {
     if (!has_requests) return field == LogField::input_length || field == LogField::prompt;
     return field != LogField::response && field != LogField::max_tokens &&
            field != LogField::system && field != LogField::tools &&
            field != LogField::prefix_length && field != LogField::block_size;
-  }
-
-  [[noreturn]] void refuse(const std::string& message) const {
-    throw Error(Fault{line_, "", message}.located_in(file_));
   }
 
   void refuse_bad_rows() const {
@@ -172,13 +153,14 @@ class LogReader {
     }
   }
 
-  void read_csv(const Pieces& text, const Heading& heading) {
+  void read_csv(RowReader& rows, const Heading& heading) {
     const Heading usual = respelled(heading, options_.map);
     for (const std::string& name : columns_in_use(usual)) {
       if (std::ranges::count(usual.names, name) > 1)
         throw Unreadable(fmt::format("the column {} is there twice; keep one", name));
     }
-    const uint64_t title_rows = read_table(text, heading, line_, [&](const Cells& cells) {
+    rows.for_each_table_row(heading, conversion_.findings, [&](const Cells& cells) {
+      line_ = rows.line();
       if (const auto misfit = heading.misfit(cells)) {
         add_fault({"", fmt::format("{} {}", *misfit, remedy_for_misfit)});
         return;
@@ -186,9 +168,6 @@ class LogReader {
       row_.read_cells(usual, cells);
       read_request();
     });
-    if (title_rows > 0)
-      conversion_.findings.notices.push_back(
-          fmt::format("left out: {} above the heading", count_of(title_rows, "line")));
   }
 
   std::vector<std::string> columns_in_use(const Heading& heading) {

@@ -7,9 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "base/enums.hpp"
+#include "base/files.hpp"
 #include "base/units.hpp"
-#include "ingest/formats/decode.hpp"
-#include "ingest/logs/field_map.hpp"
+#include "ingest/logs/layouts.hpp"
 #include "trace/findings.hpp"
 
 namespace replay {
@@ -17,6 +18,7 @@ namespace replay {
 struct ConvertOptions {
   /// What makes a request the next turn of a conversation.
   enum class Turns : uint8_t { session, prefix, none };
+  BOOST_DESCRIBE_NESTED_ENUM(Turns, session, prefix, none)
 
   FieldMap map;  // Over the fields of the log's own layout.
   std::optional<uint32_t> block_size;
@@ -31,9 +33,8 @@ struct ConvertOptions {
 
 /// Why a row of a log is not in the trace.
 enum class Skip : uint8_t { failed, embeddings, media, gateway_cache, other_model, other, bad_row };
-
-inline constexpr auto skip_names = std::to_array<std::string_view>(
-    {"failed", "embeddings", "media", "gateway_cache", "other_model", "other", "bad_row"});
+BOOST_DESCRIBE_ENUM(Skip, failed, embeddings, media, gateway_cache, other_model, other, bad_row)
+inline constexpr auto skip_names = enum_names<Skip>;
 
 /// What a conversion read, skipped and estimated. It holds nothing that the log's users wrote.
 struct Conversion {

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/ranges.h>
+
+#include "base/error.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/builder.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {
@@ -114,8 +117,9 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
     {"a Mooncake trace", own_layout.marks, own_layout.fields, LogRows::trace, 1ms},
 });
 
-std::vector<std::string> log_column_names() {
-  std::vector<std::string> names;
+/// The columns that `map` names, and then those of every known log.
+std::vector<std::string> log_column_names(const FieldMap& map) {
+  std::vector<std::string> names = map.columns();
   for (const LogLayout& layout : log_layouts) {
     std::ranges::move(layout.map().columns(), std::back_inserter(names));
   }
@@ -135,6 +139,53 @@ std::string advise_to_convert(const LogLayout& layout, LogRow& row, std::string_
 }
 
 }  // namespace
+
+void FieldMap::set(std::string_view assignment) {
+  const size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos)
+    fail("{} is not FIELD=PATH; write it as input_length=usage.prompt_tokens",
+         in_quotes(assignment));
+  std::string name = canonical_name(assignment.substr(0, equals));
+  if (name == "messages" || name == "text_input" || name == "token_ids") name = "prompt";
+  const auto field = enum_named<LogField>(name);
+  if (!field)
+    fail("{} is not a field; use one of {}", in_quotes(assignment.substr(0, equals)),
+         fmt::join(enum_names<LogField>, ", "));
+  std::vector<std::string>& list = paths.at(static_cast<size_t>(*field));
+  list.clear();
+  for (const std::string_view given : split(assignment.substr(equals + 1), '|')) {
+    // As jq and JSONPath write it: .choices[0].text
+    std::string path(trim(given));
+    replace_all(path, "[", ".");
+    std::erase(path, ']');
+    path.erase(0, path.starts_with("$.") ? 2 : path.find_first_not_of('.'));
+    if (path.empty()) fail("{} has no path; name the log's own field after the =", name);
+    list.push_back(path);
+  }
+}
+
+void FieldMap::override_with(const FieldMap& other) {
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!other.paths.at(i).empty()) paths.at(i) = other.paths.at(i);
+  }
+}
+
+bool FieldMap::is_empty() const {
+  return std::ranges::all_of(paths, &std::vector<std::string>::empty);
+}
+
+std::vector<std::string> FieldMap::columns() const {
+  std::vector<std::string> names;
+  for (const std::vector<std::string>& list : paths) {
+    for (const std::string& path : list) {
+      for (const std::string_view term : split(path, '+')) {
+        names.emplace_back(term);
+        names.emplace_back(term.substr(0, term.find('.')));
+      }
+    }
+  }
+  return names;
+}
 
 FieldMap LogLayout::map() const {
   FieldMap map;
@@ -157,18 +208,17 @@ const LogLayout* recognise_log(LogRow& first_row) {
 
 const LogLayout& mapped_layout() { return own_layout; }
 
-std::vector<std::string> columns_of_logs() {
-  std::vector<std::string> keys = log_column_names();
+std::vector<std::string> columns_of_logs(const FieldMap& map) {
+  std::vector<std::string> keys = log_column_names(map);
   std::ranges::transform(keys, keys.begin(), column_key);
   return keys;
 }
 
 Heading respelled(Heading heading, const FieldMap& map) {
-  std::vector<std::string> known = map.columns();
-  const auto is_mapped = [mapped = known](const std::string& name) {
+  const std::vector<std::string> known = log_column_names(map);
+  const auto is_mapped = [mapped = map.columns()](const std::string& name) {
     return std::ranges::count(mapped, name) > 0;
   };
-  std::ranges::move(log_column_names(), std::back_inserter(known));
   for (std::string& name : heading.names) {
     const auto usual = std::ranges::find(known, column_key(name), column_key);
     if (usual != known.end() && !is_mapped(name) && !column_key(name).empty()) name = *usual;

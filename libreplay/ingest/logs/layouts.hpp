@@ -1,15 +1,61 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/units.hpp"
-#include "ingest/logs/field_map.hpp"
 #include "ingest/logs/log_row.hpp"
 
 namespace replay {
+
+/// What a conversion looks for in each row of a log.
+enum class LogField : uint8_t {
+  timestamp,
+  end_time,
+  input_length,
+  output_length,
+  max_tokens,
+  prompt,  // A text, messages or token ids.
+  system,
+  tools,
+  response,
+  hash_ids,
+  block_size,
+  prefix_length,  // The tokens that it shares with the request before it in its session.
+  session_id,
+  kind,
+  model,
+  status,
+  error,
+  operation,
+  cache_hit,  // A gateway answered it by itself.
+};
+
+BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, input_length, output_length, max_tokens, prompt,
+                    system, tools, response, hash_ids, block_size, prefix_length, session_id, kind,
+                    model, status, error, operation, cache_hit)
+
+/// Where each field stands in a row. Of several paths, the first that has a value counts.
+struct FieldMap {
+  std::array<std::vector<std::string>, enum_names<LogField>.size()> paths;
+
+  /// "FIELD=PATH" or "FIELD=PATH|PATH". Throws an Error for anything else.
+  void set(std::string_view assignment);
+  /// Takes over the fields that `other` has.
+  void override_with(const FieldMap& other);
+
+  [[nodiscard]] const std::vector<std::string>& operator[](LogField field) const {
+    return paths.at(static_cast<size_t>(field));
+  }
+  [[nodiscard]] bool is_empty() const;
+  /// The names of the columns that its paths could begin with.
+  [[nodiscard]] std::vector<std::string> columns() const;
+};
 
 /// A kind of log that is known by its fields.
 struct LogLayout {
@@ -33,18 +79,19 @@ struct LogLayout {
 
 /// Null if it is none that we know.
 const LogLayout* recognise_log(LogRow& first_row);
-/// That of a log which only --map describes. It has our own names.
+/// The layout of a log that only --map describes. Its defaults are the field names of a trace.
 const LogLayout& mapped_layout();
 
-/// The column keys of the logs that come as tables.
-std::vector<std::string> columns_of_logs();
+/// The column keys by which the heading of a log is found.
+std::vector<std::string> columns_of_logs(const FieldMap& map = {});
 /// Spells each name as `map`, or else a known layout, does.
 Heading respelled(Heading heading, const FieldMap& map);
 
 /// The remedy for a log that is not known.
 std::string advise_to_map(const LogRow& row, std::string_view file);
 
-// What the commands that read traces say of a log.
+// What the commands that read traces say when they are given a log. `is_sound`: the row could be
+// read as a trace's.
 
 std::optional<std::string> advise_on_row(Json first_row, std::string_view file, bool is_sound);
 std::string advise_on_table(const Heading& heading, std::string_view file);

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/json_reader.hpp"
-#include "ingest/formats/table.hpp"
+#include "ingest/rows/table.hpp"
 
 namespace replay {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ingest/logs/conversion.hpp"
-#include "ingest/logs/shared_prefixes.hpp"
+#include "ingest/logs/prompts.hpp"
 
 namespace replay {
 

@@ -1,11 +1,10 @@
 #include "ingest/logs/mapped_row.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/builder.hpp"
+#include "ingest/rows/decode.hpp"
 
 namespace replay {
 namespace {
@@ -44,7 +43,7 @@ void MappedRow::use_layout(const LogLayout& layout) {
 std::string MappedRow::path_of(LogField field) const {
   const auto number = static_cast<size_t>(field);
   const std::vector<std::string>& paths = map_[field];
-  if (paths.empty()) return std::string(log_field_names.at(number));
+  if (paths.empty()) return std::string(name_of(field));
   return paths[std::min(matches_.at(number).value_or(0), paths.size() - 1)];
 }
 
@@ -81,12 +80,10 @@ uint32_t MappedRow::count_in(const LogValue& value, std::string_view path) const
   const auto separator = row_.separator();
   const auto number = separator && !value.json
                           ? to_number(plain_cell(std::string(value.cell), *separator, true))
-                          : whole_number(value.json);
-  if (!number || *number < 0 || *number != std::floor(*number))
-    throw BadRow{std::string(path), "is not a token count; give a whole number, 0 or more"};
-  if (*number > limits::tokens)
-    throw BadRow{std::string(path), "is over the limit of 16 M tokens; correct or remove the row"};
-  return static_cast<uint32_t>(*number);
+                          : number_in(value.json);
+  const auto [count, problem] = token_count(number);
+  if (!problem.empty()) throw BadRow{std::string(path), std::string(problem)};
+  return count;
 }
 
 std::optional<uint32_t> MappedRow::count(LogField field) {
@@ -104,22 +101,12 @@ std::optional<uint32_t> MappedRow::count(LogField field) {
   return sum;
 }
 
-Timestamp MappedRow::stamp_of(const LogValue& value, const std::string& path) const {
-  std::optional<Timestamp> stamp;
-  if (const auto whole = value.json.integer()) {
-    stamp = Timestamp{.whole = *whole};
-  } else if (const auto number = value.json.number()) {
-    stamp = timestamp_of(*number);
-  } else if (const auto separator = row_.separator(); separator && !value.json) {
-    if (const auto doubt = doubt_about_time(value.cell, *separator))
-      throw BadRow{path, std::string(*doubt)};
-    stamp = parse_timestamp(plain_cell(std::string(value.cell), *separator, false));
-  } else {
-    stamp = parse_timestamp(value.text());
-  }
-  if (!stamp)
-    throw BadRow{path, "is not a time; give a number, or a date as 2025-10-09 08:53:20.25"};
-  return *stamp;
+std::optional<Timestamp> MappedRow::stamp_of(const LogValue& value, const std::string& path) const {
+  const auto separator = row_.separator();
+  if (!separator || value.json) return timestamp_in(value.json);
+  if (const auto doubt = doubt_about_time(value.cell, *separator))
+    throw BadRow{path, std::string(*doubt)};
+  return parse_timestamp(plain_cell(std::string(value.cell), *separator, false));
 }
 
 Nanos MappedRow::unit_for(const Timestamp& first, const std::string& path) const {
@@ -149,20 +136,10 @@ std::optional<Nanos> MappedRow::time(LogField field) {
   const LogValue value = is_round ? last_input_event() : at(field);
   if (value.is_empty()) return std::nullopt;
   const std::string path = path_of(field);
-  const Timestamp stamp = stamp_of(value, path);
-  if (!first_stamp_) {
-    time_unit_ = unit_for(stamp, path);
-    first_stamp_ = stamp;
-  }
-  if (stamp.form != first_stamp_->form)
-    throw BadRow{path,
-                 "is not in the first row's form; use numbers, dates with a zone or dates without "
-                 "one throughout"};
-  const auto time = time_between(*first_stamp_, stamp, time_unit_);
-  if (!time)
-    throw BadRow{path,
-                 "is over 50 years from the first row's; correct it, or name the unit with "
-                 "--time-unit"};
+  const auto stamp = stamp_of(value, path);
+  if (stamp && !clock_.first()) time_unit_ = unit_for(*stamp, path);
+  const auto [time, problem] = clock_.time_of(stamp, time_unit_);
+  if (!problem.empty()) throw BadRow{path, std::string(problem)};
   return time;
 }
 

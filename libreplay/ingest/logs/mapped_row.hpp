@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "ingest/formats/timestamps.hpp"
 #include "ingest/logs/conversion.hpp"
 #include "ingest/logs/layouts.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 
@@ -16,8 +16,8 @@ struct BadRow {
   std::string message;
 };
 
-/// Reads the fields of a log's rows as numbers, times and outcomes. A value that is none throws a
-/// BadRow.
+/// Reads the fields of a log's rows as numbers, times and outcomes. A value of the wrong form
+/// throws a BadRow.
 class MappedRow {
  public:
   MappedRow(LogRow& row, const ConvertOptions& options) : row_(row), options_(options) {}
@@ -41,7 +41,8 @@ class MappedRow {
 
  private:
   [[nodiscard]] uint32_t count_in(const LogValue& value, std::string_view path) const;
-  [[nodiscard]] Timestamp stamp_of(const LogValue& value, const std::string& path) const;
+  [[nodiscard]] std::optional<Timestamp> stamp_of(const LogValue& value,
+                                                  const std::string& path) const;
   [[nodiscard]] Nanos unit_for(const Timestamp& first, const std::string& path) const;
   LogValue last_input_event();
   bool has_failed();
@@ -50,8 +51,9 @@ class MappedRow {
   const ConvertOptions& options_;
   const LogLayout* layout_ = nullptr;
   FieldMap map_;
-  std::array<std::optional<size_t>, log_field_names.size()> matches_;  // Into the field's paths.
-  std::optional<Timestamp> first_stamp_;
+  std::array<std::optional<size_t>, enum_names<LogField>.size()>
+      matches_;  // Into the field's paths.
+  RowClock clock_;
   Nanos time_unit_{};
 };
 

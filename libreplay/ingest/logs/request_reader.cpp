@@ -7,7 +7,8 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/builder.hpp"
+#include "ingest/rows/decode.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {

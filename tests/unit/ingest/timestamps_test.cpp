@@ -1,5 +1,4 @@
-#include "ingest/formats/timestamps.hpp"
-
+#include "ingest/rows/values.hpp"
 #include "support.hpp"
 
 namespace replay::test {

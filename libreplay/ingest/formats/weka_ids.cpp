@@ -1,4 +1,4 @@
-#include "ingest/formats/id_lists.hpp"
+#include "ingest/formats/weka_ids.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,7 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
-#include "ingest/formats/builder.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {
@@ -30,7 +30,7 @@ Pieces IdLists::filter(Pieces text, std::function<void(uint32_t)> skip_lines) {
   source_ = std::move(text);
   skip_lines_ = std::move(skip_lines);
   rest_ = {};
-  last_words_.clear();
+  recent_text_.clear();
   clear();
   return [this] { return next_piece(); };
 }
@@ -47,8 +47,8 @@ void IdLists::clear() {
 }
 
 std::string_view IdLists::next_piece() {
-  if (last_words_ == list_opening) {
-    last_words_.clear();
+  if (recent_text_ == list_opening) {
+    recent_text_.clear();
     take_list();
     placeholder_ = fmt::format("{}]", lists_.size() - 1);
     return placeholder_;
@@ -56,9 +56,9 @@ std::string_view IdLists::next_piece() {
   if (rest_.empty()) rest_ = source_();
   const std::string_view piece = rest_.substr(0, std::min(rest_.find('['), rest_.size() - 1) + 1);
   rest_.remove_prefix(piece.size());
-  std::ranges::copy_if(piece, std::back_inserter(last_words_),
+  std::ranges::copy_if(piece, std::back_inserter(recent_text_),
                        [](char c) { return static_cast<unsigned char>(c) > ' '; });
-  last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), list_opening.size()));
+  recent_text_.erase(0, recent_text_.size() - std::min(recent_text_.size(), list_opening.size()));
   return piece;
 }
 

@@ -1,4 +1,4 @@
-#include "trace/block_size.hpp"
+#include "ingest/block_size.hpp"
 
 #include <algorithm>
 #include <array>

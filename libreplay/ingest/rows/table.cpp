@@ -1,4 +1,4 @@
-#include "ingest/formats/table.hpp"
+#include "ingest/rows/table.hpp"
 
 #include <algorithm>
 #include <array>

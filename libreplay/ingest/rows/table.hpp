@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 
 // CSV tables as people and spreadsheets save them, whatever their columns mean.
 

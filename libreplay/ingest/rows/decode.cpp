@@ -1,4 +1,4 @@
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 
 #include <array>
 #include <cerrno>

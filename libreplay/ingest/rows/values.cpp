@@ -1,4 +1,4 @@
-#include "ingest/formats/timestamps.hpp"
+#include "ingest/rows/values.hpp"
 
 #include <charconv>
 #include <cmath>
@@ -7,10 +7,21 @@
 
 #include <fmt/format.h>
 
+#include "base/hash.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 
 namespace replay {
 namespace {
+
+/// Ids from 0 to 2^63 - 1 stand for themselves. All others are hashed into the upper half, so -1 is
+/// not 2^64 - 1. An id is the same as a number and as the string of its digits.
+uint64_t id_of_text(std::string_view text) {
+  int64_t number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  if (number >= 0 && std::to_string(number) == text) return static_cast<uint64_t>(number);
+  return hash_text(text) | (uint64_t{1} << 63U);
+}
 
 struct NamedUnit {
   Nanos length;
@@ -56,6 +67,61 @@ std::optional<Timestamp> parse_date(const std::string& text) {
 
 }  // namespace
 
+std::optional<uint64_t> exact_id(Json value) {
+  if (const auto number = value.integer()) {
+    return *number >= 0 ? static_cast<uint64_t>(*number) : id_of_text(std::to_string(*number));
+  }
+  if (const auto text = value.string()) return id_of_text(*text);
+  if (const auto number = value.unsigned_integer()) return id_of_text(std::to_string(*number));
+  // From 2^53 on, a float has lost the digits that told ids apart.
+  if (const auto number = whole_number(value); number && std::abs(*number) < 0x1p53) {
+    return id_of_text(std::to_string(std::llround(*number)));
+  }
+  return std::nullopt;
+}
+
+std::string canonical_name(std::string_view key) {
+  std::string name;
+  char previous = ' ';
+  for (const char c : trim(key)) {
+    if (c >= 'A' && c <= 'Z' && previous >= 'a' && previous <= 'z') name += '_';
+    name += c == ' ' || c == '-' ? '_' : c;
+    previous = c;
+  }
+  name = lower_case(name);
+  return name == "time_stamp" ? "timestamp" : name;
+}
+
+std::optional<double> number_in(Json value) {
+  return value.string() ? to_number(trim(value.text())) : value.number();
+}
+
+std::optional<double> whole_number(Json value) {
+  const auto number = number_in(value);
+  if (number && *number == std::floor(*number)) return number;
+  return std::nullopt;
+}
+
+std::string session_name(Json id) {
+  if (!id.number()) return std::string(id.text());
+  // pandas writes the id 7 as 7.0 in a column with gaps.
+  return id.integer() || !whole_number(id) || id.unsigned_integer()
+             ? id.dump()
+             : fmt::format("{:.0f}", id.number().value_or(0));
+}
+
+std::string shown(Json value) { return printable(value.dump(), 60); }
+
+Checked<uint32_t> token_count(std::optional<double> number, bool may_be_zero) {
+  if (!number || *number != std::floor(*number) || *number < (may_be_zero ? 0 : 1)) {
+    return {.problem = may_be_zero ? "is not a token count; give a whole number, 0 or more"
+                                   : "is not a token count; give a whole number, 1 or more"};
+  }
+  if (*number > limits::tokens)
+    return {.problem = "is over the limit of 16 M tokens; correct or remove the request"};
+  return {static_cast<uint32_t>(*number)};
+}
+
 std::optional<Timestamp> timestamp_of(double number) {
   if (std::abs(number) >= 0x1p63) return std::nullopt;
   const double whole = std::floor(number);
@@ -70,6 +136,27 @@ std::optional<Timestamp> parse_timestamp(std::string_view text) {
   if (integer.ec == std::errc() && integer.ptr == end) return Timestamp{.whole = whole};
   if (const auto number = to_number(text)) return timestamp_of(*number);
   return parse_date(std::string(text));
+}
+
+std::optional<Timestamp> timestamp_in(Json value) {
+  if (const auto whole = value.integer()) return Timestamp{.whole = *whole};
+  if (const auto number = value.number()) return timestamp_of(*number);
+  return parse_timestamp(value.text());
+}
+
+Checked<Nanos> RowClock::time_of(const std::optional<Timestamp>& stamp, Nanos number_unit) {
+  if (!stamp)
+    return {.problem = "is not a time; give a number, or a date as 2025-10-09 08:53:20.25"};
+  if (!first_) first_ = stamp;
+  if (stamp->form != first_->form) {
+    return {.problem =
+                "is not in the first row's form; use numbers, dates with a zone or dates without "
+                "one throughout"};
+  }
+  if (const auto time = time_between(*first_, *stamp, number_unit)) return {*time};
+  return {
+      .problem =
+          "is over 50 years from the first row's; correct it, or name the unit with --time-unit"};
 }
 
 std::optional<Nanos> time_between(const Timestamp& from, const Timestamp& to, Nanos number_unit) {

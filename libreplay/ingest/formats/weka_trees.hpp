@@ -1,6 +1,7 @@
 #pragma once
 
-#include "ingest/agents/recording.hpp"
+#include "ingest/formats/options.hpp"
+#include "ingest/formats/weka_chains.hpp"
 #include "trace/prefix_index.hpp"
 #include "trace/trace.hpp"
 

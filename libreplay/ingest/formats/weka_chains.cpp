@@ -1,4 +1,4 @@
-#include "ingest/agents/chains.hpp"
+#include "ingest/formats/weka_chains.hpp"
 
 #include <algorithm>
 #include <map>

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json_reader.hpp"
-#include "ingest/formats/decode.hpp"
+#include "ingest/rows/decode.hpp"
 #include "trace/prefix_index.hpp"
 
 namespace replay {
@@ -37,7 +37,7 @@ class IdLists {
     PrefixIndex index{tree};
   };
 
-  /// A list that came lately, without its brackets.
+  /// A recent list, without its brackets.
   struct Recent {
     std::string text;
     std::vector<PrefixTree::Node> nodes;
@@ -52,8 +52,8 @@ class IdLists {
 
   Pieces source_;
   std::function<void(uint32_t)> skip_lines_;
-  std::string_view rest_;   // Of the source's piece.
-  std::string last_words_;  // The end of what has been given, without white space.
+  std::string_view rest_;    // Of the source's piece.
+  std::string recent_text_;  // The end of what has been given, without white space.
   std::string text_;
   std::string placeholder_;
 

@@ -1,12 +1,12 @@
-#include "ingest/agents/tree_builder.hpp"
+#include "ingest/formats/weka_trees.hpp"
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "base/error.hpp"
-#include "ingest/agents/messages.hpp"
 
 namespace replay {
 namespace {
@@ -53,18 +53,79 @@ void attach_to_root(const Chain& root, std::vector<Child>& children) {
   }
 }
 
+/// How a turn's prompt follows from the one before, in blocks.
+struct Growth {
+  uint32_t kept = 0;
+  uint32_t reply = 0;     // At most this many of the new ones are the assistant's.
+  bool adds_text = true;  // Any block or token beyond the kept ones.
+};
+
+std::vector<Growth> growth_of(const Chain& chain, const PrefixTree& blocks, uint32_t block_size,
+                              std::span<const AgentTurn> turns) {
+  std::vector<Growth> growth(turns.size());
+  std::vector<size_t> authors{0};  // The turns that brought the blocks of the latest prompt.
+  for (size_t k = 1; k < turns.size(); ++k) {
+    const uint32_t length = turns[k].blocks.length;
+    const bool has_tail = chain.requests[k]->input_length > length * block_size;
+    Growth& step = growth[k];
+    step.kept = blocks.shared_length(turns[k - 1].blocks, turns[k].blocks);
+    step.adds_text = has_tail || length > step.kept;
+    while (authors.size() > 1 && growth[authors.back()].kept >= step.kept) authors.pop_back();
+    if (!step.adds_text) {
+      // A prompt must end in a user message, so the last block that it keeps cannot be a reply's.
+      Growth& author = growth[authors.back()];
+      author.reply = std::min(author.reply, step.kept - 1 - author.kept);
+      continue;
+    }
+    const uint32_t recorded = (chain.requests[k - 1]->output_length + block_size - 1) / block_size;
+    step.reply = std::min(recorded, length - step.kept - (has_tail ? 0 : 1));
+    authors.push_back(k);
+  }
+  return growth;
+}
+
+/// Divides each prompt of a chain into messages as AgentX does: a turn keeps those of the turn
+/// before as far as their ids agree, and adds a reply of the recorded length and a user message.
+/// `turns` has one for each request, with its `blocks`.
+void lay_out_messages(const Chain& chain, const PrefixTree& blocks, uint32_t block_size,
+                      std::span<AgentTurn> turns, std::vector<Message>& messages) {
+  const std::vector<Growth> growth = growth_of(chain, blocks, block_size, turns);
+  std::vector<uint32_t> prompt;  // Into `messages`.
+  const auto add = [&](Speaker speaker, uint32_t first_block) {
+    messages.push_back(
+        {speaker, first_block, prompt.empty() ? std::nullopt : std::optional(prompt.back())});
+    prompt.push_back(static_cast<uint32_t>(messages.size() - 1));
+  };
+  for (size_t k = 0; k < turns.size(); ++k) {
+    uint32_t block = growth[k].kept;
+    while (!prompt.empty() && messages[prompt.back()].first_block >= block) prompt.pop_back();
+    const bool has_user =
+        prompt.size() > 1 || (!prompt.empty() && messages[prompt[0]].speaker == Speaker::user);
+    if (k == 0) {
+      block = std::min(chain.system_blocks, turns[k].blocks.length);
+      if (block > 0) add(Speaker::system, 0);
+    } else if (has_user && growth[k].reply > 0) {
+      add(Speaker::assistant, block);
+      block += growth[k].reply;
+    }
+    if (chain.requests[k]->input_length > block * block_size) add(Speaker::user, block);
+    turns[k].last_message = prompt.back();
+    turns[k].message_count = static_cast<uint32_t>(prompt.size());
+  }
+}
+
 /// Turns one recording into streams, turns and rows.
-class Planter {
+class TreeRows {
  public:
-  Planter(Trace& trace, const TreeOptions& options, const Recording& recording,
-          const PrefixIndex& ids, PrefixIndex& global_ids)
+  TreeRows(Trace& trace, const TreeOptions& options, const Recording& recording,
+           const PrefixIndex& ids, PrefixIndex& global_ids)
       : trace_(trace),
         options_(options),
         recording_(recording),
         ids_(ids),
         global_ids_(global_ids) {}
 
-  std::optional<TreeFault> plant() {
+  std::optional<TreeFault> add() {
     std::vector<Chain> chains = chains_of(recording_.root);
     std::vector<Child> children = children_among(chains);
     if (fault_) return fault_;
@@ -77,13 +138,13 @@ class Planter {
     add_stream(root, {}, nullptr, 0ns);
     for (const Child& child : children) add_streams(child, *root.requests[child.anchor]);
     for (Stream& stream : std::span(trace_.streams).last(streams_))
-      stream.tree_turns = static_cast<uint32_t>(planted_.size());
+      stream.tree_turns = static_cast<uint32_t>(pending_.size());
     add_rows();
     return std::nullopt;
   }
 
  private:
-  struct Planted {
+  struct PendingRow {
     Row row;
     const RecordedRequest* request = nullptr;
   };
@@ -155,7 +216,7 @@ class Planter {
       const RecordedRequest& request = *chain.requests[k];
       Nanos delay = k == 0 ? first_delay : request.start - chain.requests[k - 1]->end;
       if (k > 0 && options_.uses_think_time) delay = request.think_time.value_or(delay);
-      planted_.push_back({{.time = std::max(request.start, recording_.root.requests.front().start),
+      pending_.push_back({{.time = std::max(request.start, recording_.root.requests.front().start),
                            .delay = std::max(delay, 0ns),
                            .input_length = request.input_length,
                            .output_length = std::max(request.output_length, 1U),
@@ -194,12 +255,12 @@ class Planter {
 
   /// In order of time, in which each also learns how many of its leading ids came before.
   void add_rows() {
-    std::ranges::stable_sort(planted_.begin() + 1, planted_.end(), {}, [&](const Planted& one) {
+    std::ranges::stable_sort(pending_.begin() + 1, pending_.end(), {}, [&](const PendingRow& one) {
       return std::pair(one.request->start, trace_.agent_turns[one.row.agent_turn].outer_index);
     });
     std::vector<bool> was_sent(ids_.tree().size());
     boost::unordered_flat_set<uint64_t> seen;
-    for (auto& [row, request] : planted_) {
+    for (auto& [row, request] : pending_) {
       const std::vector<PrefixTree::Node> nodes = ids_.tree().nodes_of(request->ids);
       const auto unsent = std::ranges::partition_point(
           nodes, [&](PrefixTree::Node node) { return was_sent[node]; });
@@ -221,7 +282,7 @@ class Planter {
   const Recording& recording_;
   const PrefixIndex& ids_;
   PrefixIndex& global_ids_;
-  std::vector<Planted> planted_;
+  std::vector<PendingRow> pending_;
   uint32_t streams_ = 0;
   std::optional<TreeFault> fault_;
 };
@@ -235,7 +296,7 @@ TreeBuilder::TreeBuilder(Trace& trace, TreeOptions options) : trace_(trace), opt
 
 std::optional<TreeFault> TreeBuilder::add(const Recording& recording, const PrefixIndex& ids) {
   trace_.block_size = recording.block_size;
-  return Planter(trace_, options_, recording, ids, global_ids_).plant();
+  return TreeRows(trace_, options_, recording, ids, global_ids_).add();
 }
 
 void TreeBuilder::finish() {
