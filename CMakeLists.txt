@@ -5,8 +5,6 @@ project(replay VERSION 0.1.0 LANGUAGES CXX
 option(REPLAY_WERROR "Treat compiler warnings as errors" OFF)
 set(REPLAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(REPLAY_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
-option(CMAKE_UNITY_BUILD "Compile the sources of a folder as one" ON)
-option(REPLAY_UNITE_LAYERS "Compile several folders as one, for the quickest clean build" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -37,9 +35,6 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconver
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC bug 105329: a false alarm inside std::string.
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_UNITY_BUILD)
-  add_compile_options(-Wno-subobject-linkage)  # It takes the united sources for headers.
-endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-Wno-deprecated-declarations)  # libstdc++ 12 calls what it has deprecated.
 endif()
@@ -54,23 +49,7 @@ if(REPLAY_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# Most of a unit's time goes to the libraries' headers and templates, so fewer units are quicker.
-function(unite_by_folder target)
-  set(layers "base|math|trace|datasets|ingest|cache|serving|prompt" "http|protocol|stub" "schedule|record|scrape"
-             "results|page|report" "spec|drive|calibrate|experiment|compat")
-  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    foreach(layer IN LISTS layers)
-      if(REPLAY_UNITE_LAYERS AND source MATCHES "/(libreplay|tests/unit)/(${layer})/")
-        string(REGEX MATCH "^[a-z]+" group "${layer}")
-      endif()
-    endforeach()
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endfunction()
+include(cmake/units.cmake)
 
 # The HTML report's template, style and script become strings in the binary.
 set(assets "#pragma once\n#include <string_view>\n")
@@ -83,27 +62,46 @@ foreach(type html css js)
 endforeach()
 file(CONFIGURE OUTPUT generated/page_assets.hpp CONTENT "@assets@" @ONLY)
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS libreplay/*.cpp)
-add_library(libreplay STATIC ${library_sources})
-unite_by_folder(libreplay)
-set_target_properties(libreplay PROPERTIES OUTPUT_NAME replay)
-target_include_directories(libreplay PUBLIC libreplay PRIVATE ${PROJECT_BINARY_DIR}/generated)
-target_include_directories(libreplay SYSTEM PRIVATE ${utfcpp_headers})
-target_compile_definitions(libreplay PRIVATE REPLAY_VERSION="${PROJECT_VERSION}")
-target_link_libraries(libreplay
-  PUBLIC Boost::headers fmt::fmt simdjson::simdjson Threads::Threads ZLIB::ZLIB PkgConfig::others
-  PRIVATE Boost::url CURL::libcurl OpenSSL::SSL spdlog::spdlog)
+# All targets get the same settings, as sharing precompiled headers requires.
+add_library(dependencies INTERFACE)
+target_include_directories(dependencies INTERFACE libreplay ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(dependencies SYSTEM INTERFACE ${utfcpp_headers})
+target_compile_definitions(dependencies INTERFACE REPLAY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(dependencies INTERFACE
+  Boost::headers Boost::url CLI11::CLI11 CURL::libcurl fmt::fmt OpenSSL::SSL simdjson::simdjson
+  spdlog::spdlog Threads::Threads ZLIB::ZLIB PkgConfig::others)
 
 # Where GNU's libiconv stands beside the other libraries, its header hides the C library's.
 find_library(iconv_library iconv)
 if(iconv_library)
-  target_link_libraries(libreplay PRIVATE ${iconv_library})
+  target_link_libraries(dependencies INTERFACE ${iconv_library})
 endif()
 
-file(GLOB app_sources CONFIGURE_DEPENDS apps/replay/*.cpp)
+# Code that reads options, starts runs or words results is cold: -O1 compiles it in half the time.
+file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS libreplay/*.cpp)
+set(cold_sources ${hot_sources})
+set(cold_folders "/libreplay/(compat|experiment|page|report|spec)/")
+list(FILTER cold_sources INCLUDE REGEX ${cold_folders})
+list(FILTER hot_sources EXCLUDE REGEX ${cold_folders})
+
+add_library(hot OBJECT ${hot_sources})
+target_precompile_headers(hot PRIVATE ${common_headers})
+add_library(cold OBJECT ${cold_sources})
+unite_by_folder(${PROJECT_SOURCE_DIR}/libreplay hot cold)
+add_library(libreplay STATIC $<TARGET_OBJECTS:hot> $<TARGET_OBJECTS:cold>)
+set_target_properties(libreplay PROPERTIES OUTPUT_NAME replay)
+foreach(target hot cold libreplay)
+  target_link_libraries(${target} PUBLIC dependencies)
+endforeach()
+
+file(GLOB_RECURSE app_sources CONFIGURE_DEPENDS apps/replay/*.cpp)
 add_executable(replay ${app_sources})
-unite_by_folder(replay)
-target_link_libraries(replay PRIVATE libreplay CLI11::CLI11)
+unite_by_folder(${PROJECT_SOURCE_DIR}/apps replay)
+target_link_libraries(replay PRIVATE libreplay)
+foreach(target cold replay)
+  target_precompile_headers(${target} REUSE_FROM hot)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 if(NOT PROJECT_BINARY_DIR STREQUAL PROJECT_SOURCE_DIR)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/traces ${PROJECT_BINARY_DIR}/traces SYMBOLIC)
 endif()

@@ -2,7 +2,8 @@ find_package(doctest REQUIRED)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-unite_by_folder(unit_tests)
+unite_by_folder(${CMAKE_CURRENT_SOURCE_DIR}/unit unit_tests)
+target_precompile_headers(unit_tests PRIVATE ${common_headers})
 target_include_directories(unit_tests PRIVATE unit)
 target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.

@@ -34,7 +34,7 @@ tools/check_includes.py
 
 # Several folders at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
 # Before version 22 it also checks those headers, which takes three times as long.
-BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DREPLAY_UNITE_LAYERS=ON" \
+BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DREPLAY_UNIT_BYTES=1000000" \
   tools/build.sh rebuild_cache
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
   xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-22 -p build/lint --config-file=.clang-tidy --quiet \
