@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -41,13 +40,21 @@ def check(result, words, shown):
         assert part in squeezed(shown) and part in squeezed(result.out), result
 
 
-@uninstrumented
-def test_the_tutorial_works_as_it_is_written(replay):
+@pytest.fixture
+def steps(replay):
     (setup,) = re.findall(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)
     subprocess.run(["bash", "-ec", setup], cwd=replay.folder, check=True)
-    urls, runs, done = {}, [], []
-    for words, shown in tutorial_steps():
-        done.append(words[0])
+    found = list(tutorial_steps())
+    commands = [words[0] for words, _ in found]
+    assert commands == ["stub", "stub", "validate", "run", "run", "compare", "calibrate", "sweep"]
+    return found
+
+
+@uninstrumented
+def test_the_tutorial_works_as_it_is_written(replay, steps):
+    """But for the plan: a busy machine shows in the fit, and so in the plan's answer."""
+    urls, runs = {}, []
+    for words, shown in steps[:-1]:
         if words[-1] == "&":  # On a free port, in place of the page's.
             *flags, _, port = words[1:-1]
             urls[f"localhost:{port}"] = replay.stub(*flags).url
@@ -58,10 +65,24 @@ def test_the_tutorial_works_as_it_is_written(replay):
             while runs:
                 running, *step = runs.pop()
                 check(running.finish(), *step)
-            if words[0] == "sweep":  # A busy machine shows in the fit, and so in the answer.
-                shutil.copy(replay.folder / "server.yaml", replay.folder / "fitted.yaml")
             check(replay(*words), words, shown)
-    assert done == ["stub", "stub", "validate", "run", "run", "compare", "calibrate", "sweep"]
+
+
+def step_time(path):
+    pairs = re.findall(r"(\w+_[mun]s): ([\d.]+)", path.read_text())
+    return {name: float(value) for name, value in pairs}
+
+
+@uninstrumented
+def test_the_tutorials_fit_finds_its_server_and_gives_its_plan(replay, steps):
+    """The first run is made in virtual time, where no machine is busy."""
+    run, calibrate, sweep = steps[3][0], steps[-2], steps[-1]
+    url = run.index("--url")
+    assert replay("simulate", *run[1:url], "--like", "server.yaml", *run[url + 2 :]).code == 0
+    for words, shown in (calibrate, sweep):
+        check(replay(*words), words, shown)
+    true, fitted = (step_time(replay.folder / name) for name in ("server.yaml", "fitted.yaml"))
+    assert len(true) == 5 and fitted == pytest.approx(true, rel=0.15)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,69 +1,53 @@
-"""A flag that a message tells the user to pass is one that the command takes."""
-
-import re
-from pathlib import Path
+"""A message's advice works. That it names real flags is checked in every test, by advice.py."""
 
 import pytest
-from harness import INSTANT, row, uninstrumented
+from advice import bad_advice
+from harness import BINARY, INSTANT, row, rows
+from models import model_file
 
-SOURCES = Path(__file__).parents[2] / "libreplay"
-READING = ["trace/*.cpp", "trace/formats/*.cpp", "schedule/*.cpp", "run/workload.cpp"]
-CONVERTING = ["trace/convert/*.cpp", "report/conversion_report.cpp"]
-RUNNING = [*READING, "run/*.cpp", "results/**/*.cpp", "record/*.cpp", "report/*.cpp"]
-RUNNING += ["prompt/*.cpp", "http/*.cpp", "dispatch/*.cpp", "scrape/**/*.cpp"]
-MODELLING = ["serving/*.cpp", "calibrate/*.cpp"]
-SAYS = {
-    "validate": READING,
-    "analyze": READING,
-    "convert": CONVERTING,
-    "calibrate": MODELLING,
-    "simulate": [*READING, *MODELLING, "simulate/*.cpp"],
-}
+UNTIMED = [{"input_length": 10, "output_length": 3}] * 3
+TURNS = [row(0, session_id="a"), row(10, session_id="a")]
+BLOCKS_OF_16 = [row(0, 32, hash_ids=[1, 2]), row(5, 32, hash_ids=[1, 3])]
+LOG = [{"messages": [{"role": "user", "content": "Why?"}], "max_tokens": 3}]
 
-OF_SERVERS = {"--enable-prefix-caching", "--enable-prompt-tokens-details", "--enable-cache-report"}
-# These are named only to someone who has passed them, or another flag that the command lacks.
-NOT_SUGGESTED = {
-    "validate": {"--cache-bust"},
-    "analyze": {"--cache-bust", "--duration", "--speed"},
-    "run": {"--cache-bust", "--random-seed", "--cooldown"},
-    "sweep": {"--cache-bust", "--random-seed", "--closed-loop", "--shard", "--start-at"},
-    "convert": {"--osl"},
-    "calibrate": {"--like"},
-    "simulate": {"--cache-bust", "--trace"},
-    "profile": {
-        *("--arrivals", "--cooldown", "--copies", "--inclusive", "--kind", "--max-context"),
-        *("--no-metrics", "--overwrite", "--policy", "--ramp", "--require-metric", "--shard"),
-        *("--schedule-seed", "--shuffle", "--slo", "--start-at", "--stub", "--tier"),
-        *("--lanes", "--lane-warmup-duration", "--lane-warmup-requests", "--max-traces"),
-        "--shared-prefix",
-    },
-}
+# The input; a command that fails on it; what its message advises; the values that go with that.
+REMEDIES = [
+    (UNTIMED, "validate", "--closed-loop", "--concurrency 1"),
+    (UNTIMED, "simulate --like MODEL", "--rate", "5"),
+    (BLOCKS_OF_16, "analyze --tier gpu=1GB", "--kv-bytes-per-token", "1000"),
+    (rows(3, 10, input_length=4000), "validate --max-context 1024", "--scale-isl", "0.25"),
+    ([row(0, 4000), *rows(3, 10)], "simulate --like MODEL --kv-tokens 1k", "--max-isl", "900"),
+    (rows(3, 10), "simulate", "--kv-tokens", "10k"),
+    (rows(3, 10), "simulate --kv-tokens 10k --slo ttft=1s", "--like", "MODEL"),
+    (TURNS, "run STUB --endpoint-type completions", "--history", "none"),
+    (rows(3, 10), "run STUB --closed-loop", "--concurrency", "2"),
+    (rows(3, 10), "run STUB --rate 100 --loop", "--max-rows", "5"),
+    (LOG, "convert", "--rate", "2"),
+    ([*LOG, LOG[0] | {"max_tokens": -1}], "convert --rate 2", "--skip-bad-rows", ""),
+]
 
 
-def files_of(patterns):
-    return {file for pattern in patterns for file in SOURCES.glob(pattern)}
+@pytest.mark.parametrize("content, command, flag, values", REMEDIES, ids=lambda x: str(x)[:40])
+def test_a_command_that_fails_succeeds_with_the_flag_that_it_advises(
+    replay, content, command, flag, values
+):
+    stub = " ".join(("--stub", *INSTANT, "--max-lateness", "1h"))
+    trace, model = replay.trace(content), model_file(replay).name
+
+    def attempt(line):
+        name, *words = line.replace("STUB", stub).replace("MODEL", model).split()
+        return replay(name, trace, *words)
+
+    failed = attempt(command)
+    assert failed.code != 0 and flag in failed.err + failed.out, failed
+    mended = attempt(f"{command} {flag} {values}")
+    assert mended.code == 0, mended
 
 
-def flags_in_messages(command):
-    """A flag in backquotes comes with its own command."""
-    flags = set()
-    for file in files_of(SAYS.get(command, [])) or files_of(RUNNING) - files_of(CONVERTING):
-        code = re.sub(r"(?m)^\s*//.*", "", file.read_text())
-        for text in re.findall(r'"((?:[^"\\\n]|\\.)*)"', re.sub(r'"\s*\n\s*"', "", code)):
-            flags |= set(re.findall(r"--[a-z][a-z0-9-]+", re.sub(r"`[^`]*`", "", text)))
-    return flags - OF_SERVERS
-
-
-@uninstrumented
-@pytest.mark.parametrize("command", NOT_SUGGESTED)
-def test_each_flag_in_a_message_is_taken(replay, command):
-    flags = flags_in_messages(command) - NOT_SUGGESTED[command]
-    assert len(flags) > 5
-    # The unknown flag, or else a value that is missing, ends each attempt before it does anything.
-    unknown = [
-        flag for flag in flags if f"{flag} is not an option" in replay(command, flag, "--zz").err
-    ]
-    assert not unknown
+def test_advice_that_a_command_does_not_take_is_noticed():
+    text = "--mine is wrong; pass --speed, --no-probe or `replay synth --seed 1 --url URL`"
+    found = bad_advice(BINARY, ["validate", "--mine"], text)
+    assert found == {"validate --no-probe", "synth --url"}
 
 
 def test_profile_acts_on_the_flags_that_it_borrows(replay):
