@@ -14,9 +14,7 @@ std::string describe_metrics(const MetricsInfo& metrics) {
   std::vector<std::string> parts;
   parts.reserve(metrics.sources.size());
   for (const auto& [url, role] : metrics.sources) {
-    parts.push_back(role == Role::none
-                        ? url
-                        : fmt::format("{} ({})", url, role_names.at(static_cast<size_t>(role))));
+    parts.push_back(role == Role::none ? url : fmt::format("{} ({})", url, name_of(role)));
   }
   return parts.empty() ? "none" : join(parts, ", ");
 }

@@ -10,8 +10,7 @@
 #include "drive/probe.hpp"
 #include "http/fetch.hpp"
 #include "http/transport_error.hpp"
-#include "stub/options.hpp"
-
+#include "protocol/body.hpp"
 namespace replay {
 namespace {
 

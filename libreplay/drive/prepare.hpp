@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "drive/workload.hpp"
-#include "prompt/conversation.hpp"
 #include "prompt/corpus.hpp"
+#include "protocol/prompter.hpp"
 
 namespace replay {
 

@@ -7,9 +7,8 @@
 #include <fmt/format.h>
 
 #include "base/random.hpp"
-#include "drive/live/request.hpp"
 #include "http/fetch.hpp"
-#include "stub/options.hpp"
+#include "protocol/body.hpp"
 
 namespace replay {
 

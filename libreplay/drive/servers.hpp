@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/secrets.hpp"
-#include "drive/live/job.hpp"
+#include "drive/live/dispatcher.hpp"
 #include "drive/prepare.hpp"
-#include "stub/child.hpp"
+#include "drive/stub_process.hpp"
 
 namespace replay {
 

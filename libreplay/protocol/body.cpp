@@ -31,17 +31,23 @@ void add_secrets(std::string_view name, Json value, Secrets& secrets) {
   value.for_each_field([&](std::string_view key, Json inner) { add_secrets(key, inner, secrets); });
 }
 
+LengthRule rule_of(const ExtraField& field) {
+  const auto& [name, json] = field;
+  if (name == "max_tokens" || name == "max_completion_tokens") return LengthRule::none;
+  if (json == "null" || json == "[]") return LengthRule::exact;
+  if (name == "n" && json != "1") return LengthRule::none;
+  // A stop string or a finished grammar ends a reply in spite of ignore_eos.
+  const bool may_end_it = name.starts_with("stop") || name.starts_with("guided_") ||
+                          name == "response_format" || name == "structured_outputs" ||
+                          name == "tools" || (name == "ignore_eos" && json != "true");
+  return may_end_it ? LengthRule::at_most : LengthRule::exact;
+}
+
 }  // namespace
 
 Endpoint parse_endpoint(std::string_view text) {
-  for (const Endpoint endpoint : {Endpoint::chat, Endpoint::completions}) {
-    if (text == name_of(endpoint)) return endpoint;
-  }
+  if (const auto endpoint = enum_named<Endpoint>(text)) return *endpoint;
   fail("{} is not an endpoint type; use chat or completions", in_quotes(text));
-}
-
-std::string_view name_of(Endpoint endpoint) {
-  return endpoint_names.at(static_cast<size_t>(endpoint));
 }
 
 std::string_view route_of(Endpoint endpoint) {
@@ -158,6 +164,27 @@ std::string BodyMaker::make(const Content& content, std::string_view messages,
   for (const auto& [name, json] : content.fields) body += field(name, json);
   body.front() = '{';
   return body + '}';
+}
+
+LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields) {
+  for (const ExtraField& field : fields) rule = std::max(rule, rule_of(field));
+  return rule;
+}
+
+std::string completion_head(const Target& target, const BodyOptions& options, size_t body_size,
+                            RequestIds ids) {
+  std::vector<Header> headers;
+  headers.reserve(4 + options.session_headers.size());
+  headers.push_back({"X-Request-ID", std::move(ids.request)});
+  for (const std::string& name : options.session_headers)
+    headers.push_back({name, ids.conversation});
+  if (!ids.parent.empty() && has_header(headers, "X-Dynamo-Session-ID"))
+    headers.push_back({"X-Dynamo-Parent-Session-ID", std::move(ids.parent)});
+  headers.push_back({"Content-Type", "application/json"});
+  headers.push_back({"Accept", options.stream ? "text/event-stream" : "application/json"});
+  const std::string path = options.path ? below_base(target.url, *options.path)
+                                        : api_base(target.url).append(route_of(options.endpoint));
+  return target.request_head("POST", path, headers, body_size);
 }
 
 }  // namespace replay

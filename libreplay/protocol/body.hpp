@@ -1,26 +1,33 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
-#include "prompt/length_rule.hpp"
+#include "http/target.hpp"
 #include "prompt/prompt.hpp"
 #include "trace/trace.hpp"
-
 namespace replay {
 
-enum class Endpoint : uint8_t { chat, completions };
+/// What a request asks of its reply's length, from the strictest to the loosest.
+enum class LengthRule : uint8_t {
+  exact,
+  at_most,
+  none,  // A field replaces our limit, or asks for several replies.
+};
+BOOST_DESCRIBE_ENUM(LengthRule, exact, at_most, none)
 
-inline constexpr auto endpoint_names = std::to_array<std::string_view>({"chat", "completions"});
+/// What is left of `rule` once a body has these fields too.
+LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields);
+
+BOOST_DEFINE_FIXED_ENUM_CLASS(Endpoint, uint8_t, chat, completions)
 
 Endpoint parse_endpoint(std::string_view text);
-std::string_view name_of(Endpoint endpoint);
 /// The path below the API's base, such as "/chat/completions".
 std::string_view route_of(Endpoint endpoint);
 
@@ -31,6 +38,10 @@ void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object);
 void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets);
 
 inline constexpr std::string_view correlation_header = "X-Correlation-ID";
+/// How the X-Request-ID of a probe begins. The stub does not queue, cache or count probes.
+inline constexpr std::string_view probe_id_prefix = "replay-probe-";
+/// The `owned_by` of the stub's model, by which a run knows that it measures no real one.
+inline constexpr std::string_view stub_owner = "replay-stub";
 
 struct BodyOptions {
   Endpoint endpoint = Endpoint::chat;
@@ -81,5 +92,15 @@ class BodyMaker {
   std::string before_limit_;  // The tail of a plain row, on either side of its limit.
   std::string after_limit_;
 };
+
+struct RequestIds {
+  std::string request;
+  std::string conversation;
+  std::string parent;  // The root's, for another stream of an agent tree.
+};
+
+/// The head of an HTTP request that asks `target` for a completion.
+std::string completion_head(const Target& target, const BodyOptions& options, size_t body_size,
+                            RequestIds ids);
 
 }  // namespace replay

@@ -12,8 +12,7 @@
 #include "http/message.hpp"
 #include "http/sse.hpp"
 #include "protocol/event_pattern.hpp"
-#include "record/failure.hpp"
-#include "record/reply.hpp"
+#include "protocol/reply.hpp"
 
 namespace replay {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "protocol/reply.hpp"
 #include "record/record.hpp"
-#include "record/reply.hpp"
 
 // The usual ITL spreads the time from the first chunk to the last over all tokens but one. That is
 // too low if more had been made before the first chunk came: reasoning that is never streamed, or

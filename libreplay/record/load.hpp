@@ -46,7 +46,7 @@ struct Option {
 /// `compare` and `merge` check each entry. `io` is as in record/fields.hpp.
 void list_load_options(auto& io, auto& load) {
   auto& body = load.body;
-  io.choice(Option{"endpoint_type", "the endpoint"}, body.endpoint, endpoint_names);
+  io.choice(Option{"endpoint_type", "the endpoint"}, body.endpoint, enum_names<Endpoint>);
   io(Option{"streaming", "streaming"}, body.stream);
   io(Option{"path", "the path"}, body.path);
   io(Option{"include_usage", "include_usage"}, body.include_usage);
@@ -65,22 +65,23 @@ void list_load_options(auto& io, auto& load) {
   io(Option{"dynamo_session_timeout", "Dynamo's session control"}, body.dynamo_session_timeout);
   auto& pacing = load.pacing;
   io.flag("closed_loop", pacing.timing, Timing::closed_loop);
-  io.choice_or_default(Option{"timing", "the timing"}, pacing.timing, timing_names);
+  io.choice_or_default(Option{"timing", "the timing"}, pacing.timing, enum_names<Timing>);
   io(Option{"duration_ns", "the duration"}, pacing.duration);
   io(Option{"speed", "the speed"}, pacing.speed);
   io(Option{"rate", "the rate"}, pacing.rate);
-  io.choice_or_default(Option{"arrivals", "the arrival pattern"}, pacing.arrivals, arrivals_names);
+  io.choice_or_default(Option{"arrivals", "the arrival pattern"}, pacing.arrivals,
+                       enum_names<Arrivals>);
   io(Option{"concurrency", "the concurrency limit"}, pacing.concurrency);
   io.flag("caps_conversations", pacing.cap_unit, CapUnit::conversations);
   io.choice_or_default(Option{"cap_unit", "what the limit counts"}, pacing.cap_unit,
-                       cap_unit_names);
+                       enum_names<CapUnit>);
   io(Option{"ramp_ns", "the ramp"}, pacing.ramp);
-  io.choice_or_default(Option{"order", "the order"}, pacing.order, order_names);
+  io.choice_or_default(Option{"order", "the order"}, pacing.order, enum_names<Order>);
   io.or_default(Option{"loop", "looping"}, pacing.loop);
   io(Option{"max_rows", "the limit on rows"}, pacing.max_rows);
   io(Option{"max_conversations", "the limit on conversations"}, pacing.max_conversations);
   io.choice_or_default(Option{"prefixes", "the sharing of prefixes"}, pacing.prefixes,
-                       prefixes_names);
+                       enum_names<Prefixes>);
   io(Option{"schedule_seed", "the schedule's seed"}, pacing.seed);
   io.optional_group("lanes", pacing.lanes, [](auto& group, auto& lanes) {
     group(Option{"count", "the number of lanes"}, lanes.count);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "protocol/reply.hpp"
 #include "record/record.hpp"
-#include "record/reply.hpp"
 #include "schedule/scheduler.hpp"
 
 namespace replay {

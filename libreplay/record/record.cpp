@@ -80,7 +80,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.doubted_tokens > 0) json.field("doubted_tokens", record.doubted_tokens);
   if (record.hidden_tokens > 0) json.field("hidden_tokens", record.hidden_tokens);
   if (record.own_output_rule != LengthRule::exact)
-    json.field("output_rule", length_rule_names.at(static_cast<size_t>(record.own_output_rule)));
+    json.field("output_rule", name_of(record.own_output_rule));
   if (record.simulated) json.field("simulated", true);
   if (record.resent) json.field("resent", true);
   if (record.estimated) json.field("estimated", true);
@@ -141,13 +141,6 @@ uint64_t as_index(Json value) {
   return static_cast<uint64_t>(std::clamp(value.number().value_or(0), 0.0, 0x1p53));
 }
 
-LengthRule as_length_rule(Json value) {
-  const auto* name = std::ranges::find(length_rule_names, value.text());
-  return name == length_rule_names.end()
-             ? LengthRule::exact
-             : static_cast<LengthRule>(name - length_rule_names.begin());
-}
-
 std::shared_ptr<const TreePlace> read_tree_place(Json metadata) {
   const auto* kind = std::ranges::find(source_kinds, metadata["source_kind"].text());
   if (kind == source_kinds.end()) return nullptr;
@@ -172,9 +165,8 @@ Failure read_failure(Json error, bool was_cancelled) {
       .message = printable(error.string().value_or(error["message"].text()), limits::error_bytes),
       .type = printable(error["type"].text(), 200)};
   if (error["code"].number()) failure.code = static_cast<int>(as_count(error["code"]) % 100'000);
-  const auto* name = std::ranges::find(cause_names, error["cause"].text());
-  if (name != cause_names.end()) {
-    failure.cause = static_cast<Cause>(name - cause_names.begin());
+  if (const auto cause = enum_named<Cause>(error["cause"].text())) {
+    failure.cause = *cause;
   } else if (was_cancelled) {
     failure.cause = Cause::cancelled;
   } else if (failure.code) {
@@ -264,7 +256,8 @@ std::optional<Record> read_record(Json line) {
       .untimed_tokens = as_count(metadata["untimed_tokens"]),
       .hidden_tokens = as_count(metadata["hidden_tokens"]),
       .doubted_tokens = as_count(metadata["doubted_tokens"]),
-      .own_output_rule = as_length_rule(metadata["output_rule"]),
+      .own_output_rule =
+          enum_named<LengthRule>(metadata["output_rule"].text()).value_or(LengthRule::exact),
       .resent = metadata["resent"].boolean() == true,
       .simulated = metadata["simulated"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,

@@ -9,8 +9,8 @@
 
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
-#include "prompt/length_rule.hpp"
-#include "record/failure.hpp"
+#include "protocol/body.hpp"
+#include "protocol/reply.hpp"
 #include "record/metric.hpp"
 #include "trace/trace.hpp"
 

@@ -44,7 +44,7 @@ void list_options(auto& io, auto& info) {
   io.choice("policy", info.server.cache.policy, policy_names);
   io.list("metrics", info.server.metrics.sources, [](auto& item, auto& source) {
     item("url", source.url);
-    item.choice("role", source.role, role_names);
+    item.choice("role", source.role, enum_names<Role>);
   });
   io("metrics_interval_ns", info.server.metrics.interval);
   io("kv_offload", info.server.metrics.kv_offload);

@@ -1,23 +1,19 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cache/options.hpp"
-
 namespace replay {
 
-/// What a scraped endpoint is, in the order of `role_names`.
-enum class Role : uint8_t { none, unified, prefill, decode, several, gpu };
-
-inline constexpr auto role_names =
-    std::to_array<std::string_view>({"none", "unified", "prefill", "decode", "several", "gpu"});
+/// What a scraped endpoint is.
+BOOST_DEFINE_FIXED_ENUM_CLASS(Role, uint8_t, none, unified, prefill, decode, several, gpu)
 
 struct MetricsSource {
   std::string url;

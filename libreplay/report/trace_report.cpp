@@ -165,7 +165,7 @@ void describe_timing(const Pacing& pacing, std::vector<std::string>& parts) {
     parts.push_back("a closed loop of " + count_of(slots, "conversation"));
   if (pacing.rate) {
     parts.push_back(fmt::format("{} conversations a second ({})", format_plain(*pacing.rate),
-                                arrivals_names.at(static_cast<size_t>(pacing.arrivals))));
+                                name_of(pacing.arrivals)));
   }
   if (pacing.timing == Timing::timestamps || pacing.speed != 1)
     parts.push_back("speed " + format_plain(pacing.speed));

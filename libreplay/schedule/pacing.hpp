@@ -1,12 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
-#include <string_view>
 
+#include "base/enums.hpp"
 #include "base/units.hpp"
-
 namespace replay {
 
 /// What decides when a conversation begins. A row with no session is a conversation of one turn.
@@ -16,8 +14,9 @@ enum class Timing : uint8_t {
   rate,
   lanes,  // A closed loop of agent trees, as AgentX plays it.
 };
+BOOST_DESCRIBE_ENUM(Timing, timestamps, closed_loop, rate, lanes)
 
-enum class Arrivals : uint8_t { poisson, constant };
+BOOST_DEFINE_FIXED_ENUM_CLASS(Arrivals, uint8_t, poisson, constant)
 
 /// The order of the conversations, where their timestamps do not decide it.
 enum class Order : uint8_t {
@@ -25,12 +24,14 @@ enum class Order : uint8_t {
   shuffled,  // Anew for each lap.
   random,    // Drawn with replacement.
 };
+BOOST_DESCRIBE_ENUM(Order, trace, shuffled, random)
 
 /// What `concurrency` counts.
 enum class CapUnit : uint8_t {
   requests,
   conversations,  // A conversation keeps its slot between its turns.
 };
+BOOST_DESCRIBE_ENUM(CapUnit, requests, conversations)
 
 /// Which conversations get the same text for the same hash id.
 enum class Prefixes : uint8_t {
@@ -39,16 +40,7 @@ enum class Prefixes : uint8_t {
   per_conversation,
   synthetic,  // All do, but each lap has other text behind it. It is Trace::laps_share_ids.
 };
-
-inline constexpr auto timing_names =
-    std::to_array<std::string_view>({"timestamps", "closed_loop", "rate", "lanes"});
-inline constexpr auto arrivals_names = std::to_array<std::string_view>({"poisson", "constant"});
-inline constexpr auto order_names =
-    std::to_array<std::string_view>({"trace", "shuffled", "random"});
-inline constexpr auto cap_unit_names =
-    std::to_array<std::string_view>({"requests", "conversations"});
-inline constexpr auto prefixes_names =
-    std::to_array<std::string_view>({"per_lap", "shared", "per_conversation", "synthetic"});
+BOOST_DESCRIBE_ENUM(Prefixes, per_lap, shared, per_conversation, synthetic)
 
 inline constexpr Nanos default_grace_period = 300s;
 

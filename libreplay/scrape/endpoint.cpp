@@ -165,7 +165,7 @@ MetricsUrl parse_metrics_url(std::string_view text) {
   MetricsUrl parsed;
   const size_t equals = text.find('=');
   if (equals < text.find_first_of(":/?")) {
-    const std::span declarable = std::span(role_names).subspan(1, 3);
+    const std::span declarable = std::span(enum_names<Role>).subspan(1, 3);
     const auto role = std::ranges::find(declarable, trim(text.substr(0, equals)));
     if (role == declarable.end()) {
       fail("{} is not a role; use unified, prefill or decode", in_quotes(text.substr(0, equals)));

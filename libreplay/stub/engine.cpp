@@ -5,7 +5,7 @@
 #include "base/json_writer.hpp"
 #include "base/limits.hpp"
 #include "base/random.hpp"
-
+#include "protocol/body.hpp"
 namespace replay {
 namespace {
 

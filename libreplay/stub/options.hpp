@@ -14,12 +14,6 @@
 
 namespace replay {
 
-/// The `owned_by` of the stub's model, by which a run knows that it measures no real one.
-inline constexpr std::string_view stub_owner = "replay-stub";
-/// How the X-Request-ID of a probe begins. The stub spares probes the faults that hit some
-/// requests.
-inline constexpr std::string_view probe_id_prefix = "replay-probe-";
-
 /// What a client can see of tokens that are not streamed.
 enum class Hiding : uint8_t {
   reasoning,     // The usage counts them as reasoning.

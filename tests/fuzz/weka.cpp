@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "prompt/conversation.hpp"
+#include "protocol/prompter.hpp"
 #include "schedule/assumed_order.hpp"
 #include "trace/conversations.hpp"
 

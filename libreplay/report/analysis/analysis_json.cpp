@@ -100,7 +100,7 @@ std::string analysis_json(const LoadedTrace& loaded, const Analysis& analysis) {
     json.field("block_size", loaded.trace.block_size);
     json.key("order").object([&] {
       const Pacing& pacing = analysis.options.pacing;
-      json.field("timing", timing_names.at(static_cast<size_t>(pacing.timing)));
+      json.field("timing", name_of(pacing.timing));
       json.field("concurrency",
                  pacing.is_closed_loop() ? std::optional(pacing.slots()) : std::nullopt);
       json.field("assumed", !analysis.order_is_certain);

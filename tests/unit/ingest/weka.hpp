@@ -7,7 +7,7 @@
 
 #include "base/json_reader.hpp"
 #include "base/text.hpp"
-#include "prompt/conversation.hpp"
+#include "protocol/prompter.hpp"
 #include "support.hpp"
 
 namespace replay::test {

@@ -6,10 +6,35 @@
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/units.hpp"
-#include "record/failure.hpp"
-
 namespace replay {
+
+/// Why a request did not succeed. docs/troubleshooting.md has a row for each.
+enum class Cause : uint8_t {
+  http_status,
+  context_overflow,
+  stream_error,
+  cut_stream,
+  bad_reply,
+  over_limit,
+  timeout,
+  connect,
+  client_resources,
+  cancelled,
+  other,  // In another tool's records.
+};
+BOOST_DESCRIBE_ENUM(Cause, http_status, context_overflow, stream_error, cut_stream, bad_reply,
+                    over_limit, timeout, connect, client_resources, cancelled, other)
+
+struct Failure {
+  Cause cause = Cause::other;
+  std::string message;
+  std::optional<int> code;  // The HTTP status, or the code of an error inside a stream.
+  std::string type;         // The status as text. If empty, the cause stands for it.
+
+  [[nodiscard]] std::string_view type_name() const { return type.empty() ? name_of(cause) : type; }
+};
 
 /// The server's own counts.
 struct Usage {

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "prompt/tree_body.hpp"
 #include "protocol/body.hpp"
+#include "protocol/tree_body.hpp"
 
 namespace replay {
 

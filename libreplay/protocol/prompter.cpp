@@ -1,4 +1,4 @@
-#include "prompt/conversation.hpp"
+#include "protocol/prompter.hpp"
 
 #include <algorithm>
 #include <stdexcept>

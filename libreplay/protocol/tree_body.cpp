@@ -1,4 +1,4 @@
-#include "prompt/tree_body.hpp"
+#include "protocol/tree_body.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "stub/child.hpp"
+#include "drive/stub_process.hpp"
 
 #include <array>
 #include <csignal>
