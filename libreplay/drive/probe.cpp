@@ -24,7 +24,7 @@ Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
   };
   const Response response = fetch(
       target, completion_head(target, options, body.size(), {id, id}) + body, timeout, has_enough);
-  ReplyReader reader;
+  ReplyReader reader(options.endpoint);
   if (options.output_rule() != LengthRule::none) reader.expect_at_most(probe_output_tokens);
   reader.feed_whole(response.head, response.body);
   return reader.finish(std::nullopt, 0ns);

@@ -60,6 +60,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// A busy thread reads urgent connections before all others.
   void set_urgent(bool is_urgent) { socket_.set_urgent(is_urgent); }
 
+  /// Calls `on_end` when the peer closes or the connection fails, even if nobody is reading.
+  void watch_end(std::function<void()> on_end) { socket_.watch_end(std::move(on_end)); }
+
   /// For a connection with no request: whether the peer has neither closed it nor sent anything.
   bool is_quiet();
   /// Whether the peer's kernel has yet to acknowledge some of what was written.

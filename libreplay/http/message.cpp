@@ -130,6 +130,11 @@ std::string status_text(int status) {
                                         : std::string(http::obsolete_reason(known));
 }
 
+std::string plain_response(int status, std::string_view body, std::string_view content_type) {
+  return fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n\r\n{}", status,
+                     status_text(status), content_type, body.size(), body);
+}
+
 MessageParser::MessageParser(Kind kind) : state_(std::make_unique<State>()) {
   if (kind == Kind::request) state_->parser.emplace<1>();
 }

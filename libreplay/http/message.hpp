@@ -28,6 +28,10 @@ struct MessageHead {
 /// "Service Unavailable" for 503.
 std::string status_text(int status);
 
+/// A whole response, with its head.
+std::string plain_response(int status, std::string_view body,
+                           std::string_view content_type = "application/json");
+
 /// Reads one HTTP/1 message from bytes cut anywhere, and does no I/O. Interim responses are
 /// skipped. Throws a TransportError for what is not HTTP.
 class MessageParser {

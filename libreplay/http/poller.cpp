@@ -16,23 +16,16 @@ constexpr int reads_in_a_turn = 24;
 
 }  // namespace
 
-class Poller::Waiter {
- public:
-  explicit Waiter(Poller& poller) : poller_(poller) {
-    ++poller_.waiters_;
-    poller_.schedule();
-  }
-  Waiter(const Waiter&) = delete;
-  Waiter& operator=(const Waiter&) = delete;
-  ~Waiter() {
-    boost::system::error_code ignored;
-    if (--poller_.waiters_ == 0 && poller_.is_asleep_ && !poller_.is_shut_down_)
-      std::ignore = poller_.epoll_.cancel(ignored);
-  }
+PollerGuard::PollerGuard(Poller& poller) : poller_(poller) {
+  ++poller_.guards_;
+  poller_.schedule();
+}
 
- private:
-  Poller& poller_;
-};
+PollerGuard::~PollerGuard() {
+  boost::system::error_code ignored;
+  if (--poller_.guards_ == 0 && poller_.is_asleep_ && !poller_.is_shut_down_)
+    std::ignore = poller_.epoll_.cancel(ignored);
+}
 
 Poller::Poller(asio::io_context& context) : service(context), epoll_(context.get_executor()) {
   const int descriptor = epoll_create1(EPOLL_CLOEXEC);
@@ -50,7 +43,7 @@ void Poller::schedule() {
   if (!urgent_.empty() || !others_.empty()) {
     has_turn_coming_ = true;
     asio::post(epoll_.get_executor(), [this] { take_turn(); });
-  } else if (waiters_ > 0 && !std::exchange(is_asleep_, true)) {
+  } else if (guards_ > 0 && !std::exchange(is_asleep_, true)) {
     epoll_.async_wait(asio::posix::descriptor_base::wait_read, [this](boost::system::error_code) {
       is_asleep_ = false;
       if (!has_turn_coming_) take_turn();
@@ -89,7 +82,10 @@ void Poller::collect_events() {
     auto& socket = *static_cast<PolledSocket*>(event.data.ptr);
     if (!socket.is_readable_) socket.readable_since_ = now;
     if ((event.events & EPOLLIN) != 0) socket.is_readable_ = true;
-    if ((event.events & ends) != 0) socket.note_end();
+    if ((event.events & ends) != 0) {
+      socket.note_end();
+      if (socket.on_end_) socket.on_end_();
+    }
     if ((event.events & (EPOLLOUT | ends)) != 0) socket.writing_.cancel();
     enqueue(socket);
   }
@@ -134,14 +130,19 @@ void PolledSocket::close() {
 Task<> PolledSocket::read_while(Reader reader) {
   reader_ = std::move(reader);
   poller_.enqueue(*this);
-  const Poller::Waiter waiter(poller_);
+  const PollerGuard guard(poller_);
   co_await reading_.async_wait(awaited);
+}
+
+void PolledSocket::watch_end(std::function<void()> on_end) {
+  on_end_ = std::move(on_end);
+  end_guard_.emplace(poller_);
 }
 
 std::span<char> PolledSocket::read_buffer() const { return poller_.read_buffer_; }
 
 Task<> PolledSocket::until_writable() {
-  const Poller::Waiter waiter(poller_);
+  const PollerGuard guard(poller_);
   co_await writing_.async_wait(awaited);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,7 +15,19 @@ namespace replay {
 
 class Poller;
 
-/// An open socket, and who waits for it. Its event loop's Poller calls them.
+/// While one exists, the poller watches its sockets and keeps its event loop running.
+class PollerGuard {
+ public:
+  explicit PollerGuard(Poller& poller);
+  PollerGuard(const PollerGuard&) = delete;
+  PollerGuard& operator=(const PollerGuard&) = delete;
+  ~PollerGuard();
+
+ private:
+  Poller& poller_;
+};
+
+/// An open socket. Its event loop's Poller wakes the coroutines that wait to read or write it.
 class PolledSocket : public boost::intrusive::list_base_hook<
                          boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
@@ -38,6 +51,8 @@ class PolledSocket : public boost::intrusive::list_base_hook<
   void note_drained() { is_readable_ = has_ended_; }
   /// From now on it is always readable.
   void note_end() { is_readable_ = has_ended_ = true; }
+  /// Calls `on_end` when the peer closes or the connection fails, even if nobody is reading.
+  void watch_end(std::function<void()> on_end);
   /// When the poller learnt of the oldest data that is unread.
   [[nodiscard]] Clock::time_point readable_since() const { return readable_since_; }
   /// An urgent socket is read before all others, however long they have waited.
@@ -61,6 +76,8 @@ class PolledSocket : public boost::intrusive::list_base_hook<
   bool is_urgent_ = false;
   Clock::time_point readable_since_;
   Reader reader_;
+  std::function<void()> on_end_;
+  std::optional<PollerGuard> end_guard_;
   // Timers that never expire: cancelling one resumes its coroutine.
   Timer reading_;
   Timer writing_;
@@ -77,10 +94,8 @@ class Poller : public asio::execution_context::service {
 
  private:
   friend class PolledSocket;
+  friend class PollerGuard;
   using Queue = boost::intrusive::list<PolledSocket, boost::intrusive::constant_time_size<false>>;
-
-  /// While one exists, the poller keeps its event loop running.
-  class Waiter;
 
   void shutdown() override { is_shut_down_ = true; }
   /// Makes sure that `take_turn` is called when there is something to do.
@@ -93,7 +108,7 @@ class Poller : public asio::execution_context::service {
   std::vector<char> read_buffer_ = std::vector<char>(64 * limits::kibibyte);
   Queue urgent_;
   Queue others_;
-  size_t waiters_ = 0;
+  size_t guards_ = 0;
   bool is_asleep_ = false;  // Asio is to tell us when the epoll set has an event.
   bool has_turn_coming_ = false;
   bool is_shut_down_ = false;

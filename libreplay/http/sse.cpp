@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/compile.h>
+
 #include "base/limits.hpp"
 #include "base/text.hpp"
-
 namespace replay {
 
 bool SseParser::feed(std::string_view bytes, const Visitor& visit) {
@@ -70,6 +71,14 @@ void SseParser::read_line(std::string_view line, const Visitor& visit) {
   } else if (field.empty()) {
     comment_ = value;
   }
+}
+
+void append_event(std::string& out, std::initializer_list<std::string_view> parts) {
+  size_t size = std::string_view("data: \n\n").size();
+  for (const std::string_view part : parts) size += part.size();
+  out += fmt::format(FMT_COMPILE("{:x}\r\ndata: "), size);
+  for (const std::string_view part : parts) out += part;
+  out += "\n\n\r\n";
 }
 
 }  // namespace replay

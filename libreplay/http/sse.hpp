@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <string>
 #include <string_view>
-
 namespace replay {
 
 /// One server-sent event. The views last until the visitor returns.
@@ -33,5 +33,13 @@ class SseParser {
   bool after_cr_ = false;
   bool first_line_ = true;
 };
+
+// A server's side: the head, any number of events, and the end.
+inline constexpr std::string_view event_stream_head =
+    "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nX-Accel-Buffering: no\r\n"
+    "Transfer-Encoding: chunked\r\n\r\n";
+/// Appends one event, whose data is `parts` joined, as one HTTP chunk.
+void append_event(std::string& out, std::initializer_list<std::string_view> parts);
+inline constexpr std::string_view event_stream_end = "0\r\n\r\n";
 
 }  // namespace replay

@@ -6,7 +6,7 @@
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
-
+#include "protocol/api.hpp"
 namespace replay {
 namespace {
 
@@ -50,9 +50,7 @@ Endpoint parse_endpoint(std::string_view text) {
   fail("{} is not an endpoint type; use chat or completions", in_quotes(text));
 }
 
-std::string_view route_of(Endpoint endpoint) {
-  return endpoint == Endpoint::chat ? "/chat/completions" : "/completions";
-}
+std::string_view route_of(Endpoint endpoint) { return api_of(endpoint).route; }
 
 void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object) {
   JsonParser parser;
@@ -81,7 +79,9 @@ LengthRule BodyOptions::output_rule() const {
 }
 
 BodyMaker::BodyMaker(BodyOptions options)
-    : options_(std::move(options)), chat_(options_.endpoint == Endpoint::chat) {
+    : options_(std::move(options)),
+      api_(api_of(options_.endpoint)),
+      opening_(fmt::format(R"({{"{}":{})", api_.prompt_field, api_.takes_messages ? "[" : "")) {
   // Two limits that differ in their one digit show where it stands, unless --extra has replaced it.
   const std::string one = tail({}, 1);
   const auto digit = std::ranges::mismatch(one, tail({}, 2)).in1;
@@ -114,7 +114,7 @@ std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
     text += field(name, json);
   }
   if (output_limit) {
-    add(chat_ && !options_.legacy_max_tokens ? "max_completion_tokens" : "max_tokens",
+    add(options_.legacy_max_tokens ? "max_tokens" : api_.limit_field,
         std::to_string(*output_limit));
     if (options_.ignore_eos) add("ignore_eos", "true");
   }
@@ -123,7 +123,7 @@ std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
 
 void BodyMaker::append_turn(std::string& out, const Content& content,
                             const PromptSpec& prompt) const {
-  const bool wraps = chat_ && content.mode != Content::Mode::messages;
+  const bool wraps = api_.takes_messages && content.mode != Content::Mode::messages;
   if (wraps) out += R"({"role":"user","content":)";
   if (content.mode == Content::Mode::generated) {
     out += '"';
@@ -139,9 +139,9 @@ std::string BodyMaker::make(const PromptSpec& prompt, std::optional<uint32_t> ou
   constexpr size_t bytes_per_token = 5;
   std::string body;
   body.reserve((prompt.tokens * bytes_per_token) + before_limit_.size() + 256);
-  body += chat_ ? R"({"messages":[)" : R"({"prompt":)";
+  body += opening_;
   append_turn(body, {}, prompt);
-  if (chat_) body += ']';
+  if (api_.takes_messages) body += ']';
   if (!output_limit || after_limit_.empty()) return body += tail({}, output_limit);
   body.append(before_limit_).append(std::to_string(*output_limit)).append(after_limit_);
   return body;
@@ -156,9 +156,8 @@ std::string BodyMaker::make(std::string_view words, uint32_t output_limit) const
 std::string BodyMaker::make(const Content& content, std::string_view messages,
                             std::optional<uint32_t> output_limit) const {
   if (content.mode != Content::Mode::payload) {
-    return (chat_ ? fmt::format(R"({{"messages":[{}])", messages)
-                  : fmt::format(R"({{"prompt":{})", messages)) +
-           tail(content.fields, output_limit);
+    return fmt::format("{}{}{}{}", opening_, messages, api_.takes_messages ? "]" : "",
+                       tail(content.fields, output_limit));
   }
   std::string body;
   for (const auto& [name, json] : content.fields) body += field(name, json);

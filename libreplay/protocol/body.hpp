@@ -25,6 +25,8 @@ BOOST_DESCRIBE_ENUM(LengthRule, exact, at_most, none)
 /// What is left of `rule` once a body has these fields too.
 LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields);
 
+struct Api;
+
 BOOST_DEFINE_FIXED_ENUM_CLASS(Endpoint, uint8_t, chat, completions)
 
 Endpoint parse_endpoint(std::string_view text);
@@ -88,7 +90,8 @@ class BodyMaker {
 
  private:
   BodyOptions options_;
-  bool chat_;
+  const Api& api_;
+  std::string opening_;       // Up to the prompt.
   std::string before_limit_;  // The tail of a plain row, on either side of its limit.
   std::string after_limit_;
 };

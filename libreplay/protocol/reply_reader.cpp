@@ -8,7 +8,7 @@
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
-
+#include "protocol/api.hpp"
 namespace replay {
 namespace {
 
@@ -57,13 +57,6 @@ double guess_tokens(std::string_view text) {
   return std::max(count, text.empty() ? 0U : 1U);
 }
 
-/// An error object, nested or flat, or a bare string.
-Json error_in(Json body) {
-  const Json nested = body["error"];
-  if (nested.is_object() || !nested.text().empty()) return nested;
-  return body["object"].text() == "error" ? body : Json();
-}
-
 Failure error_inside_200(Json error, std::string_view text) {
   const std::string_view message = error.string().value_or(error["message"].text());
   Failure failure{speaks_of_context(text) ? Cause::context_overflow : Cause::stream_error,
@@ -80,36 +73,9 @@ Failure failure_of_status(int status, const std::string& body) {
           trim(body).empty() ? status_text(status) : body, status, status_text(status)};
 }
 
-/// Usage that repeats is cumulative, so the last value of each count wins.
-void read_usage(Json json, Usage& usage) {
-  const auto take = [](std::optional<double>& count, std::initializer_list<Json> spellings) {
-    for (const Json spelling : spellings) {
-      const auto number = spelling.number();
-      if (!number || *number < 0 || *number > 1e12) continue;
-      count = number;
-      return;
-    }
-  };
-  take(usage.prompt, {json["prompt_tokens"], json["input_tokens"]});
-  take(usage.completion, {json["completion_tokens"], json["output_tokens"]});
-  take(usage.total, {json["total_tokens"]});
-  take(usage.reasoning,
-       {json["completion_tokens_details"]["reasoning_tokens"], json["reasoning_tokens"]});
-  take(usage.cached,
-       {json["prompt_tokens_details"]["cached_tokens"], json["cache_read_input_tokens"],
-        json["prompt_cache_hit_tokens"], json["cached_tokens"]});
-}
-
-bool has_tool_call(Json calls) {
-  bool found = false;
-  calls.for_each_item([&](Json call) {
-    const Json function = call["function"];
-    found |= !function["name"].text().empty() || !function["arguments"].text().empty();
-  });
-  return found;
-}
-
 }  // namespace
+
+ReplyReader::ReplyReader(Endpoint endpoint) : api_(api_of(endpoint)) {}
 
 void ReplyReader::expect_at_most(uint32_t tokens) {
   token_limit_ = tokens;
@@ -139,7 +105,7 @@ void ReplyReader::read_head(const MessageHead& head) {
 }
 
 void ReplyReader::read_body(std::string_view piece) {
-  if (abandoned_ || said_done_) return;
+  if (abandoned_ || has_last_event_) return;
   if (status_ != 200) {
     kept_ += piece.substr(0, kept_error_bytes - kept_.size());
     abandoned_ = kept_.size() == kept_error_bytes;
@@ -166,20 +132,18 @@ void ReplyReader::read_body(std::string_view piece) {
 }
 
 void ReplyReader::read_event(const SseEvent& event) {
-  if (said_done_ || abandoned_) return;
+  if (has_last_event_ || abandoned_) return;
   const std::string_view data = trim(event.data);
-  said_done_ = data == "[DONE]";
-  if (said_done_) {
-    if (event.is_error) fail_with(error_inside_200({}, ""));
-    had_event_ = true;
-    reply_.end = now_;
-    return;
-  }
   const std::string_view text = event.is_error ? std::string_view() : usual_event_.text_in(data);
-  const Delta delta = text.empty()
-                          ? parse_event(data, event.is_error)
-                          : Delta{usual_delta_.answer, usual_delta_.reasoning, guess_tokens(text)};
-  if (delta.tokens > 0) add_chunk(delta);
+  if (!text.empty()) {
+    add_chunk({usual_delta_.answer, usual_delta_.reasoning, guess_tokens(text)});
+  } else if (api_.is_last_event(data)) {
+    if (event.is_error) fail_with(error_inside_200({}, ""));
+    has_last_event_ = had_event_ = true;
+    reply_.end = now_;
+  } else if (const Delta delta = parse_event(data, event.is_error); delta.tokens > 0) {
+    add_chunk(delta);
+  }
 }
 
 void ReplyReader::add_chunk(const Delta& delta) {
@@ -205,62 +169,36 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
   const Json json = strict ? *strict : parser().parse_generated(data).value_or(Json());
   had_event_ |= json.is_object();
   if (!json && data.starts_with('{')) reply_.garbled = true;
-  if (const Json error = error_in(json); error || is_error) {
-    fail_with(error_inside_200(error ? error : json, data));
+  const std::optional<double> counted_before = reply_.usage.completion;
+  const ReplyContent content = api_.read_event(json, reply_.usage);
+  if (content.error || is_error) {
+    fail_with(error_inside_200(content.error ? content.error : json, data));
     return {};
   }
-  const Json usage = json["usage"];
-  const std::optional<double> counted_before = reply_.usage.completion;
-  if (usage) read_usage(usage, reply_.usage);
-  const Json choice = json["choices"].front();
-  auto [delta, text] = read_choice(choice);
+  take_content(content);
+  const std::string_view text = content.answer.empty() ? content.reasoning : content.answer;
+  Delta delta{!content.answer.empty() || content.calls_tools, !content.reasoning.empty()};
   if (delta.answer || delta.reasoning) delta.tokens = std::max(guess_tokens(text), 1.0);
   // Usage that comes with each event counts exactly, and tells of tokens that have no text.
   const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
-  if (counted > 0 && choice && !finished_ && (counted_before || reply_.chunks.empty()))
+  if (counted > 0 && content.is_output && !finished_ && (counted_before || reply_.chunks.empty()))
     delta.tokens = counted;
-  if (delta.tokens == 0 && choice && !finished_ && !reply_.chunks.empty()) {
+  if (delta.tokens == 0 && content.is_output && !finished_ && !reply_.chunks.empty()) {
     ++reply_.empty_events;
     ++reply_.empty_events_at_end;
   }
-  const bool only_counts = !usage && !finished_ && !keeps_text_;
+  const bool only_counts = !content.has_usage && !finished_ && !keeps_text_;
   if (strict && only_counts && usual_event_.learn(data, text)) usual_delta_ = delta;
   return delta;
 }
 
-bool ReplyReader::take_text(Json text, std::string& kept) const {
-  if (keeps_text_ && kept.size() < limits::reply_bytes) kept += text.text();
-  return !text.text().empty();
-}
-
-std::pair<ReplyReader::Delta, std::string_view> ReplyReader::read_choice(Json choice) {
-  Delta delta;
-  std::string_view text;
-  const auto take = [&](Json value, std::string& kept) {
-    const bool has_text = take_text(value, kept);
-    if (has_text) text = value.text();
-    return has_text;
-  };
-  const auto read_delta = [&](std::string_view key, Json value) {
-    if (key == "content") {
-      delta.answer |= take(value, reply_.answer);
-    } else if (key == "reasoning_content" || key == "reasoning") {
-      delta.reasoning = delta.reasoning || take(value, reply_.reasoning);  // Some send both.
-    } else if (key == "tool_calls" && has_tool_call(value)) {
-      delta.answer = reply_.calls_tools = true;
-    }
-  };
-  choice.for_each_field([&](std::string_view key, Json value) {
-    if (key == "delta") {
-      value.for_each_field(read_delta);
-    } else if (key == "text" && !value.text().empty()) {
-      delta.answer = true;
-      text = value.text();
-    } else if (key == "finish_reason") {
-      read_finish_reason(value.text());
-    }
-  });
-  return {delta, text};
+void ReplyReader::take_content(const ReplyContent& content) {
+  if (keeps_text_) {
+    if (reply_.answer.size() < limits::reply_bytes) reply_.answer += content.answer;
+    if (reply_.reasoning.size() < limits::reply_bytes) reply_.reasoning += content.reasoning;
+  }
+  reply_.calls_tools |= content.calls_tools;
+  read_finish_reason(content.finish_reason);
 }
 
 void ReplyReader::read_finish_reason(std::string_view reason) {
@@ -274,28 +212,20 @@ void ReplyReader::read_finish_reason(std::string_view reason) {
 
 void ReplyReader::read_whole_reply() {
   const Json json = parser().parse_generated(kept_).value_or(Json());
-  const Json choice = json["choices"].front();
-  if (const Json error = error_in(json)) {
-    fail_with(error_inside_200(error, kept_));
-  } else if (!choice["message"] && !choice["text"]) {
+  const ReplyContent content = api_.read_whole_reply(json, reply_.usage);
+  if (content.error) {
+    fail_with(error_inside_200(content.error, kept_));
+  } else if (!content.is_output) {
     fail_with(
         {Cause::bad_reply, "the reply is not a completion: " + kept_.substr(0, kept_error_bytes)});
   }
-  const Json message = choice["message"];
-  const Json reasoning =
-      message["reasoning_content"] ? message["reasoning_content"] : message["reasoning"];
-  take_text(message["content"], reply_.answer);
-  take_text(reasoning, reply_.reasoning);
-  for (const Json text : {message["content"], reasoning, choice["text"]})
-    reply_.tokens_shown += guess_tokens(text.text());
-  message["content"].for_each_item(
-      [&](Json part) { reply_.tokens_shown += guess_tokens(part["text"].text()); });
-  reply_.shows_reasoning = !reasoning.text().empty();
-  reply_.calls_tools = has_tool_call(message["tool_calls"]);
-  read_finish_reason(choice["finish_reason"].text());
-  read_usage(json["usage"], reply_.usage);
+  take_content(content);
+  reply_.tokens_shown = guess_tokens(content.answer) + guess_tokens(content.reasoning);
+  for (const std::string_view part : content.answer_parts)
+    reply_.tokens_shown += guess_tokens(part);
+  reply_.shows_reasoning = !content.reasoning.empty();
   const bool has_output =
-      reply_.tokens_shown > 0 || reply_.calls_tools || message["content"].front();
+      reply_.tokens_shown > 0 || reply_.calls_tools || !content.answer_parts.empty();
   if (!has_output && reply_.usage.completion.value_or(0) == 0)
     fail_with({Cause::bad_reply, "the reply has no text and counts no token"});
 }
@@ -322,14 +252,14 @@ Reply ReplyReader::finish(const std::optional<Failure>& interruption, Nanos time
     events_.finish([this](const SseEvent& event) { read_event(event); });
   }
   if (status_ != 0 && status_ != 200) fail_with(failure_of_status(status_, kept_));
-  if (!complete_ && !is_over() && !said_done_) {
+  if (!complete_ && !is_over() && !has_last_event_) {
     fail_with(interruption.value_or(Failure{
         Cause::cut_stream, status_ == 0
                                ? "the server hung up without a reply"
                                : "the server hung up after " + count_of(chunk_count(), "chunk")}));
   }
   if (!reply_.failure) form_known_ && !reply_.streamed ? read_whole_reply() : judge_stream();
-  if (!said_done_) reply_.end = time;
+  if (!has_last_event_) reply_.end = time;
   // Some gateways fill in zeros for what they do not know.
   Usage& usage = reply_.usage;
   if (usage.prompt == 0) usage.prompt = usage.total = usage.cached = std::nullopt;

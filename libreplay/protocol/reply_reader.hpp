@@ -4,24 +4,25 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/limits.hpp"
 #include "base/units.hpp"
 #include "http/message.hpp"
 #include "http/sse.hpp"
+#include "protocol/body.hpp"
 #include "protocol/event_pattern.hpp"
 #include "protocol/reply.hpp"
-
 namespace replay {
 
-class Json;
+struct ReplyContent;
 
-/// Reads a response from an OpenAI-style server in any engine's dialect. It takes bytes and the
-/// times at which they came, and does no I/O.
+/// Reads a response and judges it; the endpoint's Api says what each event means. It takes bytes
+/// and the times at which they came, and does no I/O.
 class ReplyReader {
  public:
+  explicit ReplyReader(Endpoint endpoint = Endpoint::chat);
+
   void keep_text() { keeps_text_ = true; }
   /// A stream that goes far past this many tokens is cut, as a failure.
   void expect_at_most(uint32_t tokens);
@@ -33,8 +34,8 @@ class ReplyReader {
 
   /// The response is complete, or nothing more is worth reading.
   [[nodiscard]] bool is_over() const { return http_.is_done() || abandoned_; }
-  /// The stream has said all that it will; only the end of the HTTP body is still to come.
-  [[nodiscard]] bool has_said_all() const { return said_done_; }
+  /// The stream's last event has come; only the end of the HTTP body is still to come.
+  [[nodiscard]] bool has_last_event() const { return has_last_event_; }
   [[nodiscard]] bool leaves_connection_reusable() const {
     return http_.keeps_alive() && http_.rest().empty() && !abandoned_;
   }
@@ -62,15 +63,13 @@ class ReplyReader {
   void read_event(const SseEvent& event);
   void add_chunk(const Delta& delta);
   Delta parse_event(std::string_view data, bool is_error);
-  /// Also gives one of its texts that is not empty, if there is any.
-  std::pair<Delta, std::string_view> read_choice(Json choice);
-  /// Returns whether there is any.
-  bool take_text(Json text, std::string& kept) const;
+  void take_content(const ReplyContent& content);
   void read_finish_reason(std::string_view reason);
   void read_whole_reply();
   void judge_stream();
   void fail_with(Failure failure);
 
+  const Api& api_;
   MessageParser http_{MessageParser::Kind::response};
   SseParser events_;
   EventPattern usual_event_;
@@ -85,7 +84,7 @@ class ReplyReader {
   bool form_known_ = false;
   bool had_event_ = false;
   bool finished_ = false;  // A finish_reason has come.
-  bool said_done_ = false;
+  bool has_last_event_ = false;
   bool abandoned_ = false;
   bool complete_ = false;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-
+#include "serving/engines/stepped.hpp"
 namespace replay::serving {
 namespace {
 
@@ -27,9 +27,19 @@ Cluster::Cluster(const Deployment& deployment, const StepTime& step_time)
       router_(make_router(deployment)),
       wake_times_(deployment.workers, Nanos::max()) {
   fleet_.in_flight.resize(deployment.workers);
-  fleet_.workers.reserve(deployment.workers);
   for (uint32_t i = 0; i < deployment.workers; ++i)
-    fleet_.workers.emplace_back(deployment_, step_time_, counts_);
+    fleet_.workers.push_back(std::make_unique<SteppedWorker>(deployment_, step_time_, counts_));
+}
+
+Cluster::Cluster(const FixedServer& server)
+    : deployment_{.kv_tokens = UINT64_MAX,
+                  .page_size = server.page_size,
+                  .cpu_tokens =
+                      server.cache.tiers.size() > 1 ? server.cache.tiers[1].capacity_tokens : 0},
+      router_(make_router(deployment_)),
+      wake_times_{Nanos::max()} {
+  fleet_.in_flight.resize(1);
+  fleet_.workers.push_back(make_fixed_worker(server, counts_));
 }
 
 void Cluster::submit(Request& request, Nanos now) {
@@ -52,7 +62,7 @@ void Cluster::submit(Request& request, Nanos now) {
 
 void Cluster::cancel(Request& request) {
   const auto is_it = [&](const auto& arrival) { return arrival.second == &request; };
-  if (std::erase_if(arrivals_, is_it) == 0) fleet_.workers[request.worker].remove(request);
+  if (std::erase_if(arrivals_, is_it) == 0) fleet_.workers[request.worker]->remove(request);
   forget(request);
 }
 
@@ -63,7 +73,7 @@ Nanos Cluster::next_event() const {
 
 Nanos Cluster::next_event_for(const Request& request) const {
   const Nanos wake_time = wake_times_[request.worker];
-  return fleet_.workers[request.worker].is_in_step() ? wake_time : next_event();
+  return fleet_.workers[request.worker]->is_in_step() ? wake_time : next_event();
 }
 
 const std::vector<Request*>& Cluster::run_until(Nanos limit) {
@@ -72,9 +82,9 @@ const std::vector<Request*>& Cluster::run_until(Nanos limit) {
     if (!arrivals_.empty() && arrivals_.front().first == now) {
       Request& request = *arrivals_.front().second;
       arrivals_.pop_front();
-      Worker& worker = fleet_.workers[request.worker];
+      Worker& worker = *fleet_.workers[request.worker];
       worker.receive(request);
-      if (!worker.is_in_step()) begin_step(request.worker, now);
+      if (!worker.is_in_step()) plan(request.worker, now);
     } else {
       const uint32_t worker = alarms_.top().second;
       alarms_.pop();
@@ -84,25 +94,27 @@ const std::vector<Request*>& Cluster::run_until(Nanos limit) {
   return ended_;
 }
 
-void Cluster::wake(uint32_t worker, Nanos now) {
-  if (fleet_.workers[worker].is_in_step()) {
-    last_step_end_ = now;
-    notable_.clear();
-    fleet_.workers[worker].end_step(now, notable_);
-    for (Request* request : notable_) {
-      if (request->has_ended()) {
-        forget(*request);
-        ended_.push_back(request);
-      } else if (!request->known_worker) {
-        router_->note_first_token(*request);
-      }
-    }
-  }
-  begin_step(worker, now);
+void Cluster::count_until(Nanos now) {
+  for (const auto& worker : fleet_.workers) worker->count_until(now);
 }
 
-void Cluster::begin_step(uint32_t worker, Nanos now) {
-  wake_times_[worker] = fleet_.workers[worker].begin_step(now);
+void Cluster::wake(uint32_t worker, Nanos now) {
+  if (fleet_.workers[worker]->is_in_step()) last_step_end_ = now;
+  notable_.clear();
+  fleet_.workers[worker]->wake(now, notable_);
+  for (Request* request : notable_) {
+    if (request->has_ended()) {
+      forget(*request);
+      ended_.push_back(request);
+    } else if (!request->known_worker) {
+      router_->note_first_token(*request);
+    }
+  }
+  plan(worker, now);
+}
+
+void Cluster::plan(uint32_t worker, Nanos now) {
+  wake_times_[worker] = fleet_.workers[worker]->plan(now);
   if (wake_times_[worker] != Nanos::max()) alarms_.emplace(wake_times_[worker], worker);
 }
 
@@ -113,16 +125,7 @@ void Cluster::forget(const Request& request) {
 
 Gauges Cluster::gauges() const {
   Gauges gauges;
-  const uint32_t page = deployment_.page_size;
-  for (const Worker& worker : fleet_.workers) {
-    gauges.running += worker.running.size();
-    gauges.waiting += worker.waiting.size();
-    gauges.kv_usage = std::max(gauges.kv_usage, static_cast<double>(worker.pool.held_pages()) /
-                                                    static_cast<double>(worker.pool.capacity()));
-    gauges.evicted_tokens += worker.pool.evicted_pages() * page;
-    if (const auto& host = worker.host)
-      gauges.host_used_tokens += (host->capacity() - host->empty_pages()) * page;
-  }
+  for (const auto& worker : fleet_.workers) worker->add_to(gauges);
   return gauges;
 }
 

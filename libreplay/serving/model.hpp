@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/units.hpp"
-
+#include "cache/options.hpp"
 /// A model of inference servers, step by step. It has no clock and does no I/O.
 namespace replay::serving {
 
@@ -124,6 +124,19 @@ struct Model {
   [[nodiscard]] StepTime clock() const {
     return step_time.value_or(StepTime{.floor_ms = 5, .token_us = 5});
   }
+};
+
+/// A server whose times are given and not modelled: the stub without `--like`. Requests get one of
+/// `max_running` places in order of arrival, and are then prefilled one at a time. They hold no
+/// pages, so the cache is that of `analyze`, and no request is too long.
+struct FixedServer {
+  Nanos ttft{};  // From the end of the prefill.
+  Nanos itl{};
+  std::optional<uint32_t> prefill_rate;  // Uncached tokens a second.
+  std::optional<uint32_t> max_running;
+  /// The first tier stands for the GPU, the second for host memory, and the rest for disk.
+  CacheOptions cache{.tiers = {{"gpu", 0}}};
+  uint32_t page_size = 16;
 };
 
 /// Throws an Error, which names the flags, for settings with which no worker could run.

@@ -10,7 +10,7 @@ namespace replay::serving {
 
 /// What a router can know of the workers.
 struct Fleet {
-  std::vector<Worker> workers;
+  std::vector<std::unique_ptr<Worker>> workers;
   std::vector<uint32_t> in_flight;  // By worker: the requests routed there that have not ended.
 };
 

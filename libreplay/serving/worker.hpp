@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,19 +9,6 @@
 #include "serving/request.hpp"
 
 namespace replay::serving {
-
-class Worker;
-
-/// An engine's rule for what its next step computes. Each has a file in engines/.
-class Batcher {
- public:
-  virtual ~Batcher() = default;
-  /// Admits, preempts and schedules the worker's requests.
-  virtual void plan(Worker& worker, Nanos now) = 0;
-};
-
-std::unique_ptr<Batcher> make_vllm_batcher();
-std::unique_ptr<Batcher> make_sglang_batcher();
 
 /// A histogram of the times from a request's arrival to its first admission.
 struct QueueTimes {
@@ -33,7 +19,12 @@ struct QueueTimes {
   uint64_t count = 0;
   double seconds = 0;
 
-  void add(Nanos wait);
+  void add(Nanos wait) {
+    ++count;
+    seconds += to_seconds(wait);
+    for (size_t i = 0; i < bounds.size(); ++i)
+      within.at(i) += to_seconds(wait) <= bounds.at(i) ? 1U : 0U;
+  }
 };
 
 /// What the workers of a cluster have done so far, all together.
@@ -41,6 +32,7 @@ struct Counts {
   uint64_t prompt_tokens = 0;
   uint64_t gpu_hit_tokens = 0;
   uint64_t cpu_hit_tokens = 0;
+  uint64_t disk_hit_tokens = 0;
   uint64_t output_tokens = 0;
   uint64_t preemptions = 0;
   uint64_t loaded_back_tokens = 0;  // Also after a preemption.
@@ -56,62 +48,40 @@ struct Hit {
   uint32_t tokens = 0;     // In all.
 };
 
-/// One replica: its queue, its memory, and the step that it is computing.
+/// A cluster at one moment.
+struct Gauges {
+  uint64_t running = 0;
+  uint64_t waiting = 0;
+  double kv_usage = 0;  // Of the fullest worker, without what is only cached.
+  uint64_t host_used_tokens = 0;
+  uint64_t evicted_tokens = 0;  // From the GPUs, so far.
+};
+
+/// One replica of a model. The kinds of worker are in engines/.
 class Worker {
  public:
-  Worker(const Deployment& settings, const StepTime& step_time, Counts& counts);
+  virtual ~Worker() = default;
 
-  void receive(Request& request);
-  /// Whether it waits or runs.
-  void remove(Request& request);
-  /// Returns when the step ends or, if there is nothing to compute, when a load from host memory
-  /// does. Nanos::max() if it is idle.
-  Nanos begin_step(Nanos now);
+  virtual void receive(Request& request) = 0;
+  /// Forgets a request whose client has left, whether it waits or runs.
+  virtual void remove(Request& request) = 0;
+  /// Starts what it can, and returns when to call `wake`: Nanos::max() if it is idle.
+  virtual Nanos plan(Nanos now) = 0;
   /// Appends the requests that got their first token or their last.
-  void end_step(Nanos now, std::vector<Request*>& notable);
-  [[nodiscard]] bool is_in_step() const { return in_step_; }
+  virtual void wake(Nanos now, std::vector<Request*>& notable) = 0;
+  /// While it is, a new request must wait for `wake` before `plan` is called again.
+  [[nodiscard]] virtual bool is_in_step() const = 0;
 
-  // For batchers and routers.
-  [[nodiscard]] Hit look_up(const Request& request) const;
-  /// The free pages that it takes to start a request, and to hold this many of its tokens.
-  [[nodiscard]] uint64_t pages_needed(const Hit& hit, uint32_t tokens) const;
-  /// Starts the first waiting request, with pages for its hit. There are enough of them.
-  Request& admit_first(const Hit& hit, Nanos now);
-  /// Puts the next tokens of a running request into the step, if there are pages for them.
-  bool schedule(Request& request, uint32_t tokens);
-  /// Takes away its pages. The caller puts it back into the queue.
-  void preempt(Request& request);
-  /// The step cannot end before its loads from host memory have.
-  void await_loads() { awaits_loads_ = true; }
-  [[nodiscard]] uint32_t pages_for(uint32_t tokens) const {
-    return (tokens + deployment.page_size - 1) / deployment.page_size;
-  }
-
-  const Deployment& deployment;
-  BlockPool pool;
-  std::optional<BlockPool> host;  // It gets a copy of all that the GPU caches.
-  std::deque<Request*> waiting;
-  std::vector<Request*> running;  // In order of admission.
-
- private:
-  struct Work {
-    Request* request;
-    uint32_t tokens;
-  };
-
-  void end_prefill_round(Request& request);
-  /// Frees a running request's pages, after caching this many of its tokens.
-  void let_go(Request& request, uint32_t cached_tokens);
-
-  const StepTime& step_time_;
-  Counts& counts_;
-  std::unique_ptr<Batcher> batcher_;
-  std::vector<Request*> latecomers_;  // They came after the next step was planned.
-  std::vector<Work> step_;
-  StepSize size_;
-  bool in_step_ = false;
-  bool awaits_loads_ = false;
-  Nanos loads_end_{};  // They take turns.
+  /// When a request's `count`th token was made or will be, if that is known yet.
+  [[nodiscard]] virtual std::optional<Nanos> token_time(const Request& request,
+                                                        uint32_t count) const = 0;
+  /// For routers.
+  [[nodiscard]] virtual Hit look_up(const Request& request) const = 0;
+  /// Counts the work up to `now` that has had no event of its own.
+  virtual void count_until(Nanos /*now*/) {}
+  virtual void add_to(Gauges& gauges) const = 0;
 };
+
+std::unique_ptr<Worker> make_fixed_worker(const FixedServer& server, Counts& counts);
 
 }  // namespace replay::serving

@@ -2,54 +2,55 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/units.hpp"
-#include "stub/modelled.hpp"
+#include "protocol/api.hpp"
+#include "stub/live_cluster.hpp"
 #include "stub/options.hpp"
 
 namespace replay {
 
 /// A whole HTTP response.
-std::string plain_response(int status, std::string_view body,
-                           std::string_view content_type = "application/json");
-std::string error_response(int status, std::string_view message);
+std::string error_response(int status, std::string_view message, const Api& api = chat_api());
 
-/// What one completion is to be.
+/// What the stub has decided to send for one request.
 struct Completion {
   enum class Ending : uint8_t { finish, error_event, cut, abort };
 
+  const Api* api = nullptr;
   uint64_t number = 0;
-  bool chat = true;
   bool stream = false;
   bool include_usage = false;
   bool hits_limit = true;
   uint32_t prompt_tokens = 0;
-  uint32_t cached_tokens = 0;
-  uint32_t tokens = 0;   // Sent before the ending.
-  uint32_t padding = 0;  // Tokens that the usage claims beyond those.
+  uint32_t claimed_cached_tokens = 0;  // The usage has at least these, whatever the cache had.
+  uint32_t tokens = 0;                 // Sent before the ending.
+  uint32_t padding = 0;                // Tokens that the usage claims beyond those.
   Ending ending = Ending::finish;
-  Clock::time_point first_token;
   // Nothing is sent between these two.
   Clock::time_point stall_from;
   Clock::time_point stall_until;
-  std::shared_ptr<ModelledServer::Ticket> ticket;  // No token is sent before the model has made it.
 
-  /// Those of the reply's words, each after a space.
+  /// The reply's words from `from` up to `to`, each after a space.
   [[nodiscard]] std::string words(uint32_t from, uint32_t to) const;
 };
 
-/// An HTTP response as bytes that fall due over time. It reads no clock and does no I/O.
+/// An HTTP response as bytes that fall due over time. It reads no clock and does no I/O. Destroying
+/// it cancels its request in the cluster.
 class Answer {
  public:
-  /// One that is due at once.
+  /// A response that is due at once.
   explicit Answer(std::string response) : opening_(std::move(response)), done_(true) {}
-  Answer(const Completion& completion, const StubOptions& options);
+  /// Each token is due when the ticket's cluster has made it. With no ticket, none ever is.
+  Answer(const Completion& completion, std::unique_ptr<LiveCluster::Ticket> ticket,
+         const StubOptions& options);
 
   /// Appends what is due by `now`, but not much more than a socket takes at once.
   void append_due(std::string& out, Clock::time_point now);
+  /// When to call `append_due` again.
   [[nodiscard]] Clock::time_point next_due() const { return next_due_; }
 
   [[nodiscard]] bool is_done() const { return done_ && opening_.empty(); }
@@ -57,15 +58,14 @@ class Answer {
   [[nodiscard]] bool has_sent_a_token() const { return sent_ > skipped_; }
 
  private:
-  void schedule(Clock::time_point time);
-  /// Whether the next chunk has yet to be made. It is then due when that may have changed.
-  bool awaits_model(Clock::time_point now);
+  /// Sets `next_due_`, and returns whether the next chunk is due by `now`.
+  bool is_chunk_due(Clock::time_point now);
   void append_tokens(std::string& out);
   void append_ending(std::string& out) const;
   [[nodiscard]] std::string whole_reply() const;
   [[nodiscard]] std::string words(uint32_t from, uint32_t to) const;
-  [[nodiscard]] std::string usage(uint32_t tokens) const;
-  [[nodiscard]] std::string_view finish_reason() const;
+  [[nodiscard]] std::optional<TokenCounts> usage(uint32_t tokens) const;
+  [[nodiscard]] FinishReason finish_reason() const;
   [[nodiscard]] uint32_t reasoning_tokens() const;
   [[nodiscard]] uint32_t hidden_tokens() const;
   [[nodiscard]] bool counts_each_event() const;
@@ -75,10 +75,12 @@ class Answer {
   [[nodiscard]] uint32_t made_for(uint32_t tokens) const;
 
   Completion completion_;
+  std::unique_ptr<LiveCluster::Ticket> ticket_;
   const StubOptions* options_ = nullptr;
+  std::unique_ptr<ReplyWriter> writer_;
   std::string opening_;
-  std::string envelope_;  // How each JSON object of the reply begins.
   Clock::time_point next_due_;
+  Nanos stalled_for_{};   // After a stall the reply goes on at its own pace, and so stays late.
   uint32_t skipped_ = 0;  // Tokens that have no event.
   uint32_t sent_ = 0;
   bool done_ = false;

@@ -7,7 +7,7 @@
 #include "base/signals.hpp"
 #include "base/system.hpp"
 #include "http/connection.hpp"
-#include "stub/engine.hpp"
+#include "stub/handler.hpp"
 
 namespace replay {
 namespace {
@@ -22,10 +22,19 @@ struct Client : std::enable_shared_from_this<Client> {
   Client(Socket socket, const Executor& executor)
       : connection(std::make_shared<Connection>(std::move(socket))), timer(executor) {}
 
+  /// Ends a wait for the next token when the client closes, since no write would tell of that.
+  void watch_for_leaving() {
+    connection->watch_end([this] {
+      has_left = true;
+      timer.cancel();
+    });
+  }
+
   std::shared_ptr<Connection> connection;
   Timer timer;
   std::string unread;  // The start of a request that came behind the last one.
   bool idle = false;   // A timer that has just expired can no longer be cancelled.
+  bool has_left = false;
 };
 
 struct Incoming {
@@ -37,7 +46,7 @@ struct Incoming {
 
 class Server {
  public:
-  explicit Server(const StubOptions& options) : options_(options), engine_(options) {
+  explicit Server(const StubOptions& options) : options_(options), handler_(options) {
     if (options.log) log_.emplace(File::truncate(*options.log));
   }
 
@@ -84,6 +93,8 @@ class Server {
   Task<> talk(Socket socket) {
     try {
       const auto client = std::make_shared<Client>(std::move(socket), context_.get_executor());
+      // With fixed times a request keeps its place in any case, so it is served to its end.
+      if (options_.like) client->watch_for_leaving();
       for (bool open = true; open;) {
         Incoming request;
         open = co_await read(*client, request);
@@ -136,22 +147,24 @@ class Server {
   /// Returns whether the connection stays open.
   Task<bool> reply(Client& client, Incoming& request) {
     const MessageHead& head = *request.parser.head();
-    Answer answer = engine_.answer(head, std::exchange(request.body, {}), request.last_byte);
+    Answer answer = handler_.answer(head, std::exchange(request.body, {}), request.last_byte);
     std::optional<uint64_t> unlogged_prompt;
-    if (log_ && !engine_.last_prompt().empty()) unlogged_prompt = hash_text(engine_.last_prompt());
+    if (log_ && !handler_.last_prompt().empty())
+      unlogged_prompt = hash_text(handler_.last_prompt());
     for (std::string bytes; true; bytes.clear()) {
       answer.append_due(bytes, Clock::now());
       const Clock::time_point leaves = Clock::now();
       co_await client.connection->write(bytes);
-      if (unlogged_prompt && (answer.has_sent_a_token() || answer.is_done())) {
+      const bool is_over = answer.is_done() || client.has_left;
+      if (unlogged_prompt && (answer.has_sent_a_token() || is_over)) {
         log(request, *unlogged_prompt,
             answer.has_sent_a_token() ? std::optional(leaves) : std::nullopt);
         unlogged_prompt.reset();
       }
-      if (answer.is_done()) break;
+      if (is_over) break;
       co_await sleep_until(client.timer, answer.next_due());
     }
-    co_return request.parser.keeps_alive() && !answer.hangs_up();
+    co_return answer.is_done() && request.parser.keeps_alive() && !answer.hangs_up();
   }
 
   void log(const Incoming& request, uint64_t prompt, std::optional<Clock::time_point> first_token) {
@@ -169,7 +182,7 @@ class Server {
   }
 
   const StubOptions& options_;
-  StubEngine engine_;
+  StubHandler handler_;
   std::optional<File> log_;
   std::string log_lines_;
   Nanos clock_offset_ = unix_now() - Clock::now().time_since_epoch();

@@ -338,8 +338,9 @@ Task<> Sender::serve(Prepared prepared) {
   scheduler_.started(dispatch, last_send_, released);
   follow_all(released);
 
-  const auto exchange = in_flight_.emplace(
-      in_flight_.end(), [this](Clock::time_point now) { send_between_reads(now); });
+  const auto exchange =
+      in_flight_.emplace(in_flight_.end(), job_.body.endpoint,
+                         [this](Clock::time_point now) { send_between_reads(now); });
   if (job_.prompter.needs_reply(turn)) exchange->keep_text();
   const Row& row = turn.row;
   if (row.output_length > 0 &&

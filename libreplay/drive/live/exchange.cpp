@@ -108,7 +108,7 @@ void Exchange::abort(Failure why) {
 }
 
 void Exchange::check_time(Clock::time_point now, Nanos timeout) {
-  const bool lingers = reader_.has_said_all() && now - start_ > latest_ + 1s;
+  const bool lingers = reader_.has_last_event() && now - start_ > latest_ + 1s;
   if (!lingers && now - start_ <= timeout) return;
   abort(timeout_failure(timeout, reader_.chunk_count()));
 }

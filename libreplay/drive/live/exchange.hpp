@@ -55,7 +55,8 @@ class Exchange {
   /// Is given the time of each read, once the bytes are dealt with. It may begin other exchanges.
   using AfterRead = std::function<void(Clock::time_point)>;
 
-  explicit Exchange(AfterRead after_read) : after_read_(std::move(after_read)) {}
+  Exchange(Endpoint endpoint, AfterRead after_read)
+      : after_read_(std::move(after_read)), reader_(endpoint) {}
 
   void keep_text() { reader_.keep_text(); }
   void expect_at_most(uint32_t tokens) { reader_.expect_at_most(tokens); }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "serving/worker.hpp"
+#include "serving/engines/stepped.hpp"
 
 namespace replay::serving {
 namespace {
@@ -17,7 +17,7 @@ uint32_t output_left(const Request& request) {
 
 /// The longest hit first. Of the requests that would all compute the same first 32 tokens, one goes
 /// ahead and the others to the back, where they will find them cached.
-void sort_by_longest_prefix(Worker& worker) {
+void sort_by_longest_prefix(SteppedWorker& worker) {
   constexpr uint32_t short_hit = 32;
   if (worker.waiting.size() > 128) return;
   BlockPool starts(UINT32_MAX, short_hit);
@@ -39,7 +39,7 @@ void sort_by_longest_prefix(Worker& worker) {
 /// SGLang prefills first: a step decodes only if no prefill batch can be formed.
 class SglangBatcher : public Batcher {
  public:
-  void plan(Worker& worker, Nanos now) override {
+  void plan(SteppedWorker& worker, Nanos now) override {
     if (worker.running.empty()) reserve_ = first_reserve;
     budget_ = worker.deployment.batch_tokens;
     if (worker.deployment.mixed_chunk) {
@@ -52,7 +52,7 @@ class SglangBatcher : public Batcher {
 
  private:
   /// Returns whether it scheduled anything.
-  bool prefill(Worker& worker, Nanos now) {
+  bool prefill(SteppedWorker& worker, Nanos now) {
     const uint32_t budget = budget_;
     // Only one request is ever split, and none is admitted after it.
     if (!worker.running.empty() && !worker.running.back()->is_decoding) {
@@ -65,7 +65,7 @@ class SglangBatcher : public Batcher {
     return budget_ < budget;
   }
 
-  void admit_waiting(Worker& worker, Nanos now) {
+  void admit_waiting(SteppedWorker& worker, Nanos now) {
     const Deployment& deployment = worker.deployment;
     if (worker.running.size() >= deployment.max_running) return;
     if (deployment.queue_order == QueueOrder::lpm) sort_by_longest_prefix(worker);
@@ -91,19 +91,19 @@ class SglangBatcher : public Batcher {
   }
 
   /// A prompt is split between two pages.
-  [[nodiscard]] uint32_t chunk_of(const Worker& worker, uint32_t tokens_left) const {
+  [[nodiscard]] uint32_t chunk_of(const SteppedWorker& worker, uint32_t tokens_left) const {
     return tokens_left <= budget_ ? tokens_left : budget_ - (budget_ % worker.deployment.page_size);
   }
 
   /// Returns whether that was the request's last.
-  bool schedule_chunk(Worker& worker, Request& request, uint32_t chunk) {
+  bool schedule_chunk(SteppedWorker& worker, Request& request, uint32_t chunk) {
     if (chunk == 0 || !worker.schedule(request, chunk)) return false;
     budget_ -= chunk;
     return chunk == request.tokens_to_compute();
   }
 
   /// Returns how many requests it scheduled.
-  uint32_t decode(Worker& worker) {
+  uint32_t decode(SteppedWorker& worker) {
     reserve_ = std::max(reserve_ - reserve_decay, least_reserve);
     if (lacks_pages(worker)) retract(worker);
     uint32_t count = 0;
@@ -113,7 +113,7 @@ class SglangBatcher : public Batcher {
     return count;
   }
 
-  static bool lacks_pages(const Worker& worker) {
+  static bool lacks_pages(const SteppedWorker& worker) {
     if (worker.running.size() <= worker.pool.free_pages()) return false;
     const auto needs_page = [&](const Request* request) {
       return request->is_decoding &&
@@ -123,7 +123,7 @@ class SglangBatcher : public Batcher {
                             worker.pool.free_pages());
   }
 
-  void retract(Worker& worker) {
+  void retract(SteppedWorker& worker) {
     do {
       Request* victim = std::ranges::min(worker.running, {}, [](const Request* request) {
         return std::pair(request->generated, -int64_t{request->prompt_tokens});

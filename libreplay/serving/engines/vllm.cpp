@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "serving/worker.hpp"
+#include "serving/engines/stepped.hpp"
 
 namespace replay::serving {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 /// then on the waiting ones.
 class VllmBatcher : public Batcher {
  public:
-  void plan(Worker& worker, Nanos now) override {
+  void plan(SteppedWorker& worker, Nanos now) override {
     const Deployment& deployment = worker.deployment;
     budget_ = deployment.batch_tokens;
     longest_chunk_ = deployment.long_prefill_tokens > 0 ? deployment.long_prefill_tokens : budget_;
@@ -22,7 +22,7 @@ class VllmBatcher : public Batcher {
   }
 
   /// Returns whether it preempted nobody.
-  bool continue_running(Worker& worker, Nanos now) {
+  bool continue_running(SteppedWorker& worker, Nanos now) {
     const size_t before = worker.running.size();
     for (size_t place = 0; place < worker.running.size() && budget_ > 0; ++place) {
       Request& request = *worker.running[place];
@@ -39,7 +39,7 @@ class VllmBatcher : public Batcher {
     return worker.running.size() == before;
   }
 
-  void admit_waiting(Worker& worker, Nanos now) {
+  void admit_waiting(SteppedWorker& worker, Nanos now) {
     const Deployment& deployment = worker.deployment;
     while (!worker.waiting.empty() && budget_ > 0 &&
            worker.running.size() < deployment.max_running) {

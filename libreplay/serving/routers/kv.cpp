@@ -16,7 +16,7 @@ class KvRouter : public Router {
   uint32_t choose(const Request& request, const Fleet& fleet) override {
     const uint32_t pages = request.prompt_tokens / page_size_;
     const uint32_t chosen = cheapest(fleet, [&](uint32_t worker) {
-      const Hit hit = fleet.workers[worker].look_up(request);
+      const Hit hit = fleet.workers[worker]->look_up(request);
       const double credit = hit.tokens - (0.25 * hit.from_host);
       const Load& load = loads_[worker];
       const uint64_t decode_pages =
@@ -25,7 +25,8 @@ class KvRouter : public Router {
               page_size_) +
              static_cast<double>(decode_pages);
     });
-    const uint32_t uncached = request.prompt_tokens - fleet.workers[chosen].look_up(request).tokens;
+    const uint32_t uncached =
+        request.prompt_tokens - fleet.workers[chosen]->look_up(request).tokens;
     loads_[chosen].pending_tokens += uncached;
     live_[&request] = {loads_[chosen].prompts.hold_prefix(request.tokens, pages), uncached};
     return chosen;

@@ -5,18 +5,19 @@
 #include "protocol/reply_reader.hpp"
 #include "record/measure.hpp"
 #include "scrape/scrape_log.hpp"
-#include "stub/engine.hpp"
+#include "stub/handler.hpp"
 
 namespace replay::test {
 namespace {
 
 constexpr Nanos rehearsal_timeout = 60s;
 
-Reply reply_to(StubEngine& engine, const BodyOptions& options, const Asked& row, uint64_t number) {
+Reply reply_to(StubHandler& handler, const BodyOptions& options, const Asked& row,
+               uint64_t number) {
   const Clock::time_point sent(row.due);
   const std::string body = BodyMaker(options).make(
       PromptSpec{.tokens = row.input_length, .block_size = 16, .row = number}, row.output_length);
-  Answer answer = engine.answer({.method = "POST", .target = "/v1/chat/completions"}, body, sent);
+  Answer answer = handler.answer({.method = "POST", .target = "/v1/chat/completions"}, body, sent);
   ReplyReader reader;
   reader.expect_at_most(row.output_length);
   for (Clock::time_point now = sent; now - sent < rehearsal_timeout; now = answer.next_due()) {
@@ -40,11 +41,11 @@ RunData rehearse(const std::vector<Asked>& rows, const StubOptions& options, Run
                   .last_due = rows.back().due,
                   .duration = rows.back().due,
                   .output_tokens = 0};
-  StubEngine engine(options);
+  StubHandler handler(options);
   ScrapeEncoder encoder(0);
   const auto scrape = [&](ScrapePhase phase, Nanos time) {
     std::string response;
-    engine.answer({.method = "GET", .target = "/metrics"}, "", Clock::time_point(time))
+    handler.answer({.method = "GET", .target = "/metrics"}, "", Clock::time_point(time))
         .append_due(response, {});
     const std::string line =
         encoder.encode(parse_exposition(response.substr(response.find("\r\n\r\n"))), {phase, time});
@@ -61,7 +62,7 @@ RunData rehearse(const std::vector<Asked>& rows, const StubOptions& options, Run
                   .start = row.due};
     record.metrics.set(Metric::lateness, 0);
     record.metrics.set(Metric::ideal_cached, 0);
-    measure(reply_to(engine, run.info.load.body, row, number++), record);
+    measure(reply_to(handler, run.info.load.body, row, number++), record);
     end = std::max(end, record.end);
     run.selected.input_tokens += row.input_length;
     run.selected.output_tokens = run.selected.output_tokens.value_or(0) + row.output_length;

@@ -8,37 +8,31 @@
 #include "base/json_reader.hpp"
 #include "http/message.hpp"
 #include "stub/answer.hpp"
-#include "stub/metrics.hpp"
-#include "stub/text_cache.hpp"
 
 namespace replay {
 
-/// Decides what the stub answers and when. It takes requests and the times at which they came, and
-/// does no I/O.
-class StubEngine {
+/// Decides what the stub answers, and gives each request to its cluster, which decides when. It
+/// takes requests and the times at which they came, and does no I/O.
+class StubHandler {
  public:
-  explicit StubEngine(const StubOptions& options) : options_(options) {
-    if (options.like) modelled_.emplace(*options.like);
-  }
+  explicit StubHandler(const StubOptions& options);
 
+  /// The answer must not outlive the handler.
   Answer answer(const MessageHead& head, std::string_view body, Clock::time_point arrived);
 
   /// The text of the last request's prompt; empty if it was not for a completion.
   [[nodiscard]] std::string_view last_prompt() const { return prompt_; }
 
  private:
-  Answer complete(const MessageHead& head, std::string_view body, bool chat,
+  Answer complete(const Api& api, const MessageHead& head, std::string_view body,
                   Clock::time_point arrived);
   /// Throws an Error for a bad request.
-  Completion read_request(std::string_view body, bool chat);
-  void read_prompt(Json request, bool chat);
+  Completion read_request(const Api& api, std::string_view body);
   [[nodiscard]] std::string models() const;
 
   const StubOptions& options_;
-  TextCache cache_{options_.cache, options_.page_size};
-  StubQueue queue_{options_};
-  StubMetrics metrics_{options_};
-  std::optional<ModelledServer> modelled_;  // In place of the three above.
+  LiveCluster cluster_;
+  LiveCluster probe_cluster_;  // With no queue and no cache, and not in /metrics.
   JsonParser parser_;
   std::string prompt_;
   uint64_t completions_ = 0;

@@ -1,17 +1,10 @@
-#include "serving/worker.hpp"
+#include "serving/engines/stepped.hpp"
 
 #include <algorithm>
 
 namespace replay::serving {
 
-void QueueTimes::add(Nanos wait) {
-  ++count;
-  seconds += to_seconds(wait);
-  for (size_t i = 0; i < bounds.size(); ++i)
-    within.at(i) += to_seconds(wait) <= bounds.at(i) ? 1U : 0U;
-}
-
-Worker::Worker(const Deployment& settings, const StepTime& step_time, Counts& counts)
+SteppedWorker::SteppedWorker(const Deployment& settings, const StepTime& step_time, Counts& counts)
     : deployment(settings),
       pool(settings.pool_pages(), settings.page_size,
            settings.engine == EngineKind::vllm ? BlockPool::Eviction::pages
@@ -23,7 +16,7 @@ Worker::Worker(const Deployment& settings, const StepTime& step_time, Counts& co
     host.emplace(settings.cpu_tokens / settings.page_size, settings.page_size);
 }
 
-void Worker::receive(Request& request) {
+void SteppedWorker::receive(Request& request) {
   if (in_step_ && deployment.async_scheduling) {
     latecomers_.push_back(&request);
   } else {
@@ -31,13 +24,13 @@ void Worker::receive(Request& request) {
   }
 }
 
-void Worker::remove(Request& request) {
+void SteppedWorker::remove(Request& request) {
   if (std::erase(latecomers_, &request) + std::erase(waiting, &request) > 0) return;
   std::erase_if(step_, [&](const Work& work) { return work.request == &request; });
-  let_go(request, request.is_decoding ? request.computed : 0);
+  free_pages_of(request, request.is_decoding ? request.computed : 0);
 }
 
-Nanos Worker::begin_step(Nanos now) {
+Nanos SteppedWorker::plan(Nanos now) {
   size_ = {};
   awaits_loads_ = false;
   batcher_->plan(*this, now);
@@ -59,7 +52,7 @@ Nanos Worker::begin_step(Nanos now) {
   return (awaits_loads_ ? std::max(now, loads_end_) : now) + step_time_.of(size_);
 }
 
-void Worker::end_step(Nanos now, std::vector<Request*>& notable) {
+void SteppedWorker::wake(Nanos now, std::vector<Request*>& notable) {
   for (const Work& work : step_) {
     Request& request = *work.request;
     request.computed += work.tokens;
@@ -70,14 +63,14 @@ void Worker::end_step(Nanos now, std::vector<Request*>& notable) {
     if (++request.generated == 1) request.first_token = now;
     request.last_token = now;
     if (request.keeps_token_times) request.token_times.push_back(now);
-    if (request.has_ended()) let_go(request, request.computed);
+    if (request.has_ended()) free_pages_of(request, request.computed);
     if (request.has_ended() || request.generated == 1) notable.push_back(&request);
   }
   step_.clear();
   in_step_ = false;
 }
 
-void Worker::end_prefill_round(Request& request) {
+void SteppedWorker::end_prefill_round(Request& request) {
   ++request.prefill_rounds;
   const uint32_t pages = request.computed / deployment.page_size;
   pool.cache(request.hold, request.tokens, pages);
@@ -85,7 +78,22 @@ void Worker::end_prefill_round(Request& request) {
   if (request.is_decoding && host) host->remember(request.tokens, pages);
 }
 
-Hit Worker::look_up(const Request& request) const {
+std::optional<Nanos> SteppedWorker::token_time(const Request& request, uint32_t count) const {
+  if (count > request.token_times.size()) return std::nullopt;
+  return request.token_times[count - 1];
+}
+
+void SteppedWorker::add_to(Gauges& gauges) const {
+  const uint32_t page = deployment.page_size;
+  gauges.running += running.size();
+  gauges.waiting += waiting.size();
+  gauges.kv_usage = std::max(gauges.kv_usage, static_cast<double>(pool.held_pages()) /
+                                                  static_cast<double>(pool.capacity()));
+  gauges.evicted_tokens += pool.evicted_pages() * page;
+  if (host) gauges.host_used_tokens += (host->capacity() - host->empty_pages()) * page;
+}
+
+Hit SteppedWorker::look_up(const Request& request) const {
   if (!deployment.prefix_caching) return {};
   const uint32_t page = deployment.page_size;
   const bool is_known = request.known_hit && !request.cached_tokens;
@@ -103,11 +111,11 @@ Hit Worker::look_up(const Request& request) const {
   return hit;
 }
 
-uint64_t Worker::pages_needed(const Hit& hit, uint32_t tokens) const {
+uint64_t SteppedWorker::pages_needed(const Hit& hit, uint32_t tokens) const {
   return pages_for(tokens) - hit.on_gpu.pages + hit.on_gpu.unheld;
 }
 
-Request& Worker::admit_first(const Hit& hit, Nanos now) {
+Request& SteppedWorker::admit_first(const Hit& hit, Nanos now) {
   Request& request = *running.emplace_back(waiting.front());
   waiting.pop_front();
   pool.cache(request.hold, request.tokens, hit.on_gpu.pages);
@@ -132,7 +140,7 @@ Request& Worker::admit_first(const Hit& hit, Nanos now) {
   return request;
 }
 
-bool Worker::schedule(Request& request, uint32_t tokens) {
+bool SteppedWorker::schedule(Request& request, uint32_t tokens) {
   const uint32_t end = request.computed + tokens;
   if (end > request.hold.pages() * deployment.page_size && !pool.grow(request.hold, pages_for(end)))
     return false;
@@ -147,16 +155,16 @@ bool Worker::schedule(Request& request, uint32_t tokens) {
   return true;
 }
 
-void Worker::preempt(Request& request) {
+void SteppedWorker::preempt(Request& request) {
   ++counts_.preemptions;
   // SGLang caches a reply only once it has ended.
   const bool keeps_reply = request.is_decoding && deployment.engine == EngineKind::vllm;
-  let_go(request, keeps_reply ? request.computed : 0);
+  free_pages_of(request, keeps_reply ? request.computed : 0);
   request.computed = 0;
   request.is_decoding = false;
 }
 
-void Worker::let_go(Request& request, uint32_t cached_tokens) {
+void SteppedWorker::free_pages_of(Request& request, uint32_t cached_tokens) {
   // Nothing can hit a reply while it is being made, so its pages are cached only now.
   pool.cache(request.hold, request.tokens, cached_tokens / deployment.page_size);
   if (host) host->remember(request.tokens, request.hold.cached);

@@ -1,0 +1,259 @@
+// OpenAI's chat and completions APIs. Their replies differ only in where the text stands, and
+// servers mix the two forms, so both are read alike.
+
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "base/json_writer.hpp"
+#include "base/units.hpp"
+#include "http/sse.hpp"
+#include "protocol/api.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::string_view done_event = "[DONE]";
+
+// Reading a request.
+
+ApiRequest read_request_options(Json body) {
+  const Json limit = body["max_completion_tokens"];
+  return {.output_limit = limit ? limit : body["max_tokens"],
+          .stream = body["stream"].boolean() == true,
+          .wants_usage = body["stream_options"]["include_usage"].boolean() == true};
+}
+
+ApiRequest read_chat_request(Json body) {
+  const Json messages = body["messages"];
+  if (!messages.is_array()) fail("the request has no list of messages");
+  ApiRequest request = read_request_options(body);
+  messages.for_each_item([&](Json message) {
+    std::optional role = message["role"].text();
+    const auto add = [&](Json text) {
+      request.prompt.push_back({text, std::exchange(role, std::nullopt)});
+    };
+    const Json content = message["content"];
+    content.is_array() ? content.for_each_item([&](Json part) { add(part["text"]); })
+                       : add(content);
+  });
+  return request;
+}
+
+ApiRequest read_completions_request(Json body) {
+  const Json prompt = body["prompt"];
+  if (!prompt.is_array() && !prompt.string()) fail("the request has no prompt");
+  ApiRequest request = read_request_options(body);
+  const auto add = [&](Json value) { request.prompt.push_back({value}); };
+  prompt.is_array() ? prompt.for_each_item(add) : add(prompt);
+  return request;
+}
+
+// Writing a reply.
+
+std::string error_object(int status, std::string_view message) {
+  return fmt::format(R"({{"error":{{"message":{},"type":"stub_error","param":null,"code":{}}}}})",
+                     json_string(message), status);
+}
+
+/// With a comma before it, or "" if there is no usage.
+std::string usage_field(const std::optional<TokenCounts>& usage) {
+  if (!usage) return "";
+  const std::string details =
+      usage->reasoning ? fmt::format(R"(,"completion_tokens_details":{{"reasoning_tokens":{}}})",
+                                     *usage->reasoning)
+                       : "";
+  return fmt::format(R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
+                     R"("prompt_tokens_details":{{"cached_tokens":{}}}{}}})",
+                     usage->prompt, usage->output, usage->prompt + usage->output, usage->cached,
+                     details);
+}
+
+std::string finish_value(std::optional<FinishReason> finish) {
+  return finish ? json_string(name_of(*finish)) : "null";
+}
+
+class ChoiceWriter : public ReplyWriter {
+ public:
+  ChoiceWriter(bool is_chat, std::string_view object, uint64_t number, std::string_view model)
+      : is_chat_(is_chat),
+        envelope_(
+            fmt::format(R"({{"id":"cmpl-{:032x}","object":"{}","created":{},"model":{},"choices":)",
+                        number, object, unix_now() / 1s, json_string(model))) {}
+
+  void begin_stream(std::string& out) override {
+    if (!is_chat_) return;
+    append_event(out, {envelope_, R"([{"index":0,"delta":{"role":"assistant","content":""},)"
+                                  R"("logprobs":null,"finish_reason":null}]})"});
+  }
+
+  void add_piece(std::string& out, const ReplyPiece& piece) override {
+    std::string_view before = R"([{"index":0,"text":")";
+    if (is_chat_) {
+      before = piece.is_reasoning ? R"([{"index":0,"delta":{"reasoning_content":")"
+                                  : R"([{"index":0,"delta":{"content":")";
+    }
+    append_event(out, {envelope_, before, piece.text, is_chat_ ? "\"}" : "\"",
+                       R"(,"logprobs":null,"finish_reason":)", finish_value(piece.finish), "}]",
+                       usage_field(piece.usage), "}"});
+  }
+
+  void end_stream(std::string& out, std::optional<FinishReason> finish,
+                  const std::optional<TokenCounts>& usage) override {
+    if (finish) {
+      append_event(out, {envelope_, R"([{"index":0,"delta":{},"finish_reason":)",
+                         finish_value(finish), "}]}"});
+    }
+    if (usage) append_event(out, {envelope_, "[]", usage_field(usage), "}"});
+    append_event(out, {done_event});
+  }
+
+  void fail_stream(std::string& out, std::string_view message) override {
+    append_event(out, {error_object(500, message)});
+    append_event(out, {done_event});
+  }
+
+  std::string whole_reply(std::string_view reasoning, const ReplyPiece& answer) override {
+    const std::string content =
+        is_chat_ ? fmt::format(
+                       R"("message":{{"role":"assistant","content":"{}","reasoning_content":{}}})",
+                       answer.text, reasoning.empty() ? "null" : json_string(reasoning))
+                 : fmt::format(R"("text":"{}")", answer.text);
+    return fmt::format(R"({}[{{"index":0,{},"finish_reason":{}}}]{}}})", envelope_, content,
+                       finish_value(answer.finish), usage_field(answer.usage));
+  }
+
+ private:
+  bool is_chat_;
+  std::string envelope_;  // How each JSON object of the reply begins.
+};
+
+std::unique_ptr<ReplyWriter> make_chat_writer(uint64_t number, std::string_view model,
+                                              bool stream) {
+  return std::make_unique<ChoiceWriter>(true, stream ? "chat.completion.chunk" : "chat.completion",
+                                        number, model);
+}
+
+std::unique_ptr<ReplyWriter> make_completions_writer(uint64_t number, std::string_view model,
+                                                     bool /*stream*/) {
+  return std::make_unique<ChoiceWriter>(false, "text_completion", number, model);
+}
+
+// Reading a reply.
+
+/// An error object, nested or flat, or a bare string.
+Json error_in(Json body) {
+  const Json nested = body["error"];
+  if (nested.is_object() || !nested.text().empty()) return nested;
+  return body["object"].text() == "error" ? body : Json();
+}
+
+/// Usage that repeats is cumulative, so the last value of each count wins.
+void read_usage(Json json, Usage& usage) {
+  const auto take = [](std::optional<double>& count, std::initializer_list<Json> spellings) {
+    for (const Json spelling : spellings) {
+      const auto number = spelling.number();
+      if (!number || *number < 0 || *number > 1e12) continue;
+      count = number;
+      return;
+    }
+  };
+  take(usage.prompt, {json["prompt_tokens"], json["input_tokens"]});
+  take(usage.completion, {json["completion_tokens"], json["output_tokens"]});
+  take(usage.total, {json["total_tokens"]});
+  take(usage.reasoning,
+       {json["completion_tokens_details"]["reasoning_tokens"], json["reasoning_tokens"]});
+  take(usage.cached,
+       {json["prompt_tokens_details"]["cached_tokens"], json["cache_read_input_tokens"],
+        json["prompt_cache_hit_tokens"], json["cached_tokens"]});
+}
+
+bool has_tool_call(Json calls) {
+  bool found = false;
+  calls.for_each_item([&](Json call) {
+    const Json function = call["function"];
+    found |= !function["name"].text().empty() || !function["arguments"].text().empty();
+  });
+  return found;
+}
+
+/// Reads a `delta` or a `message`.
+void read_message(Json message, ReplyContent& content) {
+  message.for_each_field([&](std::string_view key, Json value) {
+    if (key == "content") {
+      if (!value.text().empty()) content.answer = value.text();
+    } else if (key == "reasoning_content" || key == "reasoning") {
+      if (content.reasoning.empty()) content.reasoning = value.text();  // Some servers send both.
+    } else if (key == "tool_calls") {
+      content.calls_tools = has_tool_call(value);
+    }
+  });
+}
+
+/// `message_key` is where a chat reply has its text.
+ReplyContent read_first_choice(Json body, std::string_view message_key, Usage& usage) {
+  if (const Json error = error_in(body)) return {.error = error};
+  const Json choice = body["choices"].front();
+  const Json counts = body["usage"];
+  if (counts) read_usage(counts, usage);
+  ReplyContent content{.is_output = static_cast<bool>(choice),
+                       .has_usage = static_cast<bool>(counts)};
+  choice.for_each_field([&](std::string_view key, Json value) {
+    if (key == message_key) {
+      read_message(value, content);
+    } else if (key == "text" && content.answer.empty()) {
+      content.answer = value.text();
+    } else if (key == "finish_reason") {
+      content.finish_reason = value.text();
+    }
+  });
+  return content;
+}
+
+ReplyContent read_choice_event(Json event, Usage& usage) {
+  return read_first_choice(event, "delta", usage);
+}
+
+ReplyContent read_whole_choice(Json body, Usage& usage) {
+  ReplyContent content = read_first_choice(body, "message", usage);
+  if (content.error) return content;
+  const Json choice = body["choices"].front();
+  content.is_output = choice["message"] || choice["text"];
+  choice["message"]["content"].for_each_item(
+      [&](Json part) { content.answer_parts.push_back(part["text"].text()); });
+  return content;
+}
+
+bool is_done_event(std::string_view data) { return data == done_event; }
+
+}  // namespace
+
+const Api& chat_api() {
+  static constexpr Api api{.route = "/chat/completions",
+                           .prompt_field = "messages",
+                           .takes_messages = true,
+                           .limit_field = "max_completion_tokens",
+                           .read_request = read_chat_request,
+                           .make_writer = make_chat_writer,
+                           .error_body = error_object,
+                           .is_last_event = is_done_event,
+                           .read_event = read_choice_event,
+                           .read_whole_reply = read_whole_choice};
+  return api;
+}
+
+const Api& completions_api() {
+  static constexpr Api api{.route = "/completions",
+                           .prompt_field = "prompt",
+                           .limit_field = "max_tokens",
+                           .read_request = read_completions_request,
+                           .make_writer = make_completions_writer,
+                           .error_body = error_object,
+                           .is_last_event = is_done_event,
+                           .read_event = read_choice_event,
+                           .read_whole_reply = read_whole_choice};
+  return api;
+}
+
+}  // namespace replay
