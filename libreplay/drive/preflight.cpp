@@ -11,6 +11,7 @@
 #include "http/fetch.hpp"
 #include "http/transport_error.hpp"
 #include "protocol/body.hpp"
+
 namespace replay {
 namespace {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "drive/servers.hpp"
-#include "scrape/snapshot.hpp"
+#include "scrape/scraper.hpp"
 
 namespace replay {
 

@@ -12,6 +12,7 @@
 #include "http/poller.hpp"
 #include "http/target.hpp"
 #include "http/transport_error.hpp"
+
 namespace replay {
 
 /// The bytes of a request: `start` and then, for a long body, pieces that are made as they are

@@ -7,6 +7,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+
 namespace replay {
 
 bool SseParser::feed(std::string_view bytes, const Visitor& visit) {

@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+
 namespace replay {
 
 /// One server-sent event. The views last until the visitor returns.

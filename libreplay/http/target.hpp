@@ -37,7 +37,8 @@ struct Target {
   std::vector<Header> headers;  // The user's, and those for credentials.
   std::optional<Url> proxy;
   TlsContext tls;
-  std::string address;  // Of the first hop, once found: no request waits for a name lookup.
+  std::string
+      address;  // The IP address of the first hop, once found: no request waits for a name lookup.
 
   [[nodiscard]] const Url& first_hop() const { return proxy ? *proxy : url; }
 

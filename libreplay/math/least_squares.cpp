@@ -8,7 +8,7 @@
 namespace replay {
 namespace {
 
-struct Problem {
+struct MinpackProblem {
   const Residuals& residuals;
   std::span<const double> steps;
 };
@@ -16,7 +16,7 @@ struct Problem {
 /// MINPACK asks for the residuals with a `job` of 1, and then for their slopes with one of 2.
 int evaluate(void* context, int /*count*/, int parameters, const double* point, double* values,
              double* slopes, int /*stride*/, int job) {
-  const Problem& problem = *static_cast<const Problem*>(context);
+  const MinpackProblem& problem = *static_cast<const MinpackProblem*>(context);
   const std::span here(point, static_cast<size_t>(parameters));
   if (job == 1) {
     std::ranges::copy(problem.residuals(here), values);
@@ -53,7 +53,7 @@ std::vector<double> least_squares(const Residuals& residuals, std::vector<double
   };
   const size_t n = start.size();
   const size_t m = residuals(start).size();
-  Problem problem{of_change, steps};
+  MinpackProblem problem{of_change, steps};
   std::vector<double> change(n);
   std::vector<double> values(m);
   std::vector<double> slopes(m * n);

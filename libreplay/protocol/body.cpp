@@ -7,6 +7,7 @@
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "protocol/api.hpp"
+
 namespace replay {
 namespace {
 

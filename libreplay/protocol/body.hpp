@@ -12,6 +12,7 @@
 #include "http/target.hpp"
 #include "prompt/prompt.hpp"
 #include "trace/trace.hpp"
+
 namespace replay {
 
 /// What a request asks of its reply's length, from the strictest to the loosest.
@@ -22,7 +23,7 @@ enum class LengthRule : uint8_t {
 };
 BOOST_DESCRIBE_ENUM(LengthRule, exact, at_most, none)
 
-/// What is left of `rule` once a body has these fields too.
+/// `rule`, loosened by any of these body fields that can end a reply early or lift its limit.
 LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields);
 
 struct Api;

@@ -8,6 +8,7 @@
 
 #include "base/enums.hpp"
 #include "base/units.hpp"
+
 namespace replay {
 
 /// Why a request did not succeed. docs/troubleshooting.md has a row for each.
@@ -53,7 +54,7 @@ struct Reply {
   Usage usage;
   /// About how many tokens the chunks showed, by their text or by the usage that came with them.
   double tokens_shown = 0;
-  double tokens_shown_first = 0;  // Those of the first chunk.
+  double tokens_shown_first = 0;  // The tokens of the first chunk.
   /// Events after the first chunk that had no text, as those of special tokens have none.
   uint32_t empty_events = 0;
   uint32_t empty_events_at_end = 0;
@@ -68,7 +69,7 @@ struct Reply {
   /// Later chunks that got the time of one after them, in a read that waited for the client.
   uint32_t late_chunks = 0;
 
-  /// What a conversation's history gets of it.
+  /// The reply as a conversation's history gets it.
   [[nodiscard]] std::string_view text() const {
     if (failure) return "";
     return answer.empty() ? reasoning : answer;

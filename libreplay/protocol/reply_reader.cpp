@@ -9,6 +9,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "protocol/api.hpp"
+
 namespace replay {
 namespace {
 

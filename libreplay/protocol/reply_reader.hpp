@@ -13,6 +13,7 @@
 #include "protocol/body.hpp"
 #include "protocol/event_pattern.hpp"
 #include "protocol/reply.hpp"
+
 namespace replay {
 
 struct ReplyContent;

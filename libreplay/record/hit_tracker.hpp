@@ -28,7 +28,8 @@ class HitTracker {
 
   // One thread at a time may call these.
   void add_hits(Record& record);
-  /// Of one LRU tier, for all that the run will send. Empty unless that is known before it starts.
+  /// The hit rate by capacity of one LRU tier, over all that the run will send. Empty unless the
+  /// order of requests is known before the run.
   [[nodiscard]] std::vector<CurvePoint> planned_curve() const;
   /// The same for the requests so far, where there is no planned curve.
   [[nodiscard]] std::vector<CurvePoint> measured_curve() const;
@@ -52,7 +53,7 @@ class HitTracker {
   size_t warmup_requests_ = 0;  // Of lanes. They come first.
   std::optional<PrefixCache> cache_;
   std::vector<uint64_t> ids_;       // Of the requests modelled so far, in their order.
-  std::map<uint64_t, Hits> ahead_;  // Of those that have no record yet, by id.
+  std::map<uint64_t, Hits> ahead_;  // By id, for requests that have no record yet.
 
   std::mutex mutex_;
   std::deque<Dispatch> starts_;

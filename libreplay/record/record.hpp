@@ -53,7 +53,7 @@ struct Record {
   uint32_t untimed_tokens = 0;  // Made before the first chunk, beyond one, or after the last.
   uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
   uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
-  LengthRule own_output_rule = LengthRule::exact;  // What the row's own fields leave of the run's.
+  LengthRule own_output_rule = LengthRule::exact;  // Set by the row's own body fields.
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;
   bool warmup = false;
@@ -70,7 +70,8 @@ struct Record {
   std::optional<Nanos> headers;
   Nanos end{};
   std::vector<Nanos> chunks;  // When each chunk of content came, counted from `start`.
-  // What is kept of those once a run is loaded. The gap of a failed request may last until its end.
+  // What is kept of `chunks` once a run is loaded. The gap of a failed request may last until its
+  // end.
   std::optional<Nanos> first_chunk;
   Nanos before_longest_gap{};
   Nanos longest_gap{};
@@ -88,8 +89,8 @@ struct Record {
     const auto time = metrics[from_due];
     return time ? std::optional(*time - metrics[Metric::turn_wait].value_or(0)) : std::nullopt;
   }
-  /// It was to stream more than `few` tokens, and their pace is unknown. See record/itl.hpp. So few
-  /// may well come in one chunk, from a server that decodes speculatively.
+  /// Whether it was to stream more than `few` tokens, and their pace is unknown. See
+  /// record/itl.hpp. So few may well come in one chunk, from a server that decodes speculatively.
   [[nodiscard]] bool lacks_itl(double few = 8) const {
     const double tokens = estimated ? output_length : metrics[Metric::output_tokens].value_or(0);
     return !failure && tokens > few && !metrics[Metric::itl];

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cache/options.hpp"
+
 namespace replay {
 
 /// What a scraped endpoint is.

@@ -11,7 +11,7 @@ namespace replay {
 
 /// A limit on one metric of each request: an upper one, or for a throughput a lower one.
 struct Slo {
-  std::optional<std::string> kind;  // Otherwise it is for every row.
+  std::optional<std::string> kind;  // With none, it is for every row.
   std::vector<std::string> except_kinds;
   Metric metric = Metric::ttft_from_due;
   std::optional<double> rank;  // A percentile that must meet it for the run to be valid.

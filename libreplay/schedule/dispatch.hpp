@@ -16,7 +16,7 @@ struct Dispatch {
   Nanos dependency_wait{};  // From `due` until the rows that it waits for let it go.
   Nanos cap_wait{};         // From then until it got a slot.
   bool has_slot = false;
-  bool is_warmup = false;  // Of a lane. It asks for one token.
+  bool is_warmup = false;  // A lane's warm-up request, which asks for one token.
   bool is_alarm = false;   // No request, but a time at which to call `Scheduler::wake`.
 
   [[nodiscard]] uint32_t output_length(const Row& sent) const {

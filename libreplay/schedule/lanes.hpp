@@ -39,7 +39,7 @@ class Lanes {
   [[nodiscard]] uint64_t waiting() const { return unstarted_ + first_timers_.size(); }
   /// In this phase, the turns of streams that a context overflow had ended.
   [[nodiscard]] uint64_t skipped() const { return skipped_; }
-  /// Of a run with no duration: the turns that it has not got to.
+  /// For a run with no duration: visits the turns that it has not reached.
   void for_each_row_left(const std::function<void(const Row&)>& visit) const;
 
  private:
@@ -52,7 +52,7 @@ class Lanes {
     Nanos start_point{};  // On the trace's clock.
     std::vector<uint32_t> primers;
     Timers timers;      // Of its rows, on its own clock.
-    Nanos lead{};       // Of its clock over the common one.
+    Nanos lead{};       // How far its clock is ahead of the common one.
     uint32_t busy = 0;  // Requests that have been released and have not ended.
     uint32_t warmup_requests = 0;
     Nanos idle_since{};
@@ -105,11 +105,12 @@ class Lanes {
   Phase phase_ = Phase::primers;
   std::optional<Nanos> end_;
   bool is_over_ = false;
-  Nanos lead_{};  // Of the common clock over the phase's: the idle time that has been skipped.
+  Nanos lead_{};  // The idle time skipped so far: the common clock less the phase's.
   Nanos idle_since_{};
   Timers first_timers_;  // Of each lane that may send, on the common clock.
   Timers idle_limits_;   // When each idle lane reaches its cap, on the phase's clock.
-  std::set<std::tuple<Nanos, uint32_t, uint32_t>> fixed_timers_;  // On that too, with lane and row.
+  std::set<std::tuple<Nanos, uint32_t, uint32_t>>
+      fixed_timers_;  // Time in the phase, lane and row.
   std::multiset<Nanos> alarms_;
   uint64_t busy_ = 0;
   uint64_t unstarted_ = 0;

@@ -43,7 +43,7 @@ class OpenPlay {
   std::vector<uint32_t> skip_to(Nanos time);
   /// The next turn of each stream that has begun, or has been spawned.
   [[nodiscard]] std::vector<uint32_t> next_turns() const;
-  /// Gives each of those a new earliest time.
+  /// Gives each of `next_turns` a new earliest time.
   void resume(Nanos now, const std::function<Nanos(uint32_t row)>& time_of,
               std::vector<Ready>& ready);
 
@@ -51,7 +51,7 @@ class OpenPlay {
   struct Waits {
     Nanos earliest{};
     uint32_t edges = 0;
-    uint32_t joins = 0;    // Of those.
+    uint32_t joins = 0;    // How many of those edges are joins.
     bool is_next = false;  // The edge that leads to it is met.
     bool is_cut = false;
     bool has_begun = false;

@@ -5,6 +5,7 @@
 
 #include "base/enums.hpp"
 #include "base/units.hpp"
+
 namespace replay {
 
 /// What decides when a conversation begins. A row with no session is a conversation of one turn.

@@ -58,7 +58,7 @@ class Plays {
   std::optional<Play> next();
   /// The next one that is the shard's.
   std::optional<Play> next_of(Shard shard);
-  /// Whether they ended because the next would have begun after the duration.
+  /// Whether the plays ended because the next would have begun after the duration.
   [[nodiscard]] bool was_cut() const { return was_cut_; }
 
  private:

@@ -24,7 +24,7 @@ enum class Closing : uint8_t {
 
 struct SchedulerOptions {
   Shard shard;
-  uint32_t threads = 1;  // That call `next_timed`.
+  uint32_t threads = 1;  // How many call `next_timed`.
   /// Waits for the last requests as long as they send tokens, whatever the grace period.
   bool drains = false;
   bool hears_tokens = true;  // Without streaming, a silent request may well be working.
@@ -137,7 +137,7 @@ class Scheduler {
   std::map<uint32_t, OpenPlay> open_plays_;  // By number. A play of one turn needs none.
   std::vector<OpenPlay::Ready> ready_;
   RowTally due_;
-  Nanos lanes_time_{};       // The latest that they have been told of.
+  Nanos lanes_time_{};       // The latest time that the lanes were given.
   uint64_t rows_begun_ = 0;  // In the plays that a closed loop has begun.
 };
 

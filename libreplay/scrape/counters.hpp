@@ -26,7 +26,7 @@ using Amounts = std::map<Domain, double>;
 double total_of(const Amounts& amounts);
 Amounts operator+(Amounts first, const Amounts& second);
 
-/// A series with its place.
+/// A series, with the endpoint that it came from.
 struct Located {
   size_t source = 0;
   const History* history = nullptr;
@@ -41,8 +41,8 @@ std::vector<Located> find_series(std::span<const History> histories,
                                  std::span<const size_t> sources,
                                  const std::vector<std::string_view>& names);
 
-/// The same without SGLang's gauges by priority, which stand beside their total. Its counters by
-/// priority have no total.
+/// As `find_series`, without SGLang's gauges by priority, since it also exports their total. (Its
+/// counters by priority have no total.)
 std::vector<Located> find_gauges(std::span<const History> histories,
                                  std::span<const size_t> sources,
                                  const std::vector<std::string_view>& names);
@@ -61,7 +61,7 @@ struct Counters {
   std::vector<size_t> sources;
   Nanos from = Nanos::min();
   Nanos to = Nanos::max();
-  /// Leaves out series, such as those of decode workers.
+  /// Only series for which this is true are counted; it leaves out decode workers, for example.
   std::function<bool(const Located&)> counts;
 
   /// NaN unless the stretch lies between two scrapes.

@@ -19,9 +19,10 @@ class Deployment {
   [[nodiscard]] bool is_disaggregated() const { return has_prefill_ || has_decode_; }
 
   // Each is over the whole run; set `from` and `to` for a part.
-  /// Those of every worker. They find nothing if one never answered, since sums would be too low.
+  /// The counters of every worker. They find nothing if one never answered, since sums would be too
+  /// low.
   [[nodiscard]] Counters all() const;
-  /// Those of the unified and prefill workers, and those of the unified and decode workers. They
+  /// The counters of the unified and prefill workers, and of the unified and decode workers. They
   /// find nothing if the roles are not known.
   [[nodiscard]] Counters prompt_side() const { return side_without(Role::decode); }
   [[nodiscard]] Counters output_side() const { return side_without(Role::prefill); }

@@ -13,11 +13,11 @@ struct Engine {
   using Names = std::vector<std::string_view>;
 
   std::string_view name;
-  /// A canonical name of its own.
+  /// Whether a canonical metric name is one of this engine's.
   bool (*owns)(std::string_view name) = nullptr;
   /// It repeats what its workers count, so it is read only if they are not.
   bool is_frontend = false;
-  /// How long its counters may stand still and yet be behind.
+  /// How long the engine may take to update its counters.
   Nanos publishing_delay = 3s;
   HitCounts (*count_hits)(const Counters&) = nullptr;
 
@@ -51,7 +51,7 @@ std::string dynamo_prefix(const History& history);
 /// The gauges whose sum is the requests that wait.
 std::vector<Located> waiting_gauges(const Engine& engine, std::span<const History> histories,
                                     std::span<const size_t> sources);
-/// Those whose sum is the requests that run or wait.
+/// The gauges whose sum is the requests that run or wait.
 std::vector<Located> request_gauges(const Engine& engine, std::span<const History> histories,
                                     std::span<const size_t> sources);
 

@@ -20,7 +20,7 @@ struct HitCounts {
 /// Shares of the prompt tokens, by the server's own counters.
 struct ServerHits {
   std::optional<double> gpu, cpu, disk, external, overall;
-  std::string reason;  // For those that are unknown.
+  std::string reason;  // Why a share is unknown, if one is.
 };
 
 /// Whether in each of its domains `part` is a count, and at most `whole`.

@@ -14,7 +14,6 @@
 namespace replay {
 namespace {
 
-constexpr auto phase_names = std::to_array<std::string_view>({"baseline", "run", "last"});
 constexpr double no_number = std::numeric_limits<double>::quiet_NaN();
 
 bool is_same(const std::optional<double>& a, const std::optional<double>& b) {
@@ -73,8 +72,8 @@ void read_scrape(Json line, std::vector<History>& histories) {
   read_changes(line, history);
   history.times.push_back(time);
   history.time_fetching += std::clamp<Nanos>(Nanos(line["took_ns"].integer().value_or(0)), 0ns, 1h);
-  history.has_baseline |= line["phase"].text() == "baseline";
-  history.has_last |= line["phase"].text() == "last";
+  history.has_baseline |= line["phase"].text() == name_of(ScrapePhase::baseline);
+  history.has_last |= line["phase"].text() == name_of(ScrapePhase::last);
 }
 
 std::string ScrapeEncoder::encode(const Exposition& scrape, const ScrapeStamp& stamp) {
@@ -135,7 +134,7 @@ std::string ScrapeEncoder::encode_failure(std::string_view why, const ScrapeStam
 
 void ScrapeEncoder::write_stamp(JsonWriter& json, const ScrapeStamp& stamp) const {
   json.field("source", source_);
-  json.field("phase", phase_names.at(static_cast<size_t>(stamp.phase)));
+  json.field("phase", name_of(stamp.phase));
   json.field("time_ns", stamp.time);
   json.field("took_ns", stamp.took);
 }

@@ -5,17 +5,17 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/files.hpp"
 #include "base/json_writer.hpp"
 #include "scrape/history.hpp"
-
 // server_metrics.jsonl: a line a scrape, with only what changed since that endpoint's last.
 
 namespace replay {
 
 class Json;
 
-enum class ScrapePhase : uint8_t { baseline, run, last };
+BOOST_DEFINE_FIXED_ENUM_CLASS(ScrapePhase, uint8_t, baseline, run, last)
 
 struct ScrapeStamp {
   ScrapePhase phase = ScrapePhase::run;

@@ -30,7 +30,7 @@ class BlockPool {
 
   struct Match {
     uint32_t pages = 0;
-    uint32_t unheld = 0;  // Those of them that count as free now.
+    uint32_t unheld = 0;  // How many of those pages no request holds.
   };
 
   BlockPool(uint64_t pages, uint32_t page_size, Eviction eviction = Eviction::pages);
@@ -52,7 +52,7 @@ class BlockPool {
   void drop_unheld() { evict(unheld_); }
 
   [[nodiscard]] uint64_t capacity() const { return capacity_; }
-  /// Those that nobody holds, cached or not.
+  /// The pages that no request holds, cached or not.
   [[nodiscard]] uint64_t free_pages() const { return empty_ + unheld_; }
   [[nodiscard]] uint64_t empty_pages() const { return empty_; }
   [[nodiscard]] uint64_t held_pages() const { return capacity_ - free_pages(); }

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "serving/engines/stepped.hpp"
+
 namespace replay::serving {
 namespace {
 

@@ -36,7 +36,7 @@ struct Deployment {
   EngineKind engine = EngineKind::vllm;
   uint32_t workers = 1;
   RouterKind router = RouterKind::round_robin;
-  uint64_t kv_tokens = 0;  // 0 while it is unknown, as is the next.
+  uint64_t kv_tokens = 0;  // This and `page_size` are 0 while unknown.
   uint32_t page_size = 0;
   uint32_t batch_tokens = 8192;
   uint32_t max_running = 1024;
@@ -82,7 +82,7 @@ struct StepTime {
   [[nodiscard]] StepTime times(double factor) const;
 };
 
-/// Its constants in a row.
+/// The constants as one string, by which an edit of them is noticed.
 std::string text_of(const StepTime& time);
 
 /// The largest that a run's requests and steps became.
@@ -96,7 +96,7 @@ struct Reach {
 /// The run that a step time was fitted to.
 struct Calibration {
   std::string run;
-  bool fits = true;  // Otherwise the step time only orders events, and gives no latencies.
+  bool fits = true;  // If not, the step time only orders events, and gives no latencies.
   double error = 0;  // The worst among TTFT and ITL at p50 and p90.
   EngineKind engine = EngineKind::vllm;
   uint32_t workers = 1;

@@ -9,6 +9,7 @@
 #include "base/random.hpp"
 #include "protocol/body.hpp"
 #include "stub/metrics.hpp"
+
 namespace replay {
 namespace {
 

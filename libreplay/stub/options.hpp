@@ -63,13 +63,13 @@ struct StubOptions {
   CacheOptions cache{.tiers = {{"gpu", 4'000'000}}};
   uint32_t page_size = 16;
   bool sglang_metrics = false;         // Otherwise /metrics has vLLM's names.
-  std::optional<serving::Model> like;  // It then sets all times and hits.
+  std::optional<serving::Model> like;  // If set, this model decides all times and hits.
   std::optional<uint32_t> max_context;
   std::optional<fs::path> log;
   StubFaults faults;
 
-  /// Makes it serve a model. It then has no times of its own, and no room for a request that a pool
-  /// could not hold.
+  /// Makes the stub serve a model of a deployment. Probes are then answered at once, and a request
+  /// that no KV pool could hold is refused.
   void follow(const serving::Model& deployment_model) {
     like = deployment_model;
     ttft = itl = 0ns;

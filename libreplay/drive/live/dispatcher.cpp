@@ -83,9 +83,9 @@ class Sender {
   [[nodiscard]] Nanos due_of_next_to_prepare() const;
 
   /// Sends a dispatch that another released, once its time has come.
-  Task<> follow(Dispatch dispatch);
-  void follow_all(std::vector<Dispatch>& released);
-  void take_on(const Dispatch& dispatch);
+  Task<> send_when_due(Dispatch dispatch);
+  void schedule_released(std::vector<Dispatch>& released);
+  void schedule_own(const Dispatch& dispatch);
 
   // One request.
   [[nodiscard]] Prepared prepare(const Dispatch& dispatch) const;
@@ -126,7 +126,7 @@ class Sender {
   std::list<Exchange> in_flight_;
   std::list<Timer> pauses_;   // Of the released dispatches that are not due yet.
   size_t about_to_send_ = 0;  // Those of them that need a connection soon.
-  size_t tasks_ = 0;          // Calls of `serve` and `follow` that have not ended.
+  size_t tasks_ = 0;          // Calls of `serve` and `send_when_due` that have not ended.
 };
 
 Sender::Sender(SharedBySenders& shared, uint32_t number)
@@ -250,25 +250,25 @@ bool Sender::open_ahead() {
   return opened;
 }
 
-void Sender::follow_all(std::vector<Dispatch>& released) {
+void Sender::schedule_released(std::vector<Dispatch>& released) {
   for (const Dispatch& dispatch : released) {
     Sender& owner = *shared_.senders[scheduler_.thread_of(dispatch).value_or(number_)];
     if (&owner == this) {
-      take_on(dispatch);
+      schedule_own(dispatch);
     } else {
-      asio::post(owner.context_, [&owner, dispatch] { owner.take_on(dispatch); });
+      asio::post(owner.context_, [&owner, dispatch] { owner.schedule_own(dispatch); });
     }
   }
   released.clear();
 }
 
-void Sender::take_on(const Dispatch& dispatch) {
+void Sender::schedule_own(const Dispatch& dispatch) {
   if (has_ended_) return;
   ++tasks_;
-  spawn(context_.get_executor(), follow(dispatch));
+  spawn(context_.get_executor(), send_when_due(dispatch));
 }
 
-Task<> Sender::follow(Dispatch dispatch) {
+Task<> Sender::send_when_due(Dispatch dispatch) {
   const Clock::time_point time = shared_.anchor.steady + dispatch.send_time();
   const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
   if (time - lead > Clock::now()) co_await sleep_until(*timer, time - lead);
@@ -319,7 +319,7 @@ bool Sender::send(Prepared prepared) {
   if (prepared.dispatch.is_alarm) {
     std::vector<Dispatch> released;
     scheduler_.wake(prepared.dispatch, elapsed(), released);
-    follow_all(released);
+    schedule_released(released);
     return false;
   }
   last_send_ = elapsed();
@@ -336,7 +336,7 @@ Task<> Sender::serve(Prepared prepared) {
   std::vector<Dispatch> released;
   job_.on_start(dispatch);
   scheduler_.started(dispatch, last_send_, released);
-  follow_all(released);
+  schedule_released(released);
 
   const auto exchange =
       in_flight_.emplace(in_flight_.end(), job_.body.endpoint,
@@ -357,7 +357,7 @@ Task<> Sender::serve(Prepared prepared) {
   const bool overflowed = reply.failure && reply.failure->cause == Cause::context_overflow;
   deliver(dispatch, start, std::move(reply));
   scheduler_.finished(dispatch, end, released, overflowed);
-  follow_all(released);
+  schedule_released(released);
   end_task();
 }
 

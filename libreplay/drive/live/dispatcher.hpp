@@ -13,6 +13,7 @@
 #include "record/record.hpp"
 #include "schedule/scheduler.hpp"
 #include "trace/trace.hpp"
+
 namespace replay {
 
 /// What the live driver plays, and against which servers.

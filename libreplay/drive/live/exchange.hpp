@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "http/pool.hpp"
 #include "protocol/reply_reader.hpp"
+
 namespace replay {
 
 /// Tells how busy an event loop is, and how long data may have waited for it. The kernel stamps
@@ -31,7 +32,7 @@ class LoopMonitor {
 
   /// A read or a send: each would wake the loop.
   void count_event() { ++events_; }
-  /// Whether events came thick in the last interval.
+  /// Whether the last interval had so many events that they are best read in batches.
   [[nodiscard]] bool is_crowded() const { return crowded_; }
 
   [[nodiscard]] Nanos delay(Clock::time_point arrived, Clock::time_point read) const {
@@ -60,7 +61,7 @@ class Exchange {
 
   void keep_text() { reader_.keep_text(); }
   void expect_at_most(uint32_t tokens) { reader_.expect_at_most(tokens); }
-  /// It ends in a Reply whatever the server does.
+  /// Returns a Reply whatever the server does.
   Task<Reply> run(Pool& pool, Outgoing request, LoopMonitor& monitor);
 
   /// Ends it soon, with `why` as its failure unless the reply is complete.
@@ -84,7 +85,7 @@ class Exchange {
   ReplyReader reader_;
   bool resent_ = false;
   uint32_t first_read_chunks_ = 0;
-  uint32_t usual_chunks_ = 1;  // Those of the latest read that was in time: some servers send more.
+  uint32_t usual_chunks_ = 1;  // In the latest read that was on time. A server may send several.
   uint32_t late_chunks_ = 0;
   std::optional<Nanos> read_delay_;
   std::optional<Failure> interruption_;

@@ -9,7 +9,7 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "record/measure.hpp"
-#include "schedule/virtual_client.hpp"
+#include "schedule/virtual_run.hpp"
 
 namespace replay {
 namespace {
