@@ -67,8 +67,8 @@ bool have_same_content(const fs::path& first_path, const fs::path& second_path) 
 }
 
 /// `replace_file`, which asks `confirm(temporary)` before it renames over an existing file.
-void replace_if(const fs::path& path, const std::function<void(File&)>& write,
-                const std::function<bool(const fs::path&)>& confirm) {
+void replace_when_confirmed(const fs::path& path, const std::function<void(File&)>& write,
+                            const std::function<bool(const fs::path&)>& confirm) {
   std::error_code error;
   const fs::file_status old = fs::status(path, error);
   if (fs::is_other(old)) {
@@ -166,7 +166,7 @@ void for_each_line(const fs::path& path, const std::function<void(std::string_vi
 }
 
 void replace_file(const fs::path& path, const std::function<void(File&)>& write) {
-  replace_if(path, write, [](const fs::path& /*temporary*/) { return true; });
+  replace_when_confirmed(path, write, [](const fs::path& /*temporary*/) { return true; });
 }
 
 void replace_file(const fs::path& path, std::string_view content) {
@@ -186,7 +186,7 @@ void check_replaceable(const OutputFile& output) {
 
 void write_output(const OutputFile& output, const std::function<void(const WriteText&)>& produce) {
   if (is_folder(output.path)) check_replaceable(output);  // Before the work is done in vain.
-  replace_if(
+  replace_when_confirmed(
       output.path, [&](File& file) { produce([&](std::string_view text) { file.write(text); }); },
       [&](const fs::path& temporary) {
         if (!output.overwrite && have_same_content(temporary, fs::absolute(output.path)))

@@ -64,7 +64,7 @@ std::optional<fs::path> hub_copy(const LockEntry& entry) {
   return std::nullopt;
 }
 
-/// A download is made on its first use.
+/// Downloads a remote entry if this machine has no copy yet.
 fs::path file_of(const LockEntry& entry) {
   if (entry.path.empty()) {
     if (is_present(cached_file(entry))) return cached_file(entry);

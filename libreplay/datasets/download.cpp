@@ -24,7 +24,7 @@ constexpr int download_tries = 4;
 /// For all of a download's tries together. The hub renews its quotas every 5 minutes.
 constexpr Nanos longest_download_wait = 6min;
 
-/// A failure that another try may not meet.
+/// A failure that is worth another try.
 class Transient : public Error {
  public:
   Transient(const std::string& message, std::optional<Nanos> asked) : Error(message), wait(asked) {}
@@ -45,7 +45,7 @@ class Transfer {
  public:
   explicit Transfer(File& file) : file_(file) {}
 
-  /// Returns the sha256 of what came.
+  /// Returns the sha256 of the bytes received.
   std::string run(const LockEntry& entry) {
     if (!curl_) fail("cannot set up libcurl");
     configure(entry);

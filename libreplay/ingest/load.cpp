@@ -128,7 +128,8 @@ void put_rows_in_order(LoadedTrace& loaded) {
   loaded.conversations = loaded.table ? loaded.table->with_prompt : count_conversations(trace);
 }
 
-/// Returns false for the wrong file, whose other faults are beside the point.
+/// If the hash differs, returns false and makes that the only fault: the rest are of the wrong
+/// file.
 bool check_hash(LoadedTrace& loaded, const std::string& expected, std::string_view pinned_by,
                 bool is_download = false) {
   loaded.identity.verified = loaded.identity.sha256 == expected;

@@ -51,10 +51,10 @@ void BailianReader::read(Json object, Row& row) {
 void BailianReader::finish() {
   Trace& trace = builder_.trace();
   trace.block_size = bailian_block_size;
-  std::map<int64_t, uint32_t> sessions;  // By chat id, for every chat that has been placed.
+  std::map<int64_t, uint32_t> sessions;  // By chat id, for every chat that has been visited.
   for (Row& row : trace.rows) {
-    // Up to a chat that is placed, to the root, or to a parent that the file lacks. Placing the
-    // chats on the way also ends a cycle.
+    // Follows the parents up to a chat that has a session, to the root, or to a parent that the
+    // file lacks. Giving each chat on the way a session also ends a cycle.
     const auto fresh = static_cast<uint32_t>(trace.sessions.size());
     std::vector<int64_t> path;
     int64_t id = chat_ids_[row.index];

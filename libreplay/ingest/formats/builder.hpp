@@ -50,7 +50,7 @@ class TraceBuilder {
 
   /// Returns whether the row is the session's first.
   bool join_session(const std::string& name);
-  /// Only a later turn may go without.
+  /// Only a later turn may lack a time.
   void read_time(std::string_view field, Json value, bool is_later_turn = false);
   void read_delay(Json value);
   void read_input(std::string_view field, Json value);

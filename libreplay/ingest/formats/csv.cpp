@@ -34,7 +34,7 @@ void number_turns_by_time(Trace& trace) {
   for (Row* row : turns) row->turn = seen[row->session]++;
 }
 
-/// The heading's size if it lacks that column.
+/// The index of a column, or the number of columns if the heading lacks it.
 size_t column_of(const Heading& heading, std::string_view name) {
   const Cells& names = heading.names;
   const std::string key = column_key(name);

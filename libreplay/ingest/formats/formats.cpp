@@ -27,7 +27,7 @@ void report_syntax(std::string_view text, const std::string& problem, TraceBuild
   builder.fault("", fmt::format("the row is {}: {};", problem, in_quotes(text)), remedy);
 }
 
-/// The first row tells the format of all.
+/// Reads JSON rows in the format of the first one.
 class JsonRows {
  public:
   explicit JsonRows(TraceBuilder& builder)
@@ -66,7 +66,8 @@ class JsonRows {
     }
   }
 
-  /// A log may have some of a trace's fields, so it is turned away only if it is no trace.
+  /// A log may have some of a trace's fields, so a row that looks like a log's is refused only if
+  /// it cannot be read as a trace's.
   void read_first(Json object, Row& row) {
     const auto turns = TurnsReader::format_of(object);
     format_ = turns ? Format::turns : Format::mooncake;

@@ -18,7 +18,7 @@ struct ReadTrace {
 /// and the turns of a session are not linked yet.
 ReadTrace read_trace(Pieces bytes, const ReadOptions& options, Findings& findings);
 
-// A reader for each format. Those of JSON rows are given a row that has been begun.
+// A reader for each format. `read` fills the row that TraceBuilder::begin_row has returned.
 
 class MooncakeReader {
  public:

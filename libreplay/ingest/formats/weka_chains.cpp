@@ -17,10 +17,10 @@ using RequestList = std::vector<const RecordedRequest*>;
 
 /// A chain while it grows.
 struct Candidate {
-  RequestList requests;                  // Empty once it has been appended to another.
-  const RecordedRequest* tip = nullptr;  // The last that has ids.
+  RequestList requests;                  // Empty once appended to another chain.
+  const RecordedRequest* tip = nullptr;  // The last request that has ids.
   const RecordedRequest* forked_from = nullptr;
-  uint32_t depth = 0;  // The ids that its first request shares with that one.
+  uint32_t depth = 0;  // The ids that its first request shares with `forked_from`.
 
   [[nodiscard]] const RecordedRequest& first() const { return *requests.front(); }
   [[nodiscard]] Nanos end() const {
@@ -136,7 +136,7 @@ class Splitter {
   std::vector<Candidate> chains_{1};
 };
 
-/// Labels for the forks of one request that ran side by side, three or more of them.
+/// Labels each group of three or more chains that forked from one request and ran side by side.
 std::map<const Candidate*, std::string> label_worker_groups(std::span<const Candidate> sides) {
   struct Group {
     std::vector<const Candidate*> members;
@@ -164,7 +164,7 @@ std::map<const Candidate*, std::string> label_worker_groups(std::span<const Cand
   return labels;
 }
 
-/// A lone call to another model, a short one, or one that boils a long text down.
+/// Whether the chain is a single call that goes to another model, is short, or sums up a long text.
 bool is_auxiliary(const Candidate& chain, uint32_t main_model, uint32_t longest_main_input) {
   const RecordedRequest& request = chain.first();
   const uint32_t output = request.output_length;
@@ -191,7 +191,7 @@ std::vector<Chain> split_into_chains(const RecordedAgent& agent, const PrefixInd
   const std::vector<Candidate> found = Splitter(ids.tree()).split(requests);
   const Candidate& main = found.front();
   std::ranges::copy(main.requests, std::back_inserter(chains.front().requests));
-  std::ranges::sort(chains.front().requests);  // They point into a list that is sorted by start.
+  std::ranges::sort(chains.front().requests);  // By address, which is by start.
 
   const std::span<const Candidate> sides = std::span(found).subspan(1);
   auto group_labels = label_worker_groups(sides);

@@ -83,7 +83,7 @@ void IdLists::take_list() {
 
 IdLists::List IdLists::parse_list() {
   if (trim(text_).empty()) return {};
-  text_ += ',';  // Now each id ends in one.
+  text_ += ',';  // Now a comma follows every id.
   Recent& recent = reusable_start();
   recent.last_use = lists_.size() + 1;
   List list;
@@ -112,7 +112,7 @@ IdLists::Recent& IdLists::reusable_start() {
   Recent* best = &recent_.front();
   size_t same = 0;
   for (Recent& recent : recent_) {
-    // One byte tells that most of them cannot do better.
+    // Comparing one byte rules out most lists: they cannot share more than the best so far.
     if (same >= std::min(recent.text.size(), text_.size()) || recent.text[same] != text_[same])
       continue;
     if (const size_t length = common_start(recent.text, text_); length > same) {

@@ -53,7 +53,7 @@ class IdLists {
   Pieces source_;
   std::function<void(uint32_t)> skip_lines_;
   std::string_view rest_;    // Of the source's piece.
-  std::string recent_text_;  // The end of what has been given, without white space.
+  std::string recent_text_;  // The last bytes that `filter` gave, without white space.
   std::string text_;
   std::string placeholder_;
 

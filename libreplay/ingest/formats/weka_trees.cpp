@@ -22,7 +22,7 @@ struct Child {
   Nanos end{};
   uint32_t anchor = 0;
   std::optional<uint32_t> join;
-  Nanos group_start{};  // Of the children of its kind that have the same anchor and join.
+  Nanos group_start{};  // The first start among its kind with the same anchor and join.
 };
 
 Nanos end_of(const std::vector<Chain>& chains, Nanos at_least) {
@@ -56,8 +56,8 @@ void attach_to_root(const Chain& root, std::vector<Child>& children) {
 /// How a turn's prompt follows from the one before, in blocks.
 struct Growth {
   uint32_t kept = 0;
-  uint32_t reply = 0;     // At most this many of the new ones are the assistant's.
-  bool adds_text = true;  // Any block or token beyond the kept ones.
+  uint32_t reply = 0;     // At most this many of the new blocks are the assistant's.
+  bool adds_text = true;  // The prompt has a token beyond the kept blocks.
 };
 
 std::vector<Growth> growth_of(const Chain& chain, const PrefixTree& blocks, uint32_t block_size,
@@ -253,7 +253,7 @@ class TreeRows {
     return path;
   }
 
-  /// In order of time, in which each also learns how many of its leading ids came before.
+  /// Adds the rows in order of time, and counts the leading ids of each that an earlier row had.
   void add_rows() {
     std::ranges::stable_sort(pending_.begin() + 1, pending_.end(), {}, [&](const PendingRow& one) {
       return std::pair(one.request->start, trace_.agent_turns[one.row.agent_turn].outer_index);

@@ -19,8 +19,8 @@ class TreeBuilder {
  public:
   TreeBuilder(Trace& trace, TreeOptions options);
 
-  /// `ids` has the recording's hash ids. It has a request of its own, and its sub-agents come after
-  /// the first. After a fault the trace is unfit for use.
+  /// `ids` has the recording's hash ids. The root must have a request, and no sub-agent may come
+  /// before it. After a fault the trace is unfit for use.
   std::optional<TreeFault> add(const Recording& recording, const PrefixIndex& ids);
   void finish();
 

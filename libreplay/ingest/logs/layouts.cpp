@@ -30,7 +30,7 @@ constexpr LogLayout openai_layout{
     "response=choices.0.message|choices.0.text|response.choices.0.message model=model "
     "session_id=session_id error=error"};
 
-// The first that fits is taken.
+// A log has the first layout whose marks its first row has.
 constexpr auto log_layouts = std::to_array<LogLayout>({
     {"a log of LiteLLM", "startTime&call_type|startTime&request_id&spend",
      "timestamp=startTime end_time=endTime input_length=prompt_tokens "

@@ -9,7 +9,8 @@
 namespace replay {
 namespace {
 
-/// Keys, ids, addresses and sentences have digits, other marks or many words.
+/// Whether a field's name is safe to show. A key, id, address or sentence that stands as a name has
+/// digits, other marks or many words.
 bool looks_like_name(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   const auto is_allowed = [](char c) {

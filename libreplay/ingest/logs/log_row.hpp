@@ -28,7 +28,7 @@ class LogRow {
  public:
   using Field = std::pair<std::string_view, LogValue>;
 
-  // Each of these replaces the row before. It keeps views of its arguments.
+  // Each of these replaces the row before, and keeps views of its arguments.
   void read_object(Json object);
   void read_cells(const Heading& heading, const Cells& cells);
   /// An OpenTelemetry span, with its attributes beside its own fields.
@@ -38,7 +38,7 @@ class LogRow {
   /// The object or list that a value is, or holds as text.
   [[nodiscard]] Json structure_of(const LogValue& value);
   [[nodiscard]] const std::vector<Field>& fields() const { return fields_; }
-  /// If it is a table's.
+  /// Between the cells, if the row is a table's.
   [[nodiscard]] std::optional<char> separator() const { return separator_; }
 
   /// The names of its fields, for a message. One that might be data is only counted.

@@ -18,7 +18,7 @@ namespace {
 /// For each request, the place of the turn before it, or Row::none.
 using Predecessors = std::vector<uint32_t>;
 
-/// A request follows the longest earlier one that it extends, unless another has done so already.
+/// A request follows the longest earlier request that it extends and that has no next turn yet.
 Predecessors follow_prefixes(const LoggedRequests& log) {
   using Node = PrefixTree::Node;
   Predecessors before(log.requests.size(), Row::none);
@@ -80,7 +80,7 @@ uint64_t count_links(const Predecessors& before) {
   return before.size() - static_cast<size_t>(std::ranges::count(before, Row::none));
 }
 
-/// When each request is sent: as in the log, or at a rate. There a later turn has no time.
+/// When each request is sent: as in the log, or at a rate, at which later turns get no time.
 class SendTimes {
  public:
   SendTimes(const ConvertOptions& options, Nanos origin)

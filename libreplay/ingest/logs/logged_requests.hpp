@@ -10,7 +10,7 @@
 
 namespace replay {
 
-/// A request of a log, once its text is forgotten.
+/// A request of a log, without its text.
 struct LoggedRequest {
   Nanos start{};  // From the log's first request, so it may be negative.
   Nanos end{};    // The start, if the log does not say.
@@ -32,7 +32,7 @@ struct LoggedRequests {
 /// or 0 if it is to have no session_id.
 void link_requests(LoggedRequests& log, const ConvertOptions& options, Conversion& conversion);
 
-/// As Mooncake JSON lines. Blocks and sessions are numbered in order of first use.
+/// Writes Mooncake JSON lines. Blocks and sessions are numbered in order of first use.
 void write_requests(const LoggedRequests& log, const ConvertOptions& options,
                     Conversion& conversion, const WriteText& write);
 

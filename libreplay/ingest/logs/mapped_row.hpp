@@ -26,11 +26,11 @@ class MappedRow {
 
   [[nodiscard]] LogValue at(LogField field);
   [[nodiscard]] std::optional<uint32_t> count(LogField field);
-  /// Since the first time that was read.
+  /// Counted from the first time that was read in the log.
   [[nodiscard]] std::optional<Nanos> time(LogField field);
   /// A string or a number, as text.
   [[nodiscard]] std::string label(LogField field);
-  /// By its status, its operation and its model.
+  /// Judges the row by its status, its operation and its model.
   [[nodiscard]] std::optional<Skip> reason_to_skip();
 
   /// The path that gave the field's last value, or else its first.

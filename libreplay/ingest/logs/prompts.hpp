@@ -22,7 +22,7 @@ struct TextPiece {
 /// The tokens in `text` from `from` up to `to`, by the kinds of its characters. The estimates of
 /// neighbouring stretches add up to that of the whole.
 double estimate_tokens(std::string_view text, size_t from, size_t to);
-/// The same for what a chat template puts between two messages.
+/// The tokens that a chat template puts between two messages.
 inline constexpr double tokens_between_messages = 5;
 
 /// Collects the text of a request or a reply. It keeps views of the JSON that it is given.
@@ -49,10 +49,10 @@ class PromptText {
   bool is_redacted_ = false;
 };
 
-/// ShareGPT's names for the speakers give way to OpenAI's.
+/// A message's role, with ShareGPT's names for the speakers turned into OpenAI's.
 std::string_view role_of(Json message);
 
-/// Without the template.
+/// The tokens of the text alone, without those of the chat template.
 double estimate_tokens(std::span<const TextPiece> pieces);
 
 /// Finds what the prompts of a log share, and gives each its blocks, with no tokenizer.
@@ -64,14 +64,14 @@ double estimate_tokens(std::span<const TextPiece> pieces);
 class SharedPrefixes {
  public:
   struct Prompt {
-    PrefixTree::Path units;   // Without a last one that a longer prompt would fill up.
-    PrefixTree::Path blocks;  // The whole ones.
+    PrefixTree::Path units;   // Without a last, partial unit, which a longer prompt would fill.
+    PrefixTree::Path blocks;  // Its whole blocks.
     uint32_t tokens = 0;  // Over the limit on tokens if the prompt is, and then it has no blocks.
   };
 
   explicit SharedPrefixes(uint32_t block_size) : block_size_(block_size) {}
 
-  /// With no count of its `tokens`, they are estimated.
+  /// Without `tokens`, the prompt's length is estimated from its text.
   Prompt add_text(std::span<const TextPiece> pieces, std::optional<uint32_t> tokens);
   /// Each key stands for `unit_tokens` tokens, from the prompt's start on.
   Prompt add_keys(std::span<const uint64_t> keys, uint32_t unit_tokens, uint32_t tokens);
