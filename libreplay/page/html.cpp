@@ -23,13 +23,24 @@ std::string element(std::string_view tag, std::string_view classes, std::string_
                          : fmt::format(R"(<{0} class="{1}">{2}</{0}>)", tag, classes, html);
 }
 
+std::string html_with_code(std::string_view text) {
+  std::string html;
+  for (bool is_code = false; const std::string_view piece : split_at_code(text)) {
+    html += is_code ? element("code", "", escape_html(piece)) : escape_html(piece);
+    is_code = !is_code;
+  }
+  return html;
+}
+
 std::string html_of(const Banner& banner) {
   return element("p", fmt::format("banner {}", class_of(banner.tone)),
                  element("b", "", escape_html(banner.word)) + ' ' +
-                     element("span", "", escape_html(banner.text)));
+                     element("span", "", html_with_code(banner.text)));
 }
 
-std::string html_of(const Prose& prose) { return element("p", "answer", escape_html(prose.text)); }
+std::string html_of(const Prose& prose) {
+  return element("p", "answer", html_with_code(prose.text));
+}
 
 std::string html_of(const Tiles& tiles) {
   std::string html;
@@ -43,7 +54,17 @@ std::string html_of(const Tiles& tiles) {
 }
 
 std::string html_of(const Note& note) {
-  return element("p", fmt::format("note {}", class_of(note.tone)), escape_html(note.text));
+  return element("p", fmt::format("note {}", class_of(note.tone)), html_with_code(note.text));
+}
+
+std::string html_of(const Warning& warning) {
+  return html_of(Note{"Warning: " + warning.text, Tone::warning});
+}
+
+std::string html_of(const Bullets& bullets) {
+  std::string items;
+  for (const std::string& item : bullets.items) items += element("li", "", html_with_code(item));
+  return element("h3", "", escape_html(bullets.caption)) + element("ul", "note", items);
 }
 
 std::string html_of(const Code& code) { return element("pre", "", escape_html(code.text)); }
@@ -61,7 +82,7 @@ std::string html_of(const GridRow& row, size_t text_columns) {
     const char* flow = i < text_columns ? class_of_text(cell.text) : "";
     const Tone tone = cell.text == "n/a" ? Tone::faint : cell.tone;
     html += element("td", fmt::format("{} {}", flow, class_of(tone)),
-                    escape_html(cell.text) + (cell.whisker ? draw_whisker(*cell.whisker) : ""));
+                    html_with_code(cell.text) + (cell.whisker ? draw_whisker(*cell.whisker) : ""));
   }
   return element("tr", "", html) + '\n';
 }
@@ -107,10 +128,10 @@ std::string to_html(const Page& page) {
   std::string body;
   size_t number = 0;
   for (const Section& section : page.sections) {
-    if (section.parts.empty()) continue;
     std::string parts;
-    for (const Part& part : section.parts)
-      parts += std::visit([](const auto& content) { return html_of(content); }, part) + '\n';
+    for (const PartContent* part : section.contents(Shown::in_files))
+      parts += std::visit([](const auto& content) { return html_of(content); }, *part) + '\n';
+    if (parts.empty()) continue;
     const std::string title = escape_html(section.title);
     if (section.folded) {
       body += element("details", "fold", element("summary", "", title) + parts) + '\n';

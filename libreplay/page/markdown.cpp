@@ -10,12 +10,21 @@
 namespace replay {
 namespace {
 
+std::string markdown_with_code(std::string_view text) {
+  std::string markdown;
+  for (bool is_code = false; const std::string_view piece : split_at_code(text)) {
+    markdown += is_code ? fmt::format("`{}`", piece) : escape_markdown(piece);
+    is_code = !is_code;
+  }
+  return markdown;
+}
+
 std::string marked(const std::string& text, Tone tone) {
   if (text.empty()) return "";
   const char* sign = tone == Tone::good
                          ? "✅ "
                          : (tone == Tone::bad ? "❌ " : (tone == Tone::warning ? "⚠️ " : ""));
-  return sign + escape_markdown(text);
+  return sign + markdown_with_code(text);
 }
 
 std::string table_line(const std::vector<std::string>& cells) {
@@ -23,12 +32,23 @@ std::string table_line(const std::vector<std::string>& cells) {
 }
 
 std::string markdown_of(const Banner& banner) {
-  return fmt::format("**{}** {}\n", marked(banner.word, banner.tone), escape_markdown(banner.text));
+  return fmt::format("**{}** {}\n", marked(banner.word, banner.tone),
+                     markdown_with_code(banner.text));
 }
 
-std::string markdown_of(const Prose& prose) { return escape_markdown(prose.text) + '\n'; }
+std::string markdown_of(const Prose& prose) { return markdown_with_code(prose.text) + '\n'; }
 
 std::string markdown_of(const Note& note) { return marked(note.text, note.tone) + '\n'; }
+
+std::string markdown_of(const Warning& warning) {
+  return markdown_of(Note{"Warning: " + warning.text, Tone::warning});
+}
+
+std::string markdown_of(const Bullets& bullets) {
+  std::string text = fmt::format("### {}\n\n", escape_markdown(bullets.caption));
+  for (const std::string& item : bullets.items) text += "- " + markdown_with_code(item) + '\n';
+  return text;
+}
 
 /// For text inside a tag, in which some renderers still read Markdown.
 std::string escape_in_tag(std::string_view text) {
@@ -45,12 +65,8 @@ std::string markdown_of(const Code& code) {
 
 std::string markdown_of(const Grid& grid) {
   // A column of drawings alone has nothing to show here.
-  std::vector<size_t> columns;
-  for (size_t i = 0; i < grid.rows.front().size(); ++i) {
-    if (std::ranges::any_of(
-            grid.rows, [&](const GridRow& row) { return i < row.size() && !row[i].text.empty(); }))
-      columns.push_back(i);
-  }
+  const std::vector<size_t> columns =
+      columns_with(grid, [](const Cell& cell) { return !cell.text.empty(); });
   const auto line_of = [&](const auto& text_at) {
     std::vector<std::string> cells(columns.size());
     std::ranges::transform(columns, cells.begin(), text_at);
@@ -116,15 +132,16 @@ std::string to_markdown(const Page& page) {
   std::string text = fmt::format("{}\n# {}\n\n{}\n", page_signature, escape_markdown(page.title),
                                  escape_markdown(page.subtitle));
   for (const Section& section : page.sections) {
-    if (section.parts.empty()) continue;
+    const std::vector<const PartContent*> parts = section.contents(Shown::in_files);
+    if (parts.empty()) continue;
     if (section.folded) {
       text += fmt::format("\n<details><summary>{}</summary>\n", escape_in_tag(section.title));
     } else if (!section.title.empty()) {
       text += fmt::format("\n## {}\n", escape_markdown(section.title));
     }
-    for (const Part& part : section.parts) {
+    for (const PartContent* part : parts) {
       const std::string block =
-          std::visit([](const auto& content) { return markdown_of(content); }, part);
+          std::visit([](const auto& content) { return markdown_of(content); }, *part);
       if (!block.empty()) text += '\n' + block;
     }
     if (section.folded) text += "\n</details>\n";

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +15,8 @@
 
 namespace replay {
 
-// What a report says, apart from its form. All strings are plain text: the two writers escape them.
+// What a report says, apart from its form. All strings are plain text: each renderer escapes them.
+// In sentences and cells, a command or name between backticks is shown as code.
 
 enum class Tone : uint8_t { plain, good, bad, warning, faint };
 
@@ -32,6 +35,7 @@ struct Cell {
   std::string text;
   Tone tone = Tone::plain;
   std::optional<Whisker> whisker;  // Drawn in HTML only.
+  std::optional<double> bar;       // A share from 0 to 1. Drawn in a terminal only.
 };
 
 using GridRow = std::vector<Cell>;
@@ -45,6 +49,7 @@ struct Grid {
   bool stacks = false;  // On a phone its rows become blocks, since its last column is long text.
 };
 
+/// The verdict with which a page opens. A terminal keeps the line breaks of its text.
 struct Banner {
   Tone tone = Tone::plain;
   std::string word;
@@ -68,6 +73,17 @@ struct Note {
   Tone tone = Tone::faint;
 };
 
+/// Shown after the word "warning", so its text begins in lower case.
+struct Warning {
+  std::string text;
+};
+
+struct Bullets {
+  std::string caption;
+  std::vector<std::string> items;
+};
+
+/// Lines that are shown as they are, such as a command.
 struct Code {
   std::string text;
 };
@@ -147,16 +163,31 @@ struct Timeline {
   std::vector<Row> rows;
 };
 
-using Part = std::variant<Banner, Prose, Tiles, Note, Code, Grid, Charts, Timeline>;
+using PartContent =
+    std::variant<Banner, Prose, Tiles, Note, Warning, Bullets, Code, Grid, Charts, Timeline>;
+
+/// Where a section or a part appears. The files are the HTML and the Markdown.
+enum class Shown : uint8_t { in_files, in_terminal, everywhere };
+
+struct Part {
+  template <std::convertible_to<PartContent> T>
+  Part(T value, std::optional<Shown> where = std::nullopt)
+      : content(std::move(value)), shown(where) {}
+
+  PartContent content;
+  std::optional<Shown> shown;  // By default, wherever its section is.
+};
 
 struct Section {
   std::string title;
   std::vector<Part> parts;
-  bool folded = false;  // Only its title shows, until the reader opens it.
+  bool folded = false;  // In the files only its title shows, until the reader opens it.
+  Shown shown = Shown::in_files;
 
-  // These leave out what has nothing to show.
-  void add(Grid grid);
-  void add(Charts charts);
+  /// Leaves out content that has nothing to show, such as a grid with no rows.
+  void add(PartContent content, std::optional<Shown> where = std::nullopt);
+  /// The parts for `medium`, which is the files or the terminal.
+  [[nodiscard]] std::vector<const PartContent*> contents(Shown medium) const;
 };
 
 struct Page {
@@ -170,9 +201,21 @@ std::string to_html(const Page& page);
 /// GitHub's dialect, with Mermaid charts.
 std::string to_markdown(const Page& page);
 
-// For a terminal.
+/// The parts that are marked for a terminal, without the page's title, tiles or drawings. A grid's
+/// caption stands in for the title of a section that opens with it.
+std::string to_text(const Page& page, Palette palette);
+
 std::string painted(const Cell& cell, Palette palette);
 Table painted(const std::vector<GridRow>& rows, Palette palette);
+
+/// The first rows, and one that counts the rest.
+std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most = 50);
+
+/// The columns for which `holds(cell)` in some row.
+std::vector<size_t> columns_with(const Grid& grid, const std::function<bool(const Cell&)>& holds);
+
+/// `text` in pieces that are plain and code by turns, beginning with a plain one.
+std::vector<std::string_view> split_at_code(std::string_view text);
 
 std::string escape_html(std::string_view text);
 std::string escape_markdown(std::string_view text);

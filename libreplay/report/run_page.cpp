@@ -186,15 +186,6 @@ bool has_times(const Results& results) {
                              [](const Result& result) { return result.run.info.has_times(); });
 }
 
-std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most) {
-  if (rows.size() <= most) return rows;
-  GridRow rest(rows.front().size(), "");
-  rest.front() = {fmt::format("and {} more", format_count(rows.size() - most)), Tone::faint};
-  rows.resize(most);
-  rows.push_back(rest);
-  return rows;
-}
-
 Section headline_section(const Results& results) {
   Section section;
   if (results.size() == 1) {
@@ -217,7 +208,7 @@ void retitle_opening(Page& page, std::string title) {
   Section& opening = page.sections.front();
   opening.title = std::move(title);
   std::erase_if(opening.parts,
-                [](const Part& part) { return std::holds_alternative<Prose>(part); });
+                [](const Part& part) { return std::holds_alternative<Prose>(part.content); });
 }
 
 Page run_page(const Results& results) {

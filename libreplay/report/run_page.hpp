@@ -71,9 +71,6 @@ bool has_times(const Results& results);
 /// Whether --concurrency held back a request of any run.
 bool has_cap_waits(const Results& results);
 
-/// The first rows, and one that counts the rest.
-std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most = 50);
-
 /// The hit rate, in percent, against the capacity.
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);
 
