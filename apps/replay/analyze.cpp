@@ -40,13 +40,15 @@ int analyze_trace(const AnalyzeArguments& arguments) {
   const Analysis analysis =
       analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
                        bytes ? std::optional(bytes->per_token) : std::nullopt, pacing});
+  const Output output{.page = analysis_page(loaded, analysis),
+                      .json = analysis_json(loaded, analysis),
+                      .logs_page = false};
   if (const auto& file = arguments.html) {
     if (holds_other_than_a_page(*file))
       fail("--html: {} is there and is not one of our pages; choose another name", file->string());
-    replace_file(*file, to_html(analysis_page(loaded, analysis)));
+    replace_file(*file, to_html(output.page));
   }
-  print(arguments.json ? analysis_json(loaded, analysis)
-                       : analysis_text(loaded, analysis, output_palette()));
+  publish(output, arguments.json);
   return exit_valid;
 }
 

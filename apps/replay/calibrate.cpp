@@ -26,17 +26,16 @@ int calibrate_and_report(const CalibrateArguments& arguments) {
                            .overrides = model_options(arguments.given, arguments.cache).overrides};
   if (!arguments.trace.trace.empty()) options.trace = arguments.trace;
   const Calibrated calibrated = calibrate(options);
-  std::string text = calibration_text(calibrated, arguments.json ? Palette() : output_palette());
+  Output output{.page = calibration_page(calibrated),
+                .json = calibration_json(calibrated),
+                .footer = "To keep the model, pass -o FILE.\n"};
   if (const auto& out = arguments.out) {
     write_output({*out, arguments.overwrite},
                  [&](const WriteText& write) { write(to_yaml(calibrated.model)); });
-    text += fmt::format("\nModel: {}\nNext:  replay simulate TRACE --like {}\n", out->string(),
-                        shell_word(out->string()));
-  } else {
-    text += "\nTo keep the model, pass -o FILE.\n";
+    output.footer = fmt::format("Model: {}\nNext:  replay simulate TRACE --like {}\n",
+                                out->string(), shell_word(out->string()));
   }
-  if (arguments.json) log::info(text);
-  print(arguments.json ? calibration_json(calibrated) : text);
+  publish(output, arguments.json);
   return exit_valid;
 }
 

@@ -9,7 +9,6 @@
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/comparison/comparison_report.hpp"
-#include "report/data_json.hpp"
 #include "report/write.hpp"
 #include "results/repeats.hpp"
 
@@ -64,18 +63,19 @@ int compare(const CompareArguments& arguments) {
       for (const size_t side : {0U, 1U}) results[side].label = labels[side];
     }
   }
+  Output output{
+      .page = comparison_page(results, comparison),
+      .json = json_document([&](JsonWriter& json) { write_comparison(json, results, comparison); }),
+      .folder = arguments.out,
+      .logs_page = false};
   if (const auto& out = arguments.out) {
     prepare_results_folder(arguments.folders, *out);
-    write_report(*out, comparison_page(results, comparison), json_document([&](JsonWriter& json) {
+    output.data = json_document([&](JsonWriter& json) {
       write_report_data(json, results);
       json.key("comparison").object([&] { write_comparison(json, results, comparison); });
-    }));
+    });
   }
-  print(arguments.json
-            ? json_document([&](JsonWriter& json) { write_comparison(json, results, comparison); })
-            : comparison_text(results, comparison, output_palette()));
-  if (arguments.out)
-    log::info(fmt::format("\nReport: {}", (*arguments.out / run_file::html).string()));
+  publish(output, arguments.json);
   return comparison.passes_gates() ? exit_valid : exit_invalid;
 }
 

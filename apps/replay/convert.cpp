@@ -45,7 +45,7 @@ int convert(const ConvertArguments& arguments) {
     conversion = convert_logs(logs, options, write);
   };
   arguments.out.path == "-" ? produce(print) : write_output(arguments.out, produce);
-  log::info(trim(conversion_text(conversion, options)));
+  log::info(trim(to_text(conversion_page(conversion, options), {})));
   conversion.findings.log_remarks();
   if (conversion.findings.fault_count > 0)
     log::warning("these rows were left out:\n" + conversion.findings.list_faults(""));

@@ -8,10 +8,10 @@
 #include "base/log.hpp"
 #include "command.hpp"
 #include "record/folder.hpp"
-#include "report/console.hpp"
 #include "report/experiment/repeats_report.hpp"
 #include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
+#include "report/run_page.hpp"
 #include "report/server_export.hpp"
 #include "report/write.hpp"
 
@@ -24,29 +24,43 @@ void print(std::string_view text) {
 
 Palette output_palette() { return Palette::of(STDOUT_FILENO); }
 
+void publish(const Output& output, bool as_json) {
+  std::string footer = output.footer;
+  if (const auto& folder = output.folder) {
+    write_report(*folder, output.page, output.data ? *output.data : output.json);
+    footer += fmt::format("Report: {}\n", (*folder / run_file::html).string());
+  }
+  std::string text;
+  if (!as_json || output.logs_page)
+    text = to_text(output.page, Palette::of(as_json ? STDERR_FILENO : STDOUT_FILENO));
+  if (!footer.empty()) text += '\n' + footer;
+  if (as_json && !text.empty()) log::info(text);
+  print(as_json ? output.json : text);
+}
+
 Reported report_run(Results results, const fs::path& folder, const fs::path& out, bool json) {
   const RunData& run = results.front().run;
   const Summary& summary = results.front().summary;
+  Output output{.page = run_page(results), .json = json ? summary_json(run, summary) : ""};
+  // Either of the two steps may fail, and the other still gives the user the result.
   bool written = true;
-  try {
-    write_results(out, results);
-  } catch (const Error& error) {
-    written = false;
-    log::error(fmt::format(
-        "{}; the records are kept, and `replay report {} --out DIR` rebuilds the results",
-        error.what(), folder.string()));
-  }
-  try {
-    std::string text =
-        console_report(run, summary, json ? Palette::of(STDERR_FILENO) : output_palette());
-    if (written)
-      text += fmt::format("\nResults: {}\nReport:  {}\n", out.string(),
-                          (out / run_file::html).string());
-    if (json) log::info(text);
-    print(json ? summary_json(run, summary) : text);
-  } catch (const Error& error) {
-    log::warning(error.what());  // The folder has it all.
-  }
+  const auto attempt = [&](const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      written = false;
+      log::error(fmt::format(
+          "{}; the records are kept, and `replay report {} --out DIR` rebuilds the results",
+          error.what(), folder.string()));
+    }
+  };
+  attempt([&] {
+    write_exports(out, run, summary);
+    write_report(out, output.page, report_data_json(results));
+    output.footer =
+        fmt::format("Results: {}\nReport:  {}\n", out.string(), (out / run_file::html).string());
+  });
+  attempt([&] { publish(output, json); });
   const int code = written && summary.verdict.is_valid() ? exit_valid : exit_invalid;
   return {std::move(results), written, code};
 }

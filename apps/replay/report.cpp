@@ -5,7 +5,6 @@
 #include "base/log.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/console.hpp"
 #include "report/run_page.hpp"
 #include "report/write.hpp"
 #include "results/repeats.hpp"
@@ -24,22 +23,7 @@ struct ReportArguments {
 int report_several(const ReportArguments& arguments, const Results& results) {
   const fs::path out = arguments.out ? *arguments.out : make_run_folder({}, "report").path;
   prepare_results_folder(arguments.folders, out);
-  const std::string data = report_data_json(results);
-  write_report(out, run_page(results), data);
-  Table table;
-  for (const Result& result : results) {
-    table.push_back({verdict_word(result.run, result.summary.verdict), result.label,
-                     describe_rows(result.summary.rows)});
-    const SimulationInfo simulation = result.run.info.simulation.value_or(SimulationInfo());
-    for (const std::string& caveat : simulation.caveats)
-      table.push_back({"", "", "outside the calibration: " + caveat});
-    for (const std::string& warning : result.summary.verdict.warnings)
-      table.push_back({"", "", "warning: " + warning});
-  }
-  const std::string text =
-      fmt::format("{}\nReport: {}\n", format_table(table, 3), (out / run_file::html).string());
-  if (arguments.json) log::info(text);
-  print(arguments.json ? data : text);
+  publish({run_page(results), report_data_json(results), out}, arguments.json);
   const auto is_valid = [](const Result& result) { return result.summary.verdict.is_valid(); };
   return std::ranges::all_of(results, is_valid) ? exit_valid : exit_invalid;
 }

@@ -12,7 +12,7 @@
 #include "experiment/shards/launcher.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/console.hpp"
+#include "report/run_page.hpp"
 #include "report/write.hpp"
 #include "results/repeats.hpp"
 #include "run_flags.hpp"
@@ -66,7 +66,7 @@ int repeat_and_report(RunOptions options, uint32_t repeats, bool json) {
       const FinishedRun finished = run_trace(options);
       const Results results = results_of(finished);
       write_results(finished.folder.path, results);
-      log::info(console_report(results.front().run, results.front().summary, {}));
+      log::info(to_text(run_page(results), {}));
       signal = deferred_signal();
     }
   } catch (const Error& error) {

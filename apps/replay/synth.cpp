@@ -7,7 +7,7 @@
 #include "base/log.hpp"
 #include "flags.hpp"
 #include "output.hpp"
-#include "report/trace_report.hpp"
+#include "report/setup.hpp"
 #include "schedule/selection.hpp"
 
 namespace replay {

@@ -26,8 +26,10 @@ int validate_trace(const ValidateArguments& arguments) {
     return passed ? exit_valid : exit_invalid;
   }
   const Validation validation = validate(arguments.options);
-  print(arguments.json ? validation_json(validation)
-                       : validation_text(validation, output_palette()));
+  // Each form goes through all the rows, so only one is made.
+  publish(arguments.json ? Output{.json = validation_json(validation)}
+                         : Output{validation_page(validation)},
+          arguments.json);
   validation.loaded.findings.log_remarks();
   return validation.loaded.findings.fault_count == 0 ? exit_valid : exit_invalid;
 }

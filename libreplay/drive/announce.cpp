@@ -4,8 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/terminal.hpp"
-#include "report/engine_report.hpp"
-#include "report/trace_report.hpp"
+#include "report/setup.hpp"
 
 namespace replay {
 namespace {

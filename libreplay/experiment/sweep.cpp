@@ -7,8 +7,7 @@
 #include <fmt/format.h>
 
 #include "record/folder.hpp"
-#include "report/answer.hpp"
-#include "results/causes/wording.hpp"
+#include "report/causes.hpp"
 #include "results/verdict/warnings.hpp"
 
 namespace replay {
@@ -214,13 +213,7 @@ std::optional<SweepPoint> judge_point(const SweepFile::Point& place, const Resul
                    .summary = result.summary};
   if (const auto& simulation = result.run.info.simulation) point.caveats = simulation->caveats;
   if (const Causes& causes = result.summary.causes; !causes.episodes.empty()) {
-    const Episode& episode = causes.episodes.front();
-    point.cause = fmt::format("{}, {}. {}",
-                              episode.cause == SlowCause::unexplained
-                                  ? "no cause was found for the slow requests"
-                                  : fmt::format("the likely cause is {}", title_of(episode.cause)),
-                              describe_time_of(result.run, episode),
-                              describe_evidence(result.run, causes, episode));
+    point.cause = describe_cause(result.run, causes, causes.episodes.front());
   }
   const std::vector<SloResult>& slos = result.summary.slos;
   const bool by_our_lateness = std::ranges::all_of(

@@ -9,57 +9,59 @@
 namespace replay {
 namespace {
 
-std::string reproduction_text(const Calibrated& calibrated, Palette palette) {
-  Table table{{"The run, played through the model", "measured", "SIMULATED", "error"}};
-  for (std::string& heading : table.front()) heading = palette.paint(heading, Colour::bold);
+Grid reproduction_grid(const Calibrated& calibrated) {
+  Grid grid{.heading = {"The run, played through the model", "measured", "SIMULATED", "error"}};
   for (const Reproduced& figure : calibrated.latencies) {
-    table.push_back({figure.label + ", ms", format_number(figure.measured),
-                     format_number(figure.simulated),
-                     fmt::format("{:+.1f}%", 100 * figure.error())});
+    grid.rows.push_back({figure.label + ", ms", format_number(figure.measured),
+                         format_number(figure.simulated),
+                         fmt::format("{:+.1f}%", 100 * figure.error())});
   }
   if (const auto& hits = calibrated.hit_rate) {
-    table.push_back({hits->label, format_percent(hits->measured), format_percent(hits->simulated),
-                     fmt::format("{:+.1f} pt", 100 * (hits->simulated - hits->measured))});
+    grid.rows.push_back({hits->label, format_percent(hits->measured),
+                         format_percent(hits->simulated),
+                         fmt::format("{:+.1f} pt", 100 * (hits->simulated - hits->measured))});
   }
   if (const auto& count = calibrated.preemptions) {
-    table.push_back({count->label, fmt::format("{:.0f}", count->measured),
-                     fmt::format("{:.0f}", count->simulated), ""});
+    grid.rows.push_back({count->label, fmt::format("{:.0f}", count->measured),
+                         fmt::format("{:.0f}", count->simulated), ""});
   }
-  return table.size() > 1 ? '\n' + format_table(table, 1) : "";
+  return grid;
 }
 
-std::string constants_text(serving::StepTime step_time, const serving::Calibration& calibration) {
-  Table table;
+Grid constants_grid(serving::StepTime step_time, const serving::Calibration& calibration) {
+  Grid grid{.text_columns = 3};
   for (const serving::Setting& setting : settings_of(step_time)) {
-    table.push_back({std::string(setting.key), setting.get(), std::string(setting.help)});
+    grid.rows.push_back({std::string(setting.key), setting.get(), std::string(setting.help)});
     if (std::ranges::count(calibration.unidentified, setting.key) == 0) continue;
-    table.push_back(
+    grid.rows.push_back(
         {"", "",
-         fmt::format("  not identified; it takes a run with {}", run_that_shows(setting.key))});
+         fmt::format("not identified; it takes a run with {}", run_that_shows(setting.key))});
   }
-  return '\n' + format_table(table, 3);
+  return grid;
 }
 
 }  // namespace
 
-std::string calibration_text(const Calibrated& calibrated, Palette palette) {
+Page calibration_page(const Calibrated& calibrated) {
   const serving::Model& model = calibrated.model;
   const serving::Calibration& calibration = *model.calibration;
-  std::string text =
-      calibrated.misfit
-          ? fmt::format("{}  Simulations like this run give cache figures and no latencies:\n{}.\n",
-                        palette.paint("BAD FIT", Colour::yellow), *calibrated.misfit)
-          : fmt::format("{}  On the run's {}, TTFT and ITL are within {} at p50 and p90.\n",
-                        palette.paint("GOOD FIT", Colour::green),
-                        count_of(calibrated.requests, "request"),
-                        format_percent(calibration.error));
-  text += fmt::format("The run had {}.\n", describe(model.deployment));
-  text += reproduction_text(calibrated, palette);
-  if (model.has_times()) text += constants_text(*model.step_time, calibration);
-  if (!calibration.notes.empty()) text += '\n';
-  for (const std::string& note : calibration.notes)
-    text += fmt::format("  {} {}\n", palette.paint("warning:", Colour::yellow), note);
-  return text;
+  Section section{.shown = Shown::everywhere};
+  if (calibrated.misfit) {
+    section.add(
+        Banner{Tone::warning, "BAD FIT",
+               fmt::format("Simulations like this run give cache figures and no latencies:\n{}.",
+                           *calibrated.misfit)});
+  } else {
+    section.add(Banner{
+        Tone::good, "GOOD FIT",
+        fmt::format("On the run's {}, TTFT and ITL are within {} at p50 and p90.",
+                    count_of(calibrated.requests, "request"), format_percent(calibration.error))});
+  }
+  section.add(Note{fmt::format("The run had {}.", describe(model.deployment)), Tone::plain});
+  section.add(reproduction_grid(calibrated));
+  if (model.has_times()) section.add(constants_grid(*model.step_time, calibration));
+  for (const std::string& note : calibration.notes) section.add(Warning{note});
+  return {.title = "A model of " + calibration.run, .sections = {std::move(section)}};
 }
 
 std::string calibration_json(const Calibrated& calibrated) {

@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "base/terminal.hpp"
 #include "calibrate/calibrate.hpp"
+#include "page/page.hpp"
 
 namespace replay {
 
-std::string calibration_text(const Calibrated& calibrated, Palette palette);
+Page calibration_page(const Calibrated& calibrated);
 std::string calibration_json(const Calibrated& calibrated);
 
 }  // namespace replay

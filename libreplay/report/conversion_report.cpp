@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/json_writer.hpp"
-#include "base/terminal.hpp"
+#include "page/page.hpp"
 
 namespace replay {
 namespace {
@@ -17,10 +17,10 @@ std::optional<double> shared_share(const Conversion& conversion) {
 
 /// Lines under one label.
 struct Topic {
-  Table& table;
+  std::vector<GridRow>& rows;
   std::string label;
 
-  void add(std::string text) { table.push_back({std::exchange(label, ""), std::move(text)}); }
+  void add(std::string text) { rows.push_back({std::exchange(label, ""), std::move(text)}); }
   /// `text` has {} for the count.
   void add_if_any(uint64_t requests, std::string_view text) {
     if (requests > 0) add(fmt::format(fmt::runtime(text), count_of(requests, "request")));
@@ -29,10 +29,10 @@ struct Topic {
 
 }  // namespace
 
-std::string conversion_text(const Conversion& conversion, const ConvertOptions& options) {
+Page conversion_page(const Conversion& conversion, const ConvertOptions& options) {
   const bool has_turns = conversion.conversations < conversion.requests;
   const auto share = shared_share(conversion);
-  Table table{
+  std::vector<GridRow> facts{
       {"requests",
        fmt::format("{}{}, over {}{}", format_count(conversion.requests),
                    has_turns ? " in " + count_of(conversion.conversations, "conversation") : "",
@@ -45,9 +45,9 @@ std::string conversion_text(const Conversion& conversion, const ConvertOptions& 
                                       format_percent(*share), conversion.block_size)
                         : "unknown: the log has no prompts, so the rows share nothing"}};
   if (share)
-    Topic{table, ""}.add_if_any(conversion.unknown_prefixes,
+    Topic{facts, ""}.add_if_any(conversion.unknown_prefixes,
                                 "unknown for {} whose prompt the log lacks or hides");
-  Topic skipped{table, "skipped"};
+  Topic skipped{facts, "skipped"};
   for (size_t i = 0; i < skip_names.size(); ++i) {
     const auto& [rows, first_place] = conversion.skipped.at(i);
     if (rows > 0)
@@ -55,13 +55,13 @@ std::string conversion_text(const Conversion& conversion, const ConvertOptions& 
           fmt::format("{} (first at {})", describe_skip(static_cast<Skip>(i), rows), first_place));
   }
   if (!skipped.label.empty()) skipped.add("nothing");
-  Topic estimated{table, "estimated"};
+  Topic estimated{facts, "estimated"};
   estimated.add_if_any(conversion.estimated_inputs, "the prompt's length for {}, from its text");
   estimated.add_if_any(conversion.estimated_outputs, "the reply's length for {}, from its text");
   estimated.add_if_any(conversion.outputs_from_limit,
                        "the reply's length for {}, as its max_tokens; real replies are shorter");
   if (!estimated.label.empty()) estimated.add("no length");
-  Topic notes{table, "note"};
+  Topic notes{facts, "note"};
   notes.add_if_any(conversion.unknown_outputs,
                    "the reply's length is unknown for {}; give a run --osl for those");
   notes.add_if_any(conversion.unlinked_turns,
@@ -75,7 +75,10 @@ std::string conversion_text(const Conversion& conversion, const ConvertOptions& 
                     count_of(conversion.models, "model")));
   if (conversion.span == 0ns && conversion.conversations > 1)
     notes.add("all requests have the same time; check the log's times, or pass --rate");
-  return fmt::format("Converted {}\n{}", conversion.format, format_table(table, 2));
+  Section section{.title = fmt::format("Converted {}", conversion.format),
+                  .shown = Shown::everywhere};
+  section.add(Grid{.rows = std::move(facts), .text_columns = 2});
+  return {.sections = {std::move(section)}};
 }
 
 std::string conversion_json(const Conversion& conversion) {

@@ -7,29 +7,28 @@
 
 #include "base/limits.hpp"
 #include "base/system.hpp"
-#include "report/agent_report.hpp"
-#include "report/server_report.hpp"
-#include "report/simulation_report.hpp"
-#include "results/causes/wording.hpp"
+#include "report/causes.hpp"
+#include "report/server_export.hpp"
+#include "report/setup.hpp"
 #include "results/slices.hpp"
 #include "results/verdict/submission.hpp"
 
 namespace replay {
 
-void write_statistics(JsonWriter& json, const Distribution& values, int lowest_rank) {
-  json.field("avg", values.mean);
-  for (const int rank : percentile_ranks) {
-    if (rank >= lowest_rank) json.field(fmt::format("p{}", rank), values.percentile(rank));
-  }
-  json.field("min", values.min);
-  json.field("max", values.max);
-  json.field("std", values.deviation);
+void write_percentiles(JsonWriter& json, const Distribution& values, std::span<const int> ranks) {
+  for (const int rank : ranks) json.field(fmt::format("p{}", rank), values.percentile(rank));
 }
 
 void write_distribution(JsonWriter& json, const Distribution& values) {
-  const bool over_time = values.count == 0;
-  write_statistics(json, values, over_time ? 50 : 1);
-  if (over_time) return;
+  const bool is_over_time = values.count == 0;
+  const std::span<const int> ranks = percentile_ranks;
+  json.field("avg", values.mean);
+  write_percentiles(json, values,
+                    {std::ranges::lower_bound(ranks, is_over_time ? 50 : 1), ranks.end()});
+  json.field("min", values.min);
+  json.field("max", values.max);
+  json.field("std", values.deviation);
+  if (is_over_time) return;
   json.field("count", values.count);
   json.field("sum", values.sum);
 }
@@ -78,7 +77,8 @@ void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfa
   });
 }
 
-void write_verdict(JsonWriter& json, const Verdict& verdict) {
+void write_verdict(JsonWriter& json, const RunData& run, const Summary& summary) {
+  const Verdict& verdict = summary.verdict;
   json.field("valid", verdict.is_valid());
   json.field("sound", verdict.is_sound());
   json.field("partial", verdict.partial);
@@ -88,7 +88,7 @@ void write_verdict(JsonWriter& json, const Verdict& verdict) {
     json.field("observed", check.observed);
     json.field("limit", check.limit);
     json.field("detail", check.detail);
-    if (!check.passed) json.field("remedy", check.remedy);
+    if (!check.passed) json.field("remedy", remedy_for(run, summary, check));
   });
   json.field("warnings", verdict.warnings);
 }
@@ -140,8 +140,28 @@ void write_causes(JsonWriter& json, const RunData& run, const Summary& summary) 
   });
 }
 
+void write_agents(JsonWriter& json, const RunData& run, const AgentFigures& agents) {
+  json.field("traces", run.info.load.trees);
+  json.field("traces_seen", agents.traces_seen);
+  json.field("plays", agents.tasks.size());
+  json.field("whole_tasks", agents.whole_tasks());
+  json.field("waiting_share", agents.waiting_share);
+  const auto write = [&](const Distribution& seconds) { write_distribution(json, seconds); };
+  json.key("task_duration_s").object_or_null(agents.task_duration, write);
+  json.key("task_waiting_s").object_or_null(agents.task_waiting, write);
+  json.field("context_overflows", agents.overflows);
+  json.field("skipped_turns", run.end ? std::optional(run.end->skipped) : std::nullopt);
+  json.key("by_think_time").objects(agents.by_think_time, [&](const ThinkBand& band) {
+    json.field("from_s", band.from / 1s);
+    json.field("below_s", band.to ? std::optional(*band.to / 1s) : std::nullopt);
+    json.field("requests", band.requests);
+    write_hit_rates(json, band.hits);
+    json.field("ttft_p50", band.ttft_p50);
+  });
+}
+
 void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary) {
-  json.key("verdict").object([&] { write_verdict(json, summary.verdict); });
+  json.key("verdict").object([&] { write_verdict(json, run, summary); });
   if (run.info.simulation) {
     write_source(json, *run.info.simulation);
   } else {
@@ -178,15 +198,15 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
   write_causes(json, run, summary);
   if (summary.agents) json.key("agents").object([&] { write_agents(json, run, *summary.agents); });
-  if (run.is_from_other_tool()) return;
+  if (!summary.client) return;
   json.key("client").object([&] {
     if (const auto& [shards, skew] = run.info.merged; shards > 0) {
       json.field("shards", shards);
       json.field("start_skew_ms", skew ? std::optional(to_ms(*skew)) : std::nullopt);
     }
-    json.field("resent", summary.resent);
+    json.field("resent", summary.client->resent);
     json.field("estimated", summary.estimated);
-    json.field("shared_first_reads", summary.shared_first_reads);
+    json.field("shared_first_reads", summary.client->shared_first_reads);
   });
 }
 

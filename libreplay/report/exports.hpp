@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "base/json_writer.hpp"
 #include "results/breakdown.hpp"
 #include "results/summary.hpp"
 
@@ -12,7 +14,7 @@
 namespace replay {
 
 // These write fields into an open object.
-void write_statistics(JsonWriter& json, const Distribution& values, int lowest_rank);
+void write_percentiles(JsonWriter& json, const Distribution& values, std::span<const int> ranks);
 void write_start_and_end(JsonWriter& json, Span window);
 void write_distribution(JsonWriter& json, const Distribution& values);
 void write_hit_rates(JsonWriter& json, const HitRates& rates);

@@ -1,63 +1,89 @@
 #include "report/run_page.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "report/agent_report.hpp"
-#include "report/answer.hpp"
-#include "report/console.hpp"
-#include "report/engine_report.hpp"
-#include "report/simulation_report.hpp"
-#include "results/causes/wording.hpp"
+#include "report/causes.hpp"
+#include "report/run_sections.hpp"
+#include "report/setup.hpp"
 
 namespace replay {
 namespace {
 
+std::string describe_performance(const RunData& run, const Summary& summary) {
+  const Figures& figures = summary.overall.figures;
+  const bool streamed = figures.distribution(naming(Metric::ttft)).has_value();
+  const auto times = figures.distribution(naming(streamed ? Metric::ttft : Metric::latency));
+  const auto rate = figures.scalar(total::request_rate);
+  if (!times || !rate) return "";
+  const char* subject = run.info.source == Source::stub ? "stub" : "server";
+  if (run.info.simulation) subject = "simulated deployment";
+  const auto output = figures.scalar(total::output_rate);
+  return fmt::format(
+      "The {} completed {} requests{} a second, with a median {} of {} and a p99 of {}.", subject,
+      format_number(*rate),
+      output ? fmt::format(" and {} output tokens", format_number(*output)) : "",
+      streamed ? "TTFT" : "latency", format_ms(times->percentile(50)),
+      format_ms(times->percentile(99)));
+}
+
 Banner banner_of(const Result& result) {
-  const Verdict& verdict = result.summary.verdict;
+  const auto& [label, run, summary, breakdown] = result;
+  const Verdict& verdict = summary.verdict;
   std::vector<std::string> failed;
   for (const Check& check : verdict.checks) {
-    if (!check.passed) failed.push_back(check.name());
+    if (!check.passed) failed.emplace_back(check.name());
   }
-  std::string text = describe_rows_and_time(result.run, result.summary.rows) + '.';
-  if (const std::string rest = describe_never_due(result.summary.delivery); !rest.empty())
-    text += ' ' + rest;
-  if (const std::string miss = describe_miss(result.run, verdict); !miss.empty()) {
-    text = miss + ' ' + text;
-  } else if (!failed.empty()) {
+  std::string text = describe_rows(summary.rows);
+  if (run.info.has_times()) text += " in " + format_duration(run.window().length());
+  text += '.';
+  const auto objectives = std::ranges::find(verdict.checks, CheckId::slo, &Check::id);
+  if (!verdict.is_sound()) {
     text += fmt::format(" Checks that failed: {}.", join(failed, ", "));
-  } else if (std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0) {
+  } else if (!verdict.is_valid()) {
+    text = fmt::format("{}.{}\n{}", objectives->detail,
+                       run.info.simulation ? "" : " The measurement itself is sound.", text);
+  } else if (objectives != verdict.checks.end()) {
     text += " The objectives were met.";
-  } else if (!result.summary.causes.episodes.empty()) {
+  } else if (!summary.causes.episodes.empty()) {
     text += " The measurement is sound, but some requests were slow.";
   }
   if (!verdict.warnings.empty())
     text +=
         fmt::format(" See the {} below.", verdict.warnings.size() == 1 ? "warning" : "warnings");
-  return {verdict_tone(result.summary), verdict_word(result.run, verdict), text};
+  if (const uint64_t rows = summary.delivery.never_due.value_or(0); rows > 0) {
+    text +=
+        fmt::format("\nLeft out of the verdict: {} that did not become due within the duration.",
+                    count_of(rows, "row"));
+  }
+  if (const auto& [shards, skew] = run.info.merged; shards > 0) {
+    text += fmt::format("\nMerged from {}, with a start skew of {}.", count_of(shards, "shard"),
+                        skew ? format_duration(*skew) : "n/a");
+  }
+  return {verdict_tone(summary), verdict_word(run, verdict), text};
 }
 
-bool has_gpus(const Results& results) {
-  return std::ranges::any_of(results,
-                             [](const Result& result) { return result.run.info.gpus.has_value(); });
-}
-
-Tiles tiles_of(const Result& result, bool with_goodput, bool with_gpus) {
+/// Each of `results` gets the same tiles.
+Tiles tiles_of(const Result& result, const Results& results) {
   const Figures& figures = result.summary.overall.figures;
   Tiles tiles;
   const auto add = [&](std::string label, std::optional<double> value, const char* unit) {
     tiles.push_back({std::move(label), format_known(value), value ? unit : ""});
   };
-  add("Throughput", figures.scalar(total::request_rate), "req/s");
-  if (with_goodput) add("Goodput", figures.scalar(total::goodput), "req/s");
-  add("Output", figures.scalar(total::output_rate), "tok/s");
-  if (with_gpus) add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
-  add("Per user", figures.percentile(Metric::output_rate, 50), "tok/s");
-  add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
-  add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
-  add("ITL p50", figures.percentile(Metric::itl, 50), "ms");
+  if (any_run_has(results, total::request_rate)) {
+    add("Throughput", figures.scalar(total::request_rate), "req/s");
+    if (has_goodput(results)) add("Goodput", figures.scalar(total::goodput), "req/s");
+    add("Output", figures.scalar(total::output_rate), "tok/s");
+    if (any_run_has(results, total::output_rate_per_gpu))
+      add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
+    add("Per user", figures.percentile(Metric::output_rate, 50), "tok/s");
+    add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
+    add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
+    add("ITL p50", figures.percentile(Metric::itl, 50), "ms");
+  }
   const auto reported = result.summary.overall.cache.reported;
   tiles.push_back({"Cache hits",
                    format_share(reported ? reported : result.summary.server.whole.hits.overall),
@@ -65,40 +91,62 @@ Tiles tiles_of(const Result& result, bool with_goodput, bool with_gpus) {
   return tiles;
 }
 
-std::vector<GridRow> failed_rows(const Result& result) {
+std::vector<GridRow> failed_rows(const Result& result, bool has_banner) {
+  const Summary& summary = result.summary;
+  std::vector<GridRow> rows;
+  for (const Check& check : summary.verdict.checks) {
+    if (check.passed) continue;
+    // The page gives the advice with the cause, and a sound run's banner names the objective.
+    const bool is_advised =
+        has_banner && check.id == CheckId::slo && summary.causes.tail_missed_objective;
+    if (is_advised && summary.verdict.is_sound()) continue;
+    rows.push_back({{"FAIL", Tone::bad}, check.name(), check.detail});
+    if (!is_advised) rows.push_back({"", "", remedy_for(result.run, summary, check)});
+  }
+  return rows;
+}
+
+std::vector<GridRow> passed_rows(const Result& result) {
   std::vector<GridRow> rows;
   for (const Check& check : result.summary.verdict.checks) {
-    // The objectives have a table of their own, and their remedy is the advice.
-    if (check.passed || (check.id == CheckId::slo && result.summary.causes.tail_missed_objective))
-      continue;
+    if (check.passed)
+      rows.push_back(
+          {check.observed ? Cell("ok", Tone::good) : Cell("n/a"), check.name(), check.detail});
+  }
+  return rows;
+}
+
+std::vector<GridRow> slo_rows(const Result& result) {
+  std::vector<GridRow> rows;
+  for (const SloResult& found : result.summary.slos) {
+    Cell observed(found.slo.rank ? "n/a" : "");
+    if (found.observed) {
+      observed = {std::isinf(*found.observed) ? "no reply" : format_number(*found.observed) + " ms",
+                  found.holds() ? Tone::good : Tone::bad};
+    }
     rows.push_back(
-        {check.name(), {"failed", Tone::bad}, fmt::format("{}: {}", check.detail, check.remedy)});
+        {found.slo.subject(), found.slo.bound(), observed, format_share(found.share_met())});
   }
   return rows;
 }
 
 void open_with_one_run(const Result& result, Section& section) {
   const auto& [label, run, summary, breakdown] = result;
-  section.parts.emplace_back(banner_of(result));
+  section.add(banner_of(result), Shown::everywhere);
   std::string answer = describe_performance(run, summary);
-  const std::vector<const Episode*> episodes = main_episodes(summary.causes);
+  const std::vector<Episode>& episodes = summary.causes.episodes;
   if (!episodes.empty()) {
-    answer += ' ' + describe_cause_of_tail(run, summary.causes, *episodes.front());
+    answer += ' ' + capitalized(describe_cause(run, summary.causes, episodes.front()));
   } else if (!answer.empty() && summary.verdict.is_sound() && summary.causes.slow_ms > 0) {
     answer += " No stretch of the run was unusually slow.";
   }
-  if (!answer.empty()) section.parts.emplace_back(Prose{std::string(trim(answer))});
-  if (!episodes.empty()) {
-    std::string advice = advice_for(run, *episodes.front());
-    replace_all(advice, "`", "\"");
-    section.parts.emplace_back(Prose{fmt::format("What to try: {}.", advice)});
-  }
+  section.add(Prose{std::string(trim(answer))});
+  if (!episodes.empty()) section.add(what_to_try(run, episodes.front()));
   if (!summary.verdict.is_valid() && !summary.errors.empty()) {
     const auto& [example, line, count, turn] = summary.errors.front();
-    section.parts.emplace_back(
-        Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
-                         describe_cause(example), printable(example.message, 300)),
-             Tone::bad});
+    section.add(Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
+                                 describe_failure(example), printable(example.message, 300)),
+                     Tone::bad});
   }
 }
 
@@ -133,15 +181,12 @@ std::string describe_leaders(const Results& results) {
 }
 
 Grid runs_grid(const Results& results) {
-  const bool with_goodput = has_goodput(results);
-  const bool with_gpus = has_gpus(results);
   Grid grid{.heading = {"Verdict"}};
-  for (const Tile& tile : tiles_of(results.front(), with_goodput, with_gpus))
-    grid.heading.push_back(tile.label);
+  for (const Tile& tile : tiles_of(results.front(), results)) grid.heading.push_back(tile.label);
   return grid_of_runs(results, grid, [&](const Result& result) {
-    const Banner banner = banner_of(result);
-    GridRow row{Cell(banner.word, banner.tone)};
-    for (const Tile& tile : tiles_of(result, with_goodput, with_gpus))
+    GridRow row{
+        Cell(verdict_word(result.run, result.summary.verdict), verdict_tone(result.summary))};
+    for (const Tile& tile : tiles_of(result, results))
       row.emplace_back(std::string(trim(tile.value + ' ' + tile.unit)));
     return std::vector<GridRow>{row};
   });
@@ -149,59 +194,163 @@ Grid runs_grid(const Results& results) {
 
 /// All that the reader must know before trusting the figures.
 void add_caveats(const Results& results, Section& section) {
-  section.add(grid_of_runs(results, {.text_columns = 3}, failed_rows));
+  const bool is_one = results.size() == 1;
   if (std::ranges::any_of(
-          results, [](const Result& result) { return result.run.info.source == Source::stub; })) {
-    section.parts.emplace_back(
-        Note{"A dry run against the stub measures no model.", Tone::warning});
-  }
+          results, [](const Result& result) { return result.run.info.source == Source::stub; }))
+    section.add(dry_run_note(), Shown::everywhere);
   for (const Result& result : results) {
-    const std::string label = results.size() > 1 ? result.label : "";
-    for (const std::string& warning : result.summary.verdict.warnings)
-      section.parts.emplace_back(
-          Note{label.empty() ? capitalized(warning) : fmt::format("{}: {}", label, warning),
-               Tone::warning});
     if (const auto& simulation = result.run.info.simulation)
-      add_simulation_notes(section, *simulation, label);
+      add_simulation_notes(section, *simulation, is_one ? "" : result.label);
+  }
+  section.add(grid_of_runs(results, {.text_columns = 3},
+                           [&](const Result& result) { return failed_rows(result, is_one); }),
+              Shown::everywhere);
+  for (const Result& result : results) {
+    for (const std::string& warning : result.summary.verdict.warnings)
+      section.add(Warning{is_one ? warning : result.label + ": " + warning}, Shown::everywhere);
   }
 }
 
-}  // namespace
-
-bool has_goodput(const Results& results) {
-  return std::ranges::any_of(results,
-                             [](const Result& result) { return !result.summary.slos.empty(); });
-}
-
-bool has_cap_waits(const Results& results) {
-  return std::ranges::any_of(results, [](const Result& result) {
-    const auto waits =
-        result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
-    return waits && waits->max > 0;
-  });
-}
-
-bool has_times(const Results& results) {
-  return std::ranges::any_of(results,
-                             [](const Result& result) { return result.run.info.has_times(); });
-}
-
-Section headline_section(const Results& results) {
+Section opening_section(const Results& results) {
   Section section;
   if (results.size() == 1) {
     open_with_one_run(results.front(), section);
   } else {
-    section.parts.emplace_back(Prose{describe_leaders(results)});
-    section.add(runs_grid(results));
+    section.add(Prose{describe_leaders(results)});
+    section.add(runs_grid(results), Shown::everywhere);
   }
-  section.add(objectives_grid(results));
+  section.add(grid_of_runs(
+      results, {.heading = {"Objective", "Limit", "Observed", "Within it"}, .text_columns = 2},
+      slo_rows));
   section.add(opening_charts(results));
-  if (results.size() == 1) {
-    const Tiles tiles = tiles_of(results.front(), has_goodput(results), has_gpus(results));
-    section.parts.emplace_back(has_times(results) ? tiles : Tiles{tiles.back()});
-  }
+  if (results.size() == 1) section.add(tiles_of(results.front(), results));
   add_caveats(results, section);
   return section;
+}
+
+Section passed_section(const Results& results) {
+  Section section{
+      .title = "Checks that passed", .folded = true, .shown = shown_for_one_run(results)};
+  section.add(grid_of_runs(results, {.text_columns = 3}, passed_rows));
+  return section;
+}
+
+/// In UTC, so that a report is the same wherever it is rebuilt.
+std::string utc_time(Nanos unix_time) {
+  const auto days = std::chrono::floor<std::chrono::days>(unix_time);
+  const std::chrono::year_month_day date{std::chrono::sys_days(days)};
+  return fmt::format("{}-{:02}-{:02} {:02}:{:02} UTC", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+                     (unix_time - days) / 1h, unix_time % 1h / 1min);
+}
+
+/// "Measured by replay 0.1.0, 2027-01-15 08:00 UTC".
+std::string describe_origin(const RunData& run) {
+  if (run.info.simulation) return "Simulated by " + client_of(run);
+  return fmt::format("Measured by {}, {}", client_of(run), utc_time(run.info.start));
+}
+
+std::vector<GridRow> facts_of(const Result& result) {
+  const RunInfo& info = result.run.info;
+  const auto or_unknown = [](const std::string& text) { return text.empty() ? "n/a" : text; };
+  std::vector<GridRow> rows{{"Trace", or_unknown(info.load.trace.name)},
+                            {"Model", or_unknown(info.load.body.model)},
+                            {"Engine", describe_engine(info, result.summary.engine)}};
+  if (!result.run.is_from_other_tool()) {
+    rows.insert(rows.begin() + 1, {{"sha256", describe_pin(info.load.trace)},
+                                   {"Rows", describe_load(result.run.selected, info.load.pacing)}});
+    const std::string server =
+        info.simulation
+            ? "SIMULATED: " + describe(info.simulation->deployment)
+            : join(info.server.urls, ", ") + (info.source == Source::stub ? " (the stub)" : "");
+    rows.insert(
+        rows.end(),
+        {{"Server", server}, {"Requests", describe_pacing(info)}, {"Seed", describe_seed(info)}});
+  }
+  if (info.gpus) rows.push_back({"GPUs", format_count(*info.gpus)});
+  if (!info.load.shaped.changes.empty())
+    rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});
+  rows.push_back({"Made", describe_origin(result.run)});
+  return rows;
+}
+
+std::vector<GridRow> setting_rows(const Result& result) {
+  std::vector<GridRow> rows;
+  for (const ShownSetting& setting : show_settings(result.summary.engine))
+    rows.push_back({setting.is_main ? capitalized(setting.label) : setting.label,
+                    setting_in_words(setting.key, setting.value)});
+  return rows;
+}
+
+Section setup_section(const Results& results) {
+  Section section{.title = "What was run", .folded = true};
+  section.add(grid_of_runs(results, {.text_columns = 2}, facts_of));
+  for (const Result& result : results) {
+    if (result.run.info.command.empty()) continue;
+    section.add(Note{fmt::format("To repeat {}{}:", results.size() > 1 ? result.label : "it",
+                                 result.run.info.simulation ? "" : " with a fresh seed")});
+    section.add(Code{result.run.info.command});
+  }
+  section.add(grid_of_runs(
+      results, {.caption = "The engine's settings", .text_columns = 2, .collapsed = true},
+      setting_rows));
+  return section;
+}
+
+Section client_section(const Results& results) {
+  Section section{.title = "How exact the client was", .folded = true};
+  section.add(grid_of_runs(results, {.heading = spread_heading()}, [](const Result& result) {
+    std::vector<GridRow> rows;
+    if (!result.summary.client || result.run.info.simulation) return rows;
+    const Figures& figures = result.summary.overall.figures;
+    rows.push_back(spread_row("Client's lateness", figures.distribution(naming(Metric::lateness))));
+    rows.push_back(spread_row("First token waited to be read",
+                              figures.distribution(naming(Metric::read_delay))));
+    return rows;
+  }));
+  for (const Result& result : results) {
+    if (result.run.info.simulation) continue;
+    std::string text = "Another tool's records do not say how exact it was.";
+    if (const auto& client = result.summary.client) {
+      text = fmt::format(
+          "Requests resent: {}. With estimated token counts: {}. Whose first token shared a read "
+          "with later ones: {}.",
+          format_count(client->resent), format_count(result.summary.estimated),
+          format_count(client->shared_first_reads));
+    }
+    section.add(Note{(results.size() > 1 ? result.label + ": " : "") + text});
+  }
+  return section;
+}
+
+}  // namespace
+
+std::string verdict_word(const RunData& run, const Verdict& verdict) {
+  if (verdict.is_valid() && run.info.simulation) return "SIMULATED";
+  if (verdict.is_valid()) return run.is_from_other_tool() ? "NO CHECK FAILED" : "VALID";
+  const std::string prefix = run.info.simulation ? "SIMULATED: " : "";
+  if (verdict.is_sound()) return prefix + "OBJECTIVE MISSED";
+  return prefix + (verdict.partial ? "INVALID (partial)" : "INVALID");
+}
+
+Tone verdict_tone(const Summary& summary) {
+  const Verdict& verdict = summary.verdict;
+  const bool has_objective = std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0;
+  if (verdict.is_valid() && (has_objective || summary.causes.episodes.empty())) return Tone::good;
+  return verdict.is_sound() ? Tone::warning : Tone::bad;
+}
+
+std::string describe_rows(const RowCounts& rows) {
+  std::vector<std::string> parts{fmt::format("{} of {} succeeded", format_count(rows.succeeded),
+                                             count_of(rows.selected, "row"))};
+  const auto add = [&](uint64_t count, std::string_view what) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", format_count(count), what));
+  };
+  add(rows.failed, "failed");
+  add(rows.cancelled, "cancelled");
+  add(rows.unsent, "unsent");
+  add(rows.unknown, "unknown");
+  return join(parts, ", ");
 }
 
 void retitle_opening(Page& page, std::string title) {
@@ -212,7 +361,7 @@ void retitle_opening(Page& page, std::string title) {
 }
 
 Page run_page(const Results& results) {
-  Page page{.sections = {headline_section(results), causes_section(results), load_section(results),
+  Page page{.sections = {opening_section(results), causes_section(results), load_section(results),
                          kinds_section(results), servers_section(results), cache_section(results),
                          agents_section(results), time_section(results), requests_section(results),
                          passed_section(results), setup_section(results), client_section(results)}};

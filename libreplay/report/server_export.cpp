@@ -192,7 +192,69 @@ std::string scrape_line(const std::map<std::string, ExportedMetric>& metrics,
   return line + '\n';
 }
 
+void write_level(JsonWriter& json, std::string_view name, const std::optional<Level>& level) {
+  json.key(name).object_or_null(level, [&](const Level& known) {
+    json.field("avg", known.mean);
+    json.field("max", known.max);
+  });
+}
+
+void write_activity(JsonWriter& json, const ServerActivity& activity) {
+  json.field("prompt_tokens", activity.prompt_tokens);
+  json.field("output_tokens", activity.output_tokens);
+  json.field("preemptions", activity.preemptions);
+  json.field("evicted_tokens", activity.evicted_tokens);
+  json.field("loaded_back_tokens", activity.loaded_back_tokens);
+  json.field("eviction_us_per_token", activity.eviction_us_per_token);
+  json.field("load_back_us_per_token", activity.load_back_us_per_token);
+  json.field("acceptance_length", activity.acceptance_length);
+  write_level(json, "kv_usage", activity.kv_usage);
+  write_level(json, "host_cache_usage", activity.host_cache_usage);
+  write_level(json, "running", activity.running);
+  write_level(json, "waiting", activity.waiting);
+  write_level(json, "power_w", activity.power_w);
+  json.key("queue_time_ms").object_or_null(activity.queue_time, [&](const QueueTime& time) {
+    json.field("avg", time.mean);
+    for (const auto& [rank, percentile] :
+         {std::pair(50, time.p50), {90, time.p90}, {99, time.p99}}) {
+      json.field(fmt::format("p{}", rank), percentile.estimate);
+      json.field(fmt::format("p{}_at_most", rank), percentile.at_most);
+    }
+  });
+}
+
 }  // namespace
+
+void write_server_hits(JsonWriter& json, const ServerHits& hits) {
+  json.object([&] {
+    json.field("gpu", hits.gpu);
+    json.field("cpu", hits.cpu);
+    json.field("disk", hits.disk);
+    json.field("external", hits.external);
+    json.field("overall", hits.overall);
+  });
+}
+
+void write_server_figures(JsonWriter& json, const RunData& run, const ServerFigures& figures) {
+  json.object([&] {
+    json.field("engine", unless_empty(figures.engine));
+    write_activity(json, figures.whole);
+    json.field("output_tokens_per_joule", figures.output_tokens_per_joule);
+    json.key("gpus").objects(figures.gpus, [&](const Gpu& gpu) {
+      json.field("name", gpu.name);
+      json.field("model", unless_empty(gpu.model));
+      write_level(json, "power_w", gpu.power_w);
+      write_level(json, "utilization", gpu.utilization);
+      write_level(json, "memory_mib", gpu.memory_mib);
+    });
+    json.key("windows").objects(figures.windows, [&](const ServerActivity& window) {
+      json.field("start_s", to_seconds(window.time.from - run.info.start));
+      json.field("duration_s", to_seconds(window.time.length()));
+      write_server_hits(json.key("hits"), window.hits);
+      write_activity(json, window);
+    });
+  });
+}
 
 std::string server_metrics_json(const RunData& run, const std::vector<ScrapedMetric>& metrics) {
   const Span window = run.window();

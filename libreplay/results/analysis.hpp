@@ -43,6 +43,10 @@ struct TrafficWindow {
   Nanos length{};
   Traffic traffic;
   std::vector<TierCounts> tiers;
+
+  [[nodiscard]] std::optional<double> per_second(uint64_t count) const {
+    return ratio(static_cast<double>(count), to_seconds(length));
+  }
 };
 
 struct WorkingSet {

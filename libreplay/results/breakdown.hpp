@@ -32,6 +32,14 @@ struct Window {
   bool is_empty = false;
   std::optional<double> offered_rate;  // Of the rows due in it.
 
+  [[nodiscard]] std::optional<double> mean_in_flight() const {
+    const auto level = figures.distribution(total::concurrency);
+    return level ? std::optional(level->mean) : std::nullopt;
+  }
+  [[nodiscard]] std::optional<double> hit_rate() const {
+    const auto percent = figures.scalar(total::cache_read);
+    return percent ? std::optional(*percent / 100) : std::nullopt;
+  }
   [[nodiscard]] std::optional<double> failures_a_second() const {
     return ratio(figures.scalar(total::errors).value_or(0), to_seconds(length));
   }

@@ -56,6 +56,15 @@ std::optional<double> Figures::percentile(Metric metric, int rank) const {
   return values ? std::optional(values->percentile(rank)) : std::nullopt;
 }
 
+double Figures::longest(Metric wait) const {
+  return distribution(naming(wait)).value_or(Distribution()).max;
+}
+
+bool Figures::has(const Naming& name) const {
+  return std::ranges::any_of(all,
+                             [&](const Figure& figure) { return figure.name.tag == name.tag; });
+}
+
 std::vector<double> values_of(Records records, Metric metric) {
   std::vector<double> values;
   for (const Record* record : records) {

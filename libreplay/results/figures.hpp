@@ -61,8 +61,15 @@ struct Figures {
   void add(const Naming& name, const std::optional<Distribution>& value);
 
   [[nodiscard]] std::optional<double> scalar(const Naming& name) const;
+  /// A number of requests, which is left out where it is 0.
+  [[nodiscard]] uint64_t count(const Naming& name) const {
+    return static_cast<uint64_t>(scalar(name).value_or(0));
+  }
   [[nodiscard]] std::optional<Distribution> distribution(const Naming& name) const;
   [[nodiscard]] std::optional<double> percentile(Metric metric, int rank) const;
+  /// The maximum of a wait, or 0 if no request has it.
+  [[nodiscard]] double longest(Metric wait) const;
+  [[nodiscard]] bool has(const Naming& name) const;
 };
 
 std::vector<double> values_of(Records records, Metric metric);

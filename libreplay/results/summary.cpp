@@ -4,7 +4,6 @@
 #include <functional>
 #include <map>
 
-#include "results/causes/wording.hpp"
 #include "results/server/tested.hpp"
 #include "trace/trace.hpp"
 
@@ -61,14 +60,6 @@ std::vector<Group> group_by_server(const RunData& run) {
     group.cache = hit_rates(run, records);
   }
   return groups;
-}
-
-/// What would help depends on why the objective was missed.
-void advise_by_cause(const RunData& run, const Causes& causes, Verdict& verdict) {
-  const auto check = std::ranges::find(verdict.checks, CheckId::slo, &Check::id);
-  if (check == verdict.checks.end() || !check->observed) return;
-  if (causes.tail_missed_objective) check->remedy = advice_for(run, causes.episodes.front());
-  if (run.info.plan.shard.count > 1) check->remedy = "merge the shards to see the cause";
 }
 
 std::vector<ErrorGroup> group_errors(const RunData& run) {
@@ -139,18 +130,19 @@ Summary summarize(const RunData& run, const Waits& waits) {
                   .ttft_split = split_ttft(waits)};
   summary.causes = find_causes(run, waits, summary.slos);
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
-  advise_by_cause(run, summary.causes, summary.verdict);
   if (run.info.load.trees) {
     add_theoretical_hits(run, summary.overall.figures);
   } else if (const auto ideal = summary.overall.cache.ideal) {
     summary.overall.figures.add(total::ideal_hits, 100 * *ideal);
   }
   std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));
+  ClientCounts client;
   for (const Record* record : run.records) {
-    summary.resent += record->resent ? 1 : 0;
     summary.estimated += record->estimated ? 1 : 0;
-    summary.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;
+    client.resent += record->resent ? 1 : 0;
+    client.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;
   }
+  if (!run.is_from_other_tool()) summary.client = client;
   return summary;
 }
 

@@ -36,6 +36,12 @@ struct AiperfCoverage {
   double itl = 0;
 };
 
+/// Requests whose times are less exact through our own client.
+struct ClientCounts {
+  uint64_t resent = 0;
+  uint64_t shared_first_reads = 0;  // The first token came in one read with later ones.
+};
+
 struct Summary {
   RowCounts rows;
   Delivery delivery;
@@ -52,9 +58,8 @@ struct Summary {
   EngineInfo engine;
   Causes causes;
   std::optional<TtftSplit> ttft_split;
-  uint64_t resent = 0;
-  uint64_t estimated = 0;
-  uint64_t shared_first_reads = 0;
+  uint64_t estimated = 0;              // Requests whose replies had no usage.
+  std::optional<ClientCounts> client;  // Only our own records show them.
 
   /// Of the rows, those that met their objectives. Nothing if the run has none.
   [[nodiscard]] std::optional<double> good_share() const {

@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
-#include "report/console.hpp"
 #include "report/exports.hpp"
+#include "report/run_page.hpp"
 #include "report/server_export.hpp"
 #include "scrape/scrape_log.hpp"
 
@@ -26,10 +26,11 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     }
     read_scrape(parser.parse(line).value_or(Json()), run.scrapes);
   }
-  const Summary summary = summarize(run);
-  console_report(run, summary, {});
-  if (!parser.parse(summary_json(run, summary)) ||
-      !parser.parse(server_metrics_json(run, scraped_metrics(run))))
+  Results results;
+  const Result& result = results.emplace_back(std::move(run));
+  to_text(run_page(results), {});
+  if (!parser.parse(summary_json(result.run, result.summary)) ||
+      !parser.parse(server_metrics_json(result.run, scraped_metrics(result.run))))
     std::abort();
   return 0;
 }

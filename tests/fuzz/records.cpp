@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/text.hpp"
-#include "report/console.hpp"
 #include "report/exports.hpp"
 #include "report/run_page.hpp"
 #include "report/write.hpp"
@@ -27,10 +26,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   run.info.rules.slos = {parse_slo("ttft:p90=1")};
   Results results;
   const Result& result = results.emplace_back(std::move(run));
-  console_report(result.run, result.summary, {});
   write_slices_json(result.run, [](std::string_view /*piece*/) {});
   const Page page = run_page(results);
   to_markdown(page);
+  to_text(page, {});
   if (contains(to_html(page), "<img") || !parser.parse(report_data_json(results))) std::abort();
   return 0;
 }

@@ -199,7 +199,7 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
   if (pairs.empty())
     fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
   Comparison comparison{.overall = compare_group(a.run, b.run, pairs, std::nullopt, gates),
-                        .settings = pair_settings(a, b),
+
                         .effects = effects_between({&a}, {&b}),
                         .warnings = differences_between(a, b),
                         .is_model_error = is_model_of_other(a.run, b.run)};

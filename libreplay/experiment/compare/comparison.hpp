@@ -13,7 +13,6 @@ namespace replay {
 struct Comparison {
   GroupChanges overall;
   std::vector<GroupChanges> kinds;
-  std::vector<SettingPair> settings;
   std::vector<FigurePair> effects;
   std::vector<GateResult> gates;
   std::vector<std::string> warnings;

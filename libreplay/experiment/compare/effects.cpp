@@ -3,23 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "report/engine_report.hpp"
-
 namespace replay {
 namespace {
-
-std::vector<ShownSetting> all_settings_of(const Result& result) {
-  const RunInfo& info = result.run.info;
-  std::vector<ShownSetting> shown = show_settings(result.summary.engine);
-  const auto add_first = [&](const char* key, const char* label, std::string value) {
-    if (!value.empty()) shown.insert(shown.begin(), {key, label, std::move(value), true});
-  };
-  add_first("gpus", "GPUs", info.gpus ? std::to_string(*info.gpus) : "");
-  add_first("model", "model", info.load.body.model);
-  add_first("version", "version", result.summary.engine.version);
-  add_first("engine", "engine", result.summary.engine.name);
-  return shown;
-}
 
 using Reading = std::optional<double>;
 
@@ -65,26 +50,6 @@ Reading mean_over(const std::vector<const Result*>& runs, const EffectSource& so
 }
 
 }  // namespace
-
-std::vector<SettingPair> pair_settings(const Result& a, const Result& b) {
-  std::vector<SettingPair> pairs;
-  for (const auto& [key, label, value, is_main] : all_settings_of(a))
-    pairs.push_back({key, label, value, std::nullopt, is_main});
-  for (const auto& [key, label, value, is_main] : all_settings_of(b)) {
-    const auto twin = std::ranges::find(pairs, key, &SettingPair::key);
-    if (twin != pairs.end()) {
-      twin->b = value;
-    } else {
-      pairs.push_back({key, label, std::nullopt, value, is_main});
-    }
-  }
-  std::ranges::stable_partition(pairs, &SettingPair::is_main);
-  return pairs;
-}
-
-std::string SettingPair::in_words(const std::optional<std::string>& value) const {
-  return value ? printable(setting_in_words(key, *value), 60) : "n/a";
-}
 
 std::optional<double> FigurePair::change() const {
   if (!a || !b) return std::nullopt;

@@ -6,24 +6,9 @@
 
 #include "results/result.hpp"
 
-// What two deployments differed in, and what followed from it apart from the latencies.
+// The figures of whole runs, such as their throughputs, side by side.
 
 namespace replay {
-
-/// A setting as each run shows it, if it does.
-struct SettingPair {
-  std::string key;
-  std::string label;
-  std::optional<std::string> a, b;
-  bool is_main = false;
-
-  /// For `a` or `b`.
-  [[nodiscard]] std::string in_words(const std::optional<std::string>& value) const;
-  [[nodiscard]] bool differs() const { return a && b && a != b; }
-};
-
-/// The engine, the model and the GPUs, and then the engine's settings with the main ones first.
-std::vector<SettingPair> pair_settings(const Result& a, const Result& b);
 
 /// A figure of a whole run. It has no interval, since one run gives one value.
 struct FigurePair {

@@ -9,7 +9,7 @@
 #include "base/system.hpp"
 #include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
-#include "report/simulation_report.hpp"
+#include "report/setup.hpp"
 
 namespace replay {
 namespace {

@@ -5,9 +5,8 @@
 #include <fmt/format.h>
 
 #include "record/load_differences.hpp"
-#include "report/console.hpp"
-#include "report/data_json.hpp"
 #include "report/run_page.hpp"
+#include "report/write.hpp"
 
 namespace replay {
 namespace {

@@ -10,8 +10,7 @@
 #include "report/experiment/repeats_report.hpp"
 #include "report/experiment/sweep_charts.hpp"
 #include "report/exports.hpp"
-#include "report/simulation_report.hpp"
-#include "report/trace_report.hpp"
+#include "report/setup.hpp"
 
 namespace replay {
 namespace {

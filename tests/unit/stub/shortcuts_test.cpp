@@ -7,7 +7,7 @@
 #include "experiment/compare/comparison.hpp"
 #include "experiment/sweep.hpp"
 #include "rehearsal.hpp"
-#include "report/console.hpp"
+#include "report/run_page.hpp"
 #include "support.hpp"
 
 namespace replay::test {
@@ -272,10 +272,12 @@ TEST_CASE("usage that the server's own counters contradict draws a warning") {
 
 TEST_CASE("a sound run that misses an objective is not called invalid") {
   const RunInfo strict{.rules = {.slos = {parse_slo("ttft:p99=5")}}};
-  const Result missed = under({}, strict);
+  Results results;
+  const Result& missed =
+      results.emplace_back(rehearse(steady_rows(20, 2000, 100), {.itl = 10ms}, strict));
   CHECK(missed.summary.verdict.is_sound());
   CHECK_FALSE(missed.summary.verdict.is_valid());
-  CHECK(console_report(missed.run, missed.summary, {}) ==
+  CHECK(to_text(run_page(results), {}) ==
         Has{"OBJECTIVE MISSED  TTFT p99 is 20.0 ms, over the limit of 5.00 ms. The measurement "
             "itself is sound."});
   const Result unsound = under({.stop_after = 1}, strict);

@@ -1,5 +1,6 @@
-#include "results/causes/wording.hpp"
+#include "report/causes.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -204,6 +205,15 @@ struct EvidenceWords {
   }
 };
 
+/// "the 52 slow requests".
+std::string describe_tail(const Causes& causes) {
+  const bool is_one = causes.tail_requests == 1;
+  const std::string count = is_one ? "one" : format_count(causes.tail_requests);
+  return causes.tail_missed_objective
+             ? fmt::format("the {} request{} that missed an objective", count, is_one ? "" : "s")
+             : fmt::format("the {} slow request{}", count, is_one ? "" : "s");
+}
+
 }  // namespace
 
 std::string_view title_of(SlowCause cause) {
@@ -264,6 +274,44 @@ std::string advice_for(const RunData& run, const Episode& episode) {
   return evidence.pressure.most_waiting || run.info.simulation
              ? "look up the slowest requests in the server's log"
              : "scrape the server with --metrics, and look up the slowest requests in its log";
+}
+
+std::string remedy_for(const RunData& run, const Summary& summary, const Check& check) {
+  if (check.id != CheckId::slo || !check.observed) return check.remedy;
+  if (run.info.plan.shard.count > 1) return "merge the shards to see the cause";
+  const Causes& causes = summary.causes;
+  return causes.tail_missed_objective ? advice_for(run, causes.episodes.front()) : check.remedy;
+}
+
+std::string describe_time_of(const RunData& run, const Episode& episode) {
+  const std::string from = format_clock(episode.time.from - run.info.start);
+  const std::string to = format_clock(episode.time.to - run.info.start);
+  return from == to ? "at " + from : fmt::format("from {} to {}", from, to);
+}
+
+std::string describe_cause(const RunData& run, const Causes& causes, const Episode& episode) {
+  const double share = causes.share_of(episode.cause);
+  const auto episodes = std::ranges::count(causes.episodes, episode.cause, &Episode::cause);
+  std::string part = share == 1 ? "all of " : format_percent(share) + " of ";
+  if (causes.tail_requests == 1) part.clear();
+  part += describe_tail(causes);
+  return fmt::format(
+      "{}, {}{}. {}",
+      episode.cause == SlowCause::unexplained
+          ? "no cause was found for " + part
+          : fmt::format("for {}, the likely cause is {}", part, title_of(episode.cause)),
+      episodes > 1 ? fmt::format("in {} episodes, the largest ", episodes) : "",
+      describe_time_of(run, episode), describe_evidence(run, causes, episode));
+}
+
+std::vector<const Episode*> main_episodes(const Causes& causes) {
+  std::vector<const Episode*> found;
+  for (const Episode& episode : causes.episodes) {
+    if (found.empty() || (found.size() < 3 && found.back()->cause != episode.cause &&
+                          causes.share_of(episode.cause) >= 0.1))
+      found.push_back(&episode);
+  }
+  return found;
 }
 
 }  // namespace replay

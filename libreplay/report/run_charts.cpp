@@ -1,10 +1,14 @@
+// A run's figures over time.
+
 #include <algorithm>
 #include <functional>
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
+#include "report/causes.hpp"
 #include "report/run_page.hpp"
-#include "results/causes/wording.hpp"
+#include "report/run_sections.hpp"
 
 namespace replay {
 namespace {
@@ -27,11 +31,6 @@ Plot<Window> scalar_plot(std::string name, const Naming& figure) {
 Plot<Window> rank_plot(Metric metric, int rank) {
   return {fmt::format("p{}", rank),
           [=](const Window& window) { return window.figures.percentile(metric, rank); }};
-}
-
-Value mean_in_flight(const Window& window) {
-  const auto level = window.figures.distribution(total::concurrency);
-  return level ? Value(level->mean) : std::nullopt;
 }
 
 Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerActivity::* member,
@@ -105,9 +104,10 @@ Chart latency_panel(const Results& results, std::string title, Metric metric, bo
       std::ranges::min(percentile_ranks, {}, [&](int known) { return std::abs(known - wanted); });
   std::vector<int> ranks{50, rank == 50 || rank == 99 ? 90 : rank, 99};
   Metric drawn = metric;
-  const bool all_are_ours = std::ranges::none_of(
-      results, [](const Result& result) { return result.run.is_from_other_tool(); });
-  if (metric != Metric::itl && all_are_ours && has_cap_waits(results)) {
+  const bool all_have_due_times = std::ranges::all_of(results, [](const Result& result) {
+    return result.summary.overall.figures.has(naming(Metric::latency_from_ready));
+  });
+  if (metric != Metric::itl && all_have_due_times && has_cap_waits(results)) {
     drawn = metric == Metric::ttft ? Metric::ttft_from_ready : Metric::latency_from_ready;
     title += " with the wait for --concurrency";
   }
@@ -149,7 +149,7 @@ Charts client_panels(const Results& results) {
   rates.push_back({"offered", &Window::offered_rate, true});
   Charts charts{
       panel(results, "Requests", "req/s", rates),
-      panel<Window>(results, "In flight", "requests", {{"mean", mean_in_flight}}),
+      panel<Window>(results, "In flight", "requests", {{"mean", &Window::mean_in_flight}}),
       panel<Window>(results, "Input", "tok/s", {scalar_plot("input", total::input_rate)}),
       panel<Window>(results, "Output", "tok/s", {scalar_plot("output", total::output_rate)}, true),
       panel<Window>(results, "Prompt cache hits", "%",
@@ -207,21 +207,18 @@ Grid window_table(const Result& result, bool several) {
   for (const Window& window : result.breakdown.windows) {
     if (window.is_empty) continue;
     const Figures& figures = window.figures;
-    const auto count = [&](const Naming& name) {
-      return format_count(static_cast<uint64_t>(figures.scalar(name).value_or(0)));
-    };
-    GridRow row{format_clock(window.start) + (window.partial ? "*" : ""), count(total::requests),
-                count(total::errors)};
+    GridRow row{format_clock(window.start) + (window.partial ? "*" : ""),
+                format_count(figures.count(total::requests)),
+                format_count(figures.count(total::errors))};
     for (const Value value :
          {figures.scalar(total::request_rate), figures.scalar(total::input_rate),
-          figures.scalar(total::output_rate), mean_in_flight(window),
+          figures.scalar(total::output_rate), window.mean_in_flight(),
           figures.percentile(Metric::ttft, 50), figures.percentile(Metric::ttft, 90),
           figures.percentile(Metric::ttft, 99), figures.percentile(Metric::itl, 50),
           figures.percentile(Metric::itl, 90)}) {
       row.emplace_back(format_known(value));
     }
-    const Value hits = figures.scalar(total::cache_read);
-    row.emplace_back(hits ? format_percent(*hits / 100) : "n/a");
+    row.emplace_back(format_share(window.hit_rate()));
     grid.rows.push_back(std::move(row));
   }
   return grid;
@@ -271,7 +268,7 @@ Section time_section(const Results& results) {
   shade_episodes(results, charts, false);
   section.add(std::move(charts));
   if (section.parts.empty()) return section;
-  section.parts.emplace_back(
+  section.add(
       Note{"A request counts, with all its tokens and times, in the window in which it started. "
            "Shaded stretches are the slow episodes. The table has times in ms, leaves out windows "
            "in which none started, and marks with * one that the end cut short."});

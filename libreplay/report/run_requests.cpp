@@ -1,0 +1,305 @@
+// The sections on a run's requests: their load and latency, their errors, and why some were slow.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "report/causes.hpp"
+#include "report/run_sections.hpp"
+
+namespace replay {
+namespace {
+
+constexpr std::array shown_ranks{50, 90, 99};
+
+std::vector<GridRow> latency_rows(const Result& result) {
+  const Summary& summary = result.summary;
+  if (summary.rows.succeeded == 0) return {spread_row("No request succeeded", std::nullopt)};
+  const Figures& figures = summary.overall.figures;
+  std::vector<GridRow> rows;
+  const auto add = [&](const char* label, Metric metric) {
+    rows.push_back(spread_row(label, figures.distribution(naming(metric))));
+  };
+  const bool waited_at_cap = figures.longest(Metric::concurrency_wait) > 0;
+  const bool waited_for_turns = figures.longest(Metric::turn_wait) > 0;
+  // Otherwise the times from when a request was due are those from when it was sent.
+  const bool was_held_back =
+      waited_at_cap || waited_for_turns || figures.percentile(Metric::lateness, 99) >= 10.0;
+  if (result.run.info.load.body.stream) {
+    add("TTFT", Metric::ttft);
+    if (const auto& split = summary.ttft_split) {
+      rows.push_back(spread_row("TTFT: own prefill (estimated)", split->own_prefill));
+      rows.push_back(spread_row("TTFT: behind others (estimated)", split->behind_others));
+    }
+    if (was_held_back) add("TTFT from due", Metric::ttft_from_due);
+    add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token", Metric::itl);
+    rows.push_back(spread_row("Gap between chunks", figures.distribution(chunk_gaps)));
+  }
+  add("Latency", Metric::latency);
+  if (was_held_back) add("Latency from due", Metric::latency_from_due);
+  if (waited_at_cap) add("Wait for --concurrency", Metric::concurrency_wait);
+  if (waited_for_turns) add("Wait for the turn before", Metric::turn_wait);
+  if (!result.run.info.simulation) add("Client's lateness", Metric::lateness);
+  return rows;
+}
+
+std::string describe_rates(std::optional<double> requests, std::optional<double> input,
+                           std::optional<double> output) {
+  return fmt::format("{} req/s, {} input and {} output tokens/s", format_known(requests),
+                     format_known(input), format_known(output));
+}
+
+std::string describe_output_rates(const RunData& run, const Figures& figures) {
+  const std::string per_user = format_known(figures.percentile(Metric::output_rate, 50));
+  if (!run.info.gpus)
+    return per_user + " tokens/s per user (the median); --gpus N adds the rate per GPU";
+  return fmt::format("{} tokens/s per GPU, and {} per user (the median)",
+                     format_known(figures.scalar(total::output_rate_per_gpu)), per_user);
+}
+
+std::vector<GridRow> load_rows(const Result& result) {
+  const auto& [label, run, summary, breakdown] = result;
+  const Figures& figures = summary.overall.figures;
+  std::vector<GridRow> rows;
+  if (const auto& [requests, input, output] = breakdown.offered; requests)
+    rows.push_back({"Offered", describe_rates(requests, input, output)});
+  rows.push_back({"Throughput", describe_rates(figures.scalar(total::request_rate),
+                                               figures.scalar(total::input_rate),
+                                               figures.scalar(total::output_rate)) +
+                                    (summary.estimated > 0 ? " (estimated)" : "")});
+  if (const auto share = summary.good_share()) {
+    rows.push_back({"Goodput", fmt::format("{} req/s: {} of the requests met their objectives",
+                                           format_known(figures.scalar(total::goodput)),
+                                           format_percent(*share))});
+  }
+  if (const auto& slots = summary.delivery.slots) {
+    rows.push_back(
+        {"Concurrency", fmt::format("{:.1f} of {} at work, on average", slots->working(),
+                                    count_of(run.info.total_concurrency(),
+                                             run.info.load.pacing.lanes ? "lane" : "slot"))});
+  }
+  rows.push_back({"Output", describe_output_rates(run, figures)});
+  return rows;
+}
+
+/// The figures of each kind or of each server, for the times that any run has.
+Grid groups_grid(const Results& results, const char* name, std::vector<Group> Summary::* groups) {
+  Grid grid{"By " + lower_case(name), {name, "OK", "Failed"}};
+  std::vector<std::pair<Metric, int>> times;
+  const auto add_times = [&](std::string_view label, Metric metric,
+                             std::initializer_list<int> ranks) {
+    if (!any_run_has(results, naming(metric))) return;
+    for (const int rank : ranks) {
+      grid.heading.push_back(fmt::format("{}p{}", std::exchange(label, ""), rank));
+      times.emplace_back(metric, rank);
+    }
+  };
+  add_times("TTFT ", Metric::ttft, {50, 90, 99});
+  add_times("ITL ", Metric::itl, {50, 99});
+  add_times("Latency ", Metric::latency, {50, 99});
+  if (!times.empty()) grid.caption += ", with times in ms";
+  grid.heading.insert(grid.heading.end(), {"Ideal hits", "Hits"});
+  const bool with_goodput = has_goodput(results);
+  if (with_goodput) grid.heading.emplace_back("Goodput");
+  return grid_of_runs(results, grid, [&](const Result& result) {
+    std::vector<GridRow> rows;
+    for (const auto& [group, figures, cache] : result.summary.*groups) {
+      GridRow& row = rows.emplace_back(GridRow{group, format_count(figures.count(total::requests)),
+                                               format_count(figures.count(total::errors))});
+      for (const auto& [metric, rank] : times)
+        row.emplace_back(format_known(figures.percentile(metric, rank)));
+      row.insert(row.end(), {format_share(cache.ideal), format_share(cache.reported)});
+      if (with_goodput) row.emplace_back(format_known(figures.scalar(total::goodput)));
+    }
+    return first_rows(std::move(rows));
+  });
+}
+
+std::vector<GridRow> length_rows(const Result& result) {
+  std::vector<GridRow> rows;
+  for (const LengthBand& band : result.breakdown.by_length) {
+    GridRow row = spread_row(
+        fmt::format("{} to {}", format_count(band.from), format_count(band.to - 1)), band.ttft);
+    row.emplace(row.begin() + 1, format_count(band.ttft.count));
+    row.emplace_back(format_share(band.hit_rate));
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+Chart length_chart(const Results& results, int rank) {
+  const Chart chart{fmt::format("TTFT p{} by prompt length", rank), "ms", Axis::tokens,
+                    "prompt tokens, up to"};
+  return chart_of_runs(results, chart, [&](const Result& result) {
+    Line line{fmt::format("p{}", rank), {}, rank == 50 ? 0U : 2U};
+    for (const LengthBand& band : result.breakdown.by_length) {
+      line.points.push_back({static_cast<double>(band.to), band.ttft.percentile(rank)});
+    }
+    return std::vector{line};
+  });
+}
+
+std::string place_in_trace(uint32_t line, const std::string& turn) {
+  if (!turn.empty()) return turn;
+  return line > 0 ? std::to_string(line) : "n/a";
+}
+
+std::vector<GridRow> episode_rows(const Result& result) {
+  const Causes& causes = result.summary.causes;
+  std::vector<GridRow> rows;
+  rows.reserve(causes.episodes.size());
+  for (const Episode& episode : causes.episodes) {
+    rows.push_back(
+        {capitalized(title_of(episode.cause)), describe_time_of(result.run, episode),
+         fmt::format("{} ({})", format_count(episode.requests), format_percent(episode.share)),
+         describe_evidence(result.run, causes, episode)});
+  }
+  return first_rows(std::move(rows), 10);
+}
+
+std::string describe_slowness(const Result& result) {
+  const Causes& causes = result.summary.causes;
+  if (causes.tail_missed_objective)
+    return "The shares are of the requests that missed an objective.";
+  return fmt::format(
+      "A request counts as slow here if it waited over {} for {}. The shares are of all such "
+      "requests.",
+      format_ms(causes.slow_ms),
+      result.run.info.load.body.stream ? "a token, or decoded far slower than usual" : "its reply");
+}
+
+std::vector<GridRow> error_rows(const Result& result) {
+  std::vector<GridRow> rows;
+  rows.reserve(result.summary.errors.size());
+  for (const auto& [example, line, count, turn] : result.summary.errors) {
+    rows.push_back({describe_failure(example), format_count(count), place_in_trace(line, turn),
+                    printable(example.message, 500)});
+  }
+  return first_rows(std::move(rows));
+}
+
+std::string format_token_count(std::optional<double> tokens) {
+  return tokens ? format_count(static_cast<uint64_t>(std::clamp(*tokens, 0.0, 1e18))) : "n/a";
+}
+
+std::vector<GridRow> slowest_rows(const Result& result, bool with_cap) {
+  const RunData& run = result.run;
+  std::vector<GridRow> rows;
+  for (const auto& [record, own_prefill, behind_others, company] : result.breakdown.slowest) {
+    const Metrics& metrics = record->metrics;
+    auto cached = metrics[Metric::usage_cached];
+    if (run.cache_reported && metrics[Metric::usage_prompt]) cached = cached.value_or(0);
+    GridRow& row = rows.emplace_back(GridRow{
+        place_in_trace(record->trace_line, record->turn_name()), record->kind,
+        format_clock(record->start - run.info.start), format_known(metrics[Metric::ttft]),
+        format_known(own_prefill), format_known(behind_others), format_count(company.in_flight),
+        format_count(company.ahead), format_token_count(company.ahead_tokens),
+        format_token_count(metrics[Metric::input_tokens]), format_token_count(cached),
+        format_token_count(metrics[Metric::output_tokens]),
+        format_known(metrics[Metric::latency])});
+    if (with_cap) row.emplace(row.begin() + 3, format_known(metrics[Metric::concurrency_wait]));
+  }
+  return rows;
+}
+
+}  // namespace
+
+GridRow spread_row(std::string label, const std::optional<Distribution>& values) {
+  GridRow row{Cell(std::move(label))};
+  for (const int rank : shown_ranks)
+    row.emplace_back(values ? format_number(values->percentile(rank)) : "n/a");
+  row.emplace_back(values ? format_number(values->max) : "n/a");
+  return row;
+}
+
+std::string describe_failure(const Failure& failure) {
+  return fmt::format("{}{}", name_of(failure.cause),
+                     failure.code ? fmt::format(" {}", *failure.code) : "");
+}
+
+Prose what_to_try(const RunData& run, const Episode& episode) {
+  return {fmt::format("What to try: {}.", advice_for(run, episode))};
+}
+
+Section causes_section(const Results& results) {
+  Section section{"Why requests were slow"};
+  section.add(grid_of_runs(results,
+                           {.heading = {"Likely cause", "When", "Requests", "Evidence"},
+                            .text_columns = 4,
+                            .stacks = true},
+                           episode_rows));
+  if (section.parts.empty() || results.size() > 1) return section;
+  const auto& [label, run, summary, breakdown] = results.front();
+  section.add(Note{describe_slowness(results.front())});
+  // The grid is too wide for a terminal.
+  for (const Episode* episode : main_episodes(summary.causes)) {
+    section.add(Prose{capitalized(describe_cause(run, summary.causes, *episode))},
+                Shown::in_terminal);
+    section.add(what_to_try(run, *episode), Shown::in_terminal);
+  }
+  return section;
+}
+
+Section load_section(const Results& results) {
+  Section section{.title = "Load and latency", .shown = shown_for_successes(results)};
+  if (!any_run_has(results, total::request_rate)) return section;
+  section.add(grid_of_runs(results, {.heading = spread_heading()}, latency_rows));
+  section.add(grid_of_runs(results, {.text_columns = 2}, load_rows));
+  section.add(Note{"Times count from when a request was sent, unless they say otherwise. The "
+                   "offered load is what the trace asked for. The throughput counts only "
+                   "successes, and its time includes the wait for the last replies."},
+              Shown::in_files);
+  return section;
+}
+
+Section kinds_section(const Results& results) {
+  Section section{"By kind and length"};
+  section.add(groups_grid(results, "Kind", &Summary::kinds), shown_for_successes(results));
+  section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
+  section.add(
+      grid_of_runs(results,
+                   {.caption = "TTFT by prompt length, in ms",
+                    .heading = {"Prompt tokens", "Requests", "p50", "p90", "p99", "max", "Hits"},
+                    .collapsed = results.size() > 1},
+                   length_rows));
+  return section;
+}
+
+Section servers_section(const Results& results) {
+  Section section{.title = "Servers", .shown = shown_for_successes(results)};
+  if (std::ranges::any_of(results,
+                          [](const Result& result) { return result.summary.servers.size() > 1; }))
+    section.add(groups_grid(results, "Server", &Summary::servers));
+  return section;
+}
+
+Section requests_section(const Results& results) {
+  Section section{"Errors and slowest requests"};
+  section.add(grid_of_runs(results,
+                           {.caption = "Errors by cause, with the first of each",
+                            .heading = {"Cause", "Requests", "Trace line", "Message"},
+                            .text_columns = 4,
+                            .stacks = true},
+                           error_rows),
+              shown_for_one_run(results));
+  if (section.parts.empty()) section.add(Note{"No request ended in an error."});
+  Grid slowest{
+      .caption = "The longest waits for a first token, with times in ms",
+      .heading = {"Trace line", "Kind", "Sent at", "TTFT", "Own prefill", "Behind others",
+                  "In flight", "Ahead", "Tokens ahead", "Input", "Cached", "Output", "Latency"},
+      .text_columns = 2,
+      .collapsed = results.size() > 1};
+  const bool with_cap = has_cap_waits(results);
+  if (with_cap) slowest.heading.emplace(slowest.heading.begin() + 3, "Held back");
+  section.add(grid_of_runs(results, slowest,
+                           [&](const Result& result) { return slowest_rows(result, with_cap); }));
+  if (results.size() > 1 || results.front().breakdown.slowest.empty()) return section;
+  section.add(
+      Note{"When a request was sent, its server had these others in flight. Those ahead had no "
+           "first token yet, and the tokens ahead are their uncached prompt tokens. Own prefill is "
+           "an estimate: the best time that this run saw for a prompt of that size."});
+  return section;
+}
+
+}  // namespace replay
