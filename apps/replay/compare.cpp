@@ -5,7 +5,7 @@
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/system.hpp"
-#include "experiment/compare/across_runs.hpp"
+#include "experiment/compare/comparison.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/comparison/comparison_report.hpp"

@@ -6,14 +6,36 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "calibrate/fit.hpp"
-#include "calibrate/unmodelled.hpp"
-#include "results/hit_rates.hpp"
+#include "results/figures.hpp"
 #include "results/server/server.hpp"
 #include "results/server/tested.hpp"
+#include "scrape/deployment.hpp"
 #include "serving/model_file.hpp"
 
 namespace replay {
 namespace {
+
+/// Throws an Error for a deployment that the model is not of. `name` is the run's.
+void refuse_unmodelled(const RunData& run, std::string_view name, bool engine_was_given) {
+  const Deployment deployment(run.scrapes);
+  if (deployment.is_disaggregated() || run.info.server.claims_fresh_hits) {
+    fail(
+        "{} is a run of prefill/decode disaggregation ({}), which is not simulated; calibrate on a "
+        "run against workers that do both",
+        name,
+        deployment.is_disaggregated() ? "its metrics are of prefill or decode workers"
+                                      : "the server called a new prompt cached, as a decode "
+                                        "worker does");
+  }
+  const Engine* engine = deployment.engine();
+  if (engine_was_given || run.info.simulation || engine == nullptr || engine->is_frontend ||
+      engine == &vllm_engine() || engine == &sglang_engine())
+    return;
+  fail(
+      "{} is a run of {}, and only the schedulers of vLLM and SGLang are simulated; to try one of "
+      "those in its place, give --engine",
+      name, engine->name);
+}
 
 using serving::Overrides;
 
@@ -238,7 +260,7 @@ std::vector<std::string> notes_on(const RunData& run, const PastRun& recording,
     notes.push_back(fmt::format("{} of the run failed, and any load from them is left out",
                                 count_of(failed, "request")));
   }
-  if (!run.end && !run.is_from_other_tool())
+  if (!run.end && run.unjudged.completion.empty())
     notes.emplace_back("the run did not finish, so the requests then in flight are left out");
   for (const auto& [key, shown] : shown_settings(run)) {
     serving::Deployment as_shown = deployment;
@@ -275,7 +297,7 @@ Calibrated calibrate_on(const RunData& run, const CalibrateOptions& options) {
   check_deployment(deployment);
 
   const auto trace = trace_for(run, options);
-  PastRun recording = recording_of(
+  PastRun recording = past_run_of(
       run, trace ? &trace->trace : nullptr,
       known.contains("template_tokens") ? std::optional(deployment.template_tokens) : std::nullopt);
   if (recording.requests.empty())

@@ -1,11 +1,60 @@
+// A real run, reduced to what the model needs, and played through the model.
+
 #pragma once
 
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "calibrate/recording.hpp"
+#include "results/run_data.hpp"
+#include "serving/tokens.hpp"
 #include "serving/worker.hpp"
+#include "trace/trace.hpp"
 
 namespace replay {
+
+/// What one request took, in ms.
+struct Latencies {
+  std::optional<double> ttft, itl;
+};
+
+/// A request of a real run, with what it takes to play it through the model.
+struct PastRequest {
+  Nanos start{};  // From the first.
+  Nanos end{};
+  uint32_t prompt_tokens = 0;
+  uint32_t output_tokens = 0;
+  serving::Tokens tokens;
+  uint64_t session = 0;
+  uint32_t url_index = 0;
+  std::optional<uint32_t> hit;  // As its reply reported it.
+  Latencies measured;
+
+  // How it stood to the others.
+  uint32_t ended_before = 0;
+  Nanos pause{};           // Since the last start or end before it.
+  uint32_t in_flight = 0;  // The others at its start, as is the next.
+  uint64_t tokens_in_flight = 0;
+};
+
+struct PastRun {
+  std::vector<PastRequest> requests;  // By start.
+  uint32_t template_tokens = 0;
+  bool knows_prefixes = false;
+  bool knows_hits = false;
+  bool knows_workers = false;   // Each URL is one.
+  bool is_closed_loop = false;  // Or was held at a cap.
+};
+
+/// Whether each record has a row of the same length at its place in the trace.
+bool is_run_of(const RunData& run, const Trace& trace);
+
+/// Whether the records say which prefixes they share, as ours do.
+bool records_hold_prefixes(const RunData& run);
+
+/// `trace`, if there is one, has passed `is_run_of`.
+PastRun past_run_of(const RunData& run, const Trace* trace,
+                    std::optional<uint32_t> template_tokens);
 
 /// How a recorded run is played through the model.
 struct PlaybackRules {

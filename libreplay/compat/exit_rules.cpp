@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
-#include "results/verdict/submission.hpp"
+#include "results/summary.hpp"
 
 namespace replay {
 

@@ -9,7 +9,6 @@
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "drive/workload.hpp"
-#include "results/verdict/losses.hpp"
 #include "results/verdict/verdict.hpp"
 #include "schedule/selection.hpp"
 

@@ -7,7 +7,7 @@
 
 #include "record/record.hpp"
 #include "record/run_info.hpp"
-#include "results/verdict/losses.hpp"
+#include "results/verdict/verdict.hpp"
 
 namespace replay {
 

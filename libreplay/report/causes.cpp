@@ -35,9 +35,9 @@ struct EvidenceWords {
   void add_queue() {
     if (const auto waiting = evidence.pressure.most_waiting; waiting >= 2.0) {
       add(fmt::format("up to {} requests were waiting", rounded_count(*waiting)));
-    } else if (evidence.company.ahead > 0) {
+    } else if (evidence.backlog.ahead > 0) {
       add(fmt::format("the slowest request had {} ahead of it",
-                      count_of(evidence.company.ahead, "other")));
+                      count_of(evidence.backlog.ahead, "other")));
     }
   }
 
@@ -125,7 +125,7 @@ struct EvidenceWords {
       add(fmt::format("prefill took about {:.0f}% of the time", 100 * evidence.prefill_share));
     if (evidence.in_decode > 0.5) {
       add(fmt::format("ITL was {} the run's best", times(evidence.itl_against_best)));
-      add(fmt::format("{} were in flight", count_of(evidence.company.in_flight + 1, "request")));
+      add(fmt::format("{} were in flight", count_of(evidence.backlog.in_flight + 1, "request")));
     } else {
       add_queue();
     }
@@ -183,7 +183,7 @@ struct EvidenceWords {
       add(fmt::format("the client itself was up to {} late", format_ms(evidence.client_delay)));
     if (evidence.overtaken >= 0.5) add("later requests were answered first");
     if (evidence.in_decode > 0.5) add("the time was lost after the first token");
-    if (evidence.company.ahead == 0) add("no request was ahead of the slowest");
+    if (evidence.backlog.ahead == 0) add("no request was ahead of the slowest");
     add_queue();
     add_preemptions();
     return "the evidence is too thin to name a cause";

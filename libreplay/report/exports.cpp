@@ -6,12 +6,11 @@
 #include <fmt/ranges.h>
 
 #include "base/limits.hpp"
-#include "base/system.hpp"
 #include "report/causes.hpp"
 #include "report/server_export.hpp"
 #include "report/setup.hpp"
-#include "results/slices.hpp"
-#include "results/verdict/submission.hpp"
+#include "results/figures.hpp"
+#include "results/summary.hpp"
 
 namespace replay {
 
@@ -239,7 +238,7 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   };
   const auto submission = judge_submission(run, summary);
   json.key("metadata").object([&] {
-    if (info.has_times() &&
+    if (run.timed_window() &&
         (!info.aiperf.decide_exit || (submission && submission->coverage_applies))) {
       json.key("metric_duration_coverage").array([&] { json.object(write_coverage); });
     }
@@ -280,7 +279,7 @@ void write_offered(JsonWriter& json, const OfferedLoad& offered) {
 }
 
 void write_summary(JsonWriter& json, const RunData& run, const Summary& summary) {
-  json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
+  json.field("replay_version", run.info.replay_version);
   json.field("schema_version", "1.4");
   json.field("benchmark_id", unless_empty(run.info.id));
   write_our_keys(json, run, summary);
@@ -332,7 +331,7 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
     text.clear();
   };
   json.object([&] {
-    json.field("replay_version", run.is_from_other_tool() ? version() : run.info.replay_version);
+    json.field("replay_version", run.info.replay_version);
     if (run.info.simulation) write_source(json, *run.info.simulation);
     json.key("timeslices").array([&] {
       for_each_slice(run, run.info.slice_duration, slice_metrics, write_slice);

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/json_writer.hpp"
-#include "results/breakdown.hpp"
+#include "results/result.hpp"
 #include "results/summary.hpp"
 
 // The results in AIPerf's files, with its names and units, and our own keys beside them.

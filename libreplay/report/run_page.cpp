@@ -38,7 +38,7 @@ Banner banner_of(const Result& result) {
     if (!check.passed) failed.emplace_back(check.name());
   }
   std::string text = describe_rows(summary.rows);
-  if (run.info.has_times()) text += " in " + format_duration(run.window().length());
+  if (const auto window = run.timed_window()) text += " in " + format_duration(window->length());
   text += '.';
   const auto objectives = std::ranges::find(verdict.checks, CheckId::slo, &Check::id);
   if (!verdict.is_sound()) {

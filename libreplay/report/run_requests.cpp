@@ -186,15 +186,15 @@ std::string format_token_count(std::optional<double> tokens) {
 std::vector<GridRow> slowest_rows(const Result& result, bool with_cap) {
   const RunData& run = result.run;
   std::vector<GridRow> rows;
-  for (const auto& [record, own_prefill, behind_others, company] : result.breakdown.slowest) {
+  for (const auto& [record, own_prefill, behind_others, backlog] : result.breakdown.slowest) {
     const Metrics& metrics = record->metrics;
     auto cached = metrics[Metric::usage_cached];
     if (run.cache_reported && metrics[Metric::usage_prompt]) cached = cached.value_or(0);
     GridRow& row = rows.emplace_back(GridRow{
         place_in_trace(record->trace_line, record->turn_name()), record->kind,
         format_clock(record->start - run.info.start), format_known(metrics[Metric::ttft]),
-        format_known(own_prefill), format_known(behind_others), format_count(company.in_flight),
-        format_count(company.ahead), format_token_count(company.ahead_tokens),
+        format_known(own_prefill), format_known(behind_others), format_count(backlog.in_flight),
+        format_count(backlog.ahead), format_token_count(backlog.ahead_tokens),
         format_token_count(metrics[Metric::input_tokens]), format_token_count(cached),
         format_token_count(metrics[Metric::output_tokens]),
         format_known(metrics[Metric::latency])});

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "results/breakdown.hpp"
+#include "results/result.hpp"
 
 namespace replay {
 namespace {

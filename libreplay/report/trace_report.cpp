@@ -11,7 +11,6 @@
 #include "report/exports.hpp"
 #include "report/setup.hpp"
 #include "results/trace_figures.hpp"
-#include "results/tree_figures.hpp"
 #include "schedule/selection.hpp"
 #include "trace/conversations.hpp"
 

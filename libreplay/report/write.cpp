@@ -52,9 +52,9 @@ void write_slow_request(JsonWriter& json, const RunData& run, const SlowestReque
   }
   json.field("own_prefill", slow.own_prefill);
   json.field("behind_others", slow.behind_others);
-  json.field("in_flight", slow.company.in_flight);
-  json.field("ahead", slow.company.ahead);
-  json.field("ahead_tokens", std::llround(slow.company.ahead_tokens));
+  json.field("in_flight", slow.backlog.in_flight);
+  json.field("ahead", slow.backlog.ahead);
+  json.field("ahead_tokens", std::llround(slow.backlog.ahead_tokens));
 }
 
 void write_breakdown(JsonWriter& json, const RunData& run, const Breakdown& breakdown) {
@@ -140,7 +140,7 @@ void write_exports(const fs::path& folder, const RunData& run, const Summary& su
   if (run.is_from_other_tool() && is_present(folder / run_file::records)) return;
   write_if_free(folder / run_file::summary_csv, summary_csv(run, summary));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
-  if (!run.scrapes.empty() && !run.is_from_other_tool()) {
+  if (!run.scrapes.empty() && !run.scrapes_are_totals) {
     const std::vector<ScrapedMetric> metrics = scraped_metrics(run);
     write_if_free(folder / run_file::server_metrics_csv, server_metrics_csv(metrics));
     write_if_free(folder / run_file::server_metrics, server_metrics_json(run, metrics));

@@ -60,7 +60,7 @@ std::vector<ThinkBand> bands_by_think_time(const RunData& run) {
 }  // namespace
 
 std::optional<AgentFigures> agent_figures(const RunData& run) {
-  if (!run.info.load.trees || !run.info.has_times()) return std::nullopt;
+  if (!run.info.load.trees || !run.timed_window()) return std::nullopt;
   AgentFigures figures{
       .tasks = tasks_of(run),
       .overflows = static_cast<uint64_t>(std::ranges::count_if(run.records, &Record::overflowed)),

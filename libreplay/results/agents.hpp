@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "math/distribution.hpp"
-#include "results/hit_rates.hpp"
+#include "results/figures.hpp"
 
 namespace replay {
 

@@ -6,7 +6,9 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
+#include "base/system.hpp"
 #include "record/folder.hpp"
+#include "results/figures.hpp"
 
 namespace replay {
 namespace {
@@ -164,7 +166,9 @@ std::optional<AiperfFiles> find_aiperf_files(const fs::path& folder) {
 }
 
 RunData load_aiperf_run(const AiperfFiles& files) {
-  RunData run{.info = {.source = Source::other_tool}, .tool = "another tool"};
+  RunData run{.info = {.replay_version = std::string(version()), .source = Source::other_tool},
+              .tool = "another tool",
+              .scrapes_are_totals = true};
   run.last_line_cut =
       read_records(files.records, [&](Record record) { run.add(std::move(record)); });
   if (run.storage.empty()) {
@@ -184,9 +188,14 @@ RunData load_aiperf_run(const AiperfFiles& files) {
   info.load.body.stream = std::ranges::any_of(
       run.storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
   run.selected.rows = run.records.size();
+  run.selected.times_known = false;  // The records do not say what load was offered.
   run.selected.duration = run.selected.last_due = run.records.back()->start - info.start;
   read_if_present(files.summary, run, [&](Json json) { read_aiperf_summary(json, run); });
   read_if_present(files.server_metrics, run, [&](Json json) { read_aiperf_counters(json, run); });
+  if (info.rules.min_coverage == 0) run.unjudged.silence = "the planned duration is unknown";
+  if (values_of(run.records, Metric::lateness).empty())
+    run.unjudged.lateness = "the records have no due times";
+  if (!run.end) run.unjudged.completion = "only the records are there";
   return run;
 }
 

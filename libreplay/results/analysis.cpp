@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "cache/curve.hpp"
-#include "results/slices.hpp"
+#include "results/figures.hpp"
 #include "schedule/assumed_order.hpp"
 
 namespace replay {

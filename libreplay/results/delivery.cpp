@@ -20,10 +20,11 @@ std::optional<double> share_ready_in_time(const RunData& run) {
 }
 
 std::optional<SlotUse> slot_use(const RunData& run) {
-  if (!run.info.has_times()) return std::nullopt;
+  const std::optional<Span> timed = run.timed_window();
+  if (!timed) return std::nullopt;
   if (run.info.plan.selected.times_known && !run.info.load.pacing.is_closed_loop())
     return std::nullopt;
-  Span window = run.window();
+  Span window = *timed;
   if (run.selected.length() > 0ns)
     window.to = std::min(window.to, window.from + run.selected.length());
   if (window.length() <= 0ns) return std::nullopt;

@@ -1,11 +1,11 @@
 #include "results/figures.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 #include <numeric>
 
-#include "results/concurrency.hpp"
 #include "results/goodput.hpp"
-#include "results/hit_rates.hpp"
 
 namespace replay {
 namespace {
@@ -31,6 +31,17 @@ std::optional<T> find(const Figures& figures, const Naming& name) {
   const auto figure = std::ranges::find(figures.all, name.tag, tag_of);
   if (figure == figures.all.end()) return std::nullopt;
   return std::get<T>(figure->value);
+}
+
+void add_to(Shortfall& shortfall, const Record& record, double tokens) {
+  ++shortfall.requests;
+  shortfall.tokens += static_cast<uint64_t>(std::min<double>(tokens, record.input_length));
+  if (shortfall.first_lines.size() < 100) shortfall.first_lines.push_back(record.trace_line);
+}
+
+Nanos end_of_prefill(const Record& record) {
+  const auto ttft = record.metrics[Metric::ttft];
+  return ttft ? record.start + from_ms(*ttft) : record.end;
 }
 
 }  // namespace
@@ -127,9 +138,9 @@ Figures figures_of(const RunData& run) {
   const Span window = run.window();
   Figures figures = figures_of(run, run.records, window.length(), all_metrics);
   figures.add(chunk_gaps, run.chunk_gaps.distribution());
-  if (run.info.has_times()) figures.add(total::concurrency, Concurrency(run.records).over(window));
+  figures.add(total::concurrency, Concurrency(run).over(window));
   for (const auto& [metric, name] : token_totals) figures.add(name, sum_of(run.records, metric));
-  if (!run.records.empty() && run.info.has_times()) {
+  if (!run.records.empty() && run.timed_window()) {
     // As in AIPerf, a successful request ends here at its last token.
     Nanos last{};
     for (const Record* record : run.records) {
@@ -139,6 +150,156 @@ Figures figures_of(const RunData& run) {
     figures.add(total::duration, to_seconds(last - run.records.front()->start));
   }
   return figures;
+}
+
+HitRates hit_rates(const RunData& run, Records records) {
+  double sent = 0;
+  for (const Record* record : records) sent += record->input_length;
+  const auto share = [&](Metric metric) {
+    const auto hits = sum_of(records, metric);
+    const auto is_known = [&](const Record* record) { return record->metrics[metric].has_value(); };
+    return hits && std::ranges::all_of(records, is_known) ? ratio(*hits, sent) : std::nullopt;
+  };
+  return {share(Metric::ideal_cached), share(Metric::predicted_cached),
+          reported_hit_rate(run, records)};
+}
+
+std::optional<double> reported_hit_rate(const RunData& run, Records records) {
+  if (!run.cache_reported) return std::nullopt;
+  const auto rate = ratio(sum_of(records, Metric::usage_cached).value_or(0),
+                          sum_of(records, Metric::usage_prompt).value_or(0));
+  return rate <= 1.0 ? rate : std::nullopt;
+}
+
+std::optional<Shortfalls> find_shortfalls(const RunData& run) {
+  if (const HitRates rates = hit_rates(run, run.records); !rates.ideal || !rates.reported)
+    return std::nullopt;
+  std::vector<const Record*> by_index = run.records;
+  std::ranges::sort(by_index, {}, &Record::index);
+  // Only a simulation knows that they do not: several URLs may lead to one cache.
+  const auto share_a_cache = [&](const Record& a, const Record& b) {
+    const auto& simulation = run.info.simulation;
+    return !simulation || (simulation->deployment.prefix_caching && a.url_index == b.url_index);
+  };
+  Shortfalls found;
+  for (const Record* record : run.records) {
+    const Metrics& metrics = record->metrics;
+    const double missing =
+        metrics[Metric::ideal_cached].value_or(0) - metrics[Metric::usage_cached].value_or(0);
+    if (!metrics[Metric::usage_prompt] || missing < std::max(run.info.load.block_size, 1U))
+      continue;
+    add_to(found.all, *record, missing);
+    const auto source =
+        std::ranges::lower_bound(by_index, record->prefix_from.value_or(0), {}, &Record::index);
+    if (source != by_index.end() && (*source)->index == record->prefix_from &&
+        share_a_cache(**source, *record) && end_of_prefill(**source) > record->start) {
+      add_to(found.in_prefill, *record, missing);
+    }
+  }
+  return found;
+}
+
+double unexplained_hits(const RunData& run) {
+  // Summed with their signs: requests that overtake each other swap their hits.
+  double excess = 0;
+  double prompts = 0;
+  for (const Record* record : run.records) {
+    const auto prompt = record->metrics[Metric::usage_prompt];
+    const auto ideal = record->metrics[Metric::ideal_cached];
+    if (!prompt || !ideal || record->length_guessed) continue;
+    const double added = std::max(*prompt - record->input_length, 0.0);
+    const double beyond = record->metrics[Metric::usage_cached].value_or(0) - *ideal;
+    excess += beyond > 0 ? std::max(beyond - added, 0.0) : beyond;
+    prompts += *prompt;
+  }
+  return std::max(ratio(excess, prompts).value_or(0), 0.0);
+}
+
+bool no_prompt_was_new(const RunData& run) {
+  const auto added = static_cast<double>(run.info.server.template_tokens.value_or(64));
+  bool any = false;
+  for (const Record* record : run.records) {
+    const auto prompt = record->metrics[Metric::usage_prompt];
+    if (!prompt) continue;
+    const double beyond_template = record->metrics[Metric::usage_cached].value_or(0) - added;
+    if (beyond_template <= std::max((*prompt - added) / 2, 0.0)) return false;
+    any = true;
+  }
+  return any;
+}
+
+Concurrency::Concurrency(const RunData& run) : is_timed_(run.timed_window().has_value()) {
+  steps_.reserve(2 * run.records.size());
+  for (const Record* record : run.records) {
+    steps_.push_back({record->start, 1});
+    steps_.push_back({record->end, -1});
+  }
+  std::ranges::sort(steps_, {}, &Step::time);
+  int64_t level = 0;
+  for (Step& step : steps_) step.level = level += step.level;
+}
+
+std::optional<Distribution> Concurrency::over(Span window) const {
+  if (!is_timed_ || window.length() <= 0ns) return std::nullopt;
+  std::map<int64_t, Nanos> time_at;
+  auto step = std::ranges::upper_bound(steps_, window.from, {}, &Step::time);
+  Step current{window.from, step == steps_.begin() ? 0 : std::prev(step)->level};
+  for (; step != steps_.end() && step->time < window.to; current = *step++) {
+    if (step->time > current.time) time_at[current.level] += step->time - current.time;
+  }
+  time_at[current.level] += window.to - current.time;
+
+  const auto whole = static_cast<double>(window.length().count());
+  Distribution result{.min = static_cast<double>(time_at.begin()->first),
+                      .max = static_cast<double>(time_at.rbegin()->first)};
+  double mean_square = 0;
+  double passed = 0;
+  size_t next_rank = 0;
+  for (const auto& [count, time] : time_at) {
+    const auto level = static_cast<double>(count);
+    const double share = static_cast<double>(time.count()) / whole;
+    result.mean += level * share;
+    mean_square += level * level * share;
+    passed += static_cast<double>(time.count());
+    while (next_rank < percentile_ranks.size() &&
+           passed * 100 >= percentile_ranks.at(next_rank) * whole) {
+      result.percentiles.at(next_rank++) = level;
+    }
+  }
+  result.deviation = std::sqrt(std::max(mean_square - (result.mean * result.mean), 0.0));
+  return result;
+}
+
+Nanos window_width(Nanos span) {
+  for (const Nanos width : {1s, 2s, 5s, 10s, 30s, 60s, 120s, 300s, 600s}) {
+    if (span <= 75 * width) return width;
+  }
+  return std::chrono::ceil<std::chrono::hours>(span / 75);
+}
+
+Nanos window_width(const RunData& run) {
+  if (run.records.empty()) return window_width(run.window().length());
+  return window_width(std::ranges::max(run.records, {}, &Record::end)->end -
+                      run.records.front()->start);
+}
+
+void for_each_slice(const RunData& run, Nanos width, std::span<const Metric> metrics,
+                    const std::function<void(const Slice&)>& visit) {
+  if (run.records.empty()) return;
+  const Concurrency concurrency(run);
+
+  const Nanos origin = run.records.front()->start;
+  const Nanos last = std::ranges::max(run.records, {}, &Record::end)->end;
+  for (Records left = run.records; !left.empty();) {
+    const Nanos from = origin + (left.front()->start - origin) / width * width;
+    const Records inside(left.begin(),
+                         std::ranges::lower_bound(left, from + width, {}, &Record::start));
+    left = left.subspan(inside.size());
+    Slice slice{.time = {from, std::min(from + width, last)}, .complete = from + width <= last};
+    slice.figures = figures_of(run, inside, slice.time.length(), metrics);
+    slice.figures.add(total::concurrency, concurrency.over(slice.time));
+    visit(slice);
+  }
 }
 
 }  // namespace replay

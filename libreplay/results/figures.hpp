@@ -1,5 +1,9 @@
+// The figures of a set of requests: a whole run, one kind, one server or one slice of time.
+
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -82,5 +86,80 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
 
 /// Every figure, for the whole run.
 Figures figures_of(const RunData& run);
+
+/// Shares of prompt tokens.
+struct HitRates {
+  std::optional<double> ideal;      // With unlimited capacity, over the rows that were sent.
+  std::optional<double> predicted;  // The same for the tiers that the run was given.
+  std::optional<double> reported;
+};
+
+HitRates hit_rates(const RunData& run, Records records);
+
+/// The share of prompt tokens that the replies said were cached. If any reply of the run said so,
+/// the others count as 0, since vLLM and SGLang leave the field out on a miss.
+std::optional<double> reported_hit_rate(const RunData& run, Records records);
+
+/// Successful requests that were reported a block or more short of their ideal.
+struct Shortfall {
+  uint64_t requests = 0;
+  uint64_t tokens = 0;
+  std::vector<uint32_t> first_lines;  // Of the trace.
+};
+
+struct Shortfalls {
+  Shortfall all;
+  /// Those of them that started before the request with their prefix had its first token.
+  Shortfall in_prefill;
+};
+
+/// Nothing if the server reported no cached tokens.
+std::optional<Shortfalls> find_shortfalls(const RunData& run);
+
+/// The share of the prompt tokens by which the reported hits exceed what the trace and the chat
+/// template can explain; 0 if they do not.
+double unexplained_hits(const RunData& run);
+
+/// Whether every reply called most of its prompt cached, so that no request of the run can have
+/// brought those tokens. It needs no ideal hits, which a row with its own text lacks.
+bool no_prompt_was_new(const RunData& run);
+
+/// The number of requests in flight, as a function of time.
+class Concurrency {
+ public:
+  explicit Concurrency(const RunData& run);
+
+  /// Weighted by time, with idle time as 0. A percentile is the lowest level that was not exceeded
+  /// for that share of the time. Nothing for an empty window, or for a run with no times.
+  [[nodiscard]] std::optional<Distribution> over(Span window) const;
+
+ private:
+  struct Step {
+    Nanos time;
+    int64_t level;  // From `time` on.
+  };
+  bool is_timed_;
+  std::vector<Step> steps_;
+};
+
+struct Slice {
+  Span time;
+  bool complete = true;  // False for a last slice that the end of the run cuts short.
+  Figures figures;
+};
+
+/// Those that AIPerf's slices have.
+inline constexpr std::array slice_metrics{Metric::ttft, Metric::itl, Metric::latency};
+
+/// A round width that cuts `span` into at most 75 windows.
+Nanos window_width(Nanos span);
+/// The same for the time from a run's first start to its last end.
+Nanos window_width(const RunData& run);
+
+/// Cuts the run into slices of `width` from its first request's start. A
+/// request belongs wholly to the slice in which it started, and a slice in which none did is
+/// skipped. Only the concurrency counts every request that overlaps the slice.
+void for_each_slice(const RunData& run, Nanos width, std::span<const Metric> metrics,
+                    const std::function<void(const Slice&)>& visit);
 
 }  // namespace replay

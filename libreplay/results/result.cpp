@@ -8,13 +8,109 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "results/figures.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 namespace {
 
+std::vector<LengthBand> bands_by_length(const RunData& run) {
+  constexpr uint64_t first_edge = 256;
+  std::map<uint64_t, std::vector<const Record*>> by_edge;
+  for (const Record* record : run.records) {
+    const double length = record->known_length().value_or(0);
+    if (!record->metrics[Metric::ttft] || length <= 0) continue;
+    uint64_t edge = first_edge;
+    while (static_cast<double>(edge) <= std::min(length, 1e12)) edge *= 2;
+    by_edge[edge].push_back(record);
+  }
+  std::vector<LengthBand> bands;
+  bands.reserve(by_edge.size());
+  for (const auto& [edge, records] : by_edge) {
+    bands.push_back({edge == first_edge ? 0 : edge / 2, edge,
+                     distribution_of(values_of(records, Metric::ttft)).value_or(Distribution()),
+                     reported_hit_rate(run, records)});
+  }
+  return bands;
+}
+
+/// When the first request was due. Windows are cut from its start, as AIPerf's slices are, but are
+/// placed from the start of the schedule, as the servers' series are.
+Nanos lead_of(const RunData& run) {
+  const Record& first = *run.records.front();
+  return std::max(first.due.value_or(first.start) - run.info.start, 0ns);
+}
+
+std::vector<Window> windows_of(const RunData& run, Nanos width) {
+  std::vector<Window> windows;
+  const Concurrency concurrency(run);
+  // Objectives count a wait at the cap too, so the charts that draw their limits need those times.
+  constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency, Metric::ttft_from_ready,
+                               Metric::latency_from_ready};
+  for_each_slice(run, width, metrics, [&](const Slice& slice) {
+    const Nanos origin = run.records.front()->start;
+    const Nanos lead = lead_of(run);
+    for (Nanos start = std::ssize(windows) * width; origin + start < slice.time.from;
+         start += width) {
+      Window& empty = windows.emplace_back(
+          Window{lead + start, width, false, figures_of(run, {}, width, {}), true});
+      empty.figures.add(total::concurrency,
+                        concurrency.over({origin + start, origin + start + width}));
+    }
+    if (slice.time.length() > 0ns) {
+      windows.push_back(
+          {lead + slice.time.from - origin, slice.time.length(), !slice.complete, slice.figures});
+    }
+  });
+  return windows;
+}
+
+/// The place of the window in which a request was due. A request that was sent on time is due in
+/// the window in which it started, even at the very edge.
+int64_t window_when_due(const RunData& run, const Record& record, Nanos due, Nanos width) {
+  const Record& first = *run.records.front();
+  if (record.start - due < 10ms) return (record.start - first.start) / width;
+  return std::max(due - first.due.value_or(first.start), 0ns) / width;
+}
+
+/// Rows leave the cap in order, so those with no record are all due after the last one with, unless
+/// they waited for a turn or were in another shard.
+void add_offered_rates(const RunData& run, Nanos width, std::vector<Window>& windows) {
+  std::map<int64_t, double> due_in;
+  for (const Record* record : run.records) {
+    if (record->due) ++due_in[window_when_due(run, *record, *record->due, width)];
+  }
+  if (due_in.empty() || run.info.load.pacing.is_closed_loop()) return;
+  const bool knows_all = run.records.size() == run.selected.rows;
+  if (!knows_all && (run.info.load.appends_history || run.info.merged.shards > 0)) return;
+  const int64_t last_place = due_in.rbegin()->first;
+  for (int64_t place = 0; Window & window : windows) {
+    if (!knows_all && place >= last_place) return;
+    window.offered_rate = ratio(due_in[place++], to_seconds(window.length));
+  }
+}
+
+std::vector<SlowestRequest> slowest_of(const RunData& run, const Waits& waits) {
+  const bool streams = run.info.load.body.stream;
+  std::vector<const Wait*> timed;
+  for (const Wait& wait : waits.all()) {
+    if (wait.record->metrics[streams ? Metric::ttft : Metric::latency]) timed.push_back(&wait);
+  }
+  const auto last = timed.begin() + std::min<ptrdiff_t>(std::ssize(timed), 10);
+  std::ranges::partial_sort(timed, last, {}, [](const Wait* wait) {
+    return std::pair(-wait->total(), wait->record->index);
+  });
+  std::vector<SlowestRequest> slowest;
+  for (const Wait* wait : std::span(timed.begin(), last)) {
+    slowest.push_back({wait->record, streams ? std::optional(wait->own) : std::nullopt,
+                       streams ? std::optional(wait->behind_others()) : std::nullopt,
+                       waits.backlog_of(*wait)});
+  }
+  return slowest;
+}
+
 void replace_slos(RunData& run, const std::vector<Slo>& slos) {
-  if (!run.info.has_times())
+  if (!run.timed_window())
     fail("--slo: the run is a simulation with no latencies to judge; leave it out");
   Selection& selected = run.selected;
   if (selected.kinds.empty()) {
@@ -27,6 +123,23 @@ void replace_slos(RunData& run, const std::vector<Slo>& slos) {
 }
 
 }  // namespace
+
+OfferedLoad offered_load(const Selection& selected) {
+  const auto rate = [&](uint64_t count) {
+    return ratio(static_cast<double>(count), to_seconds(selected.length()));
+  };
+  return {rate(selected.rows), rate(selected.input_tokens),
+          selected.output_tokens ? rate(*selected.output_tokens) : std::nullopt};
+}
+
+Breakdown break_down(const RunData& run, const Waits& waits) {
+  const bool offers_load = run.selected.times_known && !run.info.load.pacing.is_closed_loop();
+  const Nanos width = window_width(run);
+  Breakdown breakdown{offers_load ? offered_load(run.selected) : OfferedLoad(),
+                      bands_by_length(run), width, windows_of(run, width), slowest_of(run, waits)};
+  add_offered_rates(run, width, breakdown.windows);
+  return breakdown;
+}
 
 std::vector<std::string> labels_of(const std::vector<fs::path>& folders) {
   std::vector<fs::path> rests(folders.size());

@@ -1,13 +1,70 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "results/breakdown.hpp"
+#include "results/causes/waits.hpp"
+#include "results/figures.hpp"
 #include "results/summary.hpp"
 
 namespace replay {
+
+/// What the trace asked of the server, a second.
+struct OfferedLoad {
+  std::optional<double> requests, input_tokens, output_tokens;
+};
+
+OfferedLoad offered_load(const Selection& selected);
+
+/// The successful requests whose prompts have from `from` to under `to` tokens.
+struct LengthBand {
+  uint64_t from = 0;
+  uint64_t to = 0;
+  Distribution ttft;
+  std::optional<double> hit_rate;
+};
+
+/// A slice of about a sixtieth of the run.
+struct Window {
+  Nanos start{};  // From the start of the run.
+  Nanos length{};
+  bool partial = false;
+  Figures figures;  // Where no request started, only counts and rates of 0, and the concurrency.
+  bool is_empty = false;
+  std::optional<double> offered_rate;  // Of the rows due in it.
+
+  [[nodiscard]] std::optional<double> mean_in_flight() const {
+    const auto level = figures.distribution(total::concurrency);
+    return level ? std::optional(level->mean) : std::nullopt;
+  }
+  [[nodiscard]] std::optional<double> hit_rate() const {
+    const auto percent = figures.scalar(total::cache_read);
+    return percent ? std::optional(*percent / 100) : std::nullopt;
+  }
+  [[nodiscard]] std::optional<double> failures_a_second() const {
+    return ratio(figures.scalar(total::errors).value_or(0), to_seconds(length));
+  }
+};
+
+/// One of the requests that waited longest for a first token or, without streaming, for a reply.
+struct SlowestRequest {
+  const Record* record = nullptr;
+  std::optional<double> own_prefill, behind_others;  // The two parts of its TTFT.
+  Backlog backlog;
+};
+
+/// A run taken apart for its report.
+struct Breakdown {
+  OfferedLoad offered;
+  std::vector<LengthBand> by_length;
+  Nanos window_width{};
+  std::vector<Window> windows;  // With no gap, up to the last in which a request started.
+  std::vector<SlowestRequest> slowest;
+};
+
+Breakdown break_down(const RunData& run, const Waits& waits);
 
 /// A run, and all that follows from it. Its parts point into `run`, so it stays where it is made.
 struct Result {

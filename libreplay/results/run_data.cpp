@@ -106,18 +106,18 @@ void note_gaps(RunData& run, Record& record, std::span<const Nanos> chunks) {
     record.longest_gap = to - from;
   };
   if (record.failure) note_longest(chunks.back(), record.end - record.start);
-  Beat* beat = nullptr;
-  Nanos beat_end{};
+  DecodeInterval* interval = nullptr;
+  Nanos interval_end{};
   for (size_t i = 1; i < chunks.size(); ++i) {
     note_longest(chunks[i - 1], chunks[i]);
     const Nanos time = record.start + chunks[i];
-    if (beat == nullptr || time >= beat_end) {
-      beat = &run.beats[{record.url_index, time / Beat::length}];
-      beat_end = (time / Beat::length + 1) * Beat::length;
+    if (interval == nullptr || time >= interval_end) {
+      interval = &run.decode_intervals[{record.url_index, time / DecodeInterval::length}];
+      interval_end = (time / DecodeInterval::length + 1) * DecodeInterval::length;
     }
-    ++beat->gaps;
-    // A gap that spans many beats is one request's pause, and would swamp the others' pace.
-    beat->sum += std::clamp<Nanos>(chunks[i] - chunks[i - 1], 0ns, 2 * Beat::length);
+    ++interval->gaps;
+    // A gap that spans many intervals is one request's pause, and would swamp the others' pace.
+    interval->sum += std::clamp<Nanos>(chunks[i] - chunks[i - 1], 0ns, 2 * DecodeInterval::length);
   }
 }
 
@@ -152,6 +152,8 @@ void RunData::index() {
   std::ranges::stable_sort(
       records, {}, [](const Record* record) { return std::pair(record->start, record->index); });
   std::ranges::sort(signals, {}, &Span::from);
+  if (info.simulation) unjudged.lateness = "a simulated client is never late";
+  if (!timed_window()) unjudged.silence = "the simulation has no latencies";
 }
 
 Span RunData::window() const {
@@ -160,13 +162,17 @@ Span RunData::window() const {
   return span;
 }
 
+std::optional<Span> RunData::timed_window() const {
+  return info.has_times() ? std::optional(window()) : std::nullopt;
+}
+
 std::string RunData::server_name(uint32_t index) const {
   if (index < info.server.urls.size()) return info.server.urls[index];
   return fmt::format("{} {}", info.simulation ? "worker" : "server", index);
 }
 
 std::string client_of(const RunData& run) {
-  return run.is_from_other_tool() ? run.tool : "replay " + run.info.replay_version;
+  return run.tool.empty() ? "replay " + run.info.replay_version : run.tool;
 }
 
 RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {

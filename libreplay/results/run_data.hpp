@@ -26,8 +26,8 @@ struct Span {
 /// Some of a run's records, in order of their starts.
 using Records = std::span<const Record* const>;
 
-/// The gaps between chunks that ended in one short stretch of time, at one server.
-struct Beat {
+/// One server's pace of decoding in half a second: the gaps between chunks that ended in it.
+struct DecodeInterval {
   static constexpr Nanos length = 500ms;
 
   uint64_t gaps = 0;
@@ -36,6 +36,13 @@ struct Beat {
   [[nodiscard]] double mean_gap_ms() const { return to_ms(sum) / static_cast<double>(gaps); }
   /// About how many requests were decoding.
   [[nodiscard]] double streams() const { return to_ms(sum) / to_ms(length); }
+};
+
+/// For each check that a run's data cannot decide, the reason. It is empty for the others.
+struct Unjudged {
+  std::string silence;  // For both coverage and stall.
+  std::string lateness;
+  std::string completion;
 };
 
 /// A run folder in memory. Every result is a function of this, and so of the folder's files.
@@ -50,13 +57,16 @@ struct RunData {
   Selection selected;
   std::vector<CurvePoint> capacity_curve;
   uint64_t curve_tokens = 0;  // Those of all the prompts that the curve is for.
+  Unjudged unjudged;
   bool last_line_cut = false;
   std::optional<fs::path> newer_shard;  // One that was run again after this folder was merged.
   std::vector<History> scrapes;         // One for each of `info.server.metrics.sources`.
+  bool scrapes_are_totals = false;  // They hold each counter's increase, and no series over time.
 
   std::deque<Record> storage;  // Without their chunks, which the next three sum up.
   DurationPool chunk_gaps;
-  std::map<std::pair<uint32_t, int64_t>, Beat> beats;  // By server, and by Unix time in beats.
+  /// By server, and by Unix time divided by the length of an interval.
+  std::map<std::pair<uint32_t, int64_t>, DecodeInterval> decode_intervals;
   /// For each request, the stretches in which signals came at most --stall apart.
   std::vector<Span> signals;
   /// For each request that did not succeed, the time from its last token, or its start, to its end.
@@ -75,6 +85,8 @@ struct RunData {
 
   /// From when the first row was due until the run ended.
   [[nodiscard]] Span window() const;
+  /// The same, but absent for a simulation that gives only cache figures, whose times mean nothing.
+  [[nodiscard]] std::optional<Span> timed_window() const;
   /// More than a stray reply lacks its ITL, so those that have one do not speak for the run.
   [[nodiscard]] bool itl_is_in_doubt() const {
     return replies_lacking_itl > std::max<uint64_t>(replies_with_itl / 100, 2) ||

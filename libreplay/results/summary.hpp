@@ -10,7 +10,6 @@
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
-#include "results/hit_rates.hpp"
 #include "results/server/server.hpp"
 #include "results/verdict/verdict.hpp"
 
@@ -73,5 +72,17 @@ Nanos expected_duration(const RunData& run);
 
 Summary summarize(const RunData& run, const Waits& waits);
 inline Summary summarize(const RunData& run) { return summarize(run, Waits(run)); }
+
+/// What AIPerf would make of a run under one of its scenarios.
+struct Submission {
+  bool coverage_applies = false;
+  bool coverage_fails = false;
+  std::vector<std::string> invalid_reasons;
+};
+
+inline constexpr double aiperf_min_coverage = 0.95;
+
+/// Nothing without a scenario.
+std::optional<Submission> judge_submission(const RunData& run, const Summary& summary);
 
 }  // namespace replay

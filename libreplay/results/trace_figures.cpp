@@ -1,5 +1,8 @@
 #include "results/trace_figures.hpp"
 
+#include <algorithm>
+#include <set>
+
 namespace replay {
 
 TraceFigures trace_figures(const Trace& trace, Timing timing) {
@@ -24,6 +27,34 @@ TraceFigures trace_figures(const Trace& trace, Timing timing) {
     if (shares[i].rows > 0) figures.kinds.emplace(kind_label(trace.kinds[i]), shares[i]);
   }
   return figures;
+}
+
+std::vector<TreeFigures> tree_figures(const Trace& trace) {
+  if (!trace.has_trees()) return {};
+  std::vector<TreeFigures> trees(trace.sessions.size());
+  std::vector<Nanos> begins(trees.size());
+  std::set<std::pair<uint32_t, uint32_t>> streams;  // By tree, as is the next.
+  std::set<std::pair<uint32_t, uint32_t>> subagents;
+  for (const Row& row : trace.rows) {
+    TreeFigures& tree = trees[row.session];
+    const Stream& stream = trace.stream_of(row);
+    if (tree.requests++ == 0) {
+      tree.id = trace.sessions[row.session].name;
+      begins[row.session] = row.time;
+    }
+    if (streams.emplace(row.session, stream.number).second) ++tree.streams;
+    if (stream.kind == StreamKind::root) ++tree.root_turns;
+    if (stream.kind == StreamKind::subagent && subagents.emplace(row.session, stream.scope).second)
+      ++tree.subagents;
+    tree.span = row.time - begins[row.session];
+    tree.input_tokens += row.input_length;
+    tree.output_tokens += row.output_length;
+    tree.peak_context = std::max<uint64_t>(tree.peak_context, row.input_length + row.output_length);
+    tree.ids += trace.turn_of(row).ids;
+    tree.seen_ids += trace.turn_of(row).seen_ids;
+  }
+  std::erase_if(trees, [](const TreeFigures& tree) { return tree.requests == 0; });
+  return trees;
 }
 
 }  // namespace replay

@@ -2,35 +2,31 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <fmt/format.h>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
+#include "record/slo.hpp"
 
 namespace replay {
 namespace {
 
 using What = Measure::What;
 
-constexpr auto measure_names =
-    std::to_array<std::string_view>({"ttft", "itl", "e2e", "cache_hit", "errors"});
 constexpr auto measure_labels =
     std::to_array<std::string_view>({"TTFT", "ITL", "Latency", "Cache hits", "Errors"});
 
 }  // namespace
 
-std::string_view Measure::metric() const { return measure_names.at(static_cast<size_t>(what)); }
+std::string_view Measure::metric() const { return name_of(what); }
 
 std::string Measure::label() const {
   const std::string_view name = measure_labels.at(static_cast<size_t>(what));
   if (is_share()) return std::string(name);
   return rank ? fmt::format("{} p{}", name, format_plain(*rank, 6)) : fmt::format("{} mean", name);
-}
-
-std::optional<What> measure_named(std::string_view metric) {
-  const auto* name = std::ranges::find(measure_names, metric);
-  if (name == measure_names.end()) return std::nullopt;
-  return static_cast<What>(name - measure_names.begin());
 }
 
 Change::Finding Change::finding() const {
@@ -44,12 +40,6 @@ Change::Finding Change::finding() const {
   return higher == (measure.what == What::cache_hit) ? Finding::improvement : Finding::regression;
 }
 
-std::string_view name_of(Change::Finding finding) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"unchanged", "regression", "improvement", "unknown", "inconclusive"});
-  return names.at(static_cast<size_t>(finding));
-}
-
 Change::Finding GroupChanges::finding() const {
   using Finding = Change::Finding;
   for (const Finding finding : {Finding::regression, Finding::improvement}) {
@@ -61,6 +51,39 @@ Change::Finding GroupChanges::finding() const {
     return change.finding() == Finding::inconclusive && change.measure.rank.value_or(50) == 50;
   };
   return std::ranges::any_of(changes, leaves_doubt) ? Finding::inconclusive : Finding::unchanged;
+}
+
+Gate parse_gate(std::string_view text) {
+  const Objective given = split_objective(text, "[KIND:]METRIC[:pNN]=PERCENT", "ttft:p90=10%");
+  const auto what = enum_named<Measure::What>(given.metric);
+  if (!what) {
+    fail("{} is not a metric; use ttft, itl (or tpot), e2e, cache_hit or errors",
+         in_quotes(given.metric));
+  }
+  const Measure measure{*what, given.rank};
+  if (measure.is_share() && measure.rank)
+    fail("{} has no percentiles; write it as {}=5%", measure.metric(), measure.metric());
+  const auto percent = given.value.ends_with('%')
+                           ? to_number(given.value.substr(0, given.value.size() - 1))
+                           : std::nullopt;
+  if (!percent || *percent < 0)
+    fail("{} is not a percentage; write it as 10%", in_quotes(given.value));
+  return {given.kind, measure, *percent / 100};
+}
+
+bool GateResult::has_failed() const {
+  if (!change.interval) return false;
+  const bool lower_is_worse = change.measure.what == Measure::What::cache_hit;
+  const double surely_worse_by = lower_is_worse ? -change.interval->high : change.interval->low;
+  return surely_worse_by > std::min(negligible_change, gate.limit / 2) &&
+         std::abs(change.change.value_or(0)) > gate.limit;
+}
+
+bool GateResult::is_inconclusive() const {
+  if (!change.interval || change.finding() != Change::Finding::inconclusive) return false;
+  const bool lower_is_worse = change.measure.what == Measure::What::cache_hit;
+  return !has_failed() &&
+         (lower_is_worse ? -change.interval->low : change.interval->high) > gate.limit;
 }
 
 }  // namespace replay

@@ -1,3 +1,5 @@
+// The change in one figure from run A to run B, and what it amounts to.
+
 #pragma once
 
 #include <cstdint>
@@ -6,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-// The change in one figure from run A to run B, and what it amounts to.
+#include "base/enums.hpp"
 
 namespace replay {
 
@@ -17,6 +19,7 @@ inline constexpr double comparison_confidence = 0.99;
 /// One figure by which runs are compared.
 struct Measure {
   enum class What : uint8_t { ttft, itl, e2e, cache_hit, errors };
+  BOOST_DESCRIBE_NESTED_ENUM(What, ttft, itl, e2e, cache_hit, errors)
 
   What what = What::ttft;
   std::optional<double> rank;  // For the first three. Without it, their mean.
@@ -29,9 +32,6 @@ struct Measure {
   bool operator==(const Measure&) const = default;
 };
 
-/// The inverse of `Measure::metric`.
-std::optional<Measure::What> measure_named(std::string_view metric);
-
 struct Interval {
   double low = 0;
   double high = 0;
@@ -39,6 +39,7 @@ struct Interval {
 
 struct Change {
   enum class Finding : uint8_t { unchanged, regression, improvement, unknown, inconclusive };
+  BOOST_DESCRIBE_NESTED_ENUM(Finding, unchanged, regression, improvement, unknown, inconclusive)
 
   Measure measure;
   std::optional<double> a, b, change;
@@ -47,8 +48,6 @@ struct Change {
   /// An interval that takes in both no change and a large one is inconclusive.
   [[nodiscard]] Finding finding() const;
 };
-
-std::string_view name_of(Change::Finding finding);
 
 struct GroupChanges {
   std::optional<std::string> kind;
@@ -59,6 +58,26 @@ struct GroupChanges {
   /// A regression if any change is one, else an improvement if any is one. It is inconclusive if
   /// a median or a share is: the tails' intervals are wide in most runs.
   [[nodiscard]] Change::Finding finding() const;
+};
+
+/// A regression that fails the comparison.
+struct Gate {
+  std::optional<std::string> kind;
+  Measure measure;
+  double limit = 0;
+};
+
+/// "[KIND:]METRIC[:pNN]=10%".
+Gate parse_gate(std::string_view text);
+
+struct GateResult {
+  Gate gate;
+  Change change;
+
+  /// The change is both real and over the limit.
+  [[nodiscard]] bool has_failed() const;
+  /// It has not failed, but only because the noise could hide a change over the limit.
+  [[nodiscard]] bool is_inconclusive() const;
 };
 
 }  // namespace replay

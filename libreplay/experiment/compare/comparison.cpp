@@ -1,17 +1,62 @@
 #include "experiment/compare/comparison.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 
 #include "base/error.hpp"
 #include "experiment/compare/differences.hpp"
-#include "experiment/compare/model_error.hpp"
 #include "experiment/compare/pairs.hpp"
 #include "math/bootstrap.hpp"
+#include "math/student.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
 namespace {
+
+using Reading = std::optional<double>;
+
+struct EffectSource {
+  FigurePair effect;
+  Reading (*read)(const Summary&);
+};
+
+Reading part_of(const std::optional<Level>& level, double Level::* part) {
+  return level ? Reading((*level).*part) : std::nullopt;
+}
+
+constexpr auto effect_sources = std::to_array<EffectSource>({
+    {{"request_throughput", "Requests/s"},
+     [](const Summary& run) { return run.overall.figures.scalar(total::request_rate); }},
+    {{output_effect, "Output tokens/s"},
+     [](const Summary& run) { return run.overall.figures.scalar(total::output_rate); }},
+    {{"output_token_throughput_per_gpu", "Output tokens/s per GPU"},
+     [](const Summary& run) { return run.overall.figures.scalar(total::output_rate_per_gpu); }},
+    {{"goodput", "Goodput, requests/s"},
+     [](const Summary& run) { return run.overall.figures.scalar(total::goodput); }},
+    {{"queue_time_ms", "Queue time, mean", FigurePair::Unit::ms},
+     [](const Summary& run) {
+       const auto& time = run.server.whole.queue_time;
+       return time ? Reading(time->mean) : std::nullopt;
+     }},
+    {{"preemptions", "Preemptions", FigurePair::Unit::count},
+     [](const Summary& run) { return run.server.whole.preemptions; }},
+    {{"kv_usage_avg", "KV use, mean", FigurePair::Unit::share},
+     [](const Summary& run) { return part_of(run.server.whole.kv_usage, &Level::mean); }},
+    {{"kv_usage_max", "KV use, peak", FigurePair::Unit::share},
+     [](const Summary& run) { return part_of(run.server.whole.kv_usage, &Level::max); }},
+});
+
+Reading mean_over(const std::vector<const Result*>& runs, const EffectSource& source) {
+  double sum = 0;
+  for (const Result* result : runs) {
+    const Reading value = source.read(result->summary);
+    if (!value) return std::nullopt;
+    sum += *value;
+  }
+  return ratio(sum, static_cast<double>(runs.size()));
+}
 
 using What = Measure::What;
 
@@ -146,7 +191,97 @@ GateResult judge_gate(const Comparison& comparison, const Gate& gate) {
   return {gate, *std::ranges::find(group.changes, gate.measure, &Change::measure)};
 }
 
+using Runs = std::vector<const Result*>;
+
+std::vector<double> figures_in(const Runs& runs, const Measure& measure,
+                               const std::optional<std::string>& kind) {
+  std::vector<double> values;
+  for (const Result* result : runs) {
+    if (const auto value = figure_of(result->run, measure, kind)) values.push_back(*value);
+  }
+  return values;
+}
+
+Change change_across(const Runs& a, const Runs& b, const Measure& measure,
+                     const std::optional<std::string>& kind) {
+  const auto first = estimate_mean(figures_in(a, measure, kind), comparison_confidence);
+  const auto second = estimate_mean(figures_in(b, measure, kind), comparison_confidence);
+  Change change{measure};
+  if (first) change.a = first->mean;
+  if (second) change.b = second->mean;
+  if (!first || !second) return change;
+  if (measure.is_share()) {
+    change.change = second->mean - first->mean;
+    if (const auto margin = margin_of_difference(*first, *second, comparison_confidence))
+      change.interval = {std::max(*change.change - *margin, -1.0),
+                         std::min(*change.change + *margin, 1.0)};
+    return change;
+  }
+  if (first->mean <= 0 || second->mean <= 0) return change;
+  // Times vary in proportion to their size, so the interval is one for the ratio's logarithm.
+  const auto relative = [](Estimate estimate) {
+    estimate.deviation /= estimate.mean;
+    return estimate;
+  };
+  const double factor = second->mean / first->mean;
+  change.change = factor - 1;
+  if (const auto margin =
+          margin_of_difference(relative(*first), relative(*second), comparison_confidence))
+    change.interval = {(factor * std::exp(-*margin)) - 1, (factor * std::exp(*margin)) - 1};
+  return change;
+}
+
+/// Leaves out the runs that were cut short, whose figures are those of another load.
+Runs runs_that_count(const Results& results, size_t from, size_t to, std::string_view side,
+                     std::vector<std::string>& warnings) {
+  Runs runs;
+  for (size_t place = from; place < to; ++place) {
+    const Result& result = results[place];
+    if (result.summary.verdict.partial) {
+      warnings.push_back(
+          fmt::format("{} of {} was cut short, and is left out", result.label, side));
+      continue;
+    }
+    runs.push_back(&result);
+    if (runs.size() == 1) continue;  // The comparison of the first two speaks of it.
+    const auto differences = differences_in_load(runs.front()->run.info, result.run.info);
+    if (!differences.empty()) {
+      const auto& [what, first, second] = differences.front();
+      fail("{} and {} are not repeats of one run, as {} differs: {} and {}; compare them apart",
+           runs.front()->label, result.label, what, first, second);
+    }
+    for (const Check& check : result.summary.verdict.checks) {
+      if (!check.passed)
+        warnings.push_back(fmt::format("{} of {} failed the check {}: {}", result.label, side,
+                                       check.name(), check.detail));
+    }
+  }
+  if (runs.empty())
+    fail("every run of {} was cut short; compare single runs, or run it again", side);
+  return runs;
+}
+
 }  // namespace
+
+std::optional<double> FigurePair::change() const {
+  if (!a || !b) return std::nullopt;
+  if (unit == Unit::share || a == b) return *b - *a;
+  return ratio(*b - *a, *a);
+}
+
+std::vector<FigurePair> effects_between(const std::vector<const Result*>& a,
+                                        const std::vector<const Result*>& b) {
+  std::vector<FigurePair> effects;
+  const bool has_same_objectives = a.front()->run.info.rules.slos == b.front()->run.info.rules.slos;
+  for (const EffectSource& source : effect_sources) {
+    FigurePair effect = source.effect;
+    if (effect.key == total::goodput.tag && !has_same_objectives) continue;
+    effect.a = mean_over(a, source);
+    effect.b = mean_over(b, source);
+    if (effect.a || effect.b) effects.push_back(effect);
+  }
+  return effects;
+}
 
 std::optional<double> Comparison::change_in_output() const {
   const auto output = std::ranges::find(effects, output_effect, &FigurePair::key);
@@ -230,6 +365,28 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
         fmt::format("the times are those of the {} of {} that succeeded in both runs",
                     format_count(comparison.overall.pairs), count_of(rows, "row")));
   }
+  return comparison;
+}
+
+Comparison compare_repeats(const Results& results, size_t runs_of_a,
+                           const std::vector<Gate>& gates) {
+  std::vector<std::string> warnings;
+  const Runs a = runs_that_count(results, 0, runs_of_a, "A", warnings);
+  const Runs b = runs_that_count(results, runs_of_a, results.size(), "B", warnings);
+  // One that did not do the trace's work stands for its side, so that nothing is ranked.
+  const auto spokesman = [](const Runs& runs) {
+    const auto wrong = std::ranges::find_if(
+        runs, [](const Result* result) { return result->summary.verdict.wrong_work.has_value(); });
+    return wrong != runs.end() ? *wrong : runs.front();
+  };
+  Comparison comparison =
+      compare_runs(*spokesman(a), *spokesman(b), gates, [&](GroupChanges& group) {
+        for (Change& change : group.changes)
+          change = change_across(a, b, change.measure, group.kind);
+      });
+  comparison.effects = effects_between(a, b);
+  comparison.repeats = {a.size(), b.size()};
+  std::ranges::move(warnings, std::back_inserter(comparison.warnings));
   return comparison;
 }
 

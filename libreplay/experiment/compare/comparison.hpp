@@ -5,10 +5,31 @@
 #include <string>
 #include <vector>
 
-#include "experiment/compare/effects.hpp"
-#include "experiment/compare/gate.hpp"
+#include "experiment/compare/change.hpp"
+#include "results/result.hpp"
 
 namespace replay {
+
+// The figures of whole runs, such as their throughputs, side by side.
+
+/// A figure of a whole run. It has no interval, since one run gives one value.
+struct FigurePair {
+  enum class Unit : uint8_t { rate, ms, count, share };
+
+  std::string_view key;
+  std::string_view label;
+  Unit unit = Unit::rate;
+  std::optional<double> a, b;
+
+  /// Relative to A or, for a share, as a difference.
+  [[nodiscard]] std::optional<double> change() const;
+};
+
+inline constexpr std::string_view output_effect = "output_token_throughput";
+
+/// Each is the mean over a side's runs. One that neither side has is left out.
+std::vector<FigurePair> effects_between(const std::vector<const Result*>& a,
+                                        const std::vector<const Result*>& b);
 
 struct Comparison {
   GroupChanges overall;
@@ -39,5 +60,11 @@ Comparison compare_runs(const Result& a, const Result& b, const std::vector<Gate
 /// Over all of a run's rows, or those of one kind.
 std::optional<double> figure_of(const RunData& run, const Measure& measure,
                                 const std::optional<std::string>& kind);
+
+/// From the first `runs_of_a` results to the others, where each side is one run made several
+/// times. A figure is the mean of the runs' own, and its interval comes from how they differ. That
+/// takes in the noise between runs, which the rows of one run cannot show. Throws as compare_runs.
+Comparison compare_repeats(const Results& results, size_t runs_of_a,
+                           const std::vector<Gate>& gates);
 
 }  // namespace replay

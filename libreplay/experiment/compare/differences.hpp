@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "experiment/compare/comparison.hpp"
 #include "record/load_differences.hpp"
 #include "results/result.hpp"
 
@@ -13,5 +15,16 @@ std::vector<Difference> differences_in_load(const RunInfo& a, const RunInfo& b);
 
 /// What, other than the server, could explain a change from one run to the other.
 std::vector<std::string> differences_between(const Result& a, const Result& b);
+
+/// Whether one run is measured and the other is its simulation: of the same load, and of the same
+/// deployment as far as the measured run shows it.
+bool is_model_of_other(const RunData& a, const RunData& b);
+
+/// What the changes mean if one run is simulated and the other is not.
+std::vector<std::string> warnings_of_simulations(const RunData& a, const RunData& b);
+
+/// How far the simulated side of a change is from the measured one: relative to it or, for a share,
+/// as a difference.
+std::optional<double> model_error(const Change& change, bool a_is_simulated);
 
 }  // namespace replay

@@ -16,7 +16,7 @@ namespace {
 
 bool were_to_send_same_rows(const RunData& a, const RunData& b) {
   const auto is_as_planned = [](const RunData& run) {
-    return !run.is_from_other_tool() && !run.info.load.pacing.is_closed_loop() &&
+    return !run.info.load.pacing.is_closed_loop() &&
            run.selected.rows == run.info.plan.selected.rows;
   };
   const auto rows_of = [](const RunData& run) {

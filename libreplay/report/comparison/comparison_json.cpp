@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "experiment/compare/model_error.hpp"
+#include "experiment/compare/differences.hpp"
 #include "report/comparison/comparison_report.hpp"
 #include "report/setup.hpp"
 

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "experiment/compare/model_error.hpp"
+#include "experiment/compare/differences.hpp"
 #include "report/causes.hpp"
 #include "report/comparison/comparison_report.hpp"
 #include "report/run_page.hpp"

@@ -82,9 +82,9 @@ std::optional<SlowCause> traffic_is_costly(const Evidence& evidence) {
 
 std::optional<SlowCause> server_was_full(const Evidence& evidence) {
   if (evidence.in_decode > 0.5)
-    return named_if(evidence.itl_against_best >= 1.3 && evidence.company.in_flight > 0,
+    return named_if(evidence.itl_against_best >= 1.3 && evidence.backlog.in_flight > 0,
                     SlowCause::overload);
-  const bool had_queue = evidence.company.ahead > 0 && evidence.overtaken < 0.5 &&
+  const bool had_queue = evidence.backlog.ahead > 0 && evidence.overtaken < 0.5 &&
                          evidence.behind_others >= evidence.own / 2;
   const bool has_large_batches = evidence.itl_against_best >= 2 && evidence.share_of_run >= 0.1;
   return named_if(had_queue && (evidence.prefill_share >= saturated || evidence.is_at_plateau ||
@@ -185,10 +185,10 @@ void adopt_unexplained(std::vector<Episode>& episodes) {
 }
 
 void drop_chance_episodes(std::vector<Episode>& episodes, size_t requests, uint64_t slow) {
-  std::array<double, slow_cause_names.size()> counts{};
+  std::array<double, enum_names<SlowCause>.size()> counts{};
   for (const Episode& episode : episodes)
     counts.at(static_cast<size_t>(episode.cause)) += static_cast<double>(episode.requests);
-  std::array<bool, slow_cause_names.size()> is_named{};
+  std::array<bool, enum_names<SlowCause>.size()> is_named{};
   for (const Episode& episode : episodes) {
     const auto cause = static_cast<size_t>(episode.cause);
     const double count = counts.at(cause);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "results/causes/evidence.hpp"
 
 // Why a run's slow requests were slow. docs/causes.md has the rules in words.
@@ -21,14 +22,8 @@ enum class SlowCause : uint8_t {
   cap,
   unexplained
 };
-
-inline constexpr auto slow_cause_names = std::to_array<std::string_view>(
-    {"burst", "long_prompts", "cache_misses", "kv_pressure", "overload", "server_slowdown",
-     "uneven_load", "cap", "unexplained"});
-
-constexpr std::string_view name_of(SlowCause cause) {
-  return slow_cause_names.at(static_cast<size_t>(cause));
-}
+BOOST_DESCRIBE_ENUM(SlowCause, burst, long_prompts, cache_misses, kv_pressure, overload,
+                    server_slowdown, uneven_load, cap, unexplained)
 
 /// A stretch of the run in which requests were slow for one reason.
 struct Episode {

@@ -8,6 +8,44 @@
 namespace replay {
 namespace {
 
+Nanos overlap(Span a, Span b) {
+  return std::max(std::min(a.to, b.to) - std::max(a.from, b.from), 0ns);
+}
+
+Span longest_gap_of(const Record& record) {
+  const Nanos from = record.start + record.before_longest_gap;
+  return {from, from + record.longest_gap};
+}
+
+/// The longest stretch of `within` in which some of these requests were in flight and none was
+/// getting tokens. They are by start.
+Span longest_hole(const std::vector<const Wait*>& waits, Span within) {
+  std::vector<Span> streaming{{within.to, within.to}};
+  for (Nanos busy_until = within.from; const Wait* wait : waits) {
+    // An idle server owes no token.
+    if (wait->record->start > busy_until) streaming.push_back({busy_until, wait->record->start});
+    busy_until = std::max(busy_until, wait->record->end);
+    streaming.front().from = std::min(busy_until, within.to);
+    if (!wait->is_answered) continue;
+    const Span gap = longest_gap_of(*wait->record);
+    streaming.push_back({wait->first, std::max(gap.from, wait->first)});
+    if (gap.length() > 0ns && gap.to < wait->record->end)
+      streaming.push_back({gap.to, wait->record->end});
+  }
+  std::ranges::sort(streaming, {}, &Span::from);
+  Span hole;
+  for (Nanos heard = within.from; const Span& span : streaming) {
+    const Span quiet{heard, std::min(span.from, within.to)};
+    if (quiet.length() > hole.length()) hole = quiet;
+    heard = std::max(heard, span.to);
+  }
+  return hole;
+}
+
+Span time_of_interval(int64_t interval) {
+  return {interval * DecodeInterval::length, (interval + 1) * DecodeInterval::length};
+}
+
 constexpr double long_prompt_factor = 6;
 
 /// The requests of a server, which are in order, that became ready within `span`.
@@ -29,6 +67,121 @@ Span buildup_of(const Waits& waits, const SlowGroup& group) {
 }
 
 }  // namespace
+
+PressureReader::PressureReader(const RunData& run)
+    : interval_(run.info.server.metrics.interval), deployment_(run.scrapes) {
+  const Engine* engine = deployment_.engine();
+  if (engine == nullptr || run.scrapes_are_totals) return;
+  const Counters all = deployment_.all();
+  waiting_ = read_gauges(run, waiting_gauges(*engine, run.scrapes, all.sources), Combine::sum);
+  // Without a model the stub preempts nothing, and its gauge counts what is merely cached.
+  if (run.info.source != Source::stub || all.total(engine->preemptions))
+    kv_usage_ =
+        read_gauges(run, find_gauges(run.scrapes, all.sources, engine->kv_usage), Combine::max);
+  const Counters workers = deployment_.prompt_side();
+  for (const Located& gauge : find_gauges(run.scrapes, workers.sources, engine->waiting)) {
+    if (!workers.counts || workers.counts(gauge))
+      waiting_by_worker_.push_back(read_gauges(run, {gauge}, Combine::sum));
+  }
+}
+
+Pressure PressureReader::over(Span span) const {
+  Pressure pressure;
+  if (waiting_.values.empty() && kv_usage_.values.empty()) return pressure;
+  Counters counters = deployment_.all();
+  counters.from = span.from;
+  counters.to = span.to + scaled(interval_, 1.5);
+  pressure.preemptions = counters.total(deployment_.engine()->preemptions);
+  const Span wider{span.from - (interval_ / 2), span.to + (interval_ / 2)};
+  if (const auto level = kv_usage_.over(wider)) pressure.kv_peak = level->max;
+  if (const auto level = waiting_.over(wider)) pressure.most_waiting = level->max;
+  return pressure;
+}
+
+std::optional<WorkerQueues> PressureReader::queues_over(Span span) const {
+  std::vector<double> means;
+  for (const Readings& worker : waiting_by_worker_) {
+    if (const auto level = worker.over(span)) means.push_back(level->mean);
+  }
+  if (means.size() < 2) return std::nullopt;
+  return WorkerQueues{std::ranges::max(means), std::ranges::min(means)};
+}
+
+double prefill_share(const Waits& waits, uint32_t server, Span span) {
+  Nanos busy{};
+  for (const Wait* wait : waits.during(server, span))
+    busy += overlap({wait->first - from_ms(waits.prefill_time(*wait)), wait->first}, span);
+  return std::min(ratio(to_ms(busy), to_ms(span.length())).value_or(0), 1.0);
+}
+
+std::optional<Span> find_silence(const Waits& waits, const Tail& tail, const SlowGroup& group) {
+  const Span hole = longest_hole(waits.during(group.server(), group.time), group.time);
+  const Nanos slow = from_ms(tail.slow_ms);
+  if (hole.length() < std::max(slow, group.worst_request().time.length() / 4)) return std::nullopt;
+  size_t held = 0;
+  double longest_own = 0;
+  double prefill = 0;
+  for (const Wait* wait : waits.during(group.server(), hole)) {
+    const Span waiting{wait->record->start, wait->first};
+    const bool was_overtaken = wait->next_answer < wait->first - slow;
+    if (overlap(longest_gap_of(*wait->record), hole) >= slow / 2 ||
+        (overlap(waiting, hole) >= slow / 2 && !was_overtaken))
+      ++held;
+    // A step computes only what was there when it began.
+    if (waiting.to > hole.from && waiting.from <= hole.from + 20ms) {
+      longest_own = std::max(longest_own, wait->own);
+      prefill += waits.prefill_time(*wait);
+    }
+  }
+  if (held < 2 || to_ms(hole.length()) < 2 * std::max(longest_own, prefill)) return std::nullopt;
+  return hole;
+}
+
+DecodingPace::DecodingPace(const RunData& run, const Waits& waits, const Tail& tail)
+    : run_(run), waits_(waits) {
+  if (tail.groups.empty()) return;
+  for (const auto& [place, interval] : run.decode_intervals) {
+    const Span time = time_of_interval(place.second);
+    const auto group = std::ranges::lower_bound(tail.groups, time.from, {},
+                                                [](const SlowGroup& one) { return one.time.to; });
+    // The last replies of a run have the server to themselves, so they show no usual pace.
+    if (time.from > waits.all().back().record->start) continue;
+    if (group != tail.groups.end() && group->time.from < time.to) continue;
+    Usual& usual = usual_[place.first];
+    usual.gaps_ms.push_back(interval.mean_gap_ms());
+    usual.streams += interval.streams();
+  }
+  for (auto& [server, usual] : usual_) {
+    std::ranges::sort(usual.gaps_ms);
+    usual.streams = std::max(usual.streams / static_cast<double>(usual.gaps_ms.size()), 1.0);
+  }
+}
+
+std::optional<SlowDecoding> DecodingPace::find_slowdown(const SlowGroup& group) const {
+  const uint32_t server = group.server();
+  const auto usual = usual_.find(server);
+  if (usual == usual_.end() || usual->second.gaps_ms.size() < 4) return std::nullopt;
+  const double usual_gap = percentile_of(usual->second.gaps_ms, 50);
+  std::vector<double> factors;
+  Nanos onset{};
+  // Only the first half minute is looked at. Later the batch has grown, which could explain it.
+  const int64_t first = group.time.from / DecodeInterval::length;
+  const int64_t last = std::min(group.time.to, group.time.from + 30s) / DecodeInterval::length;
+  for (auto interval = run_.decode_intervals.lower_bound({server, first});
+       interval != run_.decode_intervals.upper_bound({server, last}); ++interval) {
+    const double factor = ratio(interval->second.mean_gap_ms(), usual_gap).value_or(0);
+    if (factor < 2 || factor < 1.5 * interval->second.streams() / usual->second.streams) continue;
+    const Span time = time_of_interval(interval->first.second);
+    const double busy = std::max(prefill_share(waits_, server, time),
+                                 prefill_share(waits_, server, {time.from - 1s, time.to + 1s}));
+    if (busy >= 0.4 || factor * (1 - busy) < 2) continue;
+    if (factors.empty()) onset = time.from;
+    factors.push_back(factor);
+  }
+  if (factors.size() < 2) return std::nullopt;
+  std::ranges::sort(factors);
+  return SlowDecoding{percentile_of(factors, 50), onset};
+}
 
 void Demand::add(const Wait& wait, double long_from) {
   ++requests;
@@ -55,8 +208,8 @@ EvidenceFinder::EvidenceFinder(const RunData& run, const Waits& waits, const Tai
       distribution_of(values_of(run.records, Metric::itl)).value_or(Distribution()).percentile(1);
   for (const Wait& wait : waits.all())
     totals_[wait.record->url_index].add(wait, long_prompt_factor * typical_prompt_);
-  for (const auto& [place, beat] : run.beats)
-    most_streams_[place.first] = std::max(most_streams_[place.first], beat.streams());
+  for (const auto& [place, interval] : run.decode_intervals)
+    most_streams_[place.first] = std::max(most_streams_[place.first], interval.streams());
 }
 
 void EvidenceFinder::add_slow_requests(const SlowGroup& group, Evidence& evidence) const {
@@ -155,7 +308,7 @@ Evidence EvidenceFinder::about(const SlowGroup& group) const {
   const SlowRequest& worst = group.worst_request();
   Evidence evidence{.server = group.server(),
                     .severity = worst.severity,
-                    .company = waits_.company_of(*worst.wait),
+                    .backlog = waits_.backlog_of(*worst.wait),
                     .silence = find_silence(waits_, tail_, group),
                     .slow_decoding = pace_.find_slowdown(group),
                     .imbalance = lasting_imbalance_,
@@ -164,7 +317,7 @@ Evidence EvidenceFinder::about(const SlowGroup& group) const {
   add_slow_requests(group, evidence);
   add_traffic(group, evidence);
   if (const auto most = most_streams_.find(evidence.server); most != most_streams_.end()) {
-    const auto decoding = static_cast<double>(evidence.company.in_flight - evidence.company.ahead);
+    const auto decoding = static_cast<double>(evidence.backlog.in_flight - evidence.backlog.ahead);
     evidence.is_at_plateau = decoding >= std::floor(0.9 * most->second) && decoding >= 1;
   }
   if (const auto& slowed = evidence.slow_decoding) {

@@ -1,13 +1,84 @@
+// The facts about one group of slow requests. Nothing here draws a conclusion.
+
 #pragma once
 
 #include <optional>
+#include <vector>
 
-#include "results/causes/pressure.hpp"
-#include "results/causes/slowdown.hpp"
-
-// The facts about one group of slow requests. Nothing here draws a conclusion.
+#include "results/causes/tail.hpp"
+#include "results/server/series.hpp"
+#include "scrape/deployment.hpp"
 
 namespace replay {
+
+/// What the servers' own metrics say of a stretch of time. What they do not say is unset.
+struct Pressure {
+  std::optional<double> preemptions;
+  std::optional<double> kv_peak;  // From 0 to 1, of the fullest worker.
+  std::optional<double> most_waiting;
+
+  /// Engines admit a request only if it fits, so a pool that is nearly full already makes a queue.
+  [[nodiscard]] bool is_short_of_kv() const {
+    return preemptions > 0.0 || (kv_peak >= 0.9 && most_waiting > 0.0);
+  }
+};
+
+/// The mean queues of the busiest and of the idlest among the scraped workers.
+struct WorkerQueues {
+  double longest = 0;
+  double shortest = 0;
+};
+
+/// Reads the gauges once, for any number of stretches.
+class PressureReader {
+ public:
+  explicit PressureReader(const RunData& run);
+
+  /// It takes in the scrape on either side.
+  [[nodiscard]] Pressure over(Span span) const;
+  /// Nothing unless several workers that take prompts were scraped during it.
+  [[nodiscard]] std::optional<WorkerQueues> queues_over(Span span) const;
+
+ private:
+  Nanos interval_;
+  Deployment deployment_;
+  Readings kv_usage_;
+  Readings waiting_;
+  std::vector<Readings> waiting_by_worker_;
+};
+
+// The signs that a server did less with its time than it usually does.
+
+/// The share of `span` that a server spent on prefill, at the best speed that it showed.
+double prefill_share(const Waits& waits, uint32_t server, Span span);
+
+/// The longest time in which the group's server sent no token to anyone, if that held up several
+/// requests and no prefill explains it.
+std::optional<Span> find_silence(const Waits& waits, const Tail& tail, const SlowGroup& group);
+
+struct SlowDecoding {
+  double factor = 1;  // Against the usual time between tokens.
+  Nanos onset{};
+};
+
+/// Compares the time between tokens with that at the same server outside all slow groups.
+class DecodingPace {
+ public:
+  DecodingPace(const RunData& run, const Waits& waits, const Tail& tail);
+
+  /// Nothing unless it was at least twice as long, for a second or more, and neither prefill nor a
+  /// larger batch explains that.
+  [[nodiscard]] std::optional<SlowDecoding> find_slowdown(const SlowGroup& group) const;
+
+ private:
+  const RunData& run_;
+  const Waits& waits_;
+  struct Usual {
+    std::vector<double> gaps_ms;  // Sorted.
+    double streams = 0;           // That were decoding at a time.
+  };
+  std::map<uint32_t, Usual> usual_;
+};
 
 /// What some requests asked of one server.
 struct Demand {
@@ -39,7 +110,7 @@ struct Imbalance {
 struct Evidence {
   uint32_t server = 0;  // That of the slowest request. The traffic and the pace are of it alone.
   double severity = 0;  // Of the slowest request.
-  Company company;      // Likewise.
+  Backlog backlog;      // Likewise.
 
   // The means over the slow requests, in ms.
   double at_cap = 0;

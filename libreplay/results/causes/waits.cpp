@@ -115,7 +115,7 @@ double best_time_per_token(std::span<const Wait* const> waits) {
 }  // namespace
 
 Waits::Waits(const RunData& run) {
-  if (!run.info.has_times()) return;
+  if (!run.timed_window()) return;
   all_.reserve(run.records.size());
   for (const Record* record : run.records) {
     if (const auto wait = wait_of(run, *record)) all_.push_back(*wait);
@@ -162,17 +162,17 @@ std::vector<const Wait*> Waits::during(uint32_t server, Span span) const {
   return found;
 }
 
-Company Waits::company_of(const Wait& wait) const {
+Backlog Waits::backlog_of(const Wait& wait) const {
   const Nanos sent = wait.record->start;
-  Company company;
+  Backlog backlog;
   for (const Wait* other : during(wait.record->url_index, {sent, sent})) {
     if (other >= &wait || other->record->end == sent) continue;
-    ++company.in_flight;
+    ++backlog.in_flight;
     if (other->first <= sent) continue;
-    ++company.ahead;
-    company.ahead_tokens += other->uncached;
+    ++backlog.ahead;
+    backlog.ahead_tokens += other->uncached;
   }
-  return company;
+  return backlog;
 }
 
 double Waits::prefill_time(const Wait& wait) const {

@@ -36,7 +36,7 @@ struct Wait {
 };
 
 /// What a request found at its server when it was sent.
-struct Company {
+struct Backlog {
   uint64_t in_flight = 0;
   uint64_t ahead = 0;       // Of those, the ones that were still waiting for their first token.
   double ahead_tokens = 0;  // Their uncached prompt tokens.
@@ -55,7 +55,7 @@ class Waits {
   [[nodiscard]] std::span<const Wait* const> at(uint32_t server) const;
   /// Those that were in flight at a server during some of `span`.
   [[nodiscard]] std::vector<const Wait*> during(uint32_t server, Span span) const;
-  [[nodiscard]] Company company_of(const Wait& wait) const;
+  [[nodiscard]] Backlog backlog_of(const Wait& wait) const;
 
   /// The shortest wait of all.
   [[nodiscard]] double fastest() const { return fastest_; }

@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "results/figures.hpp"
-#include "results/hit_rates.hpp"
 
 namespace replay {
 namespace {
@@ -156,7 +155,7 @@ std::vector<std::string> warnings_of_metrics(const RunData& run, const ServerAct
   // The server has also counted the other shards' requests and, after a kill, those with no record.
   if (run.end && run.info.plan.shard.count == 1 && !run.info.simulation) {
     check_hits(run, whole.hits, warnings);
-    if (!run.is_from_other_tool()) check_tokens(run, whole, warnings);
+    if (!run.scrapes_are_totals) check_tokens(run, whole, warnings);
     check_in_flight(run, requests, warnings);
     if (whole.queue_time) check_queue_time(run, *whole.queue_time, warnings);
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "results/server/gauges.hpp"
+#include "results/server/series.hpp"
 #include "scrape/hits.hpp"
 
 namespace replay {

@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "results/figures.hpp"
-#include "results/verdict/losses.hpp"
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/warnings.hpp"
 #include "results/verdict/workload.hpp"
@@ -17,11 +16,9 @@ namespace {
 
 /// For both coverage and stall.
 std::optional<std::string> why_silence_is_not_judged(const RunData& run) {
-  const bool is_off = run.info.rules.min_coverage == 0;
-  if (run.is_from_other_tool() && is_off) return "not judged: the planned duration is unknown";
-  if (!run.info.has_times()) return "not judged: the simulation has no latencies";
+  if (!run.unjudged.silence.empty()) return "not judged: " + run.unjudged.silence;
   if (run.info.plan.shard.count > 1) return "judged when the shards are merged";
-  if (is_off) return "not judged: --min-coverage 0 turns it off";
+  if (run.info.rules.min_coverage == 0) return "not judged: --min-coverage 0 turns it off";
   return std::nullopt;
 }
 
@@ -147,12 +144,10 @@ Check check_error_rate(const RunData& run, const RowCounts& rows) {
 }
 
 Check check_lateness(const RunData& run) {
-  if (run.info.simulation)
-    return {.id = CheckId::lateness, .detail = "not judged: a simulated client is never late"};
+  if (!run.unjudged.lateness.empty())
+    return {.id = CheckId::lateness, .detail = "not judged: " + run.unjudged.lateness};
   const double limit = to_ms(run.info.rules.max_lateness);
   const auto lateness = distribution_of(values_of(run.records, Metric::lateness));
-  if (run.is_from_other_tool() && !lateness)
-    return {.id = CheckId::lateness, .detail = "not judged: the records have no due times"};
   if (!lateness)
     return {.id = CheckId::lateness, .limit = limit, .detail = "no request was recorded"};
   const double p99 = lateness->percentile(99);
@@ -167,8 +162,8 @@ Check check_lateness(const RunData& run) {
 }
 
 Check check_complete(const RunData& run, const RowCounts& rows) {
-  if (run.is_from_other_tool() && !run.end)
-    return {.id = CheckId::complete, .detail = "not judged: only the records are there"};
+  if (!run.unjudged.completion.empty())
+    return {.id = CheckId::complete, .detail = "not judged: " + run.unjudged.completion};
   Check check{.id = CheckId::complete, .passed = false, .observed = 0, .limit = 1};
   if (const auto& shard = run.newer_shard) {
     check.detail = fmt::format("this merge is stale: {} has been run again since",
@@ -243,6 +238,10 @@ std::optional<Check> check_objectives(std::vector<SloResult> results) {
               : "the rows that missed it did not succeed or were sent late; see the other checks"};
 }
 
+std::optional<double> lost_share(uint64_t lost, uint64_t whole) {
+  return ratio(static_cast<double>(lost), static_cast<double>(whole));
+}
+
 }  // namespace
 
 RowCounts count_rows(const RunData& run) {
@@ -293,6 +292,22 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
 Nanos coverage_threshold(const Selection& selected, const Rules& rules) {
   const Nanos share = scaled(selected.duration, rules.min_coverage);
   return selected.cut ? std::min(share, selected.last_due) : share;
+}
+
+double Losses::share_of(const Selection& selected) const {
+  return std::max({lost_share(rows, selected.rows).value_or(0),
+                   lost_share(input_tokens, selected.input_tokens).value_or(0),
+                   lost_share(output_tokens, selected.output_tokens.value_or(0)).value_or(0)});
+}
+
+std::string Losses::describe(const Selection& selected) const {
+  std::string text = format_share(lost_share(rows, selected.rows)) + " of the rows";
+  const auto input = lost_share(input_tokens, selected.input_tokens);
+  const auto output = lost_share(output_tokens, selected.output_tokens.value_or(0));
+  if (input)
+    text += fmt::format("{} {} of the prompt tokens", output ? "," : " and", format_share(input));
+  if (output) text += fmt::format(" and {} of the output tokens", format_share(output));
+  return text;
 }
 
 }  // namespace replay

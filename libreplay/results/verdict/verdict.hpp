@@ -7,9 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "results/delivery.hpp"
 #include "results/goodput.hpp"
 #include "results/run_data.hpp"
+#include "schedule/selection.hpp"
 
 namespace replay {
 
@@ -35,9 +37,7 @@ enum class CheckId : uint8_t {
   client,
   workload
 };
-
-inline constexpr auto check_names = std::to_array<std::string_view>(
-    {"coverage", "stall", "error_rate", "lateness", "complete", "slo", "client", "workload"});
+BOOST_DESCRIBE_ENUM(CheckId, coverage, stall, error_rate, lateness, complete, slo, client, workload)
 
 struct Check {
   CheckId id = CheckId::complete;
@@ -47,9 +47,7 @@ struct Check {
   std::string detail;  // In plain words.
   std::string remedy;  // For when it failed.
 
-  [[nodiscard]] std::string name() const {
-    return std::string(check_names.at(static_cast<size_t>(id)));
-  }
+  [[nodiscard]] std::string name() const { return std::string(name_of(id)); }
 };
 
 struct Verdict {
@@ -71,5 +69,23 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
 
 /// The time by which a run's last signal must come, counted from its start.
 Nanos coverage_threshold(const Selection& selected, const Rules& rules);
+
+/// Rows that did not succeed, or will not, with the tokens that they asked for.
+struct Losses {
+  uint64_t rows = 0;
+  uint64_t input_tokens = 0;
+  uint64_t output_tokens = 0;
+
+  void add(uint32_t input_length, uint32_t output_length) {
+    ++rows;
+    input_tokens += input_length;
+    output_tokens += output_length;
+  }
+
+  /// The largest of their three shares of `selected`.
+  [[nodiscard]] double share_of(const Selection& selected) const;
+  /// "8% of the rows, 3% of the prompt tokens and 95% of the output tokens".
+  [[nodiscard]] std::string describe(const Selection& selected) const;
+};
 
 }  // namespace replay

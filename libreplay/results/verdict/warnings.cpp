@@ -8,9 +8,8 @@
 #include "base/text.hpp"
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
-#include "results/hit_rates.hpp"
-#include "results/verdict/losses.hpp"
 #include "results/verdict/stalls.hpp"
+#include "results/verdict/verdict.hpp"
 #include "results/verdict/workload.hpp"
 #include "scrape/deployment.hpp"
 
@@ -312,7 +311,7 @@ std::string describe_outage(const RunData& run, const Outage& outage) {
 std::vector<std::string> warnings_about(const RunData& run, const RowCounts& rows,
                                         const Delivery& delivery, const std::vector<Span>& stalls) {
   Warnings warnings = run.info.warnings;
-  if (!run.info.has_times()) {
+  if (!run.timed_window()) {
     warn_of_overflows(run, warnings);
     return warnings;
   }

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "compat/profile.hpp"
-#include "results/verdict/submission.hpp"
+#include "results/summary.hpp"
 #include "support.hpp"
 
 namespace replay::test {

@@ -4,7 +4,7 @@
 
 #include "base/random.hpp"
 #include "cache/blocks.hpp"
-#include "results/tree_figures.hpp"
+#include "results/trace_figures.hpp"
 
 namespace replay::test {
 namespace {

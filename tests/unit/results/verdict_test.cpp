@@ -4,7 +4,7 @@
 
 #include "base/random.hpp"
 #include "base/text.hpp"
-#include "results/slices.hpp"
+#include "results/figures.hpp"
 #include "results/summary.hpp"
 #include "support.hpp"
 
