@@ -292,7 +292,7 @@ Section agents_section(const Results& results) {
   if (section.parts.empty()) return section;
   add(
       {"Cache hits by think time",
-       {"Think time", "Turns", "Ideal", "Reported", "Lost", "TTFT p50 (ms)"}},
+       {"Think time", "Turns", "Ideal", "Reported", "Lost", "TTFT from send, p50 (ms)"}},
       [](const Result& /*result*/, const AgentFigures& agents) { return think_rows(agents); },
       shown_for_successes(results));
   section.add(

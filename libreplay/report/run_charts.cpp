@@ -30,7 +30,7 @@ Plot<Window> scalar_plot(std::string name, const Naming& figure) {
 
 Plot<Window> rank_plot(Metric metric, int rank) {
   return {fmt::format("p{}", rank),
-          [=](const Window& window) { return window.figures.percentile(metric, rank); }};
+          [=](const Window& window) { return shown_percentile(window.figures, metric, rank); }};
 }
 
 Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerActivity::* member,
@@ -103,21 +103,13 @@ Chart latency_panel(const Results& results, std::string title, Metric metric, bo
   const int rank =
       std::ranges::min(percentile_ranks, {}, [&](int known) { return std::abs(known - wanted); });
   std::vector<int> ranks{50, rank == 50 || rank == 99 ? 90 : rank, 99};
-  Metric drawn = metric;
-  const bool all_have_due_times = std::ranges::all_of(results, [](const Result& result) {
-    return result.summary.overall.figures.has(naming(Metric::latency_from_ready));
-  });
-  if (metric != Metric::itl && all_have_due_times && has_cap_waits(results)) {
-    drawn = metric == Metric::ttft ? Metric::ttft_from_ready : Metric::latency_from_ready;
-    title += " with the wait for --concurrency";
-  }
   if (results.size() > 1) {
     ranks = {rank};
     title += fmt::format(" p{}", rank);
   }
   std::vector<Plot<Window>> plots;
   plots.reserve(ranks.size());
-  for (const int each : ranks) plots.push_back(rank_plot(drawn, each));
+  for (const int each : ranks) plots.push_back(rank_plot(metric, each));
   Chart chart = panel(results, std::move(title), "ms", plots, in_markdown);
   chart.y_marks = limits_on(slos, metric);
   return chart;
@@ -213,8 +205,8 @@ Grid window_table(const Result& result, bool several) {
     for (const Value value :
          {figures.scalar(total::request_rate), figures.scalar(total::input_rate),
           figures.scalar(total::output_rate), window.mean_in_flight(),
-          figures.percentile(Metric::ttft, 50), figures.percentile(Metric::ttft, 90),
-          figures.percentile(Metric::ttft, 99), figures.percentile(Metric::itl, 50),
+          shown_percentile(figures, Metric::ttft, 50), shown_percentile(figures, Metric::ttft, 90),
+          shown_percentile(figures, Metric::ttft, 99), figures.percentile(Metric::itl, 50),
           figures.percentile(Metric::itl, 90)}) {
       row.emplace_back(format_known(value));
     }

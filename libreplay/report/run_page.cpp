@@ -15,8 +15,8 @@ namespace {
 
 std::string describe_performance(const RunData& run, const Summary& summary) {
   const Figures& figures = summary.overall.figures;
-  const bool streamed = figures.distribution(naming(Metric::ttft)).has_value();
-  const auto times = figures.distribution(naming(streamed ? Metric::ttft : Metric::latency));
+  const bool streamed = figures.has(naming(Metric::ttft));
+  const auto times = shown_time(figures, streamed ? Metric::ttft : Metric::latency);
   const auto rate = figures.scalar(total::request_rate);
   if (!times || !rate) return "";
   const char* subject = run.info.source == Source::stub ? "stub" : "server";
@@ -80,8 +80,8 @@ Tiles tiles_of(const Result& result, const Results& results) {
     if (any_run_has(results, total::output_rate_per_gpu))
       add("Per GPU", figures.scalar(total::output_rate_per_gpu), "tok/s");
     add("Per user", figures.percentile(Metric::output_rate, 50), "tok/s");
-    add("TTFT p50", figures.percentile(Metric::ttft, 50), "ms");
-    add("TTFT p99", figures.percentile(Metric::ttft, 99), "ms");
+    add("TTFT p50", shown_percentile(figures, Metric::ttft, 50), "ms");
+    add("TTFT p99", shown_percentile(figures, Metric::ttft, 99), "ms");
     add("ITL p50", figures.percentile(Metric::itl, 50), "ms");
   }
   const auto reported = result.summary.overall.cache.reported;
@@ -163,8 +163,8 @@ std::string describe_leaders(const Results& results) {
   };
   const auto [busiest, output] =
       best_by([](const Figures& figures) { return figures.scalar(total::output_rate); }, 1);
-  const auto [quickest, ttft] =
-      best_by([](const Figures& figures) { return figures.percentile(Metric::ttft, 99); }, -1);
+  const auto [quickest, ttft] = best_by(
+      [](const Figures& figures) { return shown_percentile(figures, Metric::ttft, 99); }, -1);
   const auto valid = std::ranges::count_if(
       results, [](const Result& result) { return result.summary.verdict.is_valid(); });
   std::string text = fmt::format("{} of these {} runs {} valid.", valid, results.size(),
@@ -351,6 +351,19 @@ std::string describe_rows(const RowCounts& rows) {
   add(rows.unsent, "unsent");
   add(rows.unknown, "unknown");
   return join(parts, ", ");
+}
+
+std::optional<Distribution> shown_time(const Figures& figures, Metric metric) {
+  if (metric == Metric::ttft && figures.has(naming(Metric::ttft_from_ready)))
+    metric = Metric::ttft_from_ready;
+  if (metric == Metric::latency && figures.has(naming(Metric::latency_from_ready)))
+    metric = Metric::latency_from_ready;
+  return figures.distribution(naming(metric));
+}
+
+std::optional<double> shown_percentile(const Figures& figures, Metric metric, int rank) {
+  const auto times = shown_time(figures, metric);
+  return times ? std::optional(times->percentile(rank)) : std::nullopt;
 }
 
 void retitle_opening(Page& page, std::string title) {

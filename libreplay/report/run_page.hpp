@@ -22,6 +22,11 @@ Tone verdict_tone(const Summary& summary);
 /// "96 of 100 rows succeeded, 4 failed".
 std::string describe_rows(const RowCounts& rows);
 
+/// What a page shows under the plain name of `metric`. As in an objective, "TTFT" and "latency"
+/// count from when a request could first be sent, unless the records have no due times.
+std::optional<Distribution> shown_time(const Figures& figures, Metric metric);
+std::optional<double> shown_percentile(const Figures& figures, Metric metric, int rank);
+
 /// The lines for those of `slos` that are on `metric`, or on another name for it.
 std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric);
 /// The objective on `metric` whose percentile a chart should show: a general one before a kind's.

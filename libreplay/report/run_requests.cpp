@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "report/causes.hpp"
+#include "report/run_page.hpp"
 #include "report/run_sections.hpp"
 
 namespace replay {
@@ -18,26 +19,29 @@ std::vector<GridRow> latency_rows(const Result& result) {
   if (summary.rows.succeeded == 0) return {spread_row("No request succeeded", std::nullopt)};
   const Figures& figures = summary.overall.figures;
   std::vector<GridRow> rows;
-  const auto add = [&](const char* label, Metric metric) {
-    rows.push_back(spread_row(label, figures.distribution(naming(metric))));
+  const auto add = [&](const std::string& label, Metric metric) {
+    rows.push_back(spread_row(label, shown_time(figures, metric)));
   };
   const bool waited_at_cap = figures.longest(Metric::concurrency_wait) > 0;
   const bool waited_for_turns = figures.longest(Metric::turn_wait) > 0;
-  // Otherwise the times from when a request was due are those from when it was sent.
-  const bool was_held_back =
-      waited_at_cap || waited_for_turns || figures.percentile(Metric::lateness, 99) >= 10.0;
+  const bool was_sent_late = waited_at_cap || figures.percentile(Metric::lateness, 99) >= 10.0;
+  // The times from the send and from the due time get rows only where they differ.
+  const auto add_starts = [&](const std::string& label, Metric from_send, Metric from_due) {
+    add(label, from_send);
+    if (waited_for_turns) add(label + " from due", from_due);
+    if (was_sent_late)
+      rows.push_back(spread_row(label + " from send", figures.distribution(naming(from_send))));
+  };
   if (result.run.info.load.body.stream) {
-    add("TTFT", Metric::ttft);
+    add_starts("TTFT", Metric::ttft, Metric::ttft_from_due);
     if (const auto& split = summary.ttft_split) {
       rows.push_back(spread_row("TTFT: own prefill (estimated)", split->own_prefill));
       rows.push_back(spread_row("TTFT: behind others (estimated)", split->behind_others));
     }
-    if (was_held_back) add("TTFT from due", Metric::ttft_from_due);
     add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token", Metric::itl);
     rows.push_back(spread_row("Gap between chunks", figures.distribution(chunk_gaps)));
   }
-  add("Latency", Metric::latency);
-  if (was_held_back) add("Latency from due", Metric::latency_from_due);
+  add_starts("Latency", Metric::latency, Metric::latency_from_due);
   if (waited_at_cap) add("Wait for --concurrency", Metric::concurrency_wait);
   if (waited_for_turns) add("Wait for the turn before", Metric::turn_wait);
   if (!result.run.info.simulation) add("Client's lateness", Metric::lateness);
@@ -108,7 +112,7 @@ Grid groups_grid(const Results& results, const char* name, std::vector<Group> Su
       GridRow& row = rows.emplace_back(GridRow{group, format_count(figures.count(total::requests)),
                                                format_count(figures.count(total::errors))});
       for (const auto& [metric, rank] : times)
-        row.emplace_back(format_known(figures.percentile(metric, rank)));
+        row.emplace_back(format_known(shown_percentile(figures, metric, rank)));
       row.insert(row.end(), {format_share(cache.ideal), format_share(cache.reported)});
       if (with_goodput) row.emplace_back(format_known(figures.scalar(total::goodput)));
     }
@@ -129,7 +133,7 @@ std::vector<GridRow> length_rows(const Result& result) {
 }
 
 Chart length_chart(const Results& results, int rank) {
-  const Chart chart{fmt::format("TTFT p{} by prompt length", rank), "ms", Axis::tokens,
+  const Chart chart{fmt::format("TTFT from send, p{}, by prompt length", rank), "ms", Axis::tokens,
                     "prompt tokens, up to"};
   return chart_of_runs(results, chart, [&](const Result& result) {
     Line line{fmt::format("p{}", rank), {}, rank == 50 ? 0U : 2U};
@@ -246,10 +250,11 @@ Section load_section(const Results& results) {
   if (!any_run_has(results, total::request_rate)) return section;
   section.add(grid_of_runs(results, {.heading = spread_heading()}, latency_rows));
   section.add(grid_of_runs(results, {.text_columns = 2}, load_rows));
-  section.add(Note{"Times count from when a request was sent, unless they say otherwise. The "
-                   "offered load is what the trace asked for. The throughput counts only "
-                   "successes, and its time includes the wait for the last replies."},
-              Shown::in_files);
+  section.add(
+      Note{"TTFT and latency count from when a request could first be sent, so they include any "
+           "wait for --concurrency. The offered load is what the trace asked for. The throughput "
+           "counts only successes, and its time includes the wait for the last replies."},
+      Shown::in_files);
   return section;
 }
 
@@ -259,7 +264,7 @@ Section kinds_section(const Results& results) {
   section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
   section.add(
       grid_of_runs(results,
-                   {.caption = "TTFT by prompt length, in ms",
+                   {.caption = "TTFT from send, by prompt length, in ms",
                     .heading = {"Prompt tokens", "Requests", "p50", "p90", "p99", "max", "Hits"},
                     .collapsed = results.size() > 1},
                    length_rows));
@@ -291,7 +296,11 @@ Section requests_section(const Results& results) {
       .text_columns = 2,
       .collapsed = results.size() > 1};
   const bool with_cap = has_cap_waits(results);
-  if (with_cap) slowest.heading.emplace(slowest.heading.begin() + 3, "Held back");
+  if (with_cap) {
+    slowest.heading[3] += " from send";
+    slowest.heading.back() += " from send";
+    slowest.heading.emplace(slowest.heading.begin() + 3, "Held back");
+  }
   section.add(grid_of_runs(results, slowest,
                            [&](const Result& result) { return slowest_rows(result, with_cap); }));
   if (results.size() > 1 || results.front().breakdown.slowest.empty()) return section;

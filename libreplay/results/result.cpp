@@ -44,7 +44,7 @@ Nanos lead_of(const RunData& run) {
 std::vector<Window> windows_of(const RunData& run, Nanos width) {
   std::vector<Window> windows;
   const Concurrency concurrency(run);
-  // Objectives count a wait at the cap too, so the charts that draw their limits need those times.
+  // Pages show the times from when a request was ready, and data.json those from its send.
   constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency, Metric::ttft_from_ready,
                                Metric::latency_from_ready};
   for_each_slice(run, width, metrics, [&](const Slice& slice) {

@@ -23,7 +23,11 @@ constexpr std::array kind_metrics{Metric::ttft,
                                   Metric::lateness,
                                   Metric::concurrency_wait};
 
-constexpr std::array server_metrics{Metric::ttft, Metric::itl, Metric::latency,
+constexpr std::array server_metrics{Metric::ttft,
+                                    Metric::itl,
+                                    Metric::latency,
+                                    Metric::ttft_from_ready,
+                                    Metric::latency_from_ready,
                                     Metric::input_tokens};
 
 std::vector<Group> group_by_kind(const RunData& run) {

@@ -9,7 +9,7 @@ import planted
 import pytest
 from browser import Browser
 from harness import INSTANT, row, rows
-from models import model_file
+from models import model_file, simulate
 
 REPORT = ("report.md", "report.html", "data.json")
 HOSTILE = '=1+1|</script><img src=x onerror="window.hit=1">`[a](http://b)"]{{body}}'
@@ -182,6 +182,7 @@ def test_a_report_opens_with_its_answer_the_limit_and_the_episode(replay, browse
     browser.open(result.folder / "report.html", width=360)
     answer, advice = texts(browser, "#part-1 .answer")
     assert "the likely cause is KV pressure" in answer and advice.startswith("What to try: give")
+    assert texts(browser, "#part-1 .answer code") == ["replay simulate --kv-tokens"]
     assert texts(browser, "#part-1 td")[:2] == ["TTFT p90", "at most 500 ms"]
     assert texts(browser, "#part-1 figure:first-child text.limit") == ["p90 limit 500 ms"]
     assert texts(browser, "#part-1 figure:first-child .cause") == ["KV pressure"]
@@ -196,7 +197,7 @@ def test_a_sweep_shows_its_objectives_percentile_and_marks_what_did_not_pass(rep
     flags = ("--like", model_file(replay), "--slo", "ttft:p99.5=200", "--speed", 5.2)
     result = replay("sweep", trace, *flags, "--speeds", "1,3,12,20000", "--out", "sweep")
     assert "Load    Result            TTFT p99.5" in result.out
-    assert "At 12x, the likely cause is" in result.out
+    assert re.search(r"At 12x, for .* the likely cause is", " ".join(result.out.split()))
     browser.open(replay.folder / "sweep/report.html")
     assert texts(browser, "figcaption b")[0] == "TTFT p99.5"
     assert len(texts(browser, "#part-1 figure:first-child :is(.stopped, .failed)")) == 2
@@ -204,6 +205,42 @@ def test_a_sweep_shows_its_objectives_percentile_and_marks_what_did_not_pass(rep
     shown = [result.out, *(page.read_text() for page in replay.folder.glob("sweep/**/report.*"))]
     assert "speed 15.6," in "".join(shown)
     assert not re.search(r"\de[+-]0\d\b|\.\d*(0000000|9999999)\d", "".join(shown))
+
+
+def test_ttft_has_one_meaning_on_a_page_and_includes_the_wait_at_the_cap(replay):
+    # One at a time, each of 11 requests takes 10 steps of 10 ms, so the median waits for 500 ms.
+    flat = dict.fromkeys(("token_us", "context_ns", "attention_ns", "delay_ms"), 0)
+    flags = ("--like", model_file(replay, flat | {"floor_ms": 10}), "--concurrency", 1)
+    trace = rows(11, every=0, output_length=10, kind="chat")
+    run = simulate(replay, trace, *flags, "--slo", "ttft:p50=1s")
+    assert run.summary["time_to_first_token"]["p50"] == 10
+    assert run.summary["slos"][0]["observed"] == 510
+    for line in ("TTFT 510 ", "TTFT from send 10.0 ", "Latency 600 ", "chat 11 0 510 "):
+        assert line in " ".join(run.out.split()), run
+    page = (run.folder / "report.md").read_text()
+    assert "a median TTFT of 510 ms" in page and "| 510 ms |" in page
+    assert re.search(r"TTFT p50 +510 ms", replay("compare", run.folder, run.folder).out)
+
+
+def test_a_result_that_cannot_be_printed_is_an_error(replay):
+    trace = replay.trace(rows(20, every=1))
+    like = ("--like", model_file(replay))
+    run = simulate(replay, trace, *like).folder
+    for code, *command in [
+        (1, "simulate", trace, *like, "--json", "--out", "kept"),
+        (1, "simulate", trace, *like),
+        (1, "run", trace, "--stub", *INSTANT, "--max-lateness", "1h"),
+        (1, "report", run, "--json"),
+        (2, "report", run, run),
+        (2, "compare", run, run),
+        (2, "calibrate", run, "--json"),
+        (2, "sweep", trace, *like, "--speeds", "1,2"),
+        (2, "analyze", trace),
+        (2, "validate", trace, "--json"),
+    ]:
+        result = replay(*command, shell="exec >/dev/full")
+        assert result.code == code and "error: cannot write to standard output" in result.err, result
+    assert replay("report", "kept").code == 0
 
 
 def test_foreign_text_stays_text_in_every_form(replay, mock, browser):

@@ -63,7 +63,7 @@ def test_without_a_step_time_there_are_only_cache_figures(replay):
         units = {value.get("unit") for value in figures.values() if isinstance(value, dict)}
         assert not [unit for unit in units if unit and re.search("ms|sec", unit)]
     assert not re.search(r"TTFT|ITL|req/s", result.out)
-    assert re.search(r"\| chat \| \d+ \| 0( \| n/a){7}", (result.folder / "report.md").read_text())
+    assert "| Kind | OK | Failed | Ideal hits | Hits |" in (result.folder / "report.md").read_text()
     timed = simulate(replay, enterprise(replay, "20"), "--like", model_file(replay))
     assert "TTFT" not in replay("compare", result.folder, timed.folder).out.split("\n")[0]
 

@@ -122,7 +122,8 @@ def test_the_comparison_of_two_pools_names_their_sizes_and_what_followed(replay,
     folders = [data / "engines/vllm-cpu" / name for name in ("kv4096", "kv1024")]
     text = " ".join(replay("compare", *folders).out.split())
     assert text.startswith("TRADE-OFF B is better in ITL")
-    assert "the KV pool (65,536 tokens in A, 16,384 tokens in B). In B, KV pressure" in text
+    assert "the KV pool (65,536 tokens in A, 16,384 tokens in B). In B, for" in text
+    assert "the likely cause is KV pressure" in text
     found = replay("compare", *folders, "--json").json
     differing = {s["name"]: (s["a"], s["b"]) for s in found["settings"] if s["differs"]}
     assert differing["kv_tokens"] == ("65536", "16384") and len(differing) == 3

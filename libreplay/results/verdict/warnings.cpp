@@ -74,9 +74,10 @@ void warn_of_waits(const RunData& run, const RowCounts& rows, Warnings& warnings
   const std::vector<double> cap_waits = waits_of(run, Metric::concurrency_wait);
   const bool has_turns = run.info.load.appends_history.has_value();
   if (!cap_waits.empty() || (never_sent > 0 && !has_turns)) {
-    warnings.push_back(held_back(fmt::format("--concurrency {}", pacing.concurrency.value_or(0)),
-                                 cap_waits, std::exchange(never_sent, 0),
-                                 "the times from due include that wait"));
+    warnings.push_back(
+        held_back(fmt::format("--concurrency {}", pacing.concurrency.value_or(0)), cap_waits,
+                  std::exchange(never_sent, 0),
+                  "TTFT and latency include that wait, and the times from send do not"));
   }
 
   // Any real trace has a few turns that come before the reply to the last one has ended.
