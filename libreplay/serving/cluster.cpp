@@ -45,6 +45,7 @@ Cluster::Cluster(const FixedServer& server)
 
 void Cluster::submit(Request& request, Nanos now) {
   request.prompt_tokens = std::max(request.prompt_tokens, 1U);
+  request.is_empty = request.output_tokens == 0;
   request.output_tokens = std::max(request.output_tokens, 1U);
   const uint64_t needed = uint64_t{request.prompt_tokens} + request.output_tokens;
   if (needed > deployment_.longest_request()) {

@@ -28,8 +28,9 @@ struct Request {
 
   // What becomes of it.
   uint32_t worker = 0;
-  std::optional<uint32_t>
-      cached_tokens;            // As of its first admission, which is what engines report.
+  bool is_empty = false;  // It was to have no output, so its one token is the end of sequence.
+  /// As of its first admission, which is what engines report.
+  std::optional<uint32_t> cached_tokens;
   uint32_t prefill_rounds = 0;  // Steps before a token, also those after a preemption.
   uint32_t generated = 0;
   Nanos first_token{};

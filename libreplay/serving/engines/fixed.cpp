@@ -81,7 +81,8 @@ class FixedWorker final : public Worker {
     request.last_token = request.first_token + (request.output_tokens - 1) * server_.itl;
     if (server_.max_running) places_free_.push(request.last_token);
     bookings_.emplace(request.last_token,
-                      Booking{&request, start, request.first_token, request.output_tokens});
+                      Booking{&request, start, request.first_token, request.output_tokens,
+                              request.is_empty ? 1U : 0U});
     counts_.prompt_tokens += request.prompt_tokens;
     counts_.queue_times.add(start - request.queued);
     count_hits();
@@ -145,7 +146,7 @@ class FixedWorker final : public Worker {
     Nanos start{};               // When it leaves the queue.
     Nanos first_token{};
     uint32_t tokens = 0;
-    uint32_t counted_tokens = 0;
+    uint32_t counted_tokens = 0;  // Or not to be counted, as that of an empty reply.
   };
 
   void count_output(Booking& booking, uint32_t tokens) {

@@ -94,6 +94,13 @@ TEST_CASE("requests share the prefill rate, and queue for a place") {
   CHECK(places.metric(2s, "vllm:generation_tokens_total") == 113);
 }
 
+TEST_CASE("an empty reply counts no output") {
+  StubRig stub({.faults = {.stop_after = 0}});
+  CHECK(stub.reply(0ns, "a", 5).chunks.empty());
+  CHECK(stub.metric(1s, "vllm:prompt_tokens_total") == 1);
+  CHECK(stub.metric(1s, "vllm:generation_tokens_total") == 0);
+}
+
 TEST_CASE("fixed times count from each arrival, and go on at their pace after a stall") {
   StubRig stub({.ttft = 20ms, .itl = 10ms, .faults = {.stall_at = 35ms, .stall_for = 1s}});
   CHECK(stub.reply(5ms, "a", 4).chunks == std::vector<Nanos>{25ms, 35ms, 1040ms, 1050ms});
