@@ -9,7 +9,7 @@
 #include "results/figures.hpp"
 #include "results/server/server.hpp"
 #include "results/server/tested.hpp"
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 #include "serving/model_file.hpp"
 
 namespace replay {
@@ -17,17 +17,17 @@ namespace {
 
 /// Throws an Error for a deployment that the model is not of. `name` is the run's.
 void refuse_unmodelled(const RunData& run, std::string_view name, bool engine_was_given) {
-  const Deployment deployment(run.scrapes);
-  if (deployment.is_disaggregated() || run.info.server.claims_fresh_hits) {
+  const ScrapedServers scraped(run.scrapes);
+  if (scraped.is_disaggregated() || run.info.server.claims_fresh_hits) {
     fail(
         "{} is a run of prefill/decode disaggregation ({}), which is not simulated; calibrate on a "
         "run against workers that do both",
         name,
-        deployment.is_disaggregated() ? "its metrics are of prefill or decode workers"
-                                      : "the server called a new prompt cached, as a decode "
-                                        "worker does");
+        scraped.is_disaggregated() ? "its metrics are of prefill or decode workers"
+                                   : "the server called a new prompt cached, as a decode "
+                                     "worker does");
   }
-  const Engine* engine = deployment.engine();
+  const EngineMetrics* engine = scraped.engine();
   if (engine_was_given || run.info.simulation || engine == nullptr || engine->is_frontend ||
       engine == &vllm_engine() || engine == &sglang_engine())
     return;

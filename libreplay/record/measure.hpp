@@ -17,4 +17,12 @@ void measure(Reply reply, Record& record);
 Failure cancellation(Closing why, const Scheduler& scheduler);
 Failure timeout_failure(Nanos timeout, uint64_t chunks);
 
+/// Notes in the record where the server's count and the text that it streamed disagree. The record
+/// has its token counts.
+void compare_count_with_text(const Reply& reply, Record& record);
+
+/// Corrects the ITL and the rates that follow from it, or removes them if the chunks cannot show
+/// the pace of the tokens. It needs only the record, and can be applied to one again.
+void settle_itl(Record& record);
+
 }  // namespace replay

@@ -90,7 +90,8 @@ struct Record {
     return time ? std::optional(*time - metrics[Metric::turn_wait].value_or(0)) : std::nullopt;
   }
   /// Whether it was to stream more than `few` tokens, and their pace is unknown. See
-  /// record/itl.hpp. So few may well come in one chunk, from a server that decodes speculatively.
+  /// record/measure.hpp. So few may well come in one chunk, from a server that decodes
+  /// speculatively.
   [[nodiscard]] bool lacks_itl(double few = 8) const {
     const double tokens = estimated ? output_length : metrics[Metric::output_tokens].value_or(0);
     return !failure && tokens > few && !metrics[Metric::itl];

@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "record/folder.hpp"
-#include "record/itl.hpp"
+#include "record/measure.hpp"
 #include "results/aiperf_folder.hpp"
-#include "scrape/deployment.hpp"
 #include "scrape/scrape_log.hpp"
+#include "scrape/scraped_servers.hpp"
 
 namespace replay {
 namespace {
@@ -52,9 +52,9 @@ void choose_curve(RunData& run) {
 /// vLLM and SGLang leave the count of cached tokens out of a reply that had no hit. If no reply has
 /// one, only their counters can tell a run with no hit from a server that does not report them.
 bool counters_show_no_hit(const RunData& run) {
-  const Deployment deployment(run.scrapes);
-  return deployment.hit_rates(deployment.prompt_side(), run.info.server.metrics.kv_offload)
-             .overall == 0.0;
+  const ScrapedServers scraped(run.scrapes);
+  return scraped.hit_rates(scraped.prompt_side(), run.info.server.metrics.kv_offload).overall ==
+         0.0;
 }
 
 /// A machine that loses power may leave a file empty, or full of zeros.

@@ -116,7 +116,7 @@ Snapshot snapshot_of(const Exposition& scrape) {
     if (std::isfinite(sample.value))
       histories[0].add({sample.name, sample.labels, {{.value = sample.value}}});
   }
-  const Engine* engine = engine_of(histories[0]);
+  const EngineMetrics* engine = engine_of(histories[0]);
   if (engine == nullptr) return {};
   const auto sum = [](const std::vector<Located>& series) {
     std::optional<double> total;

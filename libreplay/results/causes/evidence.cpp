@@ -69,16 +69,16 @@ Span buildup_of(const Waits& waits, const SlowGroup& group) {
 }  // namespace
 
 PressureReader::PressureReader(const RunData& run)
-    : interval_(run.info.server.metrics.interval), deployment_(run.scrapes) {
-  const Engine* engine = deployment_.engine();
+    : interval_(run.info.server.metrics.interval), scraped_(run.scrapes) {
+  const EngineMetrics* engine = scraped_.engine();
   if (engine == nullptr || run.scrapes_are_totals) return;
-  const Counters all = deployment_.all();
+  const Counters all = scraped_.all();
   waiting_ = read_gauges(run, waiting_gauges(*engine, run.scrapes, all.sources), Combine::sum);
   // Without a model the stub preempts nothing, and its gauge counts what is merely cached.
   if (run.info.source != Source::stub || all.total(engine->preemptions))
     kv_usage_ =
         read_gauges(run, find_gauges(run.scrapes, all.sources, engine->kv_usage), Combine::max);
-  const Counters workers = deployment_.prompt_side();
+  const Counters workers = scraped_.prompt_side();
   for (const Located& gauge : find_gauges(run.scrapes, workers.sources, engine->waiting)) {
     if (!workers.counts || workers.counts(gauge))
       waiting_by_worker_.push_back(read_gauges(run, {gauge}, Combine::sum));
@@ -88,10 +88,10 @@ PressureReader::PressureReader(const RunData& run)
 Pressure PressureReader::over(Span span) const {
   Pressure pressure;
   if (waiting_.values.empty() && kv_usage_.values.empty()) return pressure;
-  Counters counters = deployment_.all();
+  Counters counters = scraped_.all();
   counters.from = span.from;
   counters.to = span.to + scaled(interval_, 1.5);
-  pressure.preemptions = counters.total(deployment_.engine()->preemptions);
+  pressure.preemptions = counters.total(scraped_.engine()->preemptions);
   const Span wider{span.from - (interval_ / 2), span.to + (interval_ / 2)};
   if (const auto level = kv_usage_.over(wider)) pressure.kv_peak = level->max;
   if (const auto level = waiting_.over(wider)) pressure.most_waiting = level->max;

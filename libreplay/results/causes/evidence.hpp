@@ -7,7 +7,7 @@
 
 #include "results/causes/tail.hpp"
 #include "results/server/series.hpp"
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 
 namespace replay {
 
@@ -41,7 +41,7 @@ class PressureReader {
 
  private:
   Nanos interval_;
-  Deployment deployment_;
+  ScrapedServers scraped_;
   Readings kv_usage_;
   Readings waiting_;
   std::vector<Readings> waiting_by_worker_;

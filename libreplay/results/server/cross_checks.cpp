@@ -138,10 +138,10 @@ void check_queue_time(const RunData& run, const QueueTime& queue,
 
 }  // namespace
 
-std::string doubt_about_hits(const RunData& run, const Deployment& deployment) {
+std::string doubt_about_hits(const RunData& run, const ScrapedServers& scraped) {
   if (!run.info.server.claims_fresh_hits) return "";
   const auto counted =
-      deployment.hit_rates(deployment.prompt_side(), run.info.server.metrics.kv_offload).overall;
+      scraped.hit_rates(scraped.prompt_side(), run.info.server.metrics.kv_offload).overall;
   const auto claimed = ratio(sum_of(run.records, Metric::usage_cached).value_or(0),
                              sum_of(run.records, Metric::usage_prompt).value_or(0));
   if (!counted || !claimed || *counted < *claimed - widest_gap_in_hits) return "";

@@ -12,7 +12,7 @@
 #include "base/limits.hpp"
 #include "results/figures.hpp"
 #include "results/server/cross_checks.hpp"
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 
 namespace replay {
 namespace {
@@ -54,10 +54,10 @@ bool is_kv_pool(std::string_view pool) { return pool.empty() || pool == "kv"; }
 /// Reads each gauge once, for any number of stretches.
 class ActivityReader {
  public:
-  ActivityReader(const RunData& run, const Deployment& deployment, Readings power)
+  ActivityReader(const RunData& run, const ScrapedServers& scraped, Readings power)
       : run_(run),
-        deployment_(deployment),
-        engine_(deployment.engine() != nullptr ? *deployment.engine() : Engine()),
+        scraped_(scraped),
+        engine_(scraped.engine() != nullptr ? *scraped.engine() : EngineMetrics()),
         power_(std::move(power)) {}
 
   /// The first and the last stretch take in the scrapes before and after the run.
@@ -68,15 +68,15 @@ class ActivityReader {
       if (span.to < window_.to) counters.to = span.to + half_step;
       return counters;
     };
-    const Counters all = during(deployment_.all());
-    const Counters prompt_side = during(deployment_.prompt_side());
-    const Counters output_side = during(deployment_.output_side());
+    const Counters all = during(scraped_.all());
+    const Counters prompt_side = during(scraped_.prompt_side());
+    const Counters output_side = during(scraped_.output_side());
     ServerActivity activity{
         .time = span,
         .hits = doubt_.empty()
-                    ? deployment_.hit_rates(prompt_side, run_.info.server.metrics.kv_offload)
+                    ? scraped_.hit_rates(prompt_side, run_.info.server.metrics.kv_offload)
                     : ServerHits{.reason = doubt_},
-        .prompt_tokens = deployment_.prompt_tokens(prompt_side),
+        .prompt_tokens = scraped_.prompt_tokens(prompt_side),
         .output_tokens = output_side.total(engine_.output_tokens),
         .preemptions = all.total(engine_.preemptions),
         .evicted_tokens = all.total(engine_.evicted_tokens),
@@ -105,7 +105,7 @@ class ActivityReader {
   }
 
  private:
-  [[nodiscard]] Readings read(const Engine::Names& names, Combine combine) const {
+  [[nodiscard]] Readings read(const EngineMetrics::Names& names, Combine combine) const {
     return read_gauges(run_, find_gauges(run_.scrapes, sources_, names), combine);
   }
 
@@ -126,11 +126,11 @@ class ActivityReader {
   }
 
   const RunData& run_;
-  const Deployment& deployment_;
-  Engine engine_;
-  std::vector<size_t> sources_ = deployment_.all().sources;
+  const ScrapedServers& scraped_;
+  EngineMetrics engine_;
+  std::vector<size_t> sources_ = scraped_.all().sources;
   Span window_ = run_.window();
-  std::string doubt_ = doubt_about_hits(run_, deployment_);
+  std::string doubt_ = doubt_about_hits(run_, scraped_);
   Readings power_;
   Readings kv_usage_ = read(engine_.kv_usage, Combine::max);
   Readings host_usage_ = read_host_usage();
@@ -247,12 +247,12 @@ GpuTelemetry read_gpus(const RunData& run) {
 }  // namespace
 
 ServerFigures server_figures(const RunData& run) {
-  const Deployment deployment(run.scrapes);
+  const ScrapedServers scraped(run.scrapes);
   const GpuTelemetry telemetry = read_gpus(run);
-  const ActivityReader reader(run, deployment, telemetry.power_w);
+  const ActivityReader reader(run, scraped, telemetry.power_w);
   const Span window = run.window();
   ServerFigures figures{.whole = reader.over(window), .gpus = telemetry.gpus};
-  if (deployment.engine() != nullptr) figures.engine = deployment.engine()->name;
+  if (scraped.engine() != nullptr) figures.engine = scraped.engine()->name;
   if (!run.scrapes_are_totals && (!figures.engine.empty() || !figures.gpus.empty())) {
     for (const Span span : server_windows(run)) figures.windows.push_back(reader.over(span));
   }

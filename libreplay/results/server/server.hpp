@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "results/server/series.hpp"
-#include "scrape/hits.hpp"
+#include "scrape/engine.hpp"
 
 namespace replay {
 

@@ -8,7 +8,7 @@
 
 #include "base/secrets.hpp"
 #include "base/text.hpp"
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 
 namespace replay {
 namespace {
@@ -82,10 +82,10 @@ serving::Overrides shown_settings(const RunData& run) {
       shown.emplace(setting.key, setting.get());
     return shown;
   }
-  const Deployment deployment(run.scrapes);
+  const ScrapedServers scraped(run.scrapes);
   Claims claims;
-  if (deployment.engine() == &vllm_engine()) claims = claims_of_vllm(deployment.all());
-  if (deployment.engine() == &sglang_engine()) claims = claims_of_sglang(deployment.all());
+  if (scraped.engine() == &vllm_engine()) claims = claims_of_vllm(scraped.all());
+  if (scraped.engine() == &sglang_engine()) claims = claims_of_sglang(scraped.all());
   for (const auto& [key, values] : claims.by_key) {
     if (values.size() == 1) shown[key] = *values.begin();
   }
@@ -100,15 +100,15 @@ serving::Overrides shown_settings(const RunData& run) {
 
 EngineInfo engine_tested(const RunData& run) {
   EngineInfo engine = run.info.server.engine;
-  const Deployment deployment(run.scrapes);
+  const ScrapedServers scraped(run.scrapes);
   if (const auto& simulation = run.info.simulation) {
     engine.name = name_of(simulation->deployment.engine);
   } else if (run.info.source == Source::stub) {
     engine.name = "the stub";
-  } else if (engine.name.empty() && deployment.engine() != nullptr) {
-    engine.name = deployment.engine()->name;
+  } else if (engine.name.empty() && scraped.engine() != nullptr) {
+    engine.name = scraped.engine()->name;
   }
-  add_cache_config(deployment.all(), engine);
+  add_cache_config(scraped.all(), engine);
   for (const auto& [key, value] : shown_settings(run)) {
     const bool is_inferred = !run.info.simulation && (key == "router" || key == "admission");
     if (key != "engine" && !is_inferred) engine.settings.try_emplace(key, value);

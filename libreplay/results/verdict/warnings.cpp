@@ -11,7 +11,7 @@
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/verdict.hpp"
 #include "results/verdict/workload.hpp"
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 
 namespace replay {
 namespace {
@@ -252,10 +252,10 @@ double peak_tokens_in_flight(const RunData& run) {
 void warn_of_prediction(const RunData& run, Warnings& warnings) {
   const ServerInfo& server = run.info.server;
   if (server.cache.tiers.empty() || !hit_rates(run, run.records).predicted) return;
-  const Deployment deployment(run.scrapes);
-  const Engine* engine = deployment.engine();
+  const ScrapedServers scraped(run.scrapes);
+  const EngineMetrics* engine = scraped.engine();
   const double preemptions =
-      engine != nullptr ? deployment.all().total(engine->preemptions).value_or(0) : 0;
+      engine != nullptr ? scraped.all().total(engine->preemptions).value_or(0) : 0;
   const double share_held =
       peak_tokens_in_flight(run) / static_cast<double>(server.cache.tiers.front().capacity_tokens);
   std::vector<std::string> reasons;

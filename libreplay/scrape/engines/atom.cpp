@@ -25,8 +25,8 @@ HitCounts count_atom_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& atom_engine() {
-  static const Engine engine{
+const EngineMetrics& atom_engine() {
+  static const EngineMetrics engine{
       .name = "ATOM",
       .owns = [](std::string_view name) { return name.starts_with("atom_"); },
       .publishing_delay = 6s,  // It serves a snapshot that is renewed every 5 s.

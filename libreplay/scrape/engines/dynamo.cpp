@@ -28,8 +28,8 @@ std::string dynamo_prefix(const History& history) {
   return "dynamo_frontend";
 }
 
-const Engine& dynamo_engine() {
-  static const Engine engine{
+const EngineMetrics& dynamo_engine() {
+  static const EngineMetrics engine{
       .name = "Dynamo",
       .owns =
           [](std::string_view name) {

@@ -13,8 +13,8 @@ HitCounts count_llamacpp_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& llamacpp_engine() {
-  static const Engine engine{
+const EngineMetrics& llamacpp_engine() {
+  static const EngineMetrics engine{
       .name = "llama.cpp",
       .owns = [](std::string_view name) { return name.starts_with("llamacpp_"); },
       .count_hits = count_llamacpp_hits,

@@ -45,8 +45,8 @@ HitCounts count_sglang_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& sglang_engine() {
-  static const Engine engine{
+const EngineMetrics& sglang_engine() {
+  static const EngineMetrics engine{
       .name = "SGLang",
       .owns = [](std::string_view name) { return name.starts_with("sglang_"); },
       .count_hits = count_sglang_hits,

@@ -13,8 +13,8 @@ HitCounts count_simulated_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& simulation_engine() {
-  static const Engine engine{
+const EngineMetrics& simulation_engine() {
+  static const EngineMetrics engine{
       .name = "the simulation",
       .owns = [](std::string_view name) { return name.starts_with("simulated_"); },
       .count_hits = count_simulated_hits,

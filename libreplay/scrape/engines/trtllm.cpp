@@ -30,8 +30,8 @@ HitCounts count_trtllm_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& trtllm_engine() {
-  static const Engine engine{
+const EngineMetrics& trtllm_engine() {
+  static const EngineMetrics engine{
       .name = "TensorRT-LLM",
       .owns = [](std::string_view name) { return name.starts_with("trtllm_"); },
       .count_hits = count_trtllm_hits,

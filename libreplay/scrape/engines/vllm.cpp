@@ -79,8 +79,8 @@ HitCounts count_vllm_hits(const Counters& counters) {
 
 }  // namespace
 
-const Engine& vllm_engine() {
-  static const Engine engine{
+const EngineMetrics& vllm_engine() {
+  static const EngineMetrics engine{
       .name = "vLLM",
       .owns = [](std::string_view name) { return name.starts_with("vllm_"); },
       .count_hits = count_vllm_hits,

@@ -2,8 +2,8 @@
 
 namespace replay {
 
-const Engine& vllm_router_engine() {
-  static const Engine engine{
+const EngineMetrics& vllm_router_engine() {
+  static const EngineMetrics engine{
       .name = "production-stack",
       .owns =
           [](std::string_view name) {

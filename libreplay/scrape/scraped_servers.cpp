@@ -1,4 +1,4 @@
-#include "scrape/deployment.hpp"
+#include "scrape/scraped_servers.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +21,7 @@ Role stated_role(const Series& series) {
 
 }  // namespace
 
-Deployment::Deployment(std::span<const History> histories) : all_{.histories = histories} {
+ScrapedServers::ScrapedServers(std::span<const History> histories) : all_{.histories = histories} {
   for (const History& history : histories) {
     const auto has = [&](Role role) {
       return history.source.role == role ||
@@ -34,9 +34,9 @@ Deployment::Deployment(std::span<const History> histories) : all_{.histories = h
   if (problem_.empty()) check_roles();
 }
 
-void Deployment::choose_engine() {
+void ScrapedServers::choose_engine() {
   for (size_t source = 0; source < all_.histories.size(); ++source) {
-    const Engine* engine = engine_of(all_.histories[source]);
+    const EngineMetrics* engine = engine_of(all_.histories[source]);
     if (engine == nullptr || (engine->is_frontend && engine_ != nullptr && !engine_->is_frontend))
       continue;
     if (engine_ == nullptr || (engine_->is_frontend && !engine->is_frontend)) {
@@ -56,7 +56,7 @@ void Deployment::choose_engine() {
                  : "no metrics were scraped";
 }
 
-bool Deployment::is_silent_worker(const History& history) const {
+bool ScrapedServers::is_silent_worker(const History& history) const {
   const Role role = history.source.role;
   if (engine_->is_frontend || engine_of(history) != nullptr || role == Role::gpu) return false;
   // Where the workers have roles, an endpoint with none is a router or the like.
@@ -67,7 +67,7 @@ bool Deployment::is_silent_worker(const History& history) const {
          (history.times.empty() && std::ranges::none_of(all_.histories, has_role));
 }
 
-void Deployment::check_roles() {
+void ScrapedServers::check_roles() {
   for (size_t source = 0; source < all_.histories.size(); ++source) {
     const History& history = all_.histories[source];
     const Role declared = history.source.role;
@@ -96,13 +96,13 @@ void Deployment::check_roles() {
   if (problem_.empty() && counted_.empty()) problem_ = "only decode endpoints were scraped";
 }
 
-Counters Deployment::all() const {
+Counters ScrapedServers::all() const {
   Counters counters = all_;
   if (lacks_a_worker_) counters.sources.clear();
   return counters;
 }
 
-Role Deployment::role_of(const History& history, const Series& series) const {
+Role ScrapedServers::role_of(const History& history, const Series& series) const {
   if (engine_->is_frontend) return Role::unified;
   if (history.source.role != Role::none && history.source.role != Role::gpu)
     return history.source.role;
@@ -115,7 +115,7 @@ Role Deployment::role_of(const History& history, const Series& series) const {
   return alone && engine_->owns(canonical_metric_name(series.name)) ? Role::unified : Role::none;
 }
 
-Counters Deployment::side_without(Role role) const {
+Counters ScrapedServers::side_without(Role role) const {
   Counters side = role == Role::decode ? all_ : all();
   if (!problem_.empty()) side.sources.clear();
   side.counts = [this, role](const Located& found) {
@@ -125,7 +125,8 @@ Counters Deployment::side_without(Role role) const {
   return side;
 }
 
-ServerHits Deployment::hit_rates(const Counters& counters, std::optional<bool> kv_offload) const {
+ServerHits ScrapedServers::hit_rates(const Counters& counters,
+                                     std::optional<bool> kv_offload) const {
   if (!problem_.empty()) return {.reason = problem_};
   const HitCounts counts = engine_->count_hits(counters);
   for (const size_t source : counted_) {
@@ -137,7 +138,7 @@ ServerHits Deployment::hit_rates(const Counters& counters, std::optional<bool> k
   return hit_rates_of(counts, kv_offload);
 }
 
-std::optional<double> Deployment::prompt_tokens(const Counters& counters) const {
+std::optional<double> ScrapedServers::prompt_tokens(const Counters& counters) const {
   if (!problem_.empty()) return std::nullopt;
   if (!engine_->prompt_tokens.empty()) return counters.total(engine_->prompt_tokens);
   const Amounts prompt = engine_->count_hits(counters).prompt;

@@ -10,12 +10,12 @@ namespace replay {
 
 /// Which engine the endpoints run, and which of their series count for what. Prefill and decode
 /// workers both count the prompt, and a frontend counts it again, so most must be left out.
-class Deployment {
+class ScrapedServers {
  public:
-  explicit Deployment(std::span<const History> histories);
+  explicit ScrapedServers(std::span<const History> histories);
 
   /// Null if no endpoint's names are known.
-  [[nodiscard]] const Engine* engine() const { return engine_; }
+  [[nodiscard]] const EngineMetrics* engine() const { return engine_; }
   [[nodiscard]] bool is_disaggregated() const { return has_prefill_ || has_decode_; }
 
   // Each is over the whole run; set `from` and `to` for a part.
@@ -40,7 +40,7 @@ class Deployment {
   [[nodiscard]] Counters side_without(Role role) const;
 
   Counters all_;
-  const Engine* engine_ = nullptr;
+  const EngineMetrics* engine_ = nullptr;
   bool has_prefill_ = false;
   bool has_decode_ = false;
   bool lacks_a_worker_ = false;
