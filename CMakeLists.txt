@@ -4,7 +4,7 @@ project(replay VERSION 0.1.0 LANGUAGES CXX
 
 option(REPLAY_WERROR "Treat compiler warnings as errors" OFF)
 set(REPLAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
-option(REPLAY_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+option(REPLAY_FUZZ "Let the fuzzers see comparisons too, which slows the program (needs Clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -42,11 +42,14 @@ if(REPLAY_WERROR)
   add_compile_options(-Werror)
 endif()
 if(REPLAY_SANITIZE)
-  add_compile_options(-fsanitize=${REPLAY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_compile_options(-fsanitize=${REPLAY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+                      -g1)
   add_link_options(-fsanitize=${REPLAY_SANITIZE})
 endif()
 if(REPLAY_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
+elseif(REPLAY_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table)  # Enough to guide them.
 endif()
 
 include(cmake/units.cmake)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks all sources and tests: clang-format, clang-tidy, ruff, mypy, shellcheck, and the order of
-# includes between folders.
+# Checks all sources and tests: clang-format, clang-tidy, ruff, mypy, shellcheck, the order of
+# includes between folders, and that each file compiles alone.
 # Usage: tools/lint.sh [--fix]     --fix reformats instead of checking the format
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -32,11 +32,12 @@ ruff check --quiet
 files '*.sh' .ci/run | xargs shellcheck --external-sources
 tools/check_includes.py
 
-# Several folders at a time: parsing the libraries' headers is nearly all of clang-tidy's work.
-# Before version 22 it also checks those headers, which takes three times as long.
-BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DREPLAY_UNIT_BYTES=1000000" \
-  tools/build.sh rebuild_cache
-sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
+# This also precompiles the headers for clang-tidy, which needs those of its own version. Before
+# version 22 it checks the libraries' headers too, which takes three times as long.
+BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_BUILD_TYPE=Debug \
+  -DREPLAY_UNIT_BYTES=1000000" tools/build.sh each_file_alone \
+  tests/CMakeFiles/unit_tests.dir/cmake_pch.hxx.pch 2> >(grep -v '^\[' >&2)
+sed -n '/cmake_pch/d; s/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
   xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-22 -p build/lint --config-file=.clang-tidy --quiet \
     2> >(grep -v 'warnings\? generated' >&2)
 echo "lint: all clean"

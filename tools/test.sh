@@ -9,31 +9,22 @@ cd "$(dirname "$0")/.."
 source tools/packages.sh
 
 require_packages chromium openmpi-bin python3-pytest python3-pytest-xdist nginx-light openssl time zstd
-export BUILD_DIR=${BUILD_DIR:-build}
-export CMAKE_FLAGS="-DREPLAY_WERROR=ON ${CMAKE_FLAGS:-}"
-case ${1:-} in
-  --asan | --tsan)
-    require_packages clang-19 libclang-rt-19-dev llvm-19
-    [[ $1 == --asan ]] && REPLAY_SANITIZE=address,undefined || REPLAY_SANITIZE=thread
-    export REPLAY_SANITIZE
-    BUILD_DIR=build/${1#--}
-    CMAKE_FLAGS+=" -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Debug"
-    CMAKE_FLAGS+=" -DCMAKE_CXX_FLAGS_DEBUG=-gline-tables-only -DREPLAY_SANITIZE=$REPLAY_SANITIZE"
-    CMAKE_FLAGS+=" -DREPLAY_UNIT_BYTES=1000000"
-    shift
-    ;;
-esac
-tools/build.sh replay unit_tests timing_server
-
+build_dir=${BUILD_DIR:-build}
+sanitizer=()
 unit_filter=()
-if [[ ${REPLAY_SANITIZE:-} == thread ]]; then  # The others start no thread.
-  unit_filter=("--test-case=*thread*,*record*")
-elif [[ -n ${REPLAY_SANITIZE:-} ]]; then
-  unit_filter=(--test-suite-exclude=slow)
+if [[ ${1:-} == --[at]san ]]; then
+  export REPLAY_SANITIZE=${1#--}
+  build_dir+=/$REPLAY_SANITIZE
+  sanitizer=("$1")
+  [[ $1 == --asan ]] || unit_filter=("--test-case=*thread*,*record*") # The others start no thread.
+  shift
 fi
-"$BUILD_DIR/unit_tests" "${unit_filter[@]}"
+CMAKE_FLAGS="-DREPLAY_WERROR=ON ${CMAKE_FLAGS:-}" \
+  tools/build.sh "${sanitizer[@]}" replay unit_tests timing_server
+
+"$build_dir/unit_tests" "${unit_filter[@]}"
 python=/usr/bin/python3
 "$python" -c 'import pytest' 2>/dev/null || python=python3
-parallel=()  # Most of these tests wait for a schedule.
-if "$python" -c 'import xdist' 2>/dev/null; then parallel=(-n 3); fi
-REPLAY_BINARY=$BUILD_DIR/replay "$python" -m pytest "${parallel[@]}" "$@"
+parallel=() # Most of these tests wait for a schedule, so several share a core.
+if "$python" -c 'import xdist' 2>/dev/null; then parallel=(-n $((${#sanitizer[@]} ? 4 : 6))); fi
+REPLAY_BINARY=$build_dir/replay "$python" -m pytest "${parallel[@]}" "$@"

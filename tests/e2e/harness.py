@@ -15,11 +15,12 @@ BINARY = Path(os.environ.get("REPLAY_BINARY", "build/replay")).resolve()
 PATIENCE = 300  # Seconds. Only a hang takes that long.
 CASES = Path(__file__).with_name("cases")
 INSTANT = ("--ttft", "0", "--itl", "0")
+SANITIZER = os.environ.get("REPLAY_SANITIZE")
 
 uninstrumented = pytest.mark.skipif(
-    bool(os.environ.get("REPLAY_SANITIZE")),
-    reason="too large, or too tightly limited, for a sanitizer",
+    bool(SANITIZER), reason="limits memory or files, replaces C functions, or needs full speed"
 )
+not_under_tsan = pytest.mark.skipif(SANITIZER == "tsan", reason="too large for an -O0 build")
 
 
 def row(timestamp=0, input_length=10, output_length=3, **more):

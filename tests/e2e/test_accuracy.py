@@ -3,10 +3,8 @@
 import statistics
 
 import pytest
-from harness import read_lines, uninstrumented, values
+from harness import read_lines, values
 from models import STEP_TIME, enterprise, model_file, simulate
-
-pytestmark = uninstrumented
 
 H100 = ("--kv-tokens", 40592, "--page-size", 16, "--batch-tokens", 4096, "--max-running", 256)
 

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from harness import INSTANT, read_lines, row, rows, uninstrumented
+from harness import INSTANT, read_lines, row, rows
 from models import STEP_TIME, caveats, enterprise, model_file, simulate
 
 POOL = ("--kv-tokens", "200k", "--page-size", 16)
@@ -27,7 +27,6 @@ def as_aiperf(replay, result, change=lambda place, metrics: None):
     return folder
 
 
-@uninstrumented
 @pytest.mark.parametrize(
     "deployment",
     [{}, {"engine": "sglang", "page_size": 1}, {"workers": 2, "router": "kv", "cpu_tokens": "1M"}],
@@ -45,7 +44,6 @@ def test_the_constants_of_a_simulation_are_found_again(replay, deployment):
     assert "no real server was measured" in found["warnings"][0]
 
 
-@uninstrumented
 def test_another_tools_run_needs_its_pool_and_does_better_with_its_trace(replay):
     trace = enterprise(replay, "2m")
     run = as_aiperf(replay, simulate(replay, trace, "--like", model_file(replay)))
@@ -64,7 +62,6 @@ def test_another_tools_run_needs_its_pool_and_does_better_with_its_trace(replay)
     assert "do not have the lengths" in replay("calibrate", run, *POOL, "--trace", other).err
 
 
-@uninstrumented
 def test_a_model_gives_the_same_records_from_its_file_as_from_its_run(replay):
     trace = replay.trace([row(i * 300, 100 + 370 * (i % 7), 8) for i in range(40)])
     run = simulate(replay, trace, "--like", model_file(replay)).folder

@@ -5,7 +5,7 @@ import re
 
 import planted
 import pytest
-from harness import INSTANT, row, rows, uninstrumented
+from harness import INSTANT, row, rows
 from planted import Scene
 
 SEEDS = range(20)
@@ -15,14 +15,12 @@ def named(result):
     return [episode["cause"] for episode in result.summary["causes"]]
 
 
-@uninstrumented
 @pytest.mark.parametrize("plant", planted.CAUSES, ids=lambda plant: plant.__name__)
 def test_a_planted_cause_is_named_first_in_18_of_20_runs(replay, plant):
     firsts = [named(plant(Scene(replay, seed)))[:1] for seed in SEEDS]
     assert firsts.count([plant.__name__]) >= 18, firsts
 
 
-@uninstrumented
 @pytest.mark.parametrize("plant", [planted.healthy, planted.healthy_closed_loop])
 def test_healthy_runs_get_no_cause(replay, plant):
     assert [named(plant(Scene(replay, seed))) for seed in SEEDS] == [[]] * len(SEEDS)

@@ -73,7 +73,6 @@ def step_time(path):
     return {name: float(value) for name, value in pairs}
 
 
-@uninstrumented
 def test_the_tutorials_fit_finds_its_server_and_gives_its_plan(replay, steps):
     """The first run is made in virtual time, where no machine is busy."""
     run, calibrate, sweep = steps[3][0], steps[-2], steps[-1]

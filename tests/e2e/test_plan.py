@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from harness import row, uninstrumented
+from harness import row
 from models import into_folder, model_file, simulate
 
 # One at a time, each of these takes 100 ms, so a worker serves ten a second.
@@ -61,7 +61,6 @@ def test_the_fewest_workers_are_named_for_each_load(replay, like):
     assert sweep(replay, steady(100), *like, "--workers", "1,2", "--timeout", "10ms").code == 1
 
 
-@uninstrumented
 def test_each_setup_has_its_capacity_and_a_command_that_repeats_it(replay, like):
     flags = ("--workers", "1,2", "--find-max", "--rate", 4, "--json")
     one, two = sweep(replay, steady(1), *like, *SLO, *flags).json["deployments"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     INSTANT,
+    not_under_tsan,
     read_lines,
     read_terminal,
     row,
@@ -42,14 +43,14 @@ def test_the_dry_run_sends_exactly_the_rows_due(replay):
     assert sum(s["request_count"]["avg"] for s in slices) == len(due)
 
 
-@uninstrumented
+@not_under_tsan
 def test_the_whole_shipped_hour_replays(replay):
     result = replay.run(SHIPPED, "--stub", *INSTANT, "--speed", "1000")
     count = replay("validate", SHIPPED, "--json").json["rows"]
     assert (result.code, result.rows) == (0, {"succeeded": count}), result
 
 
-@uninstrumented
+@not_under_tsan
 def test_the_whole_conversation_trace_replays(replay, data):
     trace = data / "mooncake/conversation_trace.jsonl"
     result = replay.run(trace, "--stub", *INSTANT, "--speed", "1000")

@@ -16,7 +16,7 @@ namespace replay::test {
 fs::path data_file(std::string_view name);
 /// Skips a test case when there is no such data.
 doctest::skip needs_data();
-/// Marks a test case that repeats at length what others do once. The sanitizers leave it out.
+/// Marks a test case that repeats at length what others do once. `-tse=slow` leaves it out.
 doctest::test_suite slow();
 
 /// A folder that is removed with its content.

@@ -22,8 +22,9 @@
 namespace replay {
 namespace {
 
-/// A request is built, and a connection is opened for it, between one and two leads ahead of time.
-constexpr Nanos lead = 100ms;
+/// A request is built, and a connection is opened for it, between one and two of these ahead of its
+/// time.
+constexpr Nanos lead_time = 100ms;
 /// Bounds on what is built ahead, for traces with huge bursts.
 constexpr size_t most_ready_rows = 8192;
 constexpr size_t most_ready_bytes = 32 * limits::mebibyte;
@@ -172,12 +173,14 @@ Task<> Sender::play() {
     const Nanos next_send = ready_.empty() ? Nanos::max() : ready_.front().dispatch.due;
     const Nanos next_unprepared = due_of_next_to_prepare();
     // Where requests are too dense to leave a quiet moment, they must be prepared all the same.
-    const bool keep_quiet = next_send < now + quiet_before_due && next_unprepared > now + lead / 2;
+    const bool keep_quiet =
+        next_send < now + quiet_before_due && next_unprepared > now + lead_time / 2;
     if (next_send <= now) {
       send_what_is_due(now);
     } else if (keep_quiet || !(prepare_ahead(now) || open_ahead())) {
       const Nanos wake_to_send = next_send - spin_before(next_send);
-      const Nanos wake = keep_quiet ? wake_to_send : std::min(wake_to_send, next_unprepared - lead);
+      const Nanos wake =
+          keep_quiet ? wake_to_send : std::min(wake_to_send, next_unprepared - lead_time);
       if (wake > now) {
         co_await sleep_until(schedule_timer_, shared_.anchor.steady + wake);
         continue;
@@ -227,7 +230,7 @@ Nanos Sender::due_of_next_to_prepare() const {
 bool Sender::prepare_ahead(Nanos now) {
   const size_t bytes_before = ready_bytes_;
   int count = 0;
-  for (; count < sends_in_a_row && due_of_next_to_prepare() < now + 2 * lead &&
+  for (; count < sends_in_a_row && due_of_next_to_prepare() < now + 2 * lead_time &&
          ready_bytes_ - bytes_before < 16 * limits::kibibyte;
        ++count) {
     ready_bytes_ += ready_.emplace_back(prepare(*next_to_prepare_)).weight();
@@ -271,7 +274,7 @@ void Sender::schedule_own(const Dispatch& dispatch) {
 Task<> Sender::send_when_due(Dispatch dispatch) {
   const Clock::time_point time = shared_.anchor.steady + dispatch.send_time();
   const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
-  if (time - lead > Clock::now()) co_await sleep_until(*timer, time - lead);
+  if (time - lead_time > Clock::now()) co_await sleep_until(*timer, time - lead_time);
   Prepared prepared = prepare(dispatch);
   if (time > Clock::now() && !scheduler_.has_sent_all()) {
     const size_t connections = dispatch.is_alarm ? 0 : 1;
