@@ -78,14 +78,6 @@ std::string wrapped(std::string_view text) {
   return lines + line + '\n';
 }
 
-Table shortened(Table rows) {
-  constexpr size_t kept = 21;
-  if (rows.size() <= kept + 1) return rows;
-  rows[kept] = {fmt::format("... and {} more", rows.size() - kept)};
-  rows.resize(kept + 1);
-  return rows;
-}
-
 std::string bar(double share, size_t width) {
   std::string text(static_cast<size_t>(std::lround(share * static_cast<double>(width))), '#');
   text.resize(width, ' ');

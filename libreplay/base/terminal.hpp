@@ -29,9 +29,6 @@ std::string format_table(const Table& rows, size_t text_columns);
 /// A paragraph as indented lines of up to 100 columns.
 std::string wrapped(std::string_view text);
 
-/// Keeps a table's heading and first 20 rows, and counts the rest.
-Table shortened(Table rows);
-
 /// A bar that fills this share of `width` columns.
 std::string bar(double share, size_t width);
 

@@ -13,7 +13,7 @@ namespace replay {
 struct CalibrateOptions {
   fs::path folder;
   std::optional<TraceOptions> trace;
-  bool trace_is_a_guess = false;  // It is left out if the run is not of it.
+  bool trace_is_a_guess = false;  // Ignore `trace` if the run did not send it.
   serving::Overrides overrides;   // What the run's deployment was.
 };
 

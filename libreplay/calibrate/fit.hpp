@@ -15,7 +15,7 @@ struct StepFit {
 /// Fits a step time to the TTFTs and ITLs of a recorded run's first requests.
 class StepFitter {
  public:
-  /// It takes as many requests as have about `most_tokens` of output.
+  /// Fits to the run's first requests, up to about `most_tokens` output tokens.
   StepFitter(const PastRun& run, const serving::Deployment& deployment, uint64_t most_tokens,
              bool is_paced);
 
@@ -54,7 +54,7 @@ class StepFitter {
   std::vector<uint32_t> uncached_;  // By place.
   std::vector<Peers> groups_;
   double least_ttft_ = 0;
-  /// Otherwise the delay would stand in for whatever held up the queue, such as a cold start.
+  /// False if the run cannot show delay_ms, which would then absorb queueing such as a cold start.
   bool shows_delay_ = false;
 };
 

@@ -30,10 +30,10 @@ struct PastRequest {
   std::optional<uint32_t> hit;  // As its reply reported it.
   Latencies measured;
 
-  // How it stood to the others.
+  // Its place among the other requests.
   uint32_t ended_before = 0;
   Nanos pause{};           // Since the last start or end before it.
-  uint32_t in_flight = 0;  // The others at its start, as is the next.
+  uint32_t in_flight = 0;  // Other requests, when this one started.
   uint64_t tokens_in_flight = 0;
 };
 
@@ -68,7 +68,7 @@ struct PlaybackRules {
 };
 
 struct Playback {
-  std::vector<Latencies> latencies;  // These two are by the requests' places.
+  std::vector<Latencies> latencies;  // Indexed like `PastRun::requests`, as is `hits`.
   std::vector<uint32_t> hits;
   serving::Counts counts;
 };

@@ -125,11 +125,16 @@ void shade_episodes(const Results& results, Charts& charts, bool with_labels) {
   const Nanos start = results.front().run.info.start;
   const Nanos width = results.front().breakdown.window_width;
   std::vector<Shade> shades;
-  for (const Episode& episode : results.front().summary.causes.episodes) {
+  const Causes& causes = results.front().summary.causes;
+  const std::vector<const Episode*> main = main_episodes(causes);
+  for (const Episode& episode : causes.episodes) {
+    // The label of a minor cause would run into the next episode, and seem to name that one.
+    const bool is_named =
+        with_labels && std::ranges::count(main, episode.cause, &Episode::cause) > 0;
     // A window is drawn at its start.
     shades.push_back({to_seconds((episode.time.from - start) / width * width),
                       to_seconds(episode.time.to - start),
-                      with_labels ? std::string(title_of(episode.cause)) : ""});
+                      is_named ? std::string(title_of(episode.cause)) : ""});
   }
   std::ranges::sort(shades, {}, &Shade::from);
   for (Chart& chart : charts) chart.shades = shades;

@@ -15,7 +15,7 @@ struct AiperfFiles {
 /// sign of such a run. Throws an Error if it has a summary alone, or several runs.
 std::optional<AiperfFiles> find_aiperf_files(const fs::path& folder);
 
-/// It has no schedule, so the rows are the records, and the run begins with the first of them.
+/// AIPerf stores no schedule, so each record counts as a row, and the first one starts the run.
 RunData load_aiperf_run(const AiperfFiles& files);
 
 }  // namespace replay

@@ -22,7 +22,7 @@ struct AnalysisOptions {
   std::vector<Policy> policies;  // To compare. The first is `cache.policy`.
   std::optional<uint32_t> chunk_size;
   std::optional<uint64_t> kv_bytes_per_token;
-  Pacing pacing;  // It decides the order of the requests.
+  Pacing pacing;  // Decides the order of the requests.
 };
 
 /// Totals over some rows.
@@ -69,7 +69,7 @@ struct PolicyResult {
   std::vector<TierCounts> tiers;      // The given ones, under this policy.
   std::vector<CurvePoint> curve;      // One tier of each capacity, behind the pinned one.
   std::optional<uint64_t> beats_lru;  // The least of those capacities at which it has more hits.
-  std::vector<Lead> leads;            // Its own and LRU's, by capacity.
+  std::vector<Lead> leads;            // Where this policy or LRU is ahead.
 };
 
 struct PrefillRounds {

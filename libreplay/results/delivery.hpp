@@ -11,7 +11,7 @@ namespace replay {
 /// slot.
 struct SlotUse {
   double open = 0;  // In flight, or between two turns.
-  double hung = 0;  // Of those, waited in vain for a request that never succeeded.
+  double hung = 0;  // The open ones that waited for a request that never succeeded.
 
   [[nodiscard]] double working() const { return open - hung; }
 };
@@ -25,7 +25,7 @@ struct Delivery {
   /// for conversations in an open loop.
   std::optional<double> ready_in_time;
   std::optional<SlotUse> conversations;  // Only where the server sets the pace.
-  std::optional<SlotUse> slots;          // The same, but only for a closed loop.
+  std::optional<SlotUse> slots;          // `conversations`, if the run is a closed loop.
 };
 
 Delivery delivery_of(const RunData& run);

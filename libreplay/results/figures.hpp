@@ -109,7 +109,7 @@ struct Shortfall {
 
 struct Shortfalls {
   Shortfall all;
-  /// Those of them that started before the request with their prefix had its first token.
+  /// The requests in `all` that started while another request was still prefilling their prefix.
   Shortfall in_prefill;
 };
 
@@ -148,7 +148,7 @@ struct Slice {
   Figures figures;
 };
 
-/// Those that AIPerf's slices have.
+/// The metrics that AIPerf's time slices report.
 inline constexpr std::array slice_metrics{Metric::ttft, Metric::itl, Metric::latency};
 
 /// A round width that cuts `span` into at most 75 windows.

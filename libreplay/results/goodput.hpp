@@ -16,7 +16,7 @@ struct SloResult {
   /// At its percentile: infinite if that falls on a row that did not succeed, and absent if it has
   /// no percentile or no row has the metric.
   std::optional<double> observed;
-  bool is_unknown = false;  // It is on ITL, and too many replies could not be timed.
+  bool is_unknown = false;  // An ITL objective, where too few replies could be timed.
 
   [[nodiscard]] std::optional<double> share_met() const {
     return ratio(static_cast<double>(met), static_cast<double>(rows));

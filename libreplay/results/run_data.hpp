@@ -56,12 +56,12 @@ struct RunData {
   /// The rows that the run is judged on: those that became due.
   Selection selected;
   std::vector<CurvePoint> capacity_curve;
-  uint64_t curve_tokens = 0;  // Those of all the prompts that the curve is for.
+  uint64_t curve_tokens = 0;  // The prompt tokens that `capacity_curve` covers.
   Unjudged unjudged;
   bool last_line_cut = false;
   std::optional<fs::path> newer_shard;  // One that was run again after this folder was merged.
   std::vector<History> scrapes;         // One for each of `info.server.metrics.sources`.
-  bool scrapes_are_totals = false;  // They hold each counter's increase, and no series over time.
+  bool scrapes_are_totals = false;      // Only each counter's increase, with no series over time.
 
   std::deque<Record> storage;  // Without their chunks, which the next three sum up.
   DurationPool chunk_gaps;

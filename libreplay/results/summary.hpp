@@ -60,7 +60,7 @@ struct Summary {
   uint64_t estimated = 0;              // Requests whose replies had no usage.
   std::optional<ClientCounts> client;  // Only our own records show them.
 
-  /// Of the rows, those that met their objectives. Nothing if the run has none.
+  /// The share of the rows that met their objectives. Nothing if the run has no objectives.
   [[nodiscard]] std::optional<double> good_share() const {
     const auto good = overall.figures.scalar(total::good_requests);
     return good ? ratio(*good, static_cast<double>(rows.selected)) : std::nullopt;

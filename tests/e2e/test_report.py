@@ -207,6 +207,15 @@ def test_a_sweep_shows_its_objectives_percentile_and_marks_what_did_not_pass(rep
     assert not re.search(r"\de[+-]0\d\b|\.\d*(0000000|9999999)\d", "".join(shown))
 
 
+def test_a_minor_cause_does_not_put_its_name_over_the_main_episode(replay):
+    trace = [row(0, 16_000, 2), *(row(4000 + i, 1000, 2) for i in range(60))]
+    trace += [row(10_000 + 1000 * i, 1000, 2) for i in range(60)]
+    run = simulate(replay, trace, "--like", model_file(replay), "--slo", "ttft:p90=500")
+    assert [episode["cause"] for episode in run.summary["causes"]] == ["burst", "long_prompts"]
+    labels = re.findall(r'class="[^"]*cause[^>]*>([^<]*)', (run.folder / "report.html").read_text())
+    assert set(labels) == {"a burst"}
+
+
 def test_ttft_has_one_meaning_on_a_page_and_includes_the_wait_at_the_cap(replay):
     # One at a time, each of 11 requests takes 10 steps of 10 ms, so the median waits for 500 ms.
     flat = dict.fromkeys(("context_ns", "attention_ns", "delay_ms"), 0) | {"token_us": 1}
@@ -230,6 +239,7 @@ def test_a_result_that_cannot_be_printed_is_an_error(replay):
         ("simulate", trace, *like, "--json", "--out", "kept"),
         ("simulate", trace, *like),
         ("run", trace, "--stub", *INSTANT, "--max-lateness", "1h"),
+        ("profile", "--url", replay.stub(*INSTANT).url, "-m", "stub", "--request-count", 2),
         ("report", run, "--json"),
         ("report", run, run),
         ("compare", run, run),

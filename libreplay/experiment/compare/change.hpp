@@ -51,8 +51,8 @@ struct Change {
 
 struct GroupChanges {
   std::optional<std::string> kind;
-  uint64_t rows = 0;   // That were paired.
-  uint64_t pairs = 0;  // That succeeded in both.
+  uint64_t rows = 0;   // Rows that both runs sent.
+  uint64_t pairs = 0;  // Rows that succeeded in both runs.
   std::vector<Change> changes;
 
   /// A regression if any change is one, else an improvement if any is one. It is inconclusive if
@@ -76,7 +76,7 @@ struct GateResult {
 
   /// The change is both real and over the limit.
   [[nodiscard]] bool has_failed() const;
-  /// It has not failed, but only because the noise could hide a change over the limit.
+  /// The gate has not failed, but only because the noise could hide a change over the limit.
   [[nodiscard]] bool is_inconclusive() const;
 };
 

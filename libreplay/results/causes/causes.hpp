@@ -29,9 +29,9 @@ BOOST_DESCRIBE_ENUM(SlowCause, burst, long_prompts, cache_misses, kv_pressure, o
 struct Episode {
   SlowCause cause = SlowCause::unexplained;
   Span time;
-  uint64_t requests = 0;  // Of the tail.
-  double share = 0;       // Those, of the whole tail.
-  Evidence evidence;      // Of its worst moment, but for the pressure, which is of all its time.
+  uint64_t requests = 0;  // The slow requests in this episode.
+  double share = 0;       // Their share of all slow requests.
+  Evidence evidence;      // From the worst moment; `pressure` covers the whole episode.
 };
 
 struct Causes {
@@ -40,7 +40,7 @@ struct Causes {
   bool tail_missed_objective = false;
   double slow_ms = 0;  // 0 if the run could not be examined.
   double fastest_ms = 0;
-  /// Those of the cause with the largest share first, and of one cause the largest first.
+  /// Grouped by cause, the main cause first. Within a cause, the largest episode comes first.
   std::vector<Episode> episodes;
 
   [[nodiscard]] uint64_t requests_of(SlowCause cause) const;

@@ -34,7 +34,7 @@ class PressureReader {
  public:
   explicit PressureReader(const RunData& run);
 
-  /// It takes in the scrape on either side.
+  /// Includes the scrapes just before and after `span`.
   [[nodiscard]] Pressure over(Span span) const;
   /// Nothing unless several workers that take prompts were scraped during it.
   [[nodiscard]] std::optional<WorkerQueues> queues_over(Span span) const;
@@ -75,7 +75,7 @@ class DecodingPace {
   const Waits& waits_;
   struct Usual {
     std::vector<double> gaps_ms;  // Sorted.
-    double streams = 0;           // That were decoding at a time.
+    double streams = 0;           // Requests decoding at the same time.
   };
   std::map<uint32_t, Usual> usual_;
 };
@@ -108,9 +108,9 @@ struct Imbalance {
 };
 
 struct Evidence {
-  uint32_t server = 0;  // That of the slowest request. The traffic and the pace are of it alone.
+  uint32_t server = 0;  // Served the slowest request. Traffic and pace are for it alone.
   double severity = 0;  // Of the slowest request.
-  Backlog backlog;      // Likewise.
+  Backlog backlog;      // What the slowest request found when it was sent.
 
   // The means over the slow requests, in ms.
   double at_cap = 0;
@@ -126,12 +126,12 @@ struct Evidence {
   std::optional<Demand> normal;  // The rest of the run, if there is enough of it.
   double typical_prompt = 0;
   bool has_unusual_prompt = false;
-  bool is_early = false;        // It begins with the run, when the cache is cold.
+  bool is_early = false;        // The group opens the run, when the cache is cold.
   bool is_closed_loop = false;  // The rate then follows the server, and is no evidence.
   bool is_brief = false;        // The buildup is a small part of the run.
-  bool is_opening = false;      // It is the first requests of a closed loop, which start together.
-  double share_of_run = 0;      // Of the server's requests, those that are in this group.
-  bool is_at_plateau = false;   // It was decoding as many requests as it ever did.
+  bool is_opening = false;      // The first requests of a closed loop, which start together.
+  double share_of_run = 0;      // This group's share of the server's requests.
+  bool is_at_plateau = false;   // The server was decoding as many requests as ever.
   double prefill_share = 0;
 
   std::optional<Span> silence;

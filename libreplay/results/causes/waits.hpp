@@ -20,10 +20,10 @@ struct Wait {
   double at_cap = 0;
   double at_server = 0;
   double own = 0;           // The part of `at_server` that an idle server would have taken too.
-  double own_if_ideal = 0;  // The same, had it got every cache hit that the trace allows.
+  double own_if_ideal = 0;  // `own`, with every cache hit that the trace allows.
   double prompt = 0;        // In tokens, as are the next two.
   double uncached = 0;
-  double missed = 0;  // Of the uncached ones, those that an unlimited cache would have held.
+  double missed = 0;  // Uncached tokens that an unlimited cache would have held.
 
   [[nodiscard]] double total() const { return at_cap + at_server; }
   [[nodiscard]] double behind_others() const { return at_server - own; }
@@ -35,10 +35,10 @@ struct Wait {
   [[nodiscard]] Nanos ready() const { return record->start - from_ms(at_cap); }
 };
 
-/// What a request found at its server when it was sent.
+/// The other requests at a server when one request was sent to it.
 struct Backlog {
   uint64_t in_flight = 0;
-  uint64_t ahead = 0;       // Of those, the ones that were still waiting for their first token.
+  uint64_t ahead = 0;       // In flight, and still waiting for their first token.
   double ahead_tokens = 0;  // Their uncached prompt tokens.
 };
 
@@ -53,7 +53,7 @@ class Waits {
   /// By start.
   [[nodiscard]] std::span<const Wait> all() const { return all_; }
   [[nodiscard]] std::span<const Wait* const> at(uint32_t server) const;
-  /// Those that were in flight at a server during some of `span`.
+  /// The requests that were in flight at a server during some of `span`.
   [[nodiscard]] std::vector<const Wait*> during(uint32_t server, Span span) const;
   [[nodiscard]] Backlog backlog_of(const Wait& wait) const;
 
