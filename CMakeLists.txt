@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(replay VERSION 0.1.0 LANGUAGES CXX
+project(replay VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Replays LLM traffic traces against inference servers")
 
 option(REPLAY_WERROR "Treat compiler warnings as errors" OFF)

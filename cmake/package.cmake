@@ -3,7 +3,7 @@
 set(REPLAY_BUNDLE_FROM "" CACHE PATH "Install the libraries from this folder too, into lib/")
 
 install(DIRECTORY traces DESTINATION share/replay)
-install(FILES README.md LICENSE DESTINATION share/doc/replay)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/replay)
 install(DIRECTORY docs DESTINATION share/doc/replay)
 
 # The program writes these itself, so that they cannot fall behind its options.

@@ -9,6 +9,7 @@
 #include "record/folder.hpp"
 #include "record/run_info.hpp"
 #include "scrape/scrape_log.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 namespace {

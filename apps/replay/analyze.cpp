@@ -4,7 +4,6 @@
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "cache_flags.hpp"
 #include "drive/workload.hpp"
 #include "flags.hpp"
 #include "output.hpp"
@@ -14,8 +13,7 @@ namespace replay {
 namespace {
 
 struct AnalyzeArguments {
-  WorkloadOptions workload;
-  CacheArguments cache;
+  RunSpec spec;
   std::optional<uint32_t> chunk_size;
   std::optional<fs::path> html;
   bool json = false;
@@ -30,15 +28,17 @@ bool holds_other_than_a_page(const fs::path& file) {
 }
 
 int analyze_trace(const AnalyzeArguments& arguments) {
-  const auto bytes = arguments.cache.kv_bytes();
-  const CacheOptions cache = arguments.cache.options(bytes);
+  const RunSpec& spec = arguments.spec;
+  refuse_unused(spec, in_analyze);
+  const auto& bytes = spec.cache.token;
+  const CacheOptions cache = spec.cache.options();
   if (bytes && !bytes->working.empty()) {
     log::notice(fmt::format("a token takes {} bytes of KV cache: {}",
                             format_count(bytes->per_token), bytes->working));
   }
-  const auto [loaded, pacing] = prepare_workload(arguments.workload);
+  const auto [loaded, pacing] = prepare_workload(spec);
   const Analysis analysis =
-      analyze(loaded, {cache, arguments.cache.policies, arguments.chunk_size,
+      analyze(loaded, {cache, spec.cache.policies, arguments.chunk_size,
                        bytes ? std::optional(bytes->per_token) : std::nullopt, pacing});
   const Output output{.page = analysis_page(loaded, analysis),
                       .json = analysis_json(loaded, analysis),
@@ -56,31 +56,16 @@ int analyze_trace(const AnalyzeArguments& arguments) {
 
 Command analyze_command() {
   const auto arguments = std::make_shared<AnalyzeArguments>();
-  const Flags model =
-      cache_flags(arguments->cache,
-                  "A cache tier and its size, such as gpu=3M (tokens) or gpu=60GB. Repeat it for "
-                  "further tiers, the fastest first",
-                  "The eviction policy: lru, slru or lfu (default lru). A list such as lru,slru "
-                  "compares them") +
-      Flags{option("--pin", "CAPACITY",
-                   "Add a first tier of this size, which holds the trace's most used blocks and "
-                   "never evicts",
-                   arguments->cache.pin, as_text),
-            option("--chunk-size", "TOKENS",
-                   "Count the steps that each prefill takes, at this many tokens a step",
-                   arguments->chunk_size, as_count(1, limits::tokens))};
-  return {"analyze",
-          "Say what a prefix cache could save on a trace, and recommend a size",
-          {{"Trace", trace_flags(arguments->workload.trace)},
-           {"Synthetic load", synthetic_flags(arguments->workload.trace)},
-           {"Shaping", shaping_flags(arguments->workload) +
-                           Flags{concurrency_flag(arguments->workload.pacing)}},
-           {"Agent trees", agent_flags(arguments->workload)},
-           {"Cache", model},
-           {"Results",
-            {option("--html", "FILE", "Also write a report with charts to this file",
-                    arguments->html, as_text),
-             toggle("--json", "Print the result as JSON", arguments->json)}}},
+  std::vector<FlagGroup> groups = setting_flags(arguments->spec, in_analyze);
+  groups.push_back({"Results",
+                    {option("--chunk-size", "TOKENS",
+                            "Count the steps that each prefill takes, at this many tokens a step",
+                            arguments->chunk_size, as_count(1, limits::tokens)),
+                     option("--html", "FILE", "Also write a report with charts to this file",
+                            arguments->html, parse_text),
+                     toggle("--json", "Print the result as JSON", arguments->json)}});
+  return {"analyze", "Say what a prefix cache could save on a trace, and recommend a size",
+          std::move(groups),
           "  replay analyze synthetic-enterprise-1h\n"
           "  replay analyze trace.jsonl --tier gpu=3M --tier cpu=20M --tier disk=200M\n"
           "  replay analyze trace.jsonl --model-config Qwen3-8B/config.json --tier gpu=60GB\n"

@@ -109,19 +109,6 @@ int parse_and_run(const Command& command, const std::vector<Command>& commands,
 
 }  // namespace
 
-void note_when_given(std::vector<FlagGroup>& groups, std::vector<Given>& given) {
-  for (FlagGroup& group : groups) {
-    for (Flag& flag : group.flags) {
-      flag.set = [&given, original = flag](std::string_view text) {
-        original.set(text);
-        given.push_back({std::string(split(original.name, ',').back()),
-                         original.value.empty() ? std::nullopt : std::optional<std::string>(text),
-                         original.repeat});
-      };
-    }
-  }
-}
-
 int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments.empty()) fail("name a command\n\n{}", trim(program_help(commands)));

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/error.hpp"
-#include "drive/repeat.hpp"
 
 namespace replay {
 
@@ -20,7 +19,6 @@ struct Flag {
   bool required = false;
   /// It takes all the words up to the next option; with "[" in `value`, even none.
   bool several = false;
-  Repeat repeat = Repeat::as_given;
 };
 
 using Flags = std::vector<Flag>;
@@ -61,14 +59,6 @@ inline Flag required(Flag flag) {
   flag.required = true;
   return flag;
 }
-
-inline Flag repeated_as(Repeat repeat, Flag flag) {
-  flag.repeat = repeat;
-  return flag;
-}
-
-/// Makes each flag also note itself in `given`.
-void note_when_given(std::vector<FlagGroup>& groups, std::vector<Given>& given);
 
 /// Parses the command line and runs the command that it names.
 int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv);

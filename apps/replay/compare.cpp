@@ -6,11 +6,11 @@
 #include "base/log.hpp"
 #include "base/system.hpp"
 #include "experiment/compare/comparison.hpp"
+#include "experiment/results.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/comparison/comparison_report.hpp"
 #include "report/write.hpp"
-#include "results/repeats.hpp"
 
 namespace replay {
 namespace {
@@ -97,7 +97,7 @@ Command compare_command() {
                   "METRIC is ttft, itl (or tpot), e2e, cache_hit or errors. Repeatable",
                   add_gate}),
       option("-o,--out", "DIR", "Write a report of the comparison to this folder", arguments->out,
-             as_text),
+             parse_text),
       toggle("--json", "Print the result as JSON", arguments->json),
   };
   return {"compare",

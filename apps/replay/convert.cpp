@@ -64,7 +64,7 @@ Command convert_command() {
                            "The log: JSON or CSV, compressed or not, or - for standard input. "
                            "Several files are read as one log",
                            [&logs = arguments->logs](std::string_view text) {
-                             logs.emplace_back(as_text(text));
+                             logs.emplace_back(parse_text(text));
                            }})),
       repeatable({"--map", "FIELD=PATH",
                   "Where a field stands in the log's rows, as in input_length=usage.prompt_tokens. "
@@ -75,12 +75,12 @@ Command convert_command() {
              "The unit of numeric times: s, ms, us, ns or d (default: by the field's name, or as "
              "Unix time)",
              options.time_unit, parse_time_unit),
-      option("--model", "NAME", "Keep only the requests to this model", options.model, as_text),
+      option("--model", "NAME", "Keep only the requests to this model", options.model, parse_text),
       toggle("--skip-bad-rows", "Leave out and count the rows that cannot be read",
              options.skips_bad_rows)};
   const Flags writing{
       option("-o,--out", "TRACE", "The file to write the trace to (default: standard output)",
-             arguments->out.path, as_text),
+             arguments->out.path, parse_text),
       toggle("--overwrite", "Replace the file of --out if it exists", arguments->out.overwrite),
       option("--block-size", "N",
              "How many tokens each hash id stands for (default: the log's own, or 16)",
@@ -94,7 +94,7 @@ Command convert_command() {
       {"--arrivals", "poisson|constant",
        "How the conversations of --rate are spaced (default poisson)",
        [&](std::string_view text) {
-         options.constant_arrivals = !as_either(text, "poisson", "constant");
+         options.constant_arrivals = !parse_either(text, "poisson", "constant");
          shapes_arrivals = true;
        }},
       {"--seed", "N", "The seed of the Poisson arrivals (default 0)",

@@ -17,12 +17,12 @@ Command fetch_command() {
   const auto arguments = std::make_shared<Arguments>();
   const Flags flags{required(repeatable({"NAME", "NAME", "The name of a pinned trace. Repeatable",
                                          [&names = arguments->names](std::string_view text) {
-                                           names.push_back(as_text(text));
+                                           names.push_back(parse_text(text));
                                          }})),
                     option("--lock", "FILE",
                            "The lock file with the pinned traces (default: REPLAY_LOCK, else "
                            "./lock.yaml or ./traces/lock.yaml, then the shipped one)",
-                           arguments->lock, as_text)};
+                           arguments->lock, parse_text)};
   return {"fetch",
           "Download a pinned trace, check it, and print its path",
           {{"Options", flags}},

@@ -141,7 +141,8 @@ Command generate_command(const Commands& others) {
   Command command{
       "generate",
       "Print the man page, or a shell's completion script",
-      {{"Options", {required(option("WHAT", "WHAT", "man, bash, zsh or fish", *form, as_text))}}},
+      {{"Options",
+        {required(option("WHAT", "WHAT", "man, bash, zsh or fish", *form, parse_text))}}},
       "  replay generate man > replay.1\n"
       "  source <(replay generate bash)\n"};
   Commands all = others;

@@ -1,7 +1,8 @@
-#include "experiment/shards/merge.hpp"
+#include "experiment/merge.hpp"
 
 #include <memory>
 
+#include "base/error.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 
@@ -18,7 +19,7 @@ Command merge_command() {
       folders_flag("The shards' folders, or the one folder that holds them all",
                    arguments->folders),
       option("-o,--out", "DIR", "The whole run's folder (default: the one that holds the shards)",
-             arguments->output.folder, as_text),
+             arguments->output.folder, parse_text),
       toggle("--overwrite", "Replace an earlier run in the folder of --out",
              arguments->output.overwrite),
       toggle("--json", "Print the summary as JSON", arguments->json)};
@@ -34,7 +35,9 @@ Command merge_command() {
               output.folder = folders.front();
             const LockedFolder merged = merge_shards(folders, output);
             const fs::path& out = merged.path;
-            return report_run(load_results({out}), out, out, arguments->json).exit_code;
+            const Results results = load_results({out});
+            return report_run(results, out, out, arguments->json) ? exit_code_of(results)
+                                                                  : exit_invalid;
           }};
 }
 

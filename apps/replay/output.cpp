@@ -2,27 +2,38 @@
 
 #include <algorithm>
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "command.hpp"
 #include "record/folder.hpp"
-#include "report/experiment/repeats_report.hpp"
-#include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
 #include "report/run_page.hpp"
 #include "report/server_export.hpp"
 #include "report/write.hpp"
 
 namespace replay {
+namespace {
+
+void log_lost_results(const fs::path& folder, const std::exception& error) {
+  log::error(
+      fmt::format("cannot sum up the run ({}); its records are kept, so try `replay report {}`",
+                  error.what(), folder.string()));
+}
+
+bool has_reader_left() {
+  pollfd output{STDOUT_FILENO, POLLOUT};
+  return poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0;
+}
+
+}  // namespace
 
 void print(std::string_view text) {
   static File output(STDOUT_FILENO, "to standard output");
   output.write(text);
 }
-
-Palette output_palette() { return Palette::of(STDOUT_FILENO); }
 
 void publish(const Output& output, bool as_json) {
   std::string footer = output.footer;
@@ -35,10 +46,14 @@ void publish(const Output& output, bool as_json) {
     text = to_text(output.page, Palette::of(as_json ? STDERR_FILENO : STDOUT_FILENO));
   if (!footer.empty()) text += '\n' + footer;
   if (as_json && !text.empty()) log::info(text);
-  print(as_json ? output.json : text);
+  try {
+    print(as_json ? output.json : text);
+  } catch (const Error&) {
+    if (!has_reader_left()) throw;  // `| head` has all that it wants, and changes no verdict.
+  }
 }
 
-Reported report_run(Results results, const fs::path& folder, const fs::path& out, bool json) {
+bool report_run(const Results& results, const fs::path& folder, const fs::path& out, bool json) {
   const RunData& run = results.front().run;
   const Summary& summary = results.front().summary;
   Output output{.page = run_page(results), .json = json ? summary_json(run, summary) : ""};
@@ -61,52 +76,41 @@ Reported report_run(Results results, const fs::path& folder, const fs::path& out
         fmt::format("Results: {}\nReport:  {}\n", out.string(), (out / run_file::html).string());
   });
   attempt([&] { publish(output, json); });
-  const int code = written && summary.verdict.is_valid() ? exit_valid : exit_invalid;
-  return {std::move(results), written, code};
+  return written;
 }
 
-Reported report_finished(const FinishedRun& finished, const RunOptions& options, bool json) {
+bool report_finished(const FinishedRun& finished, const RunSpec& spec, const Results& results,
+                     bool json) {
+  if (results.empty()) return false;
+  const fs::path& folder = finished.folder.path;
   try {
-    Reported reported =
-        report_run(results_of(finished), finished.folder.path, finished.folder.path, json);
-    const RunData& run = reported.results.front().run;
-    if (options.output.exports_each_scrape && !run.scrapes.empty()) {
-      replace_file(finished.folder.path / run_file::server_metrics_lines, [&](File& file) {
+    const bool written = report_run(results, folder, folder, json);
+    const RunData& run = results.front().run;
+    if (spec.output.exports_each_scrape && !run.scrapes.empty()) {
+      replace_file(folder / run_file::server_metrics_lines, [&](File& file) {
         write_scrape_lines(run, [&](std::string_view line) { file.write(line); });
       });
     }
-    if (options.output.prefix) link_under_prefix(finished.folder.path, *options.output.prefix);
-    return reported;
+    if (spec.output.prefix) link_under_prefix(folder, *spec.output.prefix);
+    return written;
   } catch (const std::exception& error) {
-    log::error(
-        fmt::format("cannot sum up the run ({}); its records are kept, so try `replay report {}`",
-                    error.what(), finished.folder.path.string()));
+    log_lost_results(folder, error);
+    return false;
+  }
+}
+
+Results sum_up(const FinishedRun& finished) {
+  try {
+    return results_of(finished);
+  } catch (const std::exception& error) {
+    log_lost_results(finished.folder.path, error);
     return {};
   }
 }
 
-int report_repeats(const Results& results, const fs::path& out, bool json) {
-  const std::string data = repeats_json(results);
-  write_report(out, repeats_page(results), data);
-  const std::string text =
-      fmt::format("{}\nReport: {}\n",
-                  repeats_text(results, json ? Palette::of(STDERR_FILENO) : output_palette()),
-                  (out / run_file::html).string());
-  if (json) log::info(text);
-  print(json ? data : text);
+int exit_code_of(const Results& results) {
   const auto is_valid = [](const Result& result) { return result.summary.verdict.is_valid(); };
-  return std::ranges::all_of(results, is_valid) ? exit_valid : exit_invalid;
-}
-
-int report_sweep(const Sweep& sweep, const fs::path& out, bool json) {
-  write_report(out, sweep_page(sweep), sweep_json(sweep));
-  const Palette palette = json ? Palette::of(STDERR_FILENO) : output_palette();
-  const std::string text =
-      fmt::format("{}{}\nReport: {}\n", sweep_text(sweep, palette),
-                  sweep_warnings_text(sweep, palette), (out / run_file::html).string());
-  if (json) log::info(text);
-  print(json ? sweep_json(sweep) : text);
-  return sweep.knee() != nullptr ? exit_valid : exit_invalid;
+  return !results.empty() && std::ranges::all_of(results, is_valid) ? exit_valid : exit_invalid;
 }
 
 }  // namespace replay

@@ -6,7 +6,6 @@
 
 #include "base/terminal.hpp"
 #include "drive/run.hpp"
-#include "experiment/sweep.hpp"
 #include "page/page.hpp"
 #include "record/run_info.hpp"
 #include "results/result.hpp"
@@ -15,7 +14,6 @@ namespace replay {
 
 /// Writes to standard output, or throws an Error.
 void print(std::string_view text);
-Palette output_palette();
 
 /// A result, in the forms in which a command writes and prints it.
 struct Output {
@@ -30,22 +28,16 @@ struct Output {
 /// Writes the report, and prints the page or, `as_json`, the JSON. Throws an Error if it cannot.
 void publish(const Output& output, bool as_json);
 
-struct Reported {
-  Results results;       // Empty if the run could not be summed up.
-  bool written = false;  // To its files and to standard output.
-  int exit_code = 1;
-};
+/// Writes the results of the run in `folder` to `out`, and prints them. Returns whether it could.
+bool report_run(const Results& results, const fs::path& folder, const fs::path& out, bool json);
+/// The same for a run that has just ended, with the further files that its spec asks for. Rows
+/// were sent, so it does not throw.
+bool report_finished(const FinishedRun& finished, const RunSpec& spec, const Results& results,
+                     bool json);
+/// The results of such a run or, after an error that it logs, none.
+Results sum_up(const FinishedRun& finished);
 
-/// Writes the results of the run in `folder` to `out`, and prints them.
-Reported report_run(Results results, const fs::path& folder, const fs::path& out, bool json);
-
-/// The same for a run that has just ended. Rows were sent, so it does not throw.
-Reported report_finished(const FinishedRun& finished, const RunOptions& options, bool json);
-
-/// Writes the report on the repeats of a run into `out`, prints it, and returns the exit code.
-int report_repeats(const Results& results, const fs::path& out, bool json);
-
-/// Writes a sweep's report into `out`, prints it, and returns the exit code.
-int report_sweep(const Sweep& sweep, const fs::path& out, bool json);
+/// 0 if there are results, and all are valid.
+int exit_code_of(const Results& results);
 
 }  // namespace replay

@@ -54,7 +54,7 @@ Command synth_command() {
              "Keep each request's prompt plus output under this many tokens (default 32768)",
              options.max_context, as_count(256, limits::tokens)),
       option("-o,--out", "FILE", "The file to write the trace to (default: standard output)",
-             arguments->out.path, as_text),
+             arguments->out.path, parse_text),
       toggle("--overwrite", "Replace the file of --out if it exists", arguments->out.overwrite),
   };
   return {"synth",

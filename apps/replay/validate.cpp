@@ -7,25 +7,27 @@
 #include "drive/objections.hpp"
 #include "flags.hpp"
 #include "output.hpp"
+#include "report/trace_report.hpp"
 
 namespace replay {
 namespace {
 
 struct ValidateArguments {
-  WorkloadOptions options;
+  RunSpec spec;
   std::optional<fs::path> input;
   bool json = false;
 };
 
 int validate_trace(const ValidateArguments& arguments) {
   if (arguments.input) {
-    if (arguments.options.trace.trace != "mooncake-trace")
+    if (arguments.spec.trace.trace != "mooncake-trace")
       fail("--input is AIPerf's form: replay validate mooncake-trace --input FILE");
     const auto [passed, text] = validate_as_aiperf(*arguments.input);
     print(text);
     return passed ? exit_valid : exit_invalid;
   }
-  const Validation validation = validate(arguments.options);
+  refuse_unused(arguments.spec, in_validate);
+  const Validation validation = validate(arguments.spec);
   // Each form goes through all the rows, so only one is made.
   publish(arguments.json ? Output{.json = validation_json(validation)}
                          : Output{validation_page(validation)},
@@ -38,22 +40,16 @@ int validate_trace(const ValidateArguments& arguments) {
 
 Command validate_command() {
   const auto arguments = std::make_shared<ValidateArguments>();
-  return {
-      "validate",
-      "Check a trace and describe it, with no server",
-      {{"Trace", trace_flags(arguments->options.trace) +
-                     Flags{option("--input", "FILE",
-                                  "With mooncake-trace for TRACE: check its rows as AIPerf does",
-                                  arguments->input, as_text)}},
-       {"Synthetic load", synthetic_flags(arguments->options.trace)},
-       {"Shaping", shaping_flags(arguments->options)},
-       {"Agent trees", agent_flags(arguments->options)},
-       {"The run to check it for",
-        plan_flags(arguments->options) + Flags{concurrency_flag(arguments->options.pacing)}},
-       {"Results", {toggle("--json", "Print the result as JSON", arguments->json)}}},
-      "  replay validate synthetic-enterprise-1h\n"
-      "  replay validate trace.jsonl.gz --duration 1h --max-context 32768\n",
-      [arguments] { return validate_trace(*arguments); }};
+  std::vector<FlagGroup> groups = setting_flags(arguments->spec, in_validate);
+  group_titled(groups, "Trace")
+      .push_back(option("--input", "FILE",
+                        "With mooncake-trace for TRACE: check its rows as AIPerf does",
+                        arguments->input, parse_text));
+  groups.push_back({"Results", {toggle("--json", "Print the result as JSON", arguments->json)}});
+  return {"validate", "Check a trace and describe it, with no server", std::move(groups),
+          "  replay validate synthetic-enterprise-1h\n"
+          "  replay validate trace.jsonl.gz --duration 1h --max-context 32768\n",
+          [arguments] { return validate_trace(*arguments); }};
 }
 
 }  // namespace replay

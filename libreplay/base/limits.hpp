@@ -25,6 +25,7 @@ inline constexpr size_t logged_turns = 2000;      // Of one conversation in a fi
 inline constexpr size_t logged_kinds = 1000;
 inline constexpr uint32_t synthetic_turns = 1000;
 inline constexpr uint32_t repeats = 100;  // Of one run.
+inline constexpr uint32_t points = 1000;  // That the lists of a sweep give.
 inline constexpr size_t model_config_bytes = 16 * mebibyte;
 inline constexpr size_t label_bytes = 120;
 inline constexpr size_t engine_settings = 1000;

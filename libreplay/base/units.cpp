@@ -106,6 +106,16 @@ uint64_t parse_count(std::string_view text, uint64_t min, uint64_t max) {
   return count;
 }
 
+std::string parse_text(std::string_view text) {
+  if (text.empty()) fail("the value is empty; is a shell variable unset?");
+  return std::string(text);
+}
+
+bool parse_either(std::string_view text, std::string_view yes, std::string_view no) {
+  if (text != yes && text != no) fail("{} is neither {} nor {}", in_quotes(text), yes, no);
+  return text == yes;
+}
+
 uint64_t parse_seed(std::string_view text) { return parse_count(text, 0, UINT64_MAX); }
 
 uint64_t parse_bytes(std::string_view text) {
@@ -139,7 +149,7 @@ double parse_positive(std::string_view text) {
 
 std::string format_count(uint64_t count) {
   std::string text = std::to_string(count);
-  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, 1, ',');
   return text;
 }
 

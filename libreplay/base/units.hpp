@@ -31,6 +31,10 @@ std::optional<double> to_number(std::string_view text);
 
 // Parsers for option values. Each throws an Error that shows the accepted forms.
 
+/// Any text but the empty one.
+std::string parse_text(std::string_view text);
+/// Whether `text` is the first of two words.
+bool parse_either(std::string_view text, std::string_view yes, std::string_view no);
 /// "30", "250ms", "30s", "5m", "1h". A bare number counts in `bare_unit`.
 Nanos parse_duration(std::string_view text, Nanos bare_unit = 1s);
 /// The same, of 1 ms or more.

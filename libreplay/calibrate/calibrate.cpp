@@ -110,7 +110,7 @@ std::vector<std::string> candidates_for(std::string_view key, const PastRun& run
 }
 
 /// Tries each value of a setting, and takes the best if it is clearly better than the default.
-void infer(const serving::Setting& setting, const PastRun& run, const StepFitter& fitter,
+void infer(const serving::ModelField& setting, const PastRun& run, const StepFitter& fitter,
            serving::Deployment& deployment, StepFit& fit, std::vector<std::string>& notes) {
   const std::string usual = setting.get();
   std::string best = usual;
@@ -134,7 +134,7 @@ void infer(const serving::Setting& setting, const PastRun& run, const StepFitter
 
 /// To four digits, so that a model gives the same results from its file as from its run.
 serving::StepTime rounded(serving::StepTime time) {
-  for (const serving::Setting& setting : settings_of(time))
+  for (const serving::ModelField& setting : fields_of(time))
     setting.set(fmt::format("{:.4g}", to_number(setting.get()).value_or(0)));
   return time;
 }
@@ -143,7 +143,7 @@ void fit_model(const PastRun& run, const Overrides& known, serving::Model& model
   serving::Deployment& deployment = model.deployment;
   const StepFitter search(run, deployment, tokens_to_search_on, true);
   StepFit fit = search.fit(deployment, search.first_guess(), 0.1, 15);
-  for (const serving::Setting& setting : settings_of(deployment)) {
+  for (const serving::ModelField& setting : fields_of(deployment)) {
     const bool can_be_inferred =
         setting.key == "batch_tokens" || setting.key == "max_running" ||
         setting.key == "async_scheduling" ||

@@ -6,7 +6,7 @@
 
 #include "ingest/load.hpp"
 #include "math/distribution.hpp"
-#include "serving/settings.hpp"
+#include "serving/model_fields.hpp"
 
 namespace replay {
 

@@ -6,7 +6,7 @@
 #include <queue>
 
 #include "math/least_squares.hpp"
-#include "serving/settings.hpp"
+#include "serving/model_fields.hpp"
 
 namespace replay {
 namespace {
@@ -288,7 +288,7 @@ std::vector<std::string> StepFitter::unidentified(const serving::Deployment& dep
     return cost < sum_of_squares(here) + (misfit * misfit);
   };
   StepTime unused;
-  const serving::Settings settings = settings_of(unused);
+  const serving::ModelFields settings = fields_of(unused);
   std::vector<std::string> keys;
   for (size_t i = 0; i < constants.size(); ++i) {
     const Constant& constant = constants.at(i);

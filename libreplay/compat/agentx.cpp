@@ -13,13 +13,13 @@ constexpr std::string_view alias_prefix = "semianalysis_cc_traces_weka";
 constexpr std::string_view repo_prefix = "semianalysisai/cc-traces-weka-";
 constexpr std::string_view any_repo_loader = "weka_hf";
 
-std::string choice_of(const Settings& settings, std::string_view key) {
+std::string choice_of(const AiperfSettings& settings, std::string_view key) {
   std::string choice;
   SettingReader{settings}(key, choice, as_choice);
   return choice;
 }
 
-bool plays_lanes(const Settings& settings) {
+bool plays_lanes(const AiperfSettings& settings) {
   const std::string type = choice_of(settings, "phase.type");
   if (type == "agentic_replay") return true;
   if (!settings.contains("scenario") || settings.contains("phase.rate")) return false;
@@ -47,12 +47,12 @@ PublicDataset dataset_of_alias(std::string_view text) {
        in_quotes(text), alias_prefix, alias_prefix);
 }
 
-void apply_corpus(const SettingReader& read, RunOptions& options) {
-  std::optional<PublicDataset>& dataset = options.aiperf.dataset;
+void apply_corpus(const SettingReader& read, RunSpec& spec) {
+  std::optional<PublicDataset>& dataset = spec.aiperf.dataset;
   if (read.has("dataset.hf_weka_dataset")) {
     read.allow("dataset.dataset", {std::string(any_repo_loader)});
     read("dataset.hf_weka_dataset", dataset, [](std::string_view repo) {
-      return PublicDataset{std::string(any_repo_loader), as_word(repo)};
+      return PublicDataset{std::string(any_repo_loader), parse_text(repo)};
     });
   } else {
     read("dataset.dataset", dataset, dataset_of_alias);
@@ -60,14 +60,13 @@ void apply_corpus(const SettingReader& read, RunOptions& options) {
   if (!dataset) return;
   if (read.has("dataset.path"))
     fail("{}: a public dataset is named too; keep one of the two", read.place_of("dataset.path"));
-  TraceOptions& trace = options.workload.trace;
+  TraceOptions& trace = spec.trace;
   trace.hub_repo = trace.trace = dataset->repo;
   trace.format = weka_format;
 }
 
-void apply_lanes(const SettingReader& read, RunOptions& options) {
-  WorkloadOptions& workload = options.workload;
-  Pacing& pacing = workload.pacing;
+void apply_lanes(const SettingReader& read, RunSpec& spec) {
+  Pacing& pacing = spec.pacing;
   if (pacing.concurrency > limits::lanes)
     fail("{}: the limit is {} lanes; lower it", read.place_of("phase.concurrency"),
          format_count(limits::lanes));
@@ -75,13 +74,13 @@ void apply_lanes(const SettingReader& read, RunOptions& options) {
     fail("{}: not supported with lanes; remove it",
          read.place_of(pacing.rate ? "phase.rate" : "phase.concurrency_ramp"));
   pacing.timing = Timing::timestamps;  // The lanes replace it.
-  LaneOptions& lanes = workload.lanes;
+  LaneOptions& lanes = spec.lanes;
   lanes = {.count = std::exchange(pacing.concurrency, std::nullopt).value_or(1),
            .warmup_requests = 0,
-           .warmup_grace_period = options.warmup.grace_period.value_or(pacing.timeout),
-           .tree_idle_cap = std::exchange(workload.trace.shaping.max_delay, std::nullopt),
+           .warmup_grace_period = spec.warmup.grace_period.value_or(pacing.timeout),
+           .tree_idle_cap = std::exchange(spec.trace.shaping.max_delay, std::nullopt),
            .idle_cap = std::nullopt};
-  if (std::exchange(options.warmup, {}).is_wanted())
+  if (std::exchange(spec.warmup, {}).is_wanted())
     log::notice(
         "lanes have a warm-up of their own, so a count or duration of warm-up requests has no "
         "bearing");
@@ -102,11 +101,11 @@ void apply_lanes(const SettingReader& read, RunOptions& options) {
   read("phase.system_idle_gap_cap_seconds", lanes.idle_cap, as_seconds);
   read("as_aiperf_0_12", lanes.as_aiperf_0_12, as_switch);
   read("phase.burst_phase_starts", lanes.starts_in_burst, as_switch);
-  read("dataset.synthesis.allow_dataset_wrap", workload.allows_wrap, as_switch);
+  read("dataset.synthesis.allow_dataset_wrap", spec.allows_wrap, as_switch);
 }
 
-std::optional<std::string> objection_to_dataset(const RunOptions& options) {
-  const auto& dataset = options.aiperf.dataset;
+std::optional<std::string> objection_to_dataset(const RunSpec& spec) {
+  const auto& dataset = spec.aiperf.dataset;
   if (!dataset) return "the dataset is a local file";
   const bool is_allowed = dataset->loader == any_repo_loader
                               ? dataset->repo == fmt::format("{}062126", repo_prefix)
@@ -114,29 +113,27 @@ std::optional<std::string> objection_to_dataset(const RunOptions& options) {
   return is_allowed ? std::nullopt : std::optional("the dataset is not one of the scenario's");
 }
 
-std::vector<std::string> broken_rules(const SettingReader& read, const RunOptions& options) {
-  const WorkloadOptions& workload = options.workload;
-  const bool has_lanes = workload.lanes.count > 0;
+std::vector<std::string> broken_rules(const SettingReader& read, const RunSpec& spec) {
+  const bool has_lanes = spec.lanes.count > 0;
   std::vector<std::string> broken;
   const auto require = [&](bool holds, const char* otherwise) {
     if (!holds) broken.emplace_back(otherwise);
   };
-  if (const auto objection = objection_to_dataset(options)) broken.push_back(*objection);
-  require(!workload.pacing.rate, "the phase has a rate");
-  require(has_lanes || workload.pacing.timing != Timing::timestamps,
-          "the phase has a fixed schedule");
-  require(workload.pacing.duration >= 900s, "the duration is under 900 s");
-  require(options.body.stream, "streaming is off");
-  require(std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "false"}) == 0,
+  if (const auto objection = objection_to_dataset(spec)) broken.push_back(*objection);
+  require(!spec.pacing.rate, "the phase has a rate");
+  require(has_lanes || spec.pacing.timing != Timing::timestamps, "the phase has a fixed schedule");
+  require(spec.pacing.duration >= 900s, "the duration is under 900 s");
+  require(spec.body.stream, "streaming is off");
+  require(std::ranges::count(spec.body.extra, ExtraField{"ignore_eos", "false"}) == 0,
           "ignore_eos is off");
-  require(!workload.trace.shaping.max_input, "prompts are limited in length");
-  require(!workload.trace.shaping.ignores_tree_delays && !workload.trace.shaping.max_turn_delay &&
-              !workload.trace.shaping.max_gap,
+  require(!spec.trace.shaping.max_input, "prompts are limited in length");
+  require(!spec.trace.shaping.ignores_tree_delays && !spec.trace.shaping.max_turn_delay &&
+              !spec.trace.shaping.max_gap,
           "the turns' delays are cut");
-  require(workload.trace.shaping.output_scale == 1, "the outputs are scaled");
-  require(!workload.trace.trees.uses_think_time, "the turns' delays are replaced");
-  require(!workload.lanes.as_aiperf_0_12, "joins and spawns are timed as in AIPerf 0.12.0");
-  require(!has_lanes || workload.lanes.idle_cap == 10s, "the system's idle cap is not 10 s");
+  require(spec.trace.shaping.output_scale == 1, "the outputs are scaled");
+  require(!spec.trace.trees.uses_think_time, "the turns' delays are replaced");
+  require(!spec.lanes.as_aiperf_0_12, "joins and spawns are timed as in AIPerf 0.12.0");
+  require(!has_lanes || spec.lanes.idle_cap == 10s, "the system's idle cap is not 10 s");
   require(
       !has_lanes || choice_of(read.settings, "dataset.cache_bust.target") == "first_turn_prefix",
       "the cache-bust target is not first_turn_prefix");
@@ -145,12 +142,12 @@ std::vector<std::string> broken_rules(const SettingReader& read, const RunOption
 
 }  // namespace
 
-void add_scenario_defaults(Settings& settings) {
+void add_scenario_defaults(AiperfSettings& settings) {
   const auto scenario = settings.find("scenario");
   if (scenario == settings.end() || !plays_lanes(settings)) return;
   const std::string place = scenario->second.place;
   const auto preset = [&](const char* key, const char* value) {
-    settings.try_emplace(key, Setting{{value}, place});
+    settings.try_emplace(key, AiperfSetting{{value}, place});
   };
   const bool has_file =
       std::ranges::any_of(settings, [](const auto& entry) { return entry.second.from_file; });
@@ -177,11 +174,11 @@ bool may_be_weka(const TraceOptions& trace) {
          trace.format.value_or(std::string(weka_format)) == weka_format;
 }
 
-void apply_agentx(const SettingReader& read, RunOptions& options) {
-  apply_corpus(read, options);
-  TraceOptions& trace = options.workload.trace;
+void apply_agentx(const SettingReader& read, RunSpec& spec) {
+  apply_corpus(read, spec);
+  TraceOptions& trace = spec.trace;
   const bool has_lanes = plays_lanes(read.settings);
-  if (has_lanes) apply_lanes(read, options);
+  if (has_lanes) apply_lanes(read, spec);
   read("dataset.max_context_length", trace.shaping.max_tree_context, as_number_of);
   trace.shaping.spares_subagents = read.has("dataset.synthesis.max_osl");
   if (!trace.synthetic.is_wanted()) read("dataset.entries", trace.shaping.max_trees, as_number_of);
@@ -192,27 +189,30 @@ void apply_agentx(const SettingReader& read, RunOptions& options) {
   bool binds_sessions = false;
   read("endpoint.use_dynamo_conv_aware_routing", binds_sessions, as_switch);
   if (!binds_sessions) return;
-  options.body.dynamo_session_timeout = 300;
-  read("endpoint.dynamo_session_timeout_seconds", options.body.dynamo_session_timeout,
-       as_number_of);
+  spec.body.dynamo_session_timeout = 300;
+  read("endpoint.dynamo_session_timeout_seconds", spec.body.dynamo_session_timeout, as_number_of);
 }
 
-void apply_scenario(const SettingReader& read, RunOptions& options) {
+void apply_scenario(const SettingReader& read, RunSpec& spec) {
   read.allow("scenario", {"inferencex_agentx_mvp", "agentx"});
-  read("scenario", options.aiperf.scenario, as_word);
-  if (!options.aiperf.scenario) return;
-  Pacing& pacing = options.workload.pacing;
-  if (!read.has("endpoint.streaming")) options.body.stream = true;
-  options.body.ignore_eos = true;
+  read("scenario", spec.aiperf.scenario, parse_text);
+  if (!spec.aiperf.scenario) return;
+  Pacing& pacing = spec.pacing;
+  if (!read.has("endpoint.streaming")) spec.body.stream = true;
+  spec.body.ignore_eos = true;
+  if (pacing.timing == Timing::timestamps && spec.lanes.count == 0 &&
+      pacing.prefixes == Prefixes::per_conversation) {
+    log::notice("as in AgentX's harness, a scenario busts no cache on a fixed schedule");
+    pacing.prefixes = Prefixes::per_lap;
+  }
   if (!pacing.duration) log::notice("the scenario sets the duration to 1800 s, as none is given");
   pacing.duration = pacing.duration.value_or(1800s);
-  if (options.workload.trace.trace.empty() && !options.workload.trace.synthetic.is_wanted() &&
-      options.aiperf.decide_exit)
+  if (spec.trace.trace.empty() && !spec.trace.synthetic.is_wanted() && spec.aiperf.in_force)
     fail("{}: it has no dataset; add --public-dataset {}_062126", read.place_of("scenario"),
          alias_prefix);
 
-  const std::vector<std::string> broken = broken_rules(read, options);
-  options.aiperf.is_overridden = !broken.empty();
+  const std::vector<std::string> broken = broken_rules(read, spec);
+  spec.aiperf.is_overridden = !broken.empty();
   if (broken.empty()) return;
   bool may_override = false;
   read("unsafe_override", may_override, as_switch);

@@ -23,7 +23,7 @@ std::vector<AiperfOption> options_without_counterpart() {
     for (const auto& [flags, value, idle_value, key] : group) {
       // They change no run, and some hold a tracking server's password.
       options.push_back({*key != 0 ? key : split(flags, ',').back(), flags, value, "", effect,
-                         Repeat::left_out, idle_value, reason});
+                         InCommand::left_out, idle_value, reason});
     }
   };
   add(Effect::none, "",

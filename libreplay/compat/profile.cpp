@@ -17,19 +17,19 @@ namespace {
 std::optional<bool> switch_variable(const char* name) {
   const auto text = environment(name);
   if (!text) return std::nullopt;
-  const Settings variable{{name, {{*text}, name}}};
+  const AiperfSettings variable{{name, {{*text}, name}}};
   bool value = false;
   SettingReader{variable}(name, value, as_switch);
   return value;
 }
 
-void apply_variables(RunOptions& options) {
+void apply_variables(RunSpec& spec) {
   if (const auto verify = switch_variable("AIPERF_HTTP_SSL_VERIFY"))
-    options.http.tls.insecure = !*verify;
+    spec.http.tls.insecure = !*verify;
   if (const auto splits = switch_variable("AIPERF_DATASET_WEKA_SPLIT_FLATTENED_AGENTS"))
-    options.workload.trace.trees.splits_agents = *splits;
+    spec.trace.trees.splits_agents = *splits;
   if (switch_variable("AIPERF_DATASET_WEKA_TOOL_SHAPED_MESSAGES") == true &&
-      options.workload.trace.format == weka_format)
+      spec.trace.format == weka_format)
     fail(
         "AIPERF_DATASET_WEKA_TOOL_SHAPED_MESSAGES: not supported; unset it, and tool results are "
         "sent as user messages");
@@ -40,23 +40,25 @@ void apply_variables(RunOptions& options) {
        {"AIPERF_HTTP_X_SESSION_AFFINITY_FROM_CORRELATION_ID", "X-Session-Affinity"}});
   for (const auto& [variable, name] : session_variables) {
     if (switch_variable(variable) != true) continue;
-    add_session_header(options.body, name);
-    remove_header(options.http.headers, name);  // As in AIPerf, it replaces a --header.
+    add_session_header(spec.body, name);
+    remove_header(spec.http.headers, name);  // As in AIPerf, it replaces a --header.
   }
 }
 
 }  // namespace
 
-RunOptions profile_options(Settings settings) {
+RunSpec profile_options(AiperfSettings settings) {
   add_scenario_defaults(settings);
   const SettingReader read{settings};
-  RunOptions options;
-  Pacing& pacing = options.workload.pacing;
-  TraceOptions& trace = options.workload.trace;
-  options.aiperf.decide_exit = true;
-  options.body.stream = options.body.ignore_eos = false;
-  options.http.key_from_environment = false;
-  options.output.set_aside = true;
+  RunSpec spec;
+  Pacing& pacing = spec.pacing;
+  TraceOptions& trace = spec.trace;
+  spec.aiperf.in_force = spec.objections_only_warn = true;
+  spec.default_lane_seed.reset();
+  spec.fresh_markers = true;  // AgentX always has the seed 42, and counts on its markers to differ.
+  spec.body.stream = spec.body.ignore_eos = false;
+  spec.http.key_from_environment = false;
+  spec.output.set_aside = true;
   pacing.timeout = 6h;
   pacing.cap_unit = CapUnit::conversations;
   pacing.prefixes = Prefixes::shared;
@@ -64,12 +66,12 @@ RunOptions profile_options(Settings settings) {
   trace.append_history = true;
   trace.trees.allows_global_ids = false;
   trace.timestamps = Timestamps::as_first_row;
-  options.probe = false;
+  spec.probe = false;
   // Only a trace's timestamps are followed unasked.
   std::string format;
   read("dataset.format", format, as_choice);
   if (!format.ends_with("_trace")) pacing.timing = Timing::closed_loop;
-  apply_settings(settings, options);
+  apply_settings(settings, spec);
   pacing.loop = pacing.duration.has_value();
 
   if (!read.has("phase.type") && pacing.is_closed_loop() && !trace.synthetic.is_wanted()) {
@@ -80,7 +82,7 @@ RunOptions profile_options(Settings settings) {
     log::notice(
         "--request-rate counts conversations as they begin; a later turn follows the one before "
         "it");
-  if (options.urls.empty()) options.urls.push_back(parse_url("http://localhost:8000"));
+  if (spec.urls.empty()) spec.urls.push_back(parse_url("http://localhost:8000"));
   trace.shaping.delay_factor = pacing.speed;  // AIPerf scales no delay.
   if (!read.has("phase.grace_period")) {
     const bool from_file = std::ranges::any_of(settings, [](const auto& entry) {
@@ -91,17 +93,16 @@ RunOptions profile_options(Settings settings) {
     fail("{}: needs a duration; give one, or remove this", read.place_of("phase.grace_period"));
   }
   if (read.has("phase.failed_request_threshold"))
-    options.aiperf.failed_request_threshold = options.workload.rules.max_error_rate;
-  options.warmup.concurrency = options.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
-  options.warmup.grace_period = options.warmup.grace_period.value_or(
+    spec.aiperf.failed_request_threshold = spec.rules.max_error_rate;
+  spec.warmup.concurrency = spec.warmup.concurrency.value_or(pacing.concurrency.value_or(1));
+  spec.warmup.grace_period = spec.warmup.grace_period.value_or(
       read.has("phase.grace_period") ? pacing.grace_period : pacing.timeout);
-  options.body.ignore_eos |=
-      std::ranges::count(options.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
-  apply_variables(options);
-  if (options.metrics.enabled) add_from_environment(options.metrics);
+  spec.body.ignore_eos |= std::ranges::count(spec.body.extra, ExtraField{"ignore_eos", "true"}) > 0;
+  apply_variables(spec);
+  if (spec.metrics.enabled) add_from_environment(spec.metrics);
   // AIPerf sends no probe, but some of the series that a pipeline requires appear only after one.
-  options.probe |= !options.metrics.required_prefixes.empty();
-  return options;
+  spec.probe |= !spec.metrics.required_prefixes.empty();
+  return spec;
 }
 
 }  // namespace replay

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "compat/settings.hpp"
-#include "drive/options.hpp"
+#include "spec/run_spec.hpp"
 
 namespace replay {
 
 /// The run that AIPerf would make of `settings`, with its defaults.
-RunOptions profile_options(Settings settings);
+RunSpec profile_options(AiperfSettings settings);
 
 }  // namespace replay

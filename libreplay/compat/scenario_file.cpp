@@ -52,7 +52,7 @@ class ScenarioReader {
  public:
   explicit ScenarioReader(fs::path file) : file_(std::move(file)) {}
 
-  Settings read() {
+  AiperfSettings read() {
     std::string text = read_file(file_);
     if (!contains(text, "\n")) std::ranges::replace(text, '\r', '\n');
     std::vector<YAML::Node> documents = parse_yaml(file_, text);
@@ -208,7 +208,7 @@ class ScenarioReader {
   }
 
   void store(const YAML::Node& name, const std::string& key, const YAML::Node& node) {
-    Setting setting{.place = place(name, key), .from_file = true, .file = file_.string()};
+    AiperfSetting setting{.place = place(name, key), .from_file = true, .file = file_.string()};
     const AiperfOption* option = find_option(key);
     if (option == nullptr)
       fail(
@@ -238,7 +238,7 @@ class ScenarioReader {
   }
 
   fs::path file_;
-  Settings settings_;
+  AiperfSettings settings_;
   std::set<std::string> groups_;
   size_t nodes_ = 0;
   size_t record_nodes_ = 0;
@@ -246,6 +246,6 @@ class ScenarioReader {
 
 }  // namespace
 
-Settings read_scenario(const fs::path& file) { return ScenarioReader(file).read(); }
+AiperfSettings read_scenario(const fs::path& file) { return ScenarioReader(file).read(); }
 
 }  // namespace replay

@@ -1,6 +1,8 @@
 #include "compat/series.hpp"
 
 #include <algorithm>
+#include <map>
+#include <memory>
 
 #include "base/hash.hpp"
 #include "base/limits.hpp"
@@ -29,7 +31,7 @@ fs::path folder_of(const RunSeries& series, size_t variation, uint32_t trial) {
   return series.is_independent ? name / of_trial : of_trial / name;
 }
 
-RunSeries::Run plan_run(const RunSeries& series, const Variation& rules, Settings settings,
+RunSeries::Run plan_run(const RunSeries& series, const Variation& rules, AiperfSettings settings,
                         size_t variation, uint32_t trial) {
   if (!series.concurrencies.empty())
     settings["phase.concurrency"].values = {std::to_string(series.concurrencies[variation])};
@@ -63,7 +65,7 @@ fs::path RunSeries::sweep_folder() const {
   return trials > 1 && !is_independent ? "aggregate/sweep_aggregate" : "sweep_aggregate";
 }
 
-RunSeries plan_series(Settings settings) {
+RunSeries plan_series(AiperfSettings settings) {
   const SettingReader read{settings};
   RunSeries series;
   Variation rules;
@@ -109,6 +111,41 @@ RunSeries plan_series(Settings settings) {
         plan_run(series, rules, settings, variation, static_cast<uint32_t>(trial)));
   }
   return series;
+}
+
+Experiment as_experiment(const RunSeries& series,
+                         std::function<RunSpec(const RunSeries::Run&)> spec_of) {
+  const auto specs = std::make_shared<std::map<fs::path, RunSpec>>();
+  const RunSpec& first = (*specs)[series.runs.front().folder] = spec_of(series.runs.front());
+  if (first.trace.trace == "-")
+    fail("each run reads the trace, so it cannot come from standard input; give a file");
+
+  Experiment experiment{.shares_schedule = series.keeps_schedule, .skips_refused = true};
+  const bool has_list = !series.concurrencies.empty();
+  experiment.info = {.kind = has_list ? ExperimentKind::sweep : ExperimentKind::repeats,
+                     .is_series = true,
+                     .axis = LoadAxis::concurrency};
+  experiment.output = {.folder = first.output.folder, .set_aside = true};
+  for (const RunSeries::Run& run : series.runs) {
+    Place& place = experiment.runs.emplace_back(
+        Place{.run = series.trials > 1 ? run.trial + 1 : 0, .run_folder = run.folder});
+    if (!has_list) continue;
+    place.load = series.concurrencies[run.variation];
+    place.folder = name_of_concurrency(series.concurrencies[run.variation]);
+  }
+  const auto run_at = [runs = series.runs](const Place& place) {
+    const auto run = std::ranges::find(runs, place.path(), &RunSeries::Run::folder);
+    return run != runs.end() ? &*run : nullptr;
+  };
+  experiment.cooldown = [run_at](const Place& place) { return run_at(place)->cooldown; };
+  experiment.spec_at =
+      [run_at, specs, spec_of = std::move(spec_of)](const Place& place) -> std::optional<RunSpec> {
+    const RunSeries::Run* run = run_at(place);
+    if (run == nullptr) return std::nullopt;
+    if (!specs->contains(run->folder)) specs->emplace(run->folder, spec_of(*run));
+    return specs->at(run->folder);
+  };
+  return experiment;
 }
 
 }  // namespace replay

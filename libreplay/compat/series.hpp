@@ -1,19 +1,21 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
 #include "base/units.hpp"
 #include "compat/settings.hpp"
+#include "experiment/experiment.hpp"
 
 namespace replay {
 
 /// The runs that one command asks for, with a list for --concurrency or --num-profile-runs.
 struct RunSeries {
   struct Run {
-    Settings settings;     // Of this run alone, but for its folder.
-    fs::path folder;       // As AIPerf lays them out, inside the artifact directory.
-    size_t variation = 0;  // Into `concurrencies`.
+    AiperfSettings settings;  // Of this run alone, but for its folder.
+    fs::path folder;          // As AIPerf lays them out, inside the artifact directory.
+    size_t variation = 0;     // Into `concurrencies`.
     uint32_t trial = 0;
     Nanos cooldown{};  // Before it.
   };
@@ -31,6 +33,10 @@ struct RunSeries {
   [[nodiscard]] fs::path sweep_folder() const;
 };
 
-RunSeries plan_series(Settings settings);
+RunSeries plan_series(AiperfSettings settings);
+
+/// The series as an experiment. `spec_of` makes each run, and is asked once for it.
+Experiment as_experiment(const RunSeries& series,
+                         std::function<RunSpec(const RunSeries::Run&)> spec_of);
 
 }  // namespace replay

@@ -17,11 +17,6 @@ bool as_switch(std::string_view text) {
   fail("{} is neither true nor false", in_quotes(text));
 }
 
-std::string as_word(std::string_view text) {
-  if (text.empty()) fail("the value is empty; is a variable unset?");
-  return std::string(text);
-}
-
 Nanos as_seconds(std::string_view text) {
   return lower_case(text) == "inf" ? longest_time : parse_duration(text);
 }

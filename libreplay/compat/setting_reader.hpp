@@ -16,8 +16,6 @@ namespace replay {
 std::string as_choice(std::string_view text);
 /// Throws an Error for a word that is neither true nor false.
 bool as_switch(std::string_view text);
-/// Not empty.
-std::string as_word(std::string_view text);
 /// Also "inf".
 Nanos as_seconds(std::string_view text);
 uint32_t as_tokens(std::string_view text);
@@ -31,7 +29,7 @@ bool is_list_of_numbers(std::string_view text);
 
 /// Reads settings, and puts their places into what their parsers throw.
 struct SettingReader {
-  const Settings& settings;
+  const AiperfSettings& settings;
 
   void each(std::string_view key, const auto& use) const {
     const auto found = settings.find(key);

@@ -14,7 +14,7 @@ namespace {
 constexpr AiperfOption synthetic_option(std::string_view key, std::string_view flags,
                                         std::string_view value, std::string_view help,
                                         std::string_view idle_value = "") {
-  return {key, flags, value, help, Effect::on_synthetic, Repeat::as_given, idle_value};
+  return {key, flags, value, help, Effect::on_synthetic, InCommand::as_given, idle_value};
 }
 
 // Those with no help are left out of --help.
@@ -22,7 +22,7 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"model", "-m,--model-names,--model", "NAME",
      "The model to ask for (default: the only one that the server lists)"},
     {"endpoint.url", "-u,--url", "URL...", "The server's address (default http://localhost:8000)",
-     Effect::used, Repeat::without_credentials},
+     Effect::used, InCommand::without_credentials},
     {"endpoint.type", "--endpoint-type", "TYPE",
      "The API to call: chat or completions (default chat)"},
     {"endpoint.path", "--custom-endpoint,--endpoint", "PATH",
@@ -35,13 +35,13 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "Token counts are always the server's"},
     {"endpoint.extra", "--extra-inputs", "NAME:VALUE...",
      "Add these fields to every request's body; a JSON object works too", Effect::used,
-     Repeat::extra_inputs},
+     InCommand::extra_inputs},
     {"endpoint.headers", "-H,--header", "NAME:VALUE...", "Add these headers to every request",
-     Effect::used, Repeat::header_name},
+     Effect::used, InCommand::header_name},
     {"endpoint.session_header", "--session-header", "NAME",
      "Send the conversation's id in this header, in place of X-Correlation-ID"},
     {"endpoint.api_key", "--api-key", "KEY", "The API key, which is sent as a bearer token",
-     Effect::used, Repeat::api_key},
+     Effect::used, InCommand::api_key},
     {"endpoint.timeout", "--request-timeout-seconds", "SECONDS",
      "Fail a request that takes longer than this; 0 for no limit (default 21600)"},
     {"endpoint.wait_for_model_timeout", "--wait-for-model-timeout", "SECONDS",
@@ -160,7 +160,7 @@ constexpr auto option_table = std::to_array<AiperfOption>({
      "Give up on warm-up requests that are silent for this long"},
     {"warmup.type", "", "", ""},
     {"random_seed", "--random-seed", "N", "The seed of the prompts' text (default: a new one)",
-     Effect::used, Repeat::left_out},
+     Effect::used, InCommand::left_out},
     {"scenario", "--scenario", "NAME",
      "Hold the run to a benchmark's rules: inferencex-agentx-mvp or agentx"},
     {"unsafe_override", "--unsafe-override", "=true",
@@ -201,20 +201,20 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"slos", "--goodput", "'TAG:LIMIT ...'...",
      "The limits that a request must meet to count towards goodput"},
     {"artifacts.dir", "--artifact-dir,--output-artifact-dir", "DIR",
-     "The run folder (default: a new one under artifacts/)", Effect::used, Repeat::left_out},
+     "The run folder (default: a new one under artifacts/)", Effect::used, InCommand::left_out},
     {"artifacts.prefix", "--profile-export-file,--profile-export-prefix", "NAME",
      "Also give the exported files this name"},
     {"artifacts.slice_duration", "--slice-duration", "SECONDS",
      "The width of the slices in the timeslices file (default 1)"},
     {"server_metrics.urls", "--server-metrics", "[URL]...",
      "Prometheus endpoints (default: /metrics of --url)", Effect::used,
-     Repeat::without_credentials},
+     InCommand::without_credentials},
     {"server_metrics.enabled", "--no-server-metrics", "=false",
      "Do not scrape any server's metrics"},
     {"server_metrics.formats", "--server-metrics-formats", "NAME...",
      "The formats of the server metrics export; with jsonl, each scrape is exported too"},
     {"gpu_telemetry.urls", "--gpu-telemetry", "[URL]...",
-     "DCGM exporters to scrape (default: none)", Effect::used, Repeat::without_credentials},
+     "DCGM exporters to scrape (default: none)", Effect::used, InCommand::without_credentials},
     {"gpu_telemetry.enabled", "--no-gpu-telemetry", "=false",
      "Do not scrape GPU telemetry (the default)"},
     {"multi_run.num_runs", "--num-profile-runs", "N",
@@ -259,9 +259,10 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"phase.grace_period", "--grace-period", "TIME", ""},
     {"phase.rate", "--rate", "X", ""},
     {"phase.requests", "--max-rows", "N", ""},
-    {"random_seed", "--seed", "N", "", Effect::used, Repeat::left_out},
-    {"artifacts.dir", "--out", "DIR", "", Effect::used, Repeat::left_out},
-    {"server_metrics.urls", "--metrics", "URL...", "", Effect::used, Repeat::without_credentials},
+    {"random_seed", "--seed", "N", "", Effect::used, InCommand::left_out},
+    {"artifacts.dir", "--out", "DIR", "", Effect::used, InCommand::left_out},
+    {"server_metrics.urls", "--metrics", "URL...", "", Effect::used,
+     InCommand::without_credentials},
 
 });
 
@@ -276,7 +277,7 @@ std::span<const AiperfOption> aiperf_options() {
   return all;
 }
 
-bool changes_nothing(const AiperfOption& option, const Setting& setting) {
+bool changes_nothing(const AiperfOption& option, const AiperfSetting& setting) {
   return !option.idle_value.empty() &&
          std::ranges::all_of(setting.values, [&](const std::string& value) {
            const auto number = to_number(value);
@@ -295,9 +296,9 @@ const AiperfOption* find_option(std::string_view key) {
                                                                           : nullptr;
 }
 
-void override_settings(Settings& settings, const Settings& flags) {
+void override_settings(AiperfSettings& settings, const AiperfSettings& flags) {
   for (const auto& [key, flag] : flags) {
-    Setting& setting = settings[key];
+    AiperfSetting& setting = settings[key];
     if (key != "endpoint.extra" && key != "endpoint.headers" && key != "slos")
       setting.values.clear();
     std::ranges::copy(flag.values, std::back_inserter(setting.values));

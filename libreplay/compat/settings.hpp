@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "drive/repeat.hpp"
+#include "spec/command.hpp"
 
 namespace replay {
 
 /// One of AIPerf's settings, as a flag or a scenario file gave it.
-struct Setting {
+struct AiperfSetting {
   std::vector<std::string> values;
   std::string place;  // "--url" or "mix.yaml:7: endpoint.url".
   bool from_file = false;
@@ -22,7 +22,7 @@ struct Setting {
 
 /// By their path below `benchmark` in snake case, in which "dataset", "phase" and "warmup" stand
 /// for the one dataset and the two phases.
-using Settings = std::map<std::string, Setting, std::less<>>;
+using AiperfSettings = std::map<std::string, AiperfSetting, std::less<>>;
 
 struct AiperfOption {
   enum class Effect : uint8_t {
@@ -41,7 +41,7 @@ struct AiperfOption {
   std::string_view value;
   std::string_view help;
   Effect effect = Effect::used;
-  Repeat repeat = Repeat::as_given;
+  InCommand in_command = InCommand::as_given;
   std::string_view idle_value;  // With it the option changes nothing, and is always accepted.
   std::string_view reason;      // Under the last two effects.
 };
@@ -57,14 +57,14 @@ const AiperfOption* find_option(std::string_view key);
 std::vector<AiperfOption> options_without_counterpart();
 
 /// Whether the setting has the option's idle value.
-bool changes_nothing(const AiperfOption& option, const Setting& setting);
+bool changes_nothing(const AiperfOption& option, const AiperfSetting& setting);
 
 /// Reads a scenario file, with its variables filled in. Throws an Error that names the line and
 /// key.
-Settings read_scenario(const fs::path& file);
+AiperfSettings read_scenario(const fs::path& file);
 
 /// As in AIPerf, maps merge and everything else is replaced.
-void override_settings(Settings& settings, const Settings& flags);
+void override_settings(AiperfSettings& settings, const AiperfSettings& flags);
 
 /// A bare word as JSON: a number, true, false, null, or else a string.
 std::string json_of_word(std::string_view word);

@@ -44,12 +44,12 @@ uint32_t as_tokens_or_none(std::string_view text) {
 
 }  // namespace
 
-bool lacks_dataset(const Settings& settings) {
+bool lacks_dataset(const AiperfSettings& settings) {
   return !settings.contains("dataset.path") && !settings.contains("dataset.records") &&
          !settings.contains("dataset.dataset") && !settings.contains("dataset.hf_weka_dataset");
 }
 
-void apply_synthetic(const SettingReader& read, RunOptions& options) {
+void apply_synthetic(const SettingReader& read, RunSpec& spec) {
   std::string type;
   read("dataset.type", type, as_choice);
   const auto shapes_rows = [](const auto& entry) {
@@ -65,17 +65,16 @@ void apply_synthetic(const SettingReader& read, RunOptions& options) {
     return;
   }
   // `replay run` may take its trace from the command line.
-  const bool is_implied = options.aiperf.decide_exit && !read.has("scenario");
+  const bool is_implied = spec.aiperf.in_force && !read.has("scenario");
   if (type != "synthetic" && shaping == read.settings.end() && !is_implied) return;
   if (read.has("dataset.format") || (!type.empty() && type != "synthetic"))
     fail("{}: it has no file; give one with --input-file",
          read.place_of(read.has("dataset.format") ? "dataset.format" : "dataset.type"));
 
-  WorkloadOptions& workload = options.workload;
-  if (read.has("phase.type") && workload.pacing.timing == Timing::timestamps)
+  if (read.has("phase.type") && spec.pacing.timing == Timing::timestamps)
     fail("{}: synthetic rows have no timestamps; give a trace with --input-file, or remove this",
          read.place_of("phase.type"));
-  FixedLoad& load = workload.trace.synthetic;
+  FixedLoad& load = spec.trace.synthetic;
   load.adds_prefixes = true;
   load.lengths.input.mean = default_isl;
   read("dataset.isl", load.lengths.input.mean, as_tokens);
@@ -97,19 +96,19 @@ void apply_synthetic(const SettingReader& read, RunOptions& options) {
         "a pool of prefixes needs both --num-prefix-prompts and --prompt-prefix-length; give both");
 
   // As in AIPerf, a flag's count is also the dataset's size, and a file's is not.
-  Shaping& rows = workload.trace.shaping;
+  Pacing& pacing = spec.pacing;
   const auto is_flag = [&](const char* key) {
     return read.has(key) && !read.settings.find(key)->second.from_file;
   };
   if (!is_flag("phase.requests") && !is_flag("phase.sessions"))
     load.conversations = default_entries;
   read("dataset.entries", load.conversations, as_number_of);
-  if (!rows.max_rows && !rows.max_conversations && !workload.pacing.duration && is_implied) {
-    rows.max_rows = default_requests;
-    workload.counts_are_aiperfs = true;
+  if (!pacing.max_rows && !pacing.max_conversations && !spec.pacing.duration && is_implied) {
+    pacing.max_rows = default_requests;
+
     log::notice("as in AIPerf, 10 requests are sent, since no count or duration is given");
   }
-  if (!workload.pacing.rate) workload.pacing.concurrency = workload.pacing.concurrency.value_or(1);
+  if (!spec.pacing.rate) spec.pacing.concurrency = spec.pacing.concurrency.value_or(1);
 }
 
 }  // namespace replay

@@ -71,7 +71,7 @@ void add_goodput_limits(std::vector<Slo>& slos, std::string_view text) {
   }
 }
 
-void refuse_unsupported(const Settings& settings) {
+void refuse_unsupported(const AiperfSettings& settings) {
   for (const auto& [key, setting] : settings) {
     const AiperfOption& option = *find_option(key);
     if (option.effect == AiperfOption::Effect::unsupported && !changes_nothing(option, setting))
@@ -79,9 +79,9 @@ void refuse_unsupported(const Settings& settings) {
   }
 }
 
-void note_unused(const Settings& settings, const RunOptions& options) {
-  const bool has_lanes = options.workload.lanes.count > 0;
-  const bool may_have_trees = has_lanes || may_be_weka(options.workload.trace);
+void note_unused(const AiperfSettings& settings, const RunSpec& spec) {
+  const bool has_lanes = spec.lanes.count > 0;
+  const bool may_have_trees = has_lanes || may_be_weka(spec.trace);
   std::map<std::string_view, std::vector<std::string>> by_reason;
   for (const auto& [key, setting] : settings) {
     const AiperfOption& option = *find_option(key);
@@ -98,16 +98,16 @@ void note_unused(const Settings& settings, const RunOptions& options) {
   }
 }
 
-void apply_wait(const SettingReader& read, RunOptions& options) {
-  read("endpoint.wait_for_model_timeout", options.wait_ready, as_seconds);
+void apply_wait(const SettingReader& read, RunSpec& spec) {
+  read("endpoint.wait_for_model_timeout", spec.wait_ready, as_seconds);
   read.allow("endpoint.wait_for_model_mode", {"models", "inference", "both"});
-  if (options.wait_ready == 0ns) return;
-  options.insists_on_ready = true;
-  options.probe = true;
+  if (spec.wait_ready == 0ns) return;
+  spec.require_ready = true;
+  spec.probe = true;
   read.each("endpoint.wait_for_model_mode", [&](std::string_view mode) {
-    options.probe = as_choice(mode) != "models" || !options.aiperf.decide_exit;
+    spec.probe = as_choice(mode) != "models" || !spec.aiperf.in_force;
   });
-  read("endpoint.wait_for_model_interval", options.wait_interval, parse_positive_duration);
+  read("endpoint.wait_for_model_interval", spec.wait_interval, parse_positive_duration);
 }
 
 void apply_synthesis(const SettingReader& read, Shaping& shaping) {
@@ -121,11 +121,11 @@ void apply_synthesis(const SettingReader& read, Shaping& shaping) {
   read("dataset.max_idle_gap_cap_seconds", shaping.max_gap, as_seconds);
 }
 
-void apply_endpoint(const SettingReader& read, RunOptions& options) {
-  BodyOptions& body = options.body;
-  read("model", body.model, as_word);
+void apply_endpoint(const SettingReader& read, RunSpec& spec) {
+  BodyOptions& body = spec.body;
+  read("model", body.model, parse_text);
   read.each_item("endpoint.url",
-                 [&](std::string_view url) { options.urls.push_back(parse_url(url)); });
+                 [&](std::string_view url) { spec.urls.push_back(parse_url(url)); });
   read("endpoint.type", body.endpoint, parse_endpoint);
   read("endpoint.path", body.path, [](std::string_view path) {
     if (!std::ranges::all_of(path, [](char c) { return c > ' ' && c < 0x7F; }))
@@ -138,25 +138,25 @@ void apply_endpoint(const SettingReader& read, RunOptions& options) {
   read("endpoint.use_legacy_max_tokens", body.legacy_max_tokens, as_switch);
   read.each("endpoint.extra", [&](std::string_view text) { add_extra_inputs(body.extra, text); });
   read.each("endpoint.headers",
-            [&](std::string_view text) { add_headers(options.http.headers, text); });
+            [&](std::string_view text) { add_headers(spec.http.headers, text); });
   read.each("endpoint.session_header", [&](std::string_view name) {
     body.session_headers.clear();
     add_session_header(body, name);
   });
-  read("endpoint.api_key", options.http.api_key, parse_api_key);
-  read("endpoint.timeout", options.workload.pacing.timeout, [](std::string_view text) {
+  read("endpoint.api_key", spec.http.api_key, parse_api_key);
+  read("endpoint.timeout", spec.pacing.timeout, [](std::string_view text) {
     return as_seconds(text) > 0ns ? as_seconds(text) : longest_time;
   });
-  apply_wait(read, options);
+  apply_wait(read, spec);
 }
 
-void apply_dataset(const SettingReader& read, RunOptions& options) {
-  TraceOptions& trace = options.workload.trace;
+void apply_dataset(const SettingReader& read, RunSpec& spec) {
+  TraceOptions& trace = spec.trace;
   read.allow("dataset.type", {"file", "public", "synthetic"});
   read.allow("dataset.format", {"mooncake_trace", "bailian_trace", "burst_gpt_trace", "weka_trace",
                                 "single_turn", "multi_turn"});
   read("dataset.format", trace.format, as_choice);
-  read("dataset.path", trace.trace, as_word);
+  read("dataset.path", trace.trace, parse_text);
   read("dataset.block_size", trace.block_size, as_tokens);
   read("dataset.osl", trace.shaping.default_output, as_tokens);
   if (trace.shaping.default_output)
@@ -168,20 +168,20 @@ void apply_dataset(const SettingReader& read, RunOptions& options) {
     trace.inline_rows = rows;
     trace.trace = read.settings.find("dataset.records")->second.file;
   });
-  read("dataset.synthesis.speedup_ratio", options.workload.pacing.speed, parse_positive);
-  read("dataset.random_seed", options.seed, parse_seed);
+  read("dataset.synthesis.speedup_ratio", spec.pacing.speed, parse_positive);
+  read("dataset.random_seed", spec.seed, parse_seed);
   if (const auto seed = read.settings.find("random_seed");
-      seed != read.settings.end() && !(options.seed && seed->second.from_file)) {
-    read("random_seed", options.seed, parse_seed);
+      seed != read.settings.end() && !(spec.seed && seed->second.from_file)) {
+    read("random_seed", spec.seed, parse_seed);
   }
   read.allow("history", {"append", "none"});
   read("history", trace.append_history,
        [](std::string_view text) { return lower_case(text) == "append"; });
-  read("corpus", options.corpus, as_word);
+  read("corpus", spec.corpus, parse_text);
 }
 
-void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
-  Pacing& pacing = workload.pacing;
+void apply_timing(const SettingReader& read, RunSpec& spec) {
+  Pacing& pacing = spec.pacing;
   read.allow("phase.type",
              {"fixed_schedule", "concurrency", "poisson", "constant", "agentic_replay"});
   read.allow("phase.arrival_pattern", {"poisson", "constant"});
@@ -201,7 +201,7 @@ void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
     log::notice("the arrival pattern has no bearing without --request-rate");
   if (!type.empty()) {
     pacing.timing = type == "fixed_schedule" ? Timing::timestamps : Timing::closed_loop;
-    workload.trace.timestamps = Timestamps::required;
+    spec.trace.timestamps = Timestamps::required;
   }
   if (pacing.rate) {
     pacing.timing = Timing::rate;
@@ -213,11 +213,9 @@ void apply_timing(const SettingReader& read, WorkloadOptions& workload) {
 }
 
 /// Whether these have a bearing is known only once the trace has shown its timing.
-void apply_sampling(const SettingReader& read, RunOptions& options) {
-  WorkloadOptions& workload = options.workload;
-  Pacing& pacing = workload.pacing;
-  workload.drops_unused = true;
-  workload.busts_only_loops = read.has("scenario");
+void apply_sampling(const SettingReader& read, RunSpec& spec) {
+  Pacing& pacing = spec.pacing;
+
   read.allow("dataset.sampling", {"sequential", "shuffle", "random"});
   read("dataset.sampling", pacing.order, [](std::string_view text) {
     if (as_choice(text) == "sequential") return Order::trace;
@@ -227,20 +225,20 @@ void apply_sampling(const SettingReader& read, RunOptions& options) {
              {"none", "first_turn_prefix", "system_prefix", "first_turn_suffix", "system_suffix"});
   read.each("dataset.cache_bust.target", [&](std::string_view text) {
     if (as_choice(text).ends_with("prefix")) pacing.prefixes = Prefixes::per_conversation;
-    options.body.shares_system_prompt = as_choice(text) == "first_turn_prefix";
+    spec.body.shares_system_prompt = as_choice(text) == "first_turn_prefix";
     if (as_choice(text).ends_with("suffix"))
       log::notice(
           "a cache-busting suffix would leave the prefix before it cached, so none is added");
   });
-  read("dataset.trace_idle_gap_cap_seconds", workload.trace.shaping.max_delay, as_seconds);
+  read("dataset.trace_idle_gap_cap_seconds", spec.trace.shaping.max_delay, as_seconds);
 }
 
-void apply_phases(const SettingReader& read, RunOptions& options) {
-  Pacing& pacing = options.workload.pacing;
-  TraceOptions& trace = options.workload.trace;
+void apply_phases(const SettingReader& read, RunSpec& spec) {
+  Pacing& pacing = spec.pacing;
+  TraceOptions& trace = spec.trace;
   Shaping& shaping = trace.shaping;
-  apply_timing(read, options.workload);
-  apply_sampling(read, options);
+  apply_timing(read, spec);
+  apply_sampling(read, spec);
   read("phase.start_offset", shaping.from_ms, as_offset);
   read("phase.end_offset", shaping.to_ms, as_offset);
   shaping.raw_offsets = shaping.from_ms || shaping.to_ms;
@@ -254,27 +252,25 @@ void apply_phases(const SettingReader& read, RunOptions& options) {
   read("phase.duration", pacing.duration, parse_positive_duration);
   read("phase.grace_period", pacing.grace_period, as_seconds);
   read("phase.concurrency", pacing.concurrency, as_number_of);
-  read("phase.failed_request_threshold", options.workload.rules.max_error_rate, parse_fraction);
-  read("phase.requests", shaping.max_rows, as_number_of);
-  read("phase.sessions", shaping.max_conversations, as_number_of);
-  options.workload.counts_are_aiperfs = shaping.max_rows || shaping.max_conversations;
+  read("phase.failed_request_threshold", spec.rules.max_error_rate, parse_fraction);
+  read("phase.requests", pacing.max_rows, as_number_of);
+  read("phase.sessions", pacing.max_conversations, as_number_of);
 
   read.allow("warmup.type", {"concurrency"});
-  read("warmup.requests", options.warmup.requests, [](std::string_view text) {
+  read("warmup.requests", spec.warmup.requests, [](std::string_view text) {
     return text == "0" ? std::nullopt : std::optional<uint64_t>(as_number_of(text));
   });
-  read("warmup.duration", options.warmup.duration, parse_positive_duration);
-  read("warmup.grace_period", options.warmup.grace_period, as_seconds);
-  read("warmup.concurrency", options.warmup.concurrency, as_number_of);
+  read("warmup.duration", spec.warmup.duration, parse_positive_duration);
+  read("warmup.grace_period", spec.warmup.grace_period, as_seconds);
+  read("warmup.concurrency", spec.warmup.concurrency, as_number_of);
 }
 
-void apply_results(const SettingReader& read, RunOptions& options) {
-  read.each("slos",
-            [&](std::string_view text) { add_goodput_limits(options.workload.rules.slos, text); });
-  read("artifacts.dir", options.output.folder, as_word);
-  read("artifacts.slice_duration", options.slice_duration, parse_positive_duration);
-  read("artifacts.prefix", options.output.prefix, [](std::string_view text) {
-    const fs::path name = fs::path(as_word(text)).filename();
+void apply_results(const SettingReader& read, RunSpec& spec) {
+  read.each("slos", [&](std::string_view text) { add_goodput_limits(spec.rules.slos, text); });
+  read("artifacts.dir", spec.output.folder, parse_text);
+  read("artifacts.slice_duration", spec.slice_duration, parse_positive_duration);
+  read("artifacts.prefix", spec.output.prefix, [](std::string_view text) {
+    const fs::path name = fs::path(parse_text(text)).filename();
     std::string prefix =
         (name.extension() == ".json" || name.extension() == ".jsonl" || name.extension() == ".csv"
              ? name.stem()
@@ -287,7 +283,7 @@ void apply_results(const SettingReader& read, RunOptions& options) {
     return prefix;
   });
 
-  MetricsOptions& metrics = options.metrics;
+  MetricsOptions& metrics = spec.metrics;
   read("server_metrics.enabled", metrics.enabled, as_switch);
   read.each_item("server_metrics.urls", [&](std::string_view url) {
     if (metrics.enabled) metrics.urls.push_back(parse_metrics_url(url));
@@ -295,7 +291,7 @@ void apply_results(const SettingReader& read, RunOptions& options) {
   read.each_item("server_metrics.formats", [&](std::string_view format) {
     const std::string name = as_choice(format);
     if (name == "jsonl") {
-      options.output.exports_each_scrape = true;
+      spec.output.exports_each_scrape = true;
     } else if (name == "parquet") {
       log::notice("no Parquet file of the server's metrics is written; jsonl has the same values");
     } else if (name != "json" && name != "csv") {
@@ -317,7 +313,7 @@ void apply_results(const SettingReader& read, RunOptions& options) {
 
 }  // namespace
 
-void apply_settings(Settings settings, RunOptions& options) {
+void apply_settings(AiperfSettings settings, RunSpec& spec) {
   add_scenario_defaults(settings);
   const SettingReader read{settings};
   read.allow("schema_version", {"2.0", "2"});
@@ -326,14 +322,20 @@ void apply_settings(Settings settings, RunOptions& options) {
     if (as_number_of(runs) > 1)
       fail("only `replay profile` reads it; remove it, and pass --repeats");
   });
-  apply_dataset(read, options);
-  apply_phases(read, options);
-  apply_synthetic(read, options);
-  apply_endpoint(read, options);
-  apply_results(read, options);
-  apply_agentx(read, options);
-  note_unused(settings, options);
-  apply_scenario(read, options);
+  apply_dataset(read, spec);
+  apply_phases(read, spec);
+  apply_synthetic(read, spec);
+  apply_endpoint(read, spec);
+  apply_results(read, spec);
+  apply_agentx(read, spec);
+  note_unused(settings, spec);
+  apply_scenario(read, spec);
+}
+
+void apply_scenario_file(const fs::path& file, RunSpec& spec) {
+  apply_settings(read_scenario(file), spec);
+  spec.aiperf.is_overridden = true;  // Only `profile` holds every flag to a scenario's rules.
+  if (spec.lanes.count > 0) spec.body.shares_system_prompt = true;  // As --lanes has it.
 }
 
 }  // namespace replay

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "compat/settings.hpp"
-#include "drive/options.hpp"
+#include "spec/run_spec.hpp"
 
 namespace replay {
 
-/// Changes those of `options` that `settings` state, and logs what has no bearing. Throws an Error
-/// for what would change the workload and is not supported.
-void apply_settings(Settings settings, RunOptions& options);
+/// Changes the fields of `spec` that `settings` state, and logs what has no bearing. Throws an
+/// Error for what would change the workload and is not supported.
+void apply_settings(AiperfSettings settings, RunSpec& spec);
+
+/// The same for the --config of `run`, before its flags are applied.
+void apply_scenario_file(const fs::path& file, RunSpec& spec);
 
 }  // namespace replay

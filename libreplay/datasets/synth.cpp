@@ -279,7 +279,9 @@ void write_mooncake(const Trace& trace, const WriteText& write) {
       json.field("kind", trace.kinds[row.kind]);
     });
     text += '\n';
-    if (text.size() > limits::mebibyte) write(std::exchange(text, {}));
+    if (text.size() <= limits::mebibyte) continue;
+    write(text);
+    text.clear();
   }
   write(text);
 }

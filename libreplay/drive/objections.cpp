@@ -169,8 +169,8 @@ void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Ru
           format_percent(rules.max_error_rate), remedy));
 }
 
-Validation validate(const WorkloadOptions& options) {
-  Workload workload = prepare_workload(options);
+Validation validate(const RunSpec& spec) {
+  Workload workload = prepare_workload(spec);
   Validation validation{.loaded = std::move(workload.loaded), .pacing = workload.pacing};
   Findings& findings = validation.loaded.findings;
   validation.readable = findings.fault_count == 0;
@@ -182,9 +182,9 @@ Validation validate(const WorkloadOptions& options) {
   if (pacing.duration || pacing.speed != 1 || pacing.rate || pacing.max_rows)
     validation.selected = selected;
   Advice advice;
-  advise_on_schedule(selected, pacing, options.rules, advice);
-  if (options.max_context) {
-    advise_on_context(validation.loaded, pacing, options.rules, {*options.max_context}, advice);
+  advise_on_schedule(selected, pacing, spec.rules, advice);
+  if (spec.max_context) {
+    advise_on_context(validation.loaded, pacing, spec.rules, {*spec.max_context}, advice);
   }
   for (const std::string& objection : advice.objections) findings.add({0, "", objection});
   findings.warnings.insert(findings.warnings.end(), advice.warnings.begin(), advice.warnings.end());

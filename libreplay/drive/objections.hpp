@@ -5,9 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "drive/options.hpp"
 #include "record/run_info.hpp"
-#include "report/trace_report.hpp"
+#include "spec/run_spec.hpp"
 
 // Reasons to expect that a run will not count, found before any of it is sent.
 
@@ -36,7 +35,15 @@ void advise_on_schedule(const Selection& selected, const Pacing& pacing, const R
 void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Rules& rules,
                        const ContextLimit& limit, Advice& advice);
 
+/// What `replay validate` found.
+struct Validation {
+  LoadedTrace loaded;  // The preflight's objections are among its faults.
+  Pacing pacing;
+  bool readable = false;              // The trace itself has no fault, so it can be described.
+  std::optional<Selection> selected;  // If options were given that select or pace rows.
+};
+
 /// Loads a trace and raises all that can be raised with no server.
-Validation validate(const WorkloadOptions& options);
+Validation validate(const RunSpec& spec);
 
 }  // namespace replay

@@ -24,7 +24,7 @@ struct Problem {
   bool may_pass = false;  // It is what a server that is still starting does.
 };
 
-struct Model {
+struct ListedModel {
   std::string id;
   std::string parent;  // Of a LoRA adapter.
   std::optional<ContextLimit> context;
@@ -33,18 +33,19 @@ struct Model {
   bool is_vllm = false;
 };
 
-std::optional<std::vector<Model>> read_models(std::string_view body) {
+std::optional<std::vector<ListedModel>> read_models(std::string_view body) {
   JsonParser parser;
   const Json data = parser.parse(body).value_or(Json())["data"];
   if (!data.is_array()) return std::nullopt;
-  std::vector<Model> models;
+  std::vector<ListedModel> models;
   data.for_each_item([&](Json item) {
     if (item["id"].text().empty()) return;
-    Model& model = models.emplace_back(Model{.id = std::string(item["id"].text()),
-                                             .parent = std::string(item["parent"].text()),
-                                             .is_stub = item["owned_by"].text() == stub_owner,
-                                             .simulates = printable(item["simulates"].text(), 300),
-                                             .is_vllm = item["owned_by"].text() == "vllm"});
+    ListedModel& model =
+        models.emplace_back(ListedModel{.id = std::string(item["id"].text()),
+                                        .parent = std::string(item["parent"].text()),
+                                        .is_stub = item["owned_by"].text() == stub_owner,
+                                        .simulates = printable(item["simulates"].text(), 300),
+                                        .is_vllm = item["owned_by"].text() == "vllm"});
     const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
     for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
       const auto tokens = limit.integer().value_or(0);
@@ -52,17 +53,17 @@ std::optional<std::vector<Model>> read_models(std::string_view body) {
         model.context = {static_cast<uint32_t>(tokens), 0, static_cast<bool>(slot)};
     }
   });
-  for (Model& adapter : models) {
-    const auto base = std::ranges::find(models, adapter.parent, &Model::id);
+  for (ListedModel& adapter : models) {
+    const auto base = std::ranges::find(models, adapter.parent, &ListedModel::id);
     if (!adapter.context && base != models.end()) adapter.context = base->context;
   }
   return models;
 }
 
-std::string names_of(const std::vector<Model>& models) {
+std::string names_of(const std::vector<ListedModel>& models) {
   std::vector<std::string> names;
   names.reserve(models.size());
-  for (const Model& model : models) names.push_back(in_quotes(model.id));
+  for (const ListedModel& model : models) names.push_back(in_quotes(model.id));
   return printable(join(names, ", "), 600);
 }
 
@@ -78,13 +79,13 @@ std::string remedy_for_status(int status) {
 
 class Inspection {
  public:
-  Inspection(Target& target, const RunOptions& options, const Secrets& secrets, Preflight& found)
-      : target_(target), options_(options), secrets_(secrets), found_(found) {}
+  Inspection(Target& target, const RunSpec& spec, const Secrets& secrets, Preflight& found)
+      : target_(target), spec_(spec), secrets_(secrets), found_(found) {}
 
   std::optional<Problem> run() {
     try {
       auto problem = check_model();
-      return problem || !options_.probe ? problem : check_probe();
+      return problem || !spec_.probe ? problem : check_probe();
     } catch (const TransportError& error) {
       using Kind = TransportError::Kind;
       std::string message = quote(error.what());
@@ -125,20 +126,20 @@ class Inspection {
     return std::nullopt;
   }
 
-  std::optional<Problem> choose_model(const std::vector<Model>& models) {
+  std::optional<Problem> choose_model(const std::vector<ListedModel>& models) {
     if (models.empty()) return Problem{"the server has no model yet", true};
     if (found_.model.empty() && models.size() > 1) {
       return Problem{"the server has several models; choose with --model: " +
                      quote(names_of(models))};
     }
     if (found_.model.empty()) found_.model = models.front().id;
-    auto model = std::ranges::find(models, found_.model, &Model::id);
+    auto model = std::ranges::find(models, found_.model, &ListedModel::id);
     if (model == models.end())  // Ollama lists the tag that it assumes.
-      model = std::ranges::find(models, found_.model + ":latest", &Model::id);
+      model = std::ranges::find(models, found_.model + ":latest", &ListedModel::id);
     if (model == models.end()) {
       return Problem{fmt::format("the server has no model {}; give --model one of {}",
                                  in_quotes(found_.model), quote(names_of(models))),
-                     options_.insists_on_ready};
+                     spec_.require_ready};
     }
     found_.is_stub |= model->is_stub;
     found_.is_vllm |= model->is_vllm;
@@ -150,7 +151,7 @@ class Inspection {
   }
 
   std::optional<Problem> check_probe() {
-    BodyOptions body = options_.body;
+    BodyOptions body = spec_.body;
     body.model = found_.model;
     const Reply reply = probe(target_, body, probe_timeout);
     if (reply.failure) return explain(*reply.failure, body);
@@ -174,7 +175,7 @@ class Inspection {
         remedy.empty() ? "see its settings, or accept that with --max-length-error 1" : remedy)};
   }
 
-  [[nodiscard]] double tolerance() const { return options_.workload.rules.max_length_error; }
+  [[nodiscard]] double tolerance() const { return spec_.rules.max_length_error; }
 
   /// A remedy, or "".
   std::string try_other_flags(const BodyOptions& body) {
@@ -198,26 +199,26 @@ class Inspection {
   }
 
   Target& target_;
-  const RunOptions& options_;
+  const RunSpec& spec_;
   const Secrets& secrets_;
   Preflight& found_;
 };
 
 }  // namespace
 
-Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
-                        const Secrets& secrets, Advice& advice) {
-  Preflight found{.model = options.body.model};
-  const auto deadline = Clock::now() + options.wait_ready;
+Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const Secrets& secrets,
+                        Advice& advice) {
+  Preflight found{.model = spec.body.model};
+  const auto deadline = Clock::now() + spec.wait_ready;
   for (Target& target : targets) {
-    Inspection inspection(target, options, secrets, found);
+    Inspection inspection(target, spec, secrets, found);
     auto problem = inspection.run();
     if (problem && problem->may_pass && Clock::now() < deadline) {
-      log::info(fmt::format("Waiting up to {} for {} ...", format_duration(options.wait_ready),
+      log::info(fmt::format("Waiting up to {} for {} ...", format_duration(spec.wait_ready),
                             target.url.shown()));
     }
     while (problem && problem->may_pass && Clock::now() < deadline) {
-      std::this_thread::sleep_until(std::min(deadline, Clock::now() + options.wait_interval));
+      std::this_thread::sleep_until(std::min(deadline, Clock::now() + spec.wait_interval));
       problem = inspection.run();
     }
     if (!problem) continue;
@@ -225,14 +226,13 @@ Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
     if (problem->may_pass)
       message += "; if the server is still starting, give it time with --wait-ready";
     // Not even --force could go on without a model.
-    if (found.model.empty() || (problem->may_pass && options.insists_on_ready))
-      throw Error(message);
+    if (found.model.empty() || (problem->may_pass && spec.require_ready)) throw Error(message);
     advice.objections.push_back(message);
   }
-  if (options.workload.max_context) found.context = {*options.workload.max_context};
+  if (spec.max_context) found.context = {*spec.max_context};
   if (found.context) {
     found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
-    found.context->needs_whole_replies = options.body.output_rule() == LengthRule::exact;
+    found.context->needs_whole_replies = spec.body.output_rule() == LengthRule::exact;
   }
   return found;
 }

@@ -6,7 +6,7 @@
 
 #include "base/secrets.hpp"
 #include "drive/objections.hpp"
-#include "drive/options.hpp"
+#include "spec/run_spec.hpp"
 
 namespace replay {
 
@@ -23,7 +23,7 @@ struct Preflight {
 
 /// Checks that each server answers, has the model and serves a small request, and finds its
 /// address. What fails goes to `advice`, with no secret in it.
-Preflight check_servers(std::vector<Target>& targets, const RunOptions& options,
-                        const Secrets& secrets, Advice& advice);
+Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const Secrets& secrets,
+                        Advice& advice);
 
 }  // namespace replay

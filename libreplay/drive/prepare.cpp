@@ -36,56 +36,56 @@ uint32_t suitable_threads(const Trace& trace, const Pacing& pacing, const Plan& 
 }
 
 /// Shards take theirs from their common start.
-uint64_t choose_seed(const RunOptions& options) {
-  if (options.seed) return *options.seed;
-  if (!options.shard) return fresh_seed();
-  return json_safe(hash_numbers({static_cast<uint64_t>(options.start_at.value_or(0ns).count())}));
+uint64_t choose_seed(const RunSpec& spec) {
+  if (spec.seed) return *spec.seed;
+  if (!spec.shard) return fresh_seed();
+  return json_safe(hash_numbers({static_cast<uint64_t>(spec.start_at.value_or(0ns).count())}));
 }
 
-Load load_of(const RunOptions& options, const Workload& workload) {
+Load load_of(const RunSpec& spec, const Workload& workload) {
   const Trace& trace = workload.loaded.trace;
   Load load{.trace = workload.loaded.identity,
             .block_size = trace.block_size,
             .shaped = workload.loaded.shaped,
-            .body = options.body,
+            .body = spec.body,
             .pacing = workload.pacing,
-            .warmup = options.warmup};
+            .warmup = spec.warmup};
   if (trace.has_trees()) load.trees = static_cast<uint32_t>(count_conversations(trace));
-  // As in AgentX, a play's marker comes after the system message.
-  if (load.pacing.lanes && !options.aiperf.decide_exit) load.body.shares_system_prompt = true;
   for (const Row& row : trace.rows) {
     if (row.turn > 0) load.appends_history = load.appends_history == true || trace.appends(row);
   }
   return load;
 }
 
-RunInfo info_of(const RunOptions& options, const Workload& workload, uint64_t seed) {
+RunInfo info_of(const RunSpec& spec, const Workload& workload, uint64_t seed) {
   const Trace& trace = workload.loaded.trace;
   const Pacing& pacing = workload.pacing;
-  const Shard shard = options.shard.value_or(Shard());
+  const Shard shard = spec.shard.value_or(Shard());
   const Selection whole = select_rows(trace, pacing);
   RunInfo info{.replay_version = std::string(version()),
                .id = fmt::format("{:012x}", fresh_seed() >> 5U),
-               .command = options.command,
-               .label = options.label,
+               .command = spec.command.value_or(repeat_command(
+                   spec.backend == Backend::simulation ? "simulate" : "run", spec.given)),
+               .label = spec.label,
                .seed = seed,
-               .seed_pinned = options.seed.has_value(),
-               .slice_duration = options.slice_duration,
-               .gpus = options.gpus,
-               .load = load_of(options, workload),
+               .seed_pinned = spec.seed.has_value(),
+               .slice_duration = spec.slice_duration,
+               .gpus = spec.gpus,
+               .load = load_of(spec, workload),
                .plan = {shard.count > 1 ? select_rows(trace, pacing, shard) : whole, shard, whole},
-               .server = {.cache = options.cache},
-               .rules = options.workload.rules,
-               .aiperf = options.aiperf,
+               .server = {.cache = spec.like ? CacheOptions() : spec.cache.options()},
+               .rules = spec.rules,
+               .aiperf = spec.aiperf,
                .warnings = workload.loaded.findings.warnings};
-  info.threads = options.threads ? *options.threads : suitable_threads(trace, pacing, info.plan);
+  info.threads = spec.threads ? *spec.threads : suitable_threads(trace, pacing, info.plan);
   // The command is to repeat this very schedule, with fresh prompts.
-  if (pacing.seed && !options.workload.pacing.seed && !options.aiperf.decide_exit)
+  if (pacing.seed && !spec.pacing.seed && !spec.command)
     info.command += fmt::format(" --schedule-seed {}", *pacing.seed);
-  if (shard.count > 1 && !options.cache.tiers.empty() && pacing.lanes) {
+  if (shard.count > 1 && !info.server.cache.tiers.empty() && pacing.lanes) {
     info.warnings.emplace_back(
         "a shard cannot see the other shards' lanes, so no hits are predicted for --tier");
-  } else if (shard.count > 1 && !options.cache.tiers.empty() && !order_is_certain(trace, pacing)) {
+  } else if (shard.count > 1 && !info.server.cache.tiers.empty() &&
+             !order_is_certain(trace, pacing)) {
     info.warnings.emplace_back(
         "a shard cannot see when the other shards' requests start, so the predicted hits assume "
         "the order that `replay analyze` does");
@@ -129,28 +129,28 @@ void load_corpus(PreparedRun& run, const fs::path& file) {
 
 }  // namespace
 
-PreparedRun prepare_run(const RunOptions& options) {
-  const uint64_t seed = choose_seed(options);
-  WorkloadOptions wanted = options.workload;
-  wanted.default_seed = wanted.default_seed.value_or(seed);
-  // Lanes keep their start points from run to run, unless a seed is given.
-  if (wanted.lanes.count > 0 && !wanted.pacing.seed && (options.seed || options.aiperf.decide_exit))
-    wanted.pacing.seed = seed;
+PreparedRun prepare_run(const RunSpec& spec) {
+  const uint64_t seed = choose_seed(spec);
+  RunSpec wanted = spec;
+  wanted.default_schedule_seed = spec.default_schedule_seed.value_or(seed);
+  if (spec.seed || !spec.default_lane_seed) wanted.default_lane_seed = seed;
   Workload workload = prepare_workload(std::move(wanted));
   workload.loaded.require_sound();
-  check_export_names(options.output, workload.loaded);
+  check_export_names(spec.output, workload.loaded);
 
-  RunInfo info = info_of(options, workload, seed);
+  RunInfo info = info_of(spec, workload, seed);
   check_slos(info.rules.slos, info.plan.whole, info.load.body.stream);
   check_endpoint(workload.loaded, info.load.body.endpoint);
   if (info.load.body.dynamo_session_timeout && !info.load.trees)
     fail("{}: Dynamo's session control is supported only for Weka traces; leave it out",
          workload.loaded.identity.file);
-  PreparedRun run{.loaded = std::move(workload.loaded), .info = std::move(info)};
-  if (options.corpus) load_corpus(run, *options.corpus);
+  PreparedRun run{.loaded = std::move(workload.loaded),
+                  .info = std::move(info),
+                  .fresh_markers = spec.fresh_markers};
+  if (spec.corpus) load_corpus(run, *spec.corpus);
   Advice advice;
   advise_on_schedule(run.info.plan.whole, run.info.load.pacing, run.info.rules, advice);
-  apply_advice(advice, options.overrides_advice(), run.info.warnings);
+  apply_advice(advice, spec.goes_on_despite_objections(), run.info.warnings);
   return run;
 }
 
@@ -158,8 +158,7 @@ std::unique_ptr<Prompter> make_prompter(const PreparedRun& run) {
   const RunInfo& info = run.info;
   auto prompter =
       std::make_unique<Prompter>(run.loaded.trace, info.load.body, info.seed, run.corpus.get());
-  // AgentX always has the seed 42, and counts on its markers to differ from run to run.
-  if (info.aiperf.decide_exit) prompter->salt_markers(hash_text(info.id));
+  if (run.fresh_markers) prompter->salt_markers(hash_text(info.id));
   return prompter;
 }
 

@@ -13,10 +13,11 @@ struct PreparedRun {
   LoadedTrace loaded;
   std::unique_ptr<Corpus> corpus;
   RunInfo info;  // All but its start, and what the servers say.
+  bool fresh_markers = false;
 };
 
 /// Uses no network, except to download a pinned trace. Throws an Error to refuse the run.
-PreparedRun prepare_run(const RunOptions& options);
+PreparedRun prepare_run(const RunSpec& spec);
 
 /// For its measured requests.
 std::unique_ptr<Prompter> make_prompter(const PreparedRun& run);

@@ -7,14 +7,14 @@
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "base/system.hpp"
-#include "drive/announce.hpp"
 #include "drive/live/dispatcher.hpp"
 #include "drive/progress.hpp"
+#include "drive/run_writer.hpp"
+#include "drive/simulated/simulate.hpp"
 #include "drive/stop_rules.hpp"
 #include "drive/wait.hpp"
 #include "drive/warmup.hpp"
 #include "http/arrival.hpp"
-#include "record/run_writer.hpp"
 #include "scrape/scraper.hpp"
 
 namespace replay {
@@ -32,12 +32,12 @@ struct Replay {
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - anchor.steady; }
 };
 
-void check_start(const RunOptions& options) {
-  if (!options.start_at || *options.start_at > unix_now()) return;
+void check_start(const RunSpec& spec) {
+  if (!spec.start_at || *spec.start_at > unix_now()) return;
   fail(
       "--start-at: that was {} ago; give a time by which every shard has started and checked its "
       "server",
-      format_duration(unix_now() - *options.start_at));
+      format_duration(unix_now() - *spec.start_at));
 }
 
 void await_drain(Servers& servers, Nanos patience, bool force) {
@@ -128,10 +128,10 @@ RunEnd watch(const Replay& replay) {
 }
 
 /// Plays the measured requests against the servers.
-RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& options,
+RunEnd drive(const PreparedRun& run, const Servers& servers, const RunSpec& spec,
              Scheduler& scheduler, RunWriter& writer) {
   const RunInfo& info = run.info;
-  StopRules rules(info, options.is_sweep_point);
+  StopRules rules(info, spec.stops_on_miss);
   const auto prompter = make_prompter(run);
   Job job = job_for(run, servers, scheduler, *prompter);
   job.on_start = [&](const Dispatch& dispatch) { writer.started(dispatch); };
@@ -143,7 +143,7 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
   std::optional<File> reserve = File::open("/dev/null");
   Dispatcher dispatcher(job);
   reserve.reset();
-  const Anchor anchor = start_clock(writer, options.start_at);
+  const Anchor anchor = start_clock(writer, spec.start_at);
   if (deferred_signal()) scheduler.stop();
   dispatcher.start(anchor);
   return watch({info, scheduler, dispatcher, writer.recorder(), rules, anchor});
@@ -152,21 +152,20 @@ RunEnd drive(const PreparedRun& run, const Servers& servers, const RunOptions& o
 /// Counts of the warm-up that come after the baseline would be taken for the run's.
 /// Returns an end if the run cannot go on.
 std::optional<RunEnd> warm_up_and_settle(const PreparedRun& run, Servers& servers,
-                                         const RunOptions& options, Lanes* lanes,
-                                         RunWriter& writer) {
+                                         const RunSpec& spec, Lanes* lanes, RunWriter& writer) {
   const std::vector<Snapshot> before = take_snapshots(servers);
   if (lanes == nullptr) {
     warm_up(run, servers, [&](Record record) { writer.add(std::move(record)); });
   } else {
     auto failure = warm_up_lanes(run, servers, *lanes, writer);
     if (auto end = interruption()) return end;
-    if (!failure && options.start_at && *options.start_at <= unix_now())
+    if (!failure && spec.start_at && *spec.start_at <= unix_now())
       failure = fmt::format("the warm-up ended {} after --start-at; give a later one",
-                            format_duration(unix_now() - *options.start_at));
+                            format_duration(unix_now() - *spec.start_at));
     if (failure) return RunEnd{.reason = RunEnd::Reason::stopped_early, .detail = *failure};
   }
   Nanos patience = longest_counter_wait;
-  if (options.start_at) patience = std::min(patience, *options.start_at - 2s - unix_now());
+  if (spec.start_at) patience = std::min(patience, *spec.start_at - 2s - unix_now());
   wait_for_counters(servers, before, writer.recorder().output_tokens(), patience);
   return std::nullopt;
 }
@@ -186,12 +185,13 @@ void await_other_shards(const RunInfo& info, Nanos start, Servers& servers,
 
 }  // namespace
 
-FinishedRun run_trace(const RunOptions& options) {
+FinishedRun run_trace(const RunSpec& spec, const Announce& announce) {
+  if (spec.backend == Backend::simulation) return simulate_trace(spec, announce);
   raise_descriptor_limit();
-  check_start(options);
-  check_output(options.output);
-  PreparedRun run = prepare_run(options);
-  Servers servers = connect_servers(options, run);
+  check_start(spec);
+  check_output(spec.output);
+  PreparedRun run = prepare_run(spec);
+  Servers servers = connect_servers(spec, run);
   const RunInfo& info = run.info;
   const auto lanes =
       info.load.pacing.lanes
@@ -199,22 +199,21 @@ FinishedRun run_trace(const RunOptions& options) {
           : nullptr;
   HitTracker hits(run.loaded.trace, info.load.pacing, info.server.cache, info.plan.shard,
                   info.load.body.shares_system_prompt);
-  check_start(options);
-  if (options.awaits_idle_server)
-    await_drain(servers, info.load.pacing.grace_period, options.force);
+  check_start(spec);
+  if (spec.awaits_idle_server) await_drain(servers, info.load.pacing.grace_period, spec.force);
 
   defer_first_signal();
-  FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
-  announce(run, options, finished.folder.path);
+  FinishedRun finished{.folder = make_run_folder(spec.output, info.load.trace.name)};
+  announce(run, spec, finished.folder.path);
   RunWriter writer(finished.folder.path, info, hits, servers.secrets);
   // A run that is killed while it waits or warms up still leaves a folder that opens.
   const bool warms_up = info.load.warmup.is_wanted() || lanes;
-  if (warms_up || options.start_at) start_clock(writer, options.start_at);
+  if (warms_up || spec.start_at) start_clock(writer, spec.start_at);
   auto early_end =
-      warms_up ? warm_up_and_settle(run, servers, options, lanes.get(), writer) : std::nullopt;
+      warms_up ? warm_up_and_settle(run, servers, spec, lanes.get(), writer) : std::nullopt;
   if (early_end) {
     early_end->time = unix_now();
-    if (!options.start_at) writer.write_start(early_end->time);
+    if (!spec.start_at) writer.write_start(early_end->time);
     finished.signal = deferred_signal();
     finished.end = writer.finish(*early_end, {});
     return finished;
@@ -225,16 +224,16 @@ FinishedRun run_trace(const RunOptions& options) {
                        .hears_tokens = info.load.body.stream,
                        .lanes = lanes.get()});
   const double warmup_tokens = writer.recorder().output_tokens();
-  if (options.start_at) wait_until_unix_time(*options.start_at - 1s);
+  if (spec.start_at) wait_until_unix_time(*spec.start_at - 1s);
 
   Scraper scraper(servers.endpoints, info.server.metrics.interval, servers.secrets,
                   finished.folder.path);
-  const RunEnd end = drive(run, servers, options, scheduler, writer);
+  const RunEnd end = drive(run, servers, spec, scheduler, writer);
   if (end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
   finished.end = writer.finish(end, scheduler.accounts());
   const bool reached_end = finished.end.reason == RunEnd::Reason::finished;
   if (info.plan.shard.count > 1 && !servers.endpoints.empty() && reached_end) {
-    await_other_shards(info, options.start_at.value_or(0ns), servers, scraper.baselines());
+    await_other_shards(info, spec.start_at.value_or(0ns), servers, scraper.baselines());
   } else {
     wait_for_counters(servers, scraper.baselines(),
                       writer.recorder().output_tokens() - warmup_tokens);

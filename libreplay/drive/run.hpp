@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "drive/options.hpp"
+#include "drive/prepare.hpp"
 #include "record/folder.hpp"
 #include "results/result.hpp"
+#include "spec/run_spec.hpp"
 
 namespace replay {
 
@@ -14,9 +16,12 @@ struct FinishedRun {
   std::optional<int> signal;
 };
 
-/// Checks, replays and records one run. It throws only to refuse, before any trace row is sent;
-/// whatever goes wrong later is in the result.
-FinishedRun run_trace(const RunOptions& options);
+/// Is told of a run that has passed its checks, and of its folder, before the first row is sent.
+using Announce = std::function<void(const PreparedRun&, const RunSpec&, const fs::path&)>;
+
+/// Checks, plays and records one run, live or simulated. It throws only to refuse, before any trace
+/// row is sent; whatever goes wrong later is in the result.
+FinishedRun run_trace(const RunSpec& spec, const Announce& announce);
 
 /// From its folder, but with its own end, in case the disk had no room for that.
 Results results_of(const FinishedRun& run);

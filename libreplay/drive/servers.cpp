@@ -3,16 +3,17 @@
 #include "drive/engine_info.hpp"
 #include "drive/preflight.hpp"
 #include "http/fetch.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {
 
 /// After the probe, since some series appear only with a first request.
-void find_metrics(const RunOptions& options, Servers& servers, RunInfo& info) {
-  const MetricsOptions& metrics = options.metrics;
-  servers.endpoints = find_endpoints(metrics, options.http, servers.targets, servers.secrets);
+void find_metrics(const RunSpec& spec, Servers& servers, RunInfo& info) {
+  const MetricsOptions& metrics = spec.metrics;
+  servers.endpoints = find_endpoints(metrics, spec.http, servers.targets, servers.secrets);
   apply_advice({check_required(metrics.required_prefixes, servers.endpoints, servers.secrets)},
-               options.force, info.warnings);
+               spec.force, info.warnings);
   // All shards refuse alike, but only one scrapes.
   if (info.plan.shard.index > 0) servers.endpoints.clear();
   info.server.metrics = {.interval = metrics.interval, .kv_offload = metrics.kv_offload};
@@ -22,20 +23,21 @@ void find_metrics(const RunOptions& options, Servers& servers, RunInfo& info) {
 
 }  // namespace
 
-Servers connect_servers(const RunOptions& options, PreparedRun& run) {
+Servers connect_servers(const RunSpec& spec, PreparedRun& run) {
   Servers servers;
-  if (options.stub) servers.stub = std::make_unique<StubProcess>(stub_arguments(options));
+  if (spec.backend == Backend::stub)
+    servers.stub = std::make_unique<StubProcess>(stub_arguments(spec));
   servers.targets = make_targets(
-      servers.stub ? std::vector{parse_url(servers.stub->url())} : options.urls, options.http);
+      servers.stub ? std::vector{parse_url(servers.stub->url())} : spec.urls, spec.http);
   for (const Target& target : servers.targets) add_secrets(target, servers.secrets);
-  add_secrets(options.body.extra, servers.secrets);
+  add_secrets(spec.body.extra, servers.secrets);
 
   RunInfo& info = run.info;
   Advice advice;
-  const Preflight found = check_servers(servers.targets, options, servers.secrets, advice);
+  const Preflight found = check_servers(servers.targets, spec, servers.secrets, advice);
   if (found.context)
     advise_on_context(run.loaded, info.load.pacing, info.rules, *found.context, advice);
-  apply_advice(advice, options.overrides_advice(), info.warnings);
+  apply_advice(advice, spec.goes_on_despite_objections(), info.warnings);
   info.source = found.is_stub ? Source::stub : Source::server;
   if (found.simulates) {
     info.warnings.push_back(fmt::format(
@@ -52,7 +54,7 @@ Servers connect_servers(const RunOptions& options, PreparedRun& run) {
     assume_address(target);
     info.server.urls.push_back(target.url.with_path(api_base(target.url)).shown());
   }
-  find_metrics(options, servers, info);
+  find_metrics(spec, servers, info);
   if (!found.is_stub) info.server.engine = ask_for_engine(servers);
   if (found.is_vllm) add_distinct(info.server.engine.name, "vLLM");
   return servers;

@@ -20,7 +20,7 @@ struct Servers {
 
 /// Starts the stub if it is asked for, checks each server, and adds what they say to the run's
 /// info. Throws an Error to refuse the run; no trace row has been sent.
-Servers connect_servers(const RunOptions& options, PreparedRun& run);
+Servers connect_servers(const RunSpec& spec, PreparedRun& run);
 
 /// The caller adds `on_start` and `deliver`.
 Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,

@@ -39,7 +39,7 @@ void StopRules::count(const Record& record) {
 
 std::optional<std::string> StopRules::judge_errors() const {
   if (failed_.rows == 0) return std::nullopt;
-  if (info_.aiperf.decide_exit) {
+  if (info_.aiperf.in_force) {
     const double limit = info_.aiperf.failed_request_threshold.value_or(1);
     if (ended_ < std::max(info_.load.pacing.slots(), 10U) ||
         static_cast<double>(failed_.rows) / static_cast<double>(ended_) <= limit)
@@ -59,7 +59,7 @@ std::optional<std::string> StopRules::judge_errors() const {
 
 std::optional<std::string> StopRules::reason(bool sent_all) const {
   const std::scoped_lock lock(mutex_);
-  if (info_.aiperf.decide_exit) return reason_;
+  if (info_.aiperf.in_force) return reason_;
   if (sent_all) return std::nullopt;
   if (!reason_ && failed_.rows >= 100 && failed_.rows == ended_)
     return "stopped early: 100 failures and no success";

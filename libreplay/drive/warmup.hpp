@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "drive/run_writer.hpp"
 #include "drive/servers.hpp"
 #include "record/record.hpp"
-#include "record/run_writer.hpp"
 #include "schedule/lanes.hpp"
 
 namespace replay {

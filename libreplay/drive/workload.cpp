@@ -14,25 +14,24 @@ namespace {
 
 using Notices = std::vector<std::string>;
 
-void check_rate(const WorkloadOptions& options) {
-  const Pacing& pacing = options.pacing;
+void check_rate(const RunSpec& spec) {
+  const Pacing& pacing = spec.pacing;
   if (pacing.rate && pacing.timing != Timing::rate)
     fail("--rate and --closed-loop each decide when a conversation begins; leave one out");
-  if (!pacing.rate && options.arrivals_given)
-    fail("--arrivals needs --rate, the conversations to begin each second");
   if (pacing.rate > limits::rate)
     fail("the rate is over the limit of {} a second; lower it", format_count(limits::rate));
 }
 
 /// Synthetic rows have no times and no end, so the options must give both.
-void settle_synthetic(WorkloadOptions& options) {
-  FixedLoad& load = options.trace.synthetic;
-  Shaping& shaping = options.trace.shaping;
+void settle_synthetic(RunSpec& spec) {
+  FixedLoad& load = spec.trace.synthetic;
+  Shaping& shaping = spec.trace.shaping;
   load.lengths.output = {static_cast<double>(std::exchange(shaping.default_output, {}).value_or(0)),
                          shaping.output_deviation};
   load.rounding = shaping.rounding;
-  Pacing& pacing = options.pacing;
-  const auto count = shaping.max_conversations ? shaping.max_conversations : shaping.max_rows;
+  Pacing& pacing = spec.pacing;
+  auto count = shaping.max_rows;
+  if (!count) count = pacing.max_conversations ? pacing.max_conversations : pacing.max_rows;
   if (!count && !pacing.duration)
     fail("synthetic rows have no end; give their number with --max-rows or, in a run, --duration");
   if (!load.conversations) {
@@ -45,26 +44,24 @@ void settle_synthetic(WorkloadOptions& options) {
 }
 
 /// The timestamps decide the order, and end the run.
-void settle_fixed_schedule(WorkloadOptions& options, LoadedTrace& loaded) {
+void settle_fixed_schedule(RunSpec& spec, LoadedTrace& loaded) {
   Notices& notices = loaded.findings.notices;
-  Pacing& pacing = options.pacing;
-  Shaping& shaping = options.trace.shaping;
-  if (!options.drops_unused && (pacing.loop || pacing.order != Order::trace)) {
-    fail(
-        "{} does not go with the trace's timestamps; add --rate R, or use `replay run "
-        "--closed-loop` with --concurrency N",
-        pacing.loop ? "--loop" : "--shuffle");
+  Pacing& pacing = spec.pacing;
+  Shaping& shaping = spec.trace.shaping;
+  for (const char* flag : {"--loop", "--shuffle"}) {
+    if (spec.has(flag))
+      fail(
+          "{} does not go with the trace's timestamps; add --rate R, or use `replay run "
+          "--closed-loop` with --concurrency N",
+          flag);
   }
   if (pacing.order != Order::trace)
     notices.emplace_back("sampling has no bearing on a fixed schedule");
-  const bool busts = pacing.prefixes == Prefixes::per_conversation;
-  if (busts && options.busts_only_loops)
-    notices.emplace_back("as in AgentX's harness, a scenario busts no cache on a fixed schedule");
-  if (!busts || options.busts_only_loops) pacing.prefixes = Prefixes::per_lap;
+  if (pacing.prefixes != Prefixes::per_conversation) pacing.prefixes = Prefixes::per_lap;
   if (!loaded.trace.has_trees() && std::exchange(shaping.max_delay, std::nullopt))
     notices.emplace_back("the cap on a trace's idle gaps has no bearing on a fixed schedule");
-  if (options.counts_are_aiperfs) {
-    shaping.max_rows = shaping.max_conversations = std::nullopt;
+  if (pacing.max_rows || pacing.max_conversations) {
+    pacing.max_rows = pacing.max_conversations = std::nullopt;
     notices.emplace_back(
         "as in AIPerf, a count of requests or sessions has no effect on a fixed schedule");
   }
@@ -73,18 +70,17 @@ void settle_fixed_schedule(WorkloadOptions& options, LoadedTrace& loaded) {
 }
 
 /// In a closed loop or at a rate, the scheduler takes a conversation after another.
-void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
-  Pacing& pacing = options.pacing;
-  Shaping& shaping = options.trace.shaping;
+void settle_sequence(RunSpec& spec, const LoadedTrace& loaded) {
+  Pacing& pacing = spec.pacing;
+  Shaping& shaping = spec.trace.shaping;
   if (pacing.is_closed_loop()) pacing.concurrency = pacing.concurrency.value_or(1);
-  pacing.loop |= options.counts_are_aiperfs;
+  pacing.loop |= pacing.max_rows || pacing.max_conversations;  // It goes round to reach them.
   shaping.by_conversation = true;
-  if (pacing.loop || pacing.order != Order::trace) {
-    // These count what is sent, not the first rows of the file.
+  if (shaping.max_rows && (pacing.loop || pacing.order != Order::trace)) {
+    // The limit counts what is sent, not the first rows of the file.
     pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
-    pacing.max_conversations = std::exchange(shaping.max_conversations, std::nullopt);
     // In one pass, as in the trace's own order, the limit is on each copy.
-    if (pacing.max_rows && !pacing.loop) {
+    if (!pacing.loop) {
       const double rows = std::ceil(static_cast<double>(*pacing.max_rows) * shaping.copies);
       pacing.max_rows = static_cast<uint64_t>(std::min<double>(rows, limits::rows));
     }
@@ -96,13 +92,9 @@ void settle_sequence(WorkloadOptions& options, const LoadedTrace& loaded) {
     fail("--concurrency: a loop may have {} at most; lower it", format_count(limits::slots));
 }
 
-void check_lanes(const WorkloadOptions& options) {
-  const Pacing& pacing = options.pacing;
-  if (options.lanes.count == 0) {
-    if (options.lane_flag)
-      fail("{} is about lanes; add --lanes N, or leave it out", *options.lane_flag);
-    return;
-  }
+void check_lanes(const RunSpec& spec) {
+  const Pacing& pacing = spec.pacing;
+  if (spec.lanes.count == 0) return;
   const auto refuse = [](bool is_given, std::string_view flag) {
     if (is_given) fail("--lanes and {} each decide when a tree begins; leave one out", flag);
   };
@@ -112,39 +104,38 @@ void check_lanes(const WorkloadOptions& options) {
   refuse(pacing.ramp.has_value(), "--ramp");
 }
 
-void settle_lanes(WorkloadOptions& options, const LoadedTrace& loaded) {
+void settle_lanes(RunSpec& spec, const LoadedTrace& loaded) {
   if (!loaded.trace.has_trees())
     fail("{} is not a Weka trace, so it has no agent trees to play in lanes; {}",
          loaded.identity.file,
-         options.drops_unused ? "in place of agentic_replay, add `--fixed-schedule`"
-                              : "use --closed-loop with --concurrency N");
-  constexpr uint64_t agentx_seed = 42;
-  Pacing& pacing = options.pacing;
-  Shaping& shaping = options.trace.shaping;
+         spec.has("--lanes") ? "use --closed-loop with --concurrency N"
+                             : "in place of agentic_replay, add `--fixed-schedule`");
+
+  Pacing& pacing = spec.pacing;
+  Shaping& shaping = spec.trace.shaping;
   pacing.timing = Timing::lanes;
-  pacing.lanes = options.lanes;
+  pacing.lanes = spec.lanes;
   pacing.loop = true;
-  pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
-  pacing.max_conversations = std::exchange(shaping.max_conversations, std::nullopt);
+  if (shaping.max_rows) pacing.max_rows = std::exchange(shaping.max_rows, std::nullopt);
   if (pacing.prefixes == Prefixes::per_lap) pacing.prefixes = Prefixes::per_conversation;
-  if (!pacing.seed) pacing.seed = agentx_seed;
+  if (!pacing.seed) pacing.seed = spec.default_lane_seed;
   shaping.aligns_trees = true;
 }
 
-void check_wrap(const WorkloadOptions& options, const Trace& trace) {
-  if (options.pacing.prefixes != Prefixes::shared || options.allows_wrap) return;
+void check_wrap(const RunSpec& spec, const Trace& trace) {
+  if (spec.pacing.prefixes != Prefixes::shared || spec.allows_wrap) return;
   const size_t trees = count_conversations(trace);
-  if (options.lanes.count <= trees) return;
+  if (spec.lanes.count <= trees) return;
   fail(
       "{} lanes are more than the {}, so some would send the same prompts; pass `--cache-bust "
       "first_turn_prefix`, or `--allow-dataset-wrap`",
-      options.lanes.count, count_of(trees, "trace"));
+      spec.lanes.count, count_of(trees, "trace"));
 }
 
-void check_tree_limits(WorkloadOptions& options, LoadedTrace& loaded) {
+void check_tree_limits(RunSpec& spec, LoadedTrace& loaded) {
   if (loaded.trace.has_trees()) return;
-  Shaping& shaping = options.trace.shaping;
-  if (options.drops_unused && std::exchange(shaping.max_trees, std::nullopt))
+  Shaping& shaping = spec.trace.shaping;
+  if (!spec.has("--max-traces") && std::exchange(shaping.max_trees, std::nullopt))
     loaded.findings.notices.emplace_back(
         "as in AIPerf, the number of entries does not limit a file of rows");
   if (shaping.max_tree_context)
@@ -168,13 +159,13 @@ void check_first_timestamps(const LoadedTrace& loaded) {
   }
 }
 
-void settle_ramp(WorkloadOptions& options, Notices& notices) {
-  Pacing& pacing = options.pacing;
+void settle_ramp(RunSpec& spec, Notices& notices) {
+  Pacing& pacing = spec.pacing;
   if (!pacing.ramp) return;
   if (pacing.concurrency > limits::slots)
     fail("--concurrency: a ramp may rise to {} at most; lower it", format_count(limits::slots));
   if (!pacing.concurrency) {
-    if (!options.drops_unused) fail("--ramp needs --concurrency, the number to rise to");
+    if (spec.has("--ramp")) fail("--ramp needs --concurrency, the number to rise to");
     notices.emplace_back("the ramp has no bearing without a concurrency to rise to");
     pacing.ramp.reset();
   } else if (pacing.duration && pacing.ramp >= pacing.duration) {
@@ -202,15 +193,17 @@ void settle_repeats(Workload& workload) {
 
 }  // namespace
 
-Workload prepare_workload(WorkloadOptions options) {
-  Pacing& pacing = options.pacing;
-  check_lanes(options);
-  check_rate(options);
-  check_source(options.trace);
-  if (options.trace.synthetic.is_wanted()) settle_synthetic(options);
-  if (pacing.timing != Timing::timestamps || options.lanes.count > 0)
-    options.trace.timestamps = Timestamps::optional;
-  Workload workload{read_checked_trace(options.trace), pacing};
+Workload prepare_workload(RunSpec spec) {
+  Pacing& pacing = spec.pacing;
+  if (spec.trace.shaping.max_rows)
+    pacing.max_rows.reset();  // The flag replaces a scenario's count.
+  check_lanes(spec);
+  check_rate(spec);
+  check_source(spec.trace);
+  if (spec.trace.synthetic.is_wanted()) settle_synthetic(spec);
+  if (pacing.timing != Timing::timestamps || spec.lanes.count > 0)
+    spec.trace.timestamps = Timestamps::optional;
+  Workload workload{read_checked_trace(spec.trace), pacing};
   LoadedTrace& loaded = workload.loaded;
   if (loaded.findings.fault_count > 0) return workload;
   loaded.trace.laps_share_ids = pacing.prefixes == Prefixes::synthetic;
@@ -218,26 +211,26 @@ Workload prepare_workload(WorkloadOptions options) {
   if (pacing.timing == Timing::timestamps && !loaded.trace.has_timestamps)
     pacing.timing = Timing::closed_loop;
 
-  if (options.lanes.count > 0) {
-    settle_lanes(options, loaded);
+  if (spec.lanes.count > 0) {
+    settle_lanes(spec, loaded);
   } else if (pacing.timing == Timing::timestamps) {
-    settle_fixed_schedule(options, loaded);
+    settle_fixed_schedule(spec, loaded);
   } else {
-    settle_sequence(options, loaded);
+    settle_sequence(spec, loaded);
   }
-  check_tree_limits(options, loaded);
-  if (loaded.trace.has_trees() && options.trace.append_history && !options.drops_unused)
-    loaded.findings.warnings.emplace_back(
-        "--history has no effect, as each request of a Weka trace is a whole prompt");
+  check_tree_limits(spec, loaded);
+  if (loaded.trace.has_trees() && spec.has("--history"))
+    fail(
+        "--history has no effect, as each request of a Weka trace is a whole prompt; leave it out");
   if (pacing.rate) check_first_timestamps(loaded);
-  settle_ramp(options, loaded.findings.notices);
+  settle_ramp(spec, loaded.findings.notices);
   if (!pacing.is_random()) {
     pacing.seed.reset();
   } else if (!pacing.seed) {
-    pacing.seed = options.default_seed.value_or(0);
+    pacing.seed = spec.default_schedule_seed.value_or(0);
   }
-  apply_options(options.trace, loaded);
-  check_wrap(options, loaded.trace);
+  apply_options(spec.trace, loaded);
+  check_wrap(spec, loaded.trace);
   workload.pacing = pacing;
   settle_repeats(workload);
   return workload;

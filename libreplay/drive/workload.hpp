@@ -1,6 +1,6 @@
 #pragma once
 
-#include "drive/options.hpp"
+#include "spec/run_spec.hpp"
 
 namespace replay {
 
@@ -12,6 +12,6 @@ struct Workload {
 
 /// Reads and shapes the trace, and settles the pacing. Throws an Error for options that do not go
 /// together.
-Workload prepare_workload(WorkloadOptions options);
+Workload prepare_workload(RunSpec spec);
 
 }  // namespace replay

@@ -1,111 +1,185 @@
 #include "experiment/points.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "drive/simulated/simulate.hpp"
 #include "drive/workload.hpp"
-#include "schedule/selection.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {
 
-void set_users(RunOptions& run, uint32_t users) {
+void set_number(RunSpec& spec, std::string_view flag, double value, int digits = 12) {
+  try {
+    set(spec, flag, format_plain(value, digits));
+  } catch (const Error& error) {
+    fail("{}: {}", flag, error.what());
+  }
+}
+
+void set_users(RunSpec& spec, double users) {
   constexpr uint32_t requests_a_user = 10;
-  WorkloadOptions& workload = run.workload;
-  if (workload.lanes.count > 0) {
-    workload.lanes.count = users;
-    run.command += fmt::format(" --lanes {}", users);
-    return;
+  if (spec.lanes.count > 0) return set_number(spec, "--lanes", users);
+  set(spec, "--closed-loop");
+  set_number(spec, "--concurrency", users);
+  const Pacing& pacing = spec.pacing;
+  if (pacing.duration && !pacing.loop) set(spec, "--loop");
+  if (spec.trace.synthetic.is_wanted() && !pacing.duration && !spec.trace.shaping.max_rows &&
+      !pacing.max_rows && !pacing.max_conversations)
+    set_number(spec, "--max-rows", requests_a_user * users);
+}
+
+void set_load(RunSpec& spec, LoadAxis axis, double load) {
+  const Pacing& pacing = spec.pacing;
+  switch (axis) {
+    case LoadAxis::speed:
+      return pacing.rate ? set_number(spec, "--rate", *pacing.rate * load)
+                         : set_number(spec, "--speed", pacing.speed * load);
+    case LoadAxis::copies: return set_number(spec, "--copies", spec.trace.shaping.copies * load);
+    case LoadAxis::rate: return set_number(spec, "--rate", load);
+    case LoadAxis::concurrency:
+    case LoadAxis::lanes: return set_users(spec, load);
+    case LoadAxis::traces: return;
   }
-  Pacing& pacing = workload.pacing;
-  pacing.concurrency = users;
-  run.command += fmt::format(" --closed-loop --concurrency {}", users);
-  if (pacing.duration && !std::exchange(pacing.loop, true)) run.command += " --loop";
-  Shaping& shaping = workload.trace.shaping;
-  if (workload.trace.synthetic.is_wanted() && !pacing.duration && !shaping.max_rows &&
-      !shaping.max_conversations) {
-    shaping.max_rows = uint64_t{requests_a_user} * users;
-    run.command += fmt::format(" --max-rows {}", *shaping.max_rows);
+}
+
+/// Gives each objective a percentile. Returns a notice for each that had none.
+std::vector<std::string> settle_objectives(std::vector<Slo>& slos) {
+  std::vector<std::string> notices;
+  const std::vector<Slo> given = slos;
+  for (Slo& slo : slos) {
+    const auto has_rank = [&](const Slo& other) {
+      return other.rank && other.metric == slo.metric && other.kind == slo.kind;
+    };
+    if (slo.is_lower_limit() || std::ranges::any_of(given, has_rank)) continue;
+    notices.push_back(
+        fmt::format("the objective for {} has no percentile, so a point passes if it holds at p99",
+                    slo.subject()));
+    slo.rank = 99;
+    for (const Slo& other : given) {  // As for goodput, a kind's own limit replaces it.
+      if (!slo.kind && other.kind && other.metric == slo.metric)
+        slo.except_kinds.push_back(*other.kind);
+    }
   }
+  return notices;
+}
+
+Place place_of(const SweptTrace& trace, const Setup& labels) {
+  return place_at(LoadAxis::traces, trace.rate, labels, trace.identity.sha256.substr(0, 12));
+}
+
+/// At a high speed the trace may end before --duration does.
+void fit_duration(RunSpec& spec, const SweptTrace& trace, double speedup) {
+  spec.pacing.may_end_early = !trace.span;
+  const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
+  if (!trace.span || !spec.pacing.duration || seconds >= to_seconds(*spec.pacing.duration)) return;
+  const Nanos whole = std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
+  set_number(spec, "--duration", to_seconds(std::max<Nanos>(whole, 1ms)), 15);
+  spec.pacing.duration = whole;
 }
 
 }  // namespace
 
-std::vector<SweptTrace> check_traces(const SweepOptions& options) {
+std::vector<double> PointMaker::listed_loads() const {
+  const auto& users = axis_ == LoadAxis::lanes ? options_.lanes : options_.concurrencies;
+  if (counts_users(axis_)) return {users.begin(), users.end()};
+  return options_.loads.empty() ? std::vector{1.0} : options_.loads;
+}
+
+std::vector<Place> PointMaker::places_of(const Setup& labels) {
+  std::vector<Place> places;
+  const PreparedSetup& setup = *setup_of(labels);
+  if (axis_ == LoadAxis::traces) {
+    for (const SweptTrace& trace : *setup.traces) places.push_back(place_of(trace, labels));
+  } else {
+    for (const double load : listed_loads()) places.push_back(place_at(axis_, load, labels));
+  }
+  return places;
+}
+
+std::optional<RunSpec> PointMaker::spec_at(const Place& place) {
+  const PreparedSetup* setup = setup_of(place.labels);
+  if (setup == nullptr) return std::nullopt;
+  const auto trace = std::ranges::find_if(*setup->traces, [&](const SweptTrace& listed) {
+    return axis_ != LoadAxis::traces || place_of(listed, place.labels).folder == place.folder;
+  });
+  if (trace == setup->traces->end()) return std::nullopt;
+  RunSpec spec = at_load(setup->spec, trace->name, place.load);
+  if (has_load_axis_ && !counts_users(axis_))
+    fit_duration(spec, *trace, axis_ == LoadAxis::speed ? place.load : 1);
+  spec.awaits_idle_server = true;
+  // A setup that stopped early would look better beside the others.
+  spec.stops_on_miss = kind == ExperimentKind::sweep || (options_.find_max && place.load != 1);
+  return settled(std::move(spec));
+}
+
+RunSpec PointMaker::at_load(RunSpec spec, const std::string& trace, double load) const {
+  if (axis_ == LoadAxis::traces) set(spec, "TRACE", trace);
+  if (has_load_axis_) set_load(spec, axis_, load);
+  return spec;
+}
+
+const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
+  if (const auto known = setups_.find(labels); known != setups_.end()) return &known->second;
+  PreparedSetup setup{options_.base};
+  RunSpec& spec = setup.spec;
+  Setup of_trace;
+  Setup of_model;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const SettingAxis& axis = options_.axes.at(i);
+    size_t place = 0;
+    while (place < axis.values.size() && axis.label_of(place) != labels[i].value) ++place;
+    if (place == axis.values.size() && labels[i].value.starts_with('#')) return nullptr;
+    axis.apply(spec, place < axis.values.size() ? axis.values[place] : labels[i].value);
+    const CommandSet commands = find_setting(axis.flag)->commands;
+    if ((commands & in_validate) != 0) of_trace.push_back(labels[i]);
+    if (axis.flag != "--workers" && axis.flag != "--router") of_model.push_back(labels[i]);
+  }
+  if (options_.find_max && spec.rules.slos.empty())
+    fail("--find-max needs an objective, such as --slo ttft:p99=2000");
+  for (const std::string& notice : settle_objectives(spec.rules.slos)) {
+    if (notices_.insert(notice).second) log::notice(notice);
+  }
+  settled(at_load(spec, spec.trace.trace, reference_load()));
+  if (spec.backend == Backend::simulation) {
+    // A run folder takes seconds to calibrate on, and these two do not change the fit.
+    if (!models_.contains(of_model)) models_[of_model] = model_of(spec);
+    spec.model = models_[of_model];
+    apply_overrides(deployment_overrides(spec), spec.model->deployment);
+  }
+  if (!traces_.contains(of_trace)) traces_[of_trace] = read_traces(spec);
+  setup.traces = &traces_[of_trace];
+  return &setups_.emplace(labels, std::move(setup)).first->second;
+}
+
+double PointMaker::reference_load() const {
+  return counts_users(axis_) || axis_ == LoadAxis::rate ? std::ranges::max(listed_loads()) : 1;
+}
+
+std::vector<SweptTrace> PointMaker::read_traces(const RunSpec& spec) const {
   std::vector<SweptTrace> traces;
-  for (const std::string& name : options.traces) {
+  for (const std::string& name :
+       axis_ == LoadAxis::traces ? options_.traces : std::vector{spec.trace.trace}) {
     if (name == "-")
       fail(
           "a sweep reads its trace for each point, so it cannot come from standard input; give a "
           "file");
-    WorkloadOptions reading = options.run.workload;
-    if (!options.concurrencies.empty())
-      reading = options_at(options, {}, std::ranges::max(options.concurrencies)).workload;
-    reading.trace.trace = name;
-    auto [loaded, pacing] = prepare_workload(reading);
+    auto [loaded, pacing] = prepare_workload(at_load(spec, name, reference_load()));
     loaded.require_sound();
     const Selection selected = select_rows(loaded.trace, pacing);
     const Nanos length = selected.length();
-    if (length == 0ns && options.raises_load() && options.concurrencies.empty())
+    if (length == 0ns && has_load_axis_ && !counts_users(axis_))
       fail("{}: all its rows are due at once, so it has no rate; give a trace that lasts a while",
            loaded.identity.file);
-    std::optional<Nanos> span;
-    if (selected.times_known && !pacing.rate) {
-      pacing.duration.reset();
-      span = select_rows(loaded.trace, pacing).last_due;
-    }
-    traces.push_back({name, loaded.identity, span,
-                      ratio(static_cast<double>(selected.rows), to_seconds(length)).value_or(0)});
+    SweptTrace& trace = traces.emplace_back(SweptTrace{name, loaded.identity});
+    trace.rate = ratio(static_cast<double>(selected.rows), to_seconds(length)).value_or(0);
+    pacing.duration.reset();
+    if (selected.times_known && !pacing.rate)
+      trace.span = select_rows(loaded.trace, pacing).last_due;
   }
   return traces;
-}
-
-LoadAxis axis_of(const SweepOptions& options) {
-  if (options.traces.size() > 1) return LoadAxis::traces;
-  if (!options.concurrencies.empty())
-    return options.run.workload.lanes.count > 0 ? LoadAxis::lanes : LoadAxis::concurrency;
-  return options.by_copies ? LoadAxis::copies : LoadAxis::speed;
-}
-
-SweepFile::Point place_at(double load, LoadAxis axis) {
-  return {counts_users(axis) ? fmt::format("point-c{:.0f}", load) : fmt::format("point-{}x", load),
-          load};
-}
-
-RunOptions options_at(const SweepOptions& options, const SweptTrace& trace, double load) {
-  const LoadAxis axis = axis_of(options);
-  RunOptions run = options.run;
-  Pacing& pacing = run.workload.pacing;
-  run.workload.trace.trace = trace.name;
-  run.is_sweep_point = run.awaits_idle_server = true;
-  if (!trace.name.empty() && !run.workload.trace.inline_rows)
-    run.command += ' ' + shell_word(trace.name);
-  if (counts_users(axis)) {
-    set_users(run, static_cast<uint32_t>(load));
-    return run;
-  }
-  const double speedup = axis == LoadAxis::speed ? load : 1;
-  if (!options.raises_load()) return run;
-  if (axis == LoadAxis::speed && pacing.rate) {
-    *pacing.rate *= speedup;
-    run.command += fmt::format(" --rate {}", format_plain(*pacing.rate, 12));
-  } else if (axis == LoadAxis::speed) {
-    pacing.speed *= speedup;
-    run.command += fmt::format(" --speed {}", format_plain(pacing.speed, 12));
-  }
-  if (axis == LoadAxis::copies) {
-    run.workload.trace.shaping.copies *= load;
-    run.command += fmt::format(" --copies {}", format_plain(run.workload.trace.shaping.copies, 12));
-  }
-  // At a high speed the trace may end before --duration does.
-  pacing.may_end_early = !trace.span;
-  const double seconds = to_seconds(trace.span.value_or(0ns)) / speedup;
-  if (trace.span && pacing.duration && seconds < to_seconds(*pacing.duration)) {
-    pacing.duration = std::chrono::floor<std::chrono::microseconds>(from_ms(seconds * 1000)) + 2us;
-    run.command += fmt::format(" --duration {}", format_plain(to_seconds(*pacing.duration), 15));
-  }
-  return run;
 }
 
 }  // namespace replay

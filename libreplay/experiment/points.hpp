@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "experiment/options.hpp"
-#include "experiment/sweep_file.hpp"
+#include "experiment/axes.hpp"
 
 namespace replay {
 
@@ -17,13 +19,44 @@ struct SweptTrace {
   double rate = 0;            // Of the rows that a run selects.
 };
 
-/// Throws an Error for a trace that cannot be swept.
-std::vector<SweptTrace> check_traces(const SweepOptions& options);
+/// Makes the spec of each point of a sweep. It reads a trace or a model once for all setups that
+/// share it. Several threads may ask for the specs of setups that `places_of` has seen.
+class PointMaker {
+ public:
+  PointMaker(SweepOptions options, LoadAxis axis, bool has_load_axis)
+      : options_(std::move(options)), axis_(axis), has_load_axis_(has_load_axis) {}
 
-LoadAxis axis_of(const SweepOptions& options);
-SweepFile::Point place_at(double load, LoadAxis axis = LoadAxis::speed);
+  ExperimentKind kind = ExperimentKind::sweep;
 
-/// The run of one point, but for its folder.
-RunOptions options_at(const SweepOptions& options, const SweptTrace& trace, double load);
+  [[nodiscard]] std::vector<double> listed_loads() const;
+  /// The listed points of a setup. Throws an Error if it cannot be run.
+  std::vector<Place> places_of(const Setup& labels);
+  /// As `Experiment::spec_at`.
+  std::optional<RunSpec> spec_at(const Place& place);
+  [[nodiscard]] const std::string& trace_name() const {
+    return traces_.begin()->second.front().identity.name;
+  }
+
+ private:
+  struct PreparedSetup {
+    RunSpec spec;
+    const std::vector<SweptTrace>* traces = nullptr;
+  };
+
+  /// Null if a label stands for a secret that is no longer listed.
+  const PreparedSetup* setup_of(const Setup& labels);
+  [[nodiscard]] RunSpec at_load(RunSpec spec, const std::string& trace, double load) const;
+  /// The load at which a trace is checked.
+  [[nodiscard]] double reference_load() const;
+  [[nodiscard]] std::vector<SweptTrace> read_traces(const RunSpec& spec) const;
+
+  SweepOptions options_;
+  LoadAxis axis_;
+  bool has_load_axis_;
+  std::map<Setup, PreparedSetup> setups_;
+  std::map<Setup, std::vector<SweptTrace>> traces_;
+  std::map<Setup, serving::Model> models_;
+  std::set<std::string> notices_;
+};
 
 }  // namespace replay

@@ -126,22 +126,4 @@ std::optional<double> in_percent(std::optional<double> share) {
   return share ? std::optional(*share * 100) : std::nullopt;
 }
 
-std::string painted(const Cell& cell, Palette palette) {
-  switch (cell.tone) {
-    case Tone::good: return palette.paint(cell.text, Colour::green);
-    case Tone::bad: return palette.paint(cell.text, Colour::red);
-    case Tone::warning: return palette.paint(cell.text, Colour::yellow);
-    default: return cell.text;
-  }
-}
-
-Table painted(const std::vector<GridRow>& rows, Palette palette) {
-  Table table;
-  for (const GridRow& row : rows) {
-    auto& cells = table.emplace_back();
-    for (const Cell& cell : row) cells.push_back(painted(cell, palette));
-  }
-  return table;
-}
-
 }  // namespace replay

@@ -205,9 +205,6 @@ std::string to_markdown(const Page& page);
 /// caption stands in for the title of a section that opens with it.
 std::string to_text(const Page& page, Palette palette);
 
-std::string painted(const Cell& cell, Palette palette);
-Table painted(const std::vector<GridRow>& rows, Palette palette);
-
 /// The first rows, and one that counts the rest.
 std::vector<GridRow> first_rows(std::vector<GridRow> rows, size_t most = 50);
 

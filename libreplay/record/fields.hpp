@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/error.hpp"
 #include "base/files.hpp"
 #include "base/json_reader.hpp"
@@ -27,17 +28,12 @@ struct FieldWriter {
   JsonWriter& json;
 
   void operator()(std::string_view name, const auto& value) { json.field(name, value); }
-  void or_default(std::string_view name, const auto& value) { json.field(name, value); }
+  void operator()(std::string_view name, const NamedEnum auto& value) {
+    json.field(name, name_of(value));
+  }
+  void or_default(std::string_view name, const auto& value) { (*this)(name, value); }
   void choice(std::string_view name, auto value, std::span<const std::string_view> names) {
     json.field(name, names[static_cast<size_t>(value)]);
-  }
-  void choice_or_default(std::string_view name, auto value,
-                         std::span<const std::string_view> names) {
-    choice(name, value, names);
-  }
-  /// A boolean of format 1 that stands for one value of a choice.
-  void flag(std::string_view name, auto value, auto when_true) {
-    json.field(name, value == when_true);
   }
   template <typename T>
   void optional_group(std::string_view name, const std::optional<T>& value,
@@ -68,15 +64,6 @@ struct FieldReader {
     const auto found = std::ranges::find(names, object[name].text());
     if (found == names.end()) fail("{}: {}", name, object[name] ? "wrong value" : "missing");
     value = static_cast<Enum>(found - names.begin());
-  }
-  void choice_or_default(std::string_view name, auto& value,
-                         std::span<const std::string_view> names) const {
-    if (object[name]) choice(name, value, names);
-  }
-  void flag(std::string_view name, auto& value, auto when_true) const {
-    bool is_set = false;
-    or_default(name, is_set);
-    if (is_set) value = when_true;
   }
   template <typename T>
   void optional_group(std::string_view name, std::optional<T>& value,
@@ -112,6 +99,10 @@ struct FieldReader {
   static bool read(Json json, Nanos& value) {
     return assign(json.integer(), value) && value >= 0ns && value <= Nanos::max() / 2;
   }
+  template <NamedEnum T>
+  static bool read(Json json, T& value) {
+    return assign(enum_named<T>(json.text()), value);
+  }
   static bool read(Json json, std::string& value) {
     value = printable(json.text());
     return json.string().has_value();
@@ -137,11 +128,9 @@ struct FieldReader {
   }
 };
 
-/// Raised when an older release would misread the folder. A new field alone does not raise it.
-inline constexpr int64_t format_version = 2;
-
-/// Lets `read` take the fields of a JSON file, and names the file in what it throws.
-void read_fields(const fs::path& file, const auto& read) {
+/// Lets `read` take the fields of a JSON file, and names the file in what it throws. A format's
+/// version is raised when an older release would misread the file; a new field alone does not.
+void read_fields(const fs::path& file, int64_t format_version, const auto& read) {
   std::string text = read_file(file);
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   JsonParser parser;

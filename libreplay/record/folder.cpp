@@ -126,8 +126,12 @@ LockedFolder make_run_folder(const OutputOptions& options, std::string_view trac
   if (!options.folder)
     return lock_folder(make_new_folder(default_parent / fs::path(default_name(trace_name))));
   make_folders(*options.folder);
-  const fs::path& folder = *options.folder;
-  LockedFolder locked = lock_folder(folder);
+  LockedFolder locked = lock_folder(*options.folder);
+  clear_run_folder(locked.path, options);
+  return locked;
+}
+
+void clear_run_folder(const fs::path& folder, const OutputOptions& options) {
   std::vector<fs::path> in_the_way =
       options.set_aside ? files_of_run(folder) : std::vector<fs::path>();
   if (options.overwrite) {
@@ -135,7 +139,6 @@ LockedFolder make_run_folder(const OutputOptions& options, std::string_view trac
   }
   std::ranges::copy_if(prefixed_paths(options), std::back_inserter(in_the_way), is_present);
   set_aside(folder, in_the_way);
-  return locked;
 }
 
 std::vector<fs::path> prefixed_paths(const OutputOptions& options) {

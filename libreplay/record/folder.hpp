@@ -44,8 +44,9 @@ inline constexpr std::string_view data = "data.json";
 
 inline constexpr std::array report{markdown, html, data};
 
-/// Marks the folder of a sweep, which holds run folders.
+// These list the run folders of an experiment.
 inline constexpr std::string_view sweep = "sweep.json";
+inline constexpr std::string_view series = "series.json";
 
 /// An endpoint's "first" or "last" scrape, as it came.
 std::string raw_scrape(size_t source, std::string_view which);
@@ -77,6 +78,8 @@ LockedFolder lock_folder(const fs::path& folder);
 /// the time and the trace.
 LockedFolder make_run_folder(const OutputOptions& options, std::string_view trace_name);
 
+/// Removes or sets aside the files of an earlier run, as `options` say.
+void clear_run_folder(const fs::path& folder, const OutputOptions& options);
 /// Moves `files` into a new folder inside `folder`.
 void set_aside(const fs::path& folder, std::vector<fs::path> files);
 

@@ -7,16 +7,68 @@
 #include <string>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/files.hpp"
-#include "base/json_writer.hpp"
 #include "cache/curve.hpp"
-#include "record/load.hpp"
-#include "record/rules.hpp"
+#include "ingest/load.hpp"
+#include "protocol/body.hpp"
 #include "record/server_info.hpp"
+#include "record/slo.hpp"
 #include "schedule/dispatch.hpp"
+#include "schedule/pacing.hpp"
 #include "serving/model.hpp"
 
 namespace replay {
+
+/// Requests before the measured ones, in a closed loop, until the first of its limits.
+struct Warmup {
+  std::optional<uint64_t> requests;
+  std::optional<Nanos> duration;
+  std::optional<uint32_t> concurrency;
+  std::optional<Nanos> grace_period;  // In place of the run's.
+
+  [[nodiscard]] bool is_wanted() const { return requests || duration; }
+};
+
+/// All that shapes the load of a run. Runs with equal loads ask the same of their servers.
+struct Load {
+  TraceIdentity trace;
+  uint32_t block_size = 0;
+  std::optional<uint32_t> trees;  // How many a Weka trace has, after shaping.
+  Shaped shaped;
+  std::optional<bool> appends_history;  // Absent if no row has an earlier turn.
+  std::optional<std::string> corpus_sha256;
+  BodyOptions body;
+  Pacing pacing;
+  Warmup warmup;
+};
+
+/// What a run must meet in order to count.
+struct Rules {
+  double min_coverage = 0.95;
+  Nanos stall = 30s;
+  double max_error_rate = 0.1;
+  Nanos max_lateness = 250ms;
+  double max_length_error = 0.1;  // 1 turns the check off.
+  std::vector<Slo> slos;
+
+  bool operator==(const Rules&) const = default;
+};
+
+/// A corpus on the Hugging Face hub, as AIPerf names it.
+struct PublicDataset {
+  std::string loader;
+  std::string repo;
+};
+
+/// What AIPerf's exports state of a run, and the rules by which AIPerf would judge it.
+struct AiperfRules {
+  bool in_force = false;  // They take the place of our own, as under `replay profile`.
+  std::optional<std::string> scenario;
+  bool is_overridden = true;  // The run breaks the scenario's rules.
+  std::optional<PublicDataset> dataset;
+  std::optional<double> failed_request_threshold;
+};
 
 /// Where a run's records come from.
 enum class Source : uint8_t { server, stub, simulation, other_tool };
@@ -74,9 +126,7 @@ struct RunInfo {
   [[nodiscard]] bool has_times() const { return !simulation || simulation->step_time; }
 
   /// In AgentX a context overflow is neither a success nor an error, and has a limit of its own.
-  [[nodiscard]] bool sets_overflows_apart() const {
-    return aiperf.decide_exit && load.pacing.lanes;
-  }
+  [[nodiscard]] bool sets_overflows_apart() const { return aiperf.in_force && load.pacing.lanes; }
 
   /// Of all the shards that the folder joins.
   [[nodiscard]] uint64_t total_concurrency() const {
@@ -88,13 +138,14 @@ struct RunInfo {
 /// end.json.
 struct RunEnd {
   enum class Reason : uint8_t { finished, interrupted, stopped_early, write_failed };
+  BOOST_DESCRIBE_NESTED_ENUM(Reason, finished, interrupted, stopped_early, write_failed)
 
   Nanos time{};
   Reason reason = Reason::finished;
   std::string detail;
   uint64_t started = 0;  // Requests. More than there are records if some could not be written.
 
-  // As in Accounts. Format 1 and other tools have neither.
+  // As in Accounts. Other tools and format 1 do not tell these.
   std::optional<Selection> due;
   std::optional<uint64_t> never_due;
   uint64_t skipped = 0;
@@ -107,16 +158,5 @@ struct RunEnd {
     skipped = accounts.skipped;
   }
 };
-
-std::string to_json(const RunInfo& info);
-std::string to_json(const RunEnd& end);
-/// The `options` object of run.json.
-void write_options(JsonWriter& json, const RunInfo& info);
-/// Its field `simulation`, which only a simulated run has.
-void write_simulation(JsonWriter& json, const SimulationInfo& simulation);
-
-// These throw an Error that names the file and the field.
-RunInfo read_run_info(const fs::path& file);
-RunEnd read_run_end(const fs::path& file);
 
 }  // namespace replay

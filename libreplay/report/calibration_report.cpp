@@ -30,7 +30,7 @@ Grid reproduction_grid(const Calibrated& calibrated) {
 
 Grid constants_grid(serving::StepTime step_time, const serving::Calibration& calibration) {
   Grid grid{.text_columns = 3};
-  for (const serving::Setting& setting : settings_of(step_time)) {
+  for (const serving::ModelField& setting : fields_of(step_time)) {
     grid.rows.push_back({std::string(setting.key), setting.get(), std::string(setting.help)});
     if (std::ranges::count(calibration.unidentified, setting.key) == 0) continue;
     grid.rows.push_back(
@@ -79,9 +79,9 @@ std::string calibration_json(const Calibrated& calibrated) {
     json.field("reason", calibrated.misfit);
     json.field("error",
                calibrated.latencies.empty() ? std::nullopt : std::optional(calibration.error));
-    write_settings(json.key("deployment"), settings_of(model.deployment));
+    write_fields(json.key("deployment"), fields_of(model.deployment));
     if (model.has_times()) {
-      write_settings(json.key("step_time"), settings_of(*model.step_time));
+      write_fields(json.key("step_time"), fields_of(*model.step_time));
     } else {
       json.field("step_time", std::nullopt);
     }

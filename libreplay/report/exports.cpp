@@ -11,6 +11,7 @@
 #include "report/setup.hpp"
 #include "results/figures.hpp"
 #include "results/summary.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 
@@ -239,7 +240,7 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   const auto submission = judge_submission(run, summary);
   json.key("metadata").object([&] {
     if (run.timed_window() &&
-        (!info.aiperf.decide_exit || (submission && submission->coverage_applies))) {
+        (!info.aiperf.in_force || (submission && submission->coverage_applies))) {
       json.key("metric_duration_coverage").array([&] { json.object(write_coverage); });
     }
     if (const auto& dataset = info.aiperf.dataset) {

@@ -244,7 +244,7 @@ std::string utc_time(Nanos unix_time) {
                      (unix_time - days) / 1h, unix_time % 1h / 1min);
 }
 
-/// "Measured by replay 0.1.0, 2027-01-15 08:00 UTC".
+/// "Measured by replay 0.2.0, 2027-01-15 08:00 UTC".
 std::string describe_origin(const RunData& run) {
   if (run.info.simulation) return "Simulated by " + client_of(run);
   return fmt::format("Measured by {}, {}", client_of(run), utc_time(run.info.start));

@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "report/exports.hpp"
 #include "results/server/series.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 namespace {

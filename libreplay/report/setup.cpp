@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "results/result.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 namespace {
@@ -161,13 +162,6 @@ std::string setting_in_words(std::string_view key, const std::string& value) {
 std::string describe_simulation(const SimulationInfo& simulation) {
   return fmt::format("SIMULATED, not measured: {}. {}", describe(simulation.deployment),
                      describe_calibration(simulation));
-}
-
-std::string simulation_text(const SimulationInfo& simulation, Palette palette) {
-  std::string text = palette.paint(describe_simulation(simulation), Colour::yellow) + '\n';
-  if (!simulation.caveats.empty()) text += "Outside the calibration:\n";
-  for (const std::string& caveat : simulation.caveats) text += fmt::format("  - {}\n", caveat);
-  return text;
 }
 
 void add_simulation_notes(Section& section, const SimulationInfo& simulation,

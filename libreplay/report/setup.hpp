@@ -38,7 +38,6 @@ std::string setting_in_words(std::string_view key, const std::string& value);
 
 /// Sentences that begin with SIMULATED, and name the deployment and the calibration.
 std::string describe_simulation(const SimulationInfo& simulation);
-std::string simulation_text(const SimulationInfo& simulation, Palette palette);
 /// Adds those sentences and a list of what lies outside the calibration. `label` names the run, if
 /// the page has several.
 void add_simulation_notes(Section& section, const SimulationInfo& simulation,

@@ -28,11 +28,4 @@ RepeatedFigures across_runs(const std::vector<const Figures*>& runs,
 std::string key_of(const Naming& name);
 std::string key_of(Metric metric, int rank);
 
-/// The runs in a folder of repeats, ours or AIPerf's, in their order. None in any other folder.
-std::vector<fs::path> repeats_in(const fs::path& folder);
-/// Moves those of an earlier job out of the way, so that they are not taken for part of the next.
-void set_aside_repeats(const fs::path& folder);
-/// Of the run with this number, from 1.
-fs::path folder_of_repeat(const fs::path& parent, uint32_t number);
-
 }  // namespace replay

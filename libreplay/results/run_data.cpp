@@ -9,6 +9,7 @@
 #include "results/aiperf_folder.hpp"
 #include "scrape/scrape_log.hpp"
 #include "scrape/scraped_servers.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 namespace {

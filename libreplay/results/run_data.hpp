@@ -104,7 +104,7 @@ struct RunData {
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
 };
 
-/// "replay 0.1.0" or "AIPerf 0.6.0".
+/// "replay 0.2.0" or "AIPerf 0.6.0".
 std::string client_of(const RunData& run);
 
 /// Reads one of our folders or one of AIPerf's. Throws an Error if it is neither, or is damaged.

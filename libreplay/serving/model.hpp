@@ -76,6 +76,8 @@ struct StepTime {
   double attention_ns = 0;
   double delay_ms = 0;  // Of each request, before it reaches a worker's queue.
 
+  bool operator==(const StepTime&) const = default;
+
   /// max(floor, token x tokens) + context x context tokens + attention x pairs.
   [[nodiscard]] Nanos of(const StepSize& step) const;
   /// For a server that takes `factor` times as long over everything.

@@ -7,16 +7,16 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/yaml.hpp"
-#include "serving/settings.hpp"
+#include "serving/model_fields.hpp"
 
 namespace replay::serving {
 namespace {
 
-std::string yaml_lines(const Settings& settings, std::string_view indent) {
+std::string yaml_lines(const ModelFields& fields, std::string_view indent) {
   std::string text;
-  for (const Setting& setting : settings) {
-    const std::string line = fmt::format("{}{}: {}", indent, setting.key, setting.get());
-    text += setting.help.empty() ? line + '\n' : fmt::format("{:<27} # {}\n", line, setting.help);
+  for (const ModelField& field : fields) {
+    const std::string line = fmt::format("{}{}: {}", indent, field.key, field.get());
+    text += field.help.empty() ? line + '\n' : fmt::format("{:<27} # {}\n", line, field.help);
   }
   return text;
 }
@@ -30,26 +30,26 @@ std::string yaml_list(std::string_view key, const std::vector<std::string>& item
 /// One level of a model file.
 struct Level {
   const fs::path& file;
-  Settings settings;
+  ModelFields fields;
   /// For the keys that hold more than one value.
   std::map<std::string, std::function<void(const YAML::Node&)>> others;
 
   void read(const YAML::Node& map) const {
     std::set<std::string> seen;
-    for (const auto& field : map) {
-      const std::string& key = field.first.Scalar();
+    for (const auto& entry : map) {
+      const std::string& key = entry.first.Scalar();
       const std::string place =
-          fmt::format("{}:{}: {}", file.string(), line_of(field.first.Mark()), printable(key, 80));
+          fmt::format("{}:{}: {}", file.string(), line_of(entry.first.Mark()), printable(key, 80));
       if (!seen.insert(key).second) fail("{}: given twice; keep one", place);
       if (const auto other = others.find(key); other != others.end()) {
-        other->second(field.second);
+        other->second(entry.second);
         continue;
       }
-      const auto setting = std::ranges::find(settings, key, &Setting::key);
-      if (setting == settings.end()) fail("{}: unknown field; {}", place, list_keys());
-      if (!field.second.IsScalar()) fail("{}: give a single value, or remove the line", place);
+      const auto field = std::ranges::find(fields, key, &ModelField::key);
+      if (field == fields.end()) fail("{}: unknown field; {}", place, list_keys());
+      if (!entry.second.IsScalar()) fail("{}: give a single value, or remove the line", place);
       try {
-        setting->set(field.second.Scalar());
+        field->set(entry.second.Scalar());
       } catch (const Error& error) {
         fail("{}: {}", place, error.what());
       }
@@ -64,15 +64,15 @@ struct Level {
 
   [[nodiscard]] std::string list_keys() const {
     std::vector<std::string> keys;
-    keys.reserve(settings.size() + others.size());
-    for (const Setting& setting : settings) keys.emplace_back(setting.key);
+    keys.reserve(fields.size() + others.size());
+    for (const ModelField& field : fields) keys.emplace_back(field.key);
     for (const auto& other : others) keys.push_back(other.first);
     return "at this indentation there are " + join(keys, ", ");
   }
 };
 
 void read_step_time(const fs::path& file, const YAML::Node& map, StepTime& step_time) {
-  Level{file, settings_of(step_time)}.read_part("step_time", map);
+  Level{file, fields_of(step_time)}.read_part("step_time", map);
   if (step_time.floor_ms >= 0.001 && step_time.token_us > 0) return;
   fail("{}:{}: step_time: give a floor_ms of at least 0.001, and a token_us above 0", file.string(),
        line_of(map.Mark()));
@@ -93,7 +93,7 @@ void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& 
     };
   };
   Level{file,
-        settings_of(calibration),
+        fields_of(calibration),
         {{"unidentified", into("unidentified", calibration.unidentified)},
          {"notes", into("notes", calibration.notes)}}}
       .read_part("calibration", map);
@@ -105,18 +105,18 @@ std::string to_yaml(Model model) {
   std::string text =
       "# A deployment for `replay simulate --like`. Sizes are those of one worker.\n"
       "# Edit it, or override a value with the flag of its name.\n" +
-      yaml_lines(settings_of(model.deployment), "");
+      yaml_lines(fields_of(model.deployment), "");
   if (model.step_time) {
     text +=
         "\n# A step takes max(floor, token x tokens) + context x tokens held + attention x pairs.\n"
         "step_time:\n" +
-        yaml_lines(settings_of(*model.step_time), "  ");
+        yaml_lines(fields_of(*model.step_time), "  ");
   }
   if (auto& calibration = model.calibration) {
     text +=
         "\n# The run that the step time was fitted to. A simulation says where it goes beyond it.\n"
         "calibration:\n" +
-        yaml_lines(settings_of(*calibration), "  ") +
+        yaml_lines(fields_of(*calibration), "  ") +
         yaml_list("unidentified", calibration->unidentified) +
         yaml_list("notes", calibration->notes);
   }
@@ -136,7 +136,7 @@ Model parse_model(const fs::path& file, const std::string& text) {
   Model model;
   Level{
       file,
-      settings_of(model.deployment),
+      fields_of(model.deployment),
       {{"step_time",
         [&](const YAML::Node& map) { read_step_time(file, map, model.step_time.emplace()); }},
        {"calibration",

@@ -254,10 +254,6 @@ class Shaper {
       drop(fmt::format("with over {} input tokens", format_count(*most)),
            [&](const Row& row) { return !trace_.is_literal(row) && row.input_length > *most; });
     }
-    if (const auto most = shaping_.max_conversations) {
-      drop("after the first " + count_of(*most, "conversation"),
-           [&](const Row& row) { return row.conversation >= *most; });
-    }
     if (const auto most = shaping_.max_rows) {
       uint64_t seen = 0;
       if (shaping_.by_conversation) std::ranges::stable_sort(trace_.rows, {}, &Row::conversation);

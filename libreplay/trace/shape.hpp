@@ -35,7 +35,6 @@ struct Shaping {
   std::vector<std::string> kinds;
   std::optional<uint32_t> max_input;
   std::optional<uint64_t> max_rows;
-  std::optional<uint64_t> max_conversations;
   bool by_conversation = false;  // `max_rows` counts conversation by conversation, not by time.
 
   // Their lengths.

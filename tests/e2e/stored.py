@@ -22,7 +22,10 @@ from mock_server import Mock
 
 STORED = Path(__file__).with_name("stored")
 RELEASED = Path(__file__).with_name("released")
-VARYING = {"benchmark_id", "replay_version", "start_time", "end_time", "threads", "identity"}
+VARYING = {"replay_version", "start_time", "end_time", "threads", "identity"}
+# A simulation takes these from a hash of its run.json, which has the version.
+VARYING |= {"benchmark_id", "x_request_id"}
+VARYING |= {"x_correlation_id", "root_correlation_id", "parent_correlation_id"}
 # Of a run in real time, only these do not depend on the machine's speed.
 LIVE_METADATA = (
     "benchmark_phase trace_line conversation_num conversation_id turn_index kind outcome "

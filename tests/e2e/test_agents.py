@@ -195,10 +195,11 @@ def test_a_tree_that_is_cut_short_is_no_whole_task(replay, trees):
     assert (run.code, run.summary["agents"]["whole_tasks"]) == (0, 0), run
 
 
-def test_options_that_contradict_a_weka_trace_are_warned_of(replay, trees):
-    said = replay("validate", trees, "--block-size", 8, "--history", "append").err
+def test_options_that_contradict_a_weka_trace_are_named(replay, trees):
+    said = replay("validate", trees, "--block-size", 8).err
     assert "states a block_size of 16, and is read with 8" in said
-    assert "--history has no effect" in said
+    refused = replay("validate", trees, "--history", "append")
+    assert refused.code == 2 and "--history has no effect" in refused.err
 
 
 def test_sharded_lanes_share_a_count_of_rows(replay, trees):

@@ -178,7 +178,7 @@ def test_session_headers_repeat_the_conversations_id(replay, mock):
         ("--closed-loop --concurrency 1 --rate 1", "leave one out"),
         ("--arrivals poisson", "needs --rate"),
         ("--closed-loop --concurrency 1 --arrivals poisson", "needs --rate"),
-        ("--rate 1 --arrivals gamma", "neither poisson nor constant"),
+        ("--rate 1 --arrivals gamma", "use poisson or constant"),
         ("--rate 1e9", "over the limit"),
         ("--rate 1e-12", "over 50 years"),
         ("--rate 10 --duration 60", "add --loop or leave out --duration"),

@@ -33,7 +33,7 @@ def read(path):
 def assert_still_holds(old, new, path=""):
     """Later releases may add keys, but none may go or change."""
     if isinstance(old, dict):
-        for key in old.keys() - WORDING_AND_LOCAL_TIMES:
+        for key in old.keys() - WORDING_AND_LOCAL_TIMES - {"replay_version"}:
             assert_still_holds(old[key], new[key], f"{path}/{key}")
     elif isinstance(old, list):
         for index, (old_item, new_item) in enumerate(zip(old, new, strict=True)):
@@ -98,7 +98,10 @@ def test_released_repeats_give_the_same_means(replay, path):
 def test_a_released_model_file_gives_the_same_simulation(replay, path):
     shutil.copytree(path, replay.folder, dirs_exist_ok=True)
     simulated = replay("simulate", "rows.jsonl", "--like", "model.yaml", "--json").json
-    assert_still_holds(read(path / "simulated.json"), simulated)
+    old = read(path / "simulated.json")
+    # The id is a hash of run.json, which has the version.
+    del old["benchmark_id"], old["run_info"]["benchmark_id"]
+    assert_still_holds(old, simulated)
 
 
 @each(sorted(RELEASED.glob("*/lock.yaml")))

@@ -60,7 +60,7 @@ def test_a_duration_at_a_concurrency_after_a_warm_up(replay):
         ("--isl 9 --osl 1 --rate 1", "synthetic rows have no end"),
         ("--isl 9 --osl 1 --rate 1 --max-rows 1 --shared-prefix 9", "it must be shorter"),
         ("synthetic-enterprise-1h --isl 9 --osl 1", "--scale-isl"),
-        ("synthetic-enterprise-1h --shared-prefix 9", "are for synthetic rows"),
+        ("synthetic-enterprise-1h --shared-prefix 9", "is for synthetic rows"),
         ("--isl 90 --osl 1 --rate 1 --max-rows 1 --max-context 64", "Lower --isl or --osl"),
     ],
 )

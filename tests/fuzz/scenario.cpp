@@ -12,7 +12,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   File file(memfd_create("scenario", 0), "scenario");
   file.write({data, size});
   try {
-    const Settings settings = read_scenario(fmt::format("/proc/self/fd/{}", file.descriptor()));
+    const AiperfSettings settings =
+        read_scenario(fmt::format("/proc/self/fd/{}", file.descriptor()));
     profile_options(plan_series(settings).runs.back().settings);
   } catch (const Error&) {
     return 0;

@@ -5,16 +5,17 @@
 #include "base/json_reader.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
-#include "drive/announce.hpp"
+#include "calibrate/calibrate.hpp"
 #include "drive/objections.hpp"
 #include "drive/prepare.hpp"
+#include "drive/run_writer.hpp"
 #include "drive/simulated/caveats.hpp"
 #include "drive/simulated/driver.hpp"
 #include "drive/stop_rules.hpp"
 #include "drive/warmup.hpp"
-#include "record/run_writer.hpp"
 #include "scrape/scrape_log.hpp"
 #include "serving/model_file.hpp"
+#include "spec/run_json.hpp"
 
 namespace replay {
 namespace {
@@ -61,51 +62,6 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
                         : fmt::format("--max-isl {}", std::max(shortest_input, 2U) - 1));
 }
 
-PreparedRun prepare_simulation(RunOptions options, const serving::Model& model) {
-  if (!model.has_times() && !options.workload.rules.slos.empty()) {
-    fail(
-        "--slo: this simulation has no latencies to judge; give --like a run that `replay "
-        "calibrate` fits well");
-  }
-  const bool had_warmup = std::exchange(options.warmup, {}).is_wanted();
-  options.workload.default_seed = options.workload.default_seed.value_or(options.seed.value_or(0));
-  options.threads = 1;
-  options.body.stream = true;
-  options.cache = {};
-  if (!model.has_times())
-    options.workload.pacing.timeout = options.workload.pacing.grace_period = longest_time;
-  PreparedRun run = prepare_run(options);
-  if (had_warmup) {
-    run.loaded.findings.notices.emplace_back(
-        "the warm-up is left out: it shares nothing with the run, and the model has no cold start");
-  }
-
-  RunInfo& info = run.info;
-  const serving::Deployment& deployment = model.deployment;
-  info.source = Source::simulation;
-  info.seed = options.seed.value_or(0);
-  info.server = {.context_limit = options.workload.max_context,
-                 .template_tokens = deployment.template_tokens,
-                 .reports_usage = true};
-  info.simulation = {.deployment = deployment};
-  if (model.has_times()) info.simulation->step_time = model.step_time;
-  if (const auto& calibration = model.calibration) {
-    info.simulation->calibrated_on = calibration->run;
-    if (model.has_times() && !model.is_edited()) info.simulation->fit_error = calibration->error;
-  }
-  info.id.clear();
-  info.id = fmt::format("{:012x}", hash_text(to_json(info) + to_yaml(model)) >> 16U);
-
-  check_simulated_rows(run, deployment);
-  if (const auto limit = info.server.context_limit) {
-    Advice advice;
-    advise_on_context(run.loaded, info.load.pacing, info.rules,
-                      {*limit, deployment.template_tokens}, advice);
-    apply_advice(advice, options.overrides_advice(), info.warnings);
-  }
-  return run;
-}
-
 /// Where a simulation's requests go.
 struct Outlet {
   std::function<void(const Dispatch&)> on_start;
@@ -119,8 +75,8 @@ struct Played {
 };
 
 /// Plays the lanes' warm-up, if there is one, and then the run. It completes the run's info.
-Played play_simulation(PreparedRun& run, const serving::Model& model, bool is_sweep_point,
-                       const Outlet& outlet) {
+Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outlet) {
+  const serving::Model& model = spec.model.value();
   RunInfo& info = run.info;
   const Trace& trace = run.loaded.trace;
   const Pacing& pacing = info.load.pacing;
@@ -152,7 +108,7 @@ Played play_simulation(PreparedRun& run, const serving::Model& model, bool is_sw
   samples.take(cluster, info.start);
   if (!stop && !deferred_signal()) {
     Scheduler scheduler(trace, pacing, {.lanes = lanes ? &*lanes : nullptr});
-    StopRules rules(info, is_sweep_point);
+    StopRules rules(info, spec.stops_on_miss);
     job.deliver = [&](Record record) {
       rules.count(record);
       if (!stop) stop = rules.reason(scheduler.has_sent_all());
@@ -177,24 +133,73 @@ Played play_simulation(PreparedRun& run, const serving::Model& model, bool is_sw
 
 }  // namespace
 
-FinishedRun simulate_trace(const RunOptions& options, const serving::Model& model) {
-  check_output(options.output);
-  PreparedRun run = prepare_simulation(options, model);
+serving::Model model_of(const RunSpec& spec) {
+  const serving::Overrides overrides = deployment_overrides(spec);
+  serving::Model model = load_model({spec.like, overrides}, spec.trace);
+  serving::refuse_unused(overrides, model.deployment);
+  return model;
+}
+
+PreparedRun prepare_simulation(RunSpec spec) {
+  const serving::Model& model = spec.model.value();
+  if (!model.has_times() && !spec.rules.slos.empty()) {
+    fail(
+        "--slo: this simulation has no latencies to judge; give --like a run that `replay "
+        "calibrate` fits well");
+  }
+  const bool had_warmup = std::exchange(spec.warmup, {}).is_wanted();
+  spec.default_schedule_seed = spec.default_schedule_seed.value_or(spec.seed.value_or(0));
+  spec.threads = 1;
+  spec.body.stream = true;
+  spec.cache = {};
+  if (!model.has_times()) spec.pacing.timeout = spec.pacing.grace_period = longest_time;
+  PreparedRun run = prepare_run(spec);
+  if (had_warmup) {
+    run.loaded.findings.notices.emplace_back(
+        "the warm-up is left out: it shares nothing with the run, and the model has no cold start");
+  }
+
+  RunInfo& info = run.info;
+  const serving::Deployment& deployment = model.deployment;
+  info.source = Source::simulation;
+  info.seed = spec.seed.value_or(0);
+  info.server = {.context_limit = spec.max_context,
+                 .template_tokens = deployment.template_tokens,
+                 .reports_usage = true};
+  info.simulation = {.deployment = deployment};
+  if (model.has_times()) info.simulation->step_time = model.step_time;
+  if (const auto& calibration = model.calibration) {
+    info.simulation->calibrated_on = calibration->run;
+    if (model.has_times() && !model.is_edited()) info.simulation->fit_error = calibration->error;
+  }
+  info.id.clear();
+  info.id = fmt::format("{:012x}", hash_text(to_json(info) + to_yaml(model)) >> 16U);
+
+  check_simulated_rows(run, deployment);
+  if (const auto limit = info.server.context_limit) {
+    Advice advice;
+    advise_on_context(run.loaded, info.load.pacing, info.rules,
+                      {*limit, deployment.template_tokens}, advice);
+    apply_advice(advice, spec.goes_on_despite_objections(), info.warnings);
+  }
+  return run;
+}
+
+FinishedRun simulate_trace(const RunSpec& spec, const Announce& announce) {
+  check_output(spec.output);
+  PreparedRun run = prepare_simulation(spec);
   RunInfo& info = run.info;
   HitTracker hits(run.loaded.trace, info.load.pacing, {}, {}, info.load.body.shares_system_prompt);
   defer_first_signal();
-  FinishedRun finished{.folder = make_run_folder(options.output, info.load.trace.name)};
-  if (options.is_sweep_point) {
-    log::info(fmt::format("Simulating {}", finished.folder.path.string()));
-  } else {
-    announce(run, options, finished.folder.path);
-  }
+  FinishedRun finished{.folder = make_run_folder(spec.output, info.load.trace.name)};
+  announce(run, spec, finished.folder.path);
+
   RunWriter writer(finished.folder.path, info, hits, {});
   writer.write_start(0ns);
 
   const Outlet outlet{[&](const Dispatch& dispatch) { writer.started(dispatch); },
                       [&](Record record) { writer.add_when_there_is_room(std::move(record)); }};
-  const Played played = play_simulation(run, model, options.is_sweep_point, outlet);
+  const Played played = play_simulation(run, spec, outlet);
   writer.info().simulation = info.simulation;
   writer.info().server = info.server;
   replace_file(finished.folder.path / run_file::scrapes, played.scrape_log);
@@ -204,14 +209,13 @@ FinishedRun simulate_trace(const RunOptions& options, const serving::Model& mode
   return finished;
 }
 
-RunData simulate_in_memory(const RunOptions& options, const serving::Model& model) {
-  PreparedRun run = prepare_simulation(options, model);
+RunData simulate_in_memory(const RunSpec& spec) {
+  PreparedRun run = prepare_simulation(spec);
   RunData data{.info = run.info};
   const auto deliver = [&](Record record) {
     if (!record.warmup) data.add(std::move(record));
   };
-  const Played played = play_simulation(run, model, options.is_sweep_point,
-                                        {[](const Dispatch& /*dispatch*/) {}, deliver});
+  const Played played = play_simulation(run, spec, {[](const Dispatch& /*dispatch*/) {}, deliver});
   data.info = std::move(run.info);
   data.end = played.end;
   data.end->note(played.accounts);

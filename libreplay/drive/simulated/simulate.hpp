@@ -5,11 +5,16 @@
 
 namespace replay {
 
-/// As `run_trace`, but against the model and in virtual time, which begins at the Unix epoch. The
-/// same options give the same bytes.
-FinishedRun simulate_trace(const RunOptions& options, const serving::Model& model);
+/// The model that `like` and the deployment's flags give. Throws an Error if it could not run.
+serving::Model model_of(const RunSpec& spec);
 
+// These take a spec that has its model.
+
+/// `prepare_run`, and the checks that stand in for a server's.
+PreparedRun prepare_simulation(RunSpec spec);
+/// Plays a run in virtual time, which begins at the Unix epoch. The same spec gives the same bytes.
+FinishedRun simulate_trace(const RunSpec& spec, const Announce& announce);
 /// The same with no folder and no message, for a search. Its records have no ideal hits.
-RunData simulate_in_memory(const RunOptions& options, const serving::Model& model);
+RunData simulate_in_memory(const RunSpec& spec);
 
 }  // namespace replay

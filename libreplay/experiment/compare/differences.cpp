@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
-#include "record/load_differences.hpp"
 #include "results/figures.hpp"
 #include "results/server/tested.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "experiment/compare/comparison.hpp"
-#include "record/load_differences.hpp"
 #include "results/result.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 

@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "record/load_differences.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {

@@ -39,7 +39,8 @@ std::vector<OnCurve> curve_of(const Sweep& sweep) {
 
 std::string load_label(const Sweep& sweep, const SweepPoint& point) {
   const double load = point.place.load;
-  switch (sweep.file.axis) {
+  switch (sweep.axis) {
+    case LoadAxis::rate: return "rate " + format_plain(load);
     case LoadAxis::traces: return format_number(load) + " req/s";
     case LoadAxis::concurrency: return fmt::format("concurrency {:.0f}", load);
     case LoadAxis::lanes: return count_of(static_cast<uint64_t>(load), "lane");
@@ -63,9 +64,8 @@ std::optional<Banner> curve_banner(const Sweep& sweep) {
   if (!peak->per_gpu) text += " --gpus N gives the figures per GPU.";
   const size_t left_out = sweep.points.size() - curve.size();
   if (left_out > 0) text += fmt::format(" The curve leaves out {}.", count_of(left_out, "point"));
-  if (sweep.setup && sweep.setup->source == Source::stub)
-    text += " A dry run against the stub measures no model.";
-  return Banner{left_out > 0 || sweep.file.interrupted ? Tone::warning : Tone::good,
+
+  return Banner{left_out > 0 ? Tone::warning : Tone::good,
                 fmt::format("PEAK {} output tokens/s{}", format_number(peak->throughput()),
                             peak->per_gpu ? " per GPU" : ""),
                 text};
@@ -81,7 +81,7 @@ Chart curve_chart(const Sweep& sweep) {
               .axis = Axis::number,
               .x_label = "output tokens/s per user",
               .in_markdown = true};
-  Line line{sweep.file.axis == LoadAxis::lanes ? "lanes" : "concurrency"};
+  Line line{sweep.axis == LoadAxis::lanes ? "lanes" : "concurrency"};
   for (const OnCurve& one : curve) {
     line.points.push_back({one.per_user.value_or(0), one.throughput()});
     line.labels.push_back(fmt::format("{:.0f}", one.point->place.load));

@@ -14,7 +14,7 @@ Chart curve_chart(const Sweep& sweep);
 /// An array, by concurrency.
 void write_curve(JsonWriter& json, const Sweep& sweep);
 
-/// "1.5x", "3.2 req/s", "concurrency 8" or "8 lanes".
+/// "1.5x", "rate 4", "3.2 req/s", "concurrency 8" or "8 lanes".
 std::string load_label(const Sweep& sweep, const SweepPoint& point);
 
 }  // namespace replay

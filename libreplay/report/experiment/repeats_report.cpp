@@ -4,9 +4,11 @@
 
 #include <fmt/format.h>
 
-#include "record/load_differences.hpp"
+#include "report/experiment/sweep_report.hpp"
 #include "report/run_page.hpp"
+#include "report/setup.hpp"
 #include "report/write.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {
@@ -16,7 +18,15 @@ struct MainFigure {
   std::string label;
 };
 
-std::vector<MainFigure> main_figures() {
+/// A page counts TTFT and latency from when a request could first be sent, if the runs tell that.
+Metric as_shown(Metric metric, const RepeatedFigures& figures) {
+  const Metric from_ready =
+      metric == Metric::ttft ? Metric::ttft_from_ready : Metric::latency_from_ready;
+  return metric != Metric::itl && figures.contains(key_of(from_ready, 50)) ? from_ready : metric;
+}
+
+/// With no `shown` figures, the keys are AIPerf's, as the JSON has them.
+std::vector<MainFigure> main_figures(const RepeatedFigures& shown = {}) {
   std::vector<MainFigure> figures{{key_of(total::request_rate), "Requests/s"},
                                   {key_of(total::goodput), "Goodput, requests/s"},
                                   {key_of(total::output_rate), "Output tokens/s"},
@@ -25,7 +35,8 @@ std::vector<MainFigure> main_figures() {
   for (const auto& [metric, name] :
        {std::pair(Metric::ttft, "TTFT"), {Metric::itl, "ITL"}, {Metric::latency, "Latency"}}) {
     for (const int rank : {50, 90, 99})
-      figures.push_back({key_of(metric, rank), fmt::format("{} p{}, ms", name, rank)});
+      figures.push_back(
+          {key_of(as_shown(metric, shown), rank), fmt::format("{} p{}, ms", name, rank)});
   }
   figures.push_back({key_of(total::cache_read), "Cache hits, %"});
   return figures;
@@ -49,9 +60,6 @@ Banner repeats_banner(const Results& results) {
       fmt::format("The means and 95% intervals are over {}.", count_of(counted, "run"));
   if (counted < results.size())
     text += " The others are left out, as they are not sound or had another load.";
-  if (std::ranges::any_of(
-          results, [](const Result& result) { return result.run.info.source == Source::stub; }))
-    text += " A dry run against the stub measures no model.";
   return {valid == std::ssize(results) ? Tone::good : Tone::bad,
           fmt::format("{} OF {} RUNS VALID", valid, results.size()), text};
 }
@@ -59,7 +67,7 @@ Banner repeats_banner(const Results& results) {
 Grid repeats_grid(const Results& results) {
   const RepeatedFigures figures = across_runs(sound_runs(results));
   Grid grid{.heading = {"Across runs", "Mean", "Lowest", "Highest"}};
-  for (const auto& [key, label] : main_figures()) {
+  for (const auto& [key, label] : main_figures(figures)) {
     const auto found = figures.find(key);
     if (found == figures.end()) continue;
     const Estimate& estimate = found->second.estimate;
@@ -107,21 +115,6 @@ void write_across_runs(JsonWriter& json, const RepeatedFigures& figures) {
   });
 }
 
-std::string repeats_text(const Results& results, Palette palette) {
-  const Banner banner = repeats_banner(results);
-  Table runs;
-  for (const Result& result : results) {
-    runs.push_back({result.label, verdict_word(result.run, result.summary.verdict),
-                    describe_rows(result.summary.rows)});
-  }
-  Grid grid = repeats_grid(results);
-  if (!grid.rows.empty())
-    grid.rows.emplace(grid.rows.begin(), grid.heading.begin(), grid.heading.end());
-  return fmt::format("{}  {}\n\n{}\n{}", painted(Cell(banner.word, banner.tone), palette),
-                     banner.text, format_table(runs, 3),
-                     format_table(painted(grid.rows, palette), 1));
-}
-
 std::string repeats_json(const Results& results) {
   return json_document([&](JsonWriter& json) {
     write_report_data(json, results);
@@ -129,22 +122,42 @@ std::string repeats_json(const Results& results) {
   });
 }
 
-Page repeats_page(const Results& results) {
+Page repeats_page(const Results& results, bool interrupted) {
   Page page = run_page(results);
   retitle_opening(page, "The runs");
-  Section across{"", {repeats_banner(results)}};
+  // A terminal gets a line for each run, and then the figures across them.
+  Grid runs{.text_columns = 3};
+  for (const Result& result : results)
+    runs.rows.push_back({result.label, verdict_word(result.run, result.summary.verdict),
+                         describe_rows(result.summary.rows)});
+  for (Section& section : page.sections) {
+    std::erase_if(section.parts, [&](const Part& part) {
+      return part.shown.value_or(section.shown) == Shown::in_terminal;
+    });
+    for (Part& part : section.parts) part.shown.reset();
+    section.shown = Shown::in_files;
+  }
+  Section across{.shown = Shown::everywhere};
+  across.add(repeats_banner(results));
+  if (results.front().run.info.source == Source::stub)
+    across.add(dry_run_note(), Shown::in_terminal);
+  across.add(std::move(runs), Shown::in_terminal);
   const RepeatedFigures figures = across_runs(sound_runs(results));
   const bool streamed = figures.contains(key_of(Metric::ttft, 50));
-  const Metric wait = streamed ? Metric::ttft : Metric::latency;
+  const Metric wait = as_shown(streamed ? Metric::ttft : Metric::latency, figures);
   if (figures.contains(key_of(wait, 50))) {
-    across.parts.emplace_back(Prose{fmt::format(
-        "The server completed {} requests and {} output tokens a second. The median {} was {} ms, "
-        "and its p99 was {} ms.",
-        format_repeated(figures, key_of(total::request_rate)),
-        format_repeated(figures, key_of(total::output_rate)), streamed ? "TTFT" : "latency",
-        format_repeated(figures, key_of(wait, 50)), format_repeated(figures, key_of(wait, 99)))});
+    across.add(
+        Prose{fmt::format("The server completed {} requests and {} output tokens a second. The "
+                          "median {} was {} ms, "
+                          "and its p99 was {} ms.",
+                          format_repeated(figures, key_of(total::request_rate)),
+                          format_repeated(figures, key_of(total::output_rate)),
+                          streamed ? "TTFT" : "latency", format_repeated(figures, key_of(wait, 50)),
+                          format_repeated(figures, key_of(wait, 99)))},
+        Shown::in_files);
   }
   across.add(repeats_grid(results));
+  if (interrupted) across.add(Warning{std::string(unfinished_warning)});
   page.sections.insert(page.sections.begin(), std::move(across));
   return page;
 }

@@ -17,8 +17,7 @@ void write_across_runs(JsonWriter& json, const RepeatedFigures& figures);
 
 // For the repeats of one run. Only those whose measurement is sound are counted.
 
-std::string repeats_text(const Results& results, Palette palette);
 std::string repeats_json(const Results& results);
-Page repeats_page(const Results& results);
+Page repeats_page(const Results& results, bool interrupted);
 
 }  // namespace replay

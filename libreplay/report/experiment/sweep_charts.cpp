@@ -24,7 +24,7 @@ std::optional<Estimate> estimate_at(const SweepPoint& point, const std::string& 
 }
 
 Point::Sign sign_at(const SweepPoint& point) {
-  if (point.finding != SweepPoint::Finding::failed) return Point::Sign::none;
+  if (point.finding != PointFinding::failed) return Point::Sign::none;
   return point.stopped_early ? Point::Sign::stopped : Point::Sign::failed;
 }
 
@@ -42,11 +42,12 @@ std::set<std::string> kinds_in(const Sweep& sweep) {
 /// A line for each of `kinds`. A point that says nothing of its load is in none.
 Chart against_load(const Sweep& sweep, std::string title, std::string unit,
                    const std::set<std::string>& kinds, const auto& value_of) {
-  constexpr auto x_labels = std::to_array<const char*>(
-      {"speed", "copies of the trace", "offered req/s", "concurrency", "lanes"});
+  constexpr auto x_labels =
+      std::to_array<const char*>({"speed", "copies of the trace", "conversations a second",
+                                  "offered req/s", "concurrency", "lanes"});
   Chart chart{std::move(title), std::move(unit), Axis::number,
-              x_labels.at(static_cast<size_t>(sweep.file.axis))};
-  if (sweep.knee() != nullptr && sweep.beyond_knee() != nullptr && !is_plain_curve(sweep))
+              x_labels.at(static_cast<size_t>(sweep.axis))};
+  if (sweep.knee() != nullptr && sweep.beyond_knee() != nullptr && !sweep.is_plain_curve())
     chart.x_marks = {{sweep.knee()->place.load, "knee"}};
   size_t colour = 0;
   for (const std::string& kind : kinds) {
@@ -71,7 +72,7 @@ Chart against_load(const Sweep& sweep, std::string title, std::string unit,
 
 /// With objectives on the metric it has their percentile, and only the kinds that they name.
 Chart latency_against_load(const Sweep& sweep, std::string_view name, Metric metric, Metric drawn) {
-  const std::vector<Slo>& slos = sweep.setup->rules.slos;
+  const std::vector<Slo>& slos = sweep.setup().rules.slos;
   const Slo* leading = leading_objective(slos, metric);
   const double rank = leading != nullptr ? leading->rank.value_or(99) : 90;
   std::set<std::string> kinds = kinds_in(sweep);

@@ -2,19 +2,28 @@
 
 #include <string>
 
-#include "base/terminal.hpp"
-#include "experiment/sweep.hpp"
+#include "experiment/results.hpp"
 #include "page/page.hpp"
 
 namespace replay {
 
-std::string sweep_text(const Sweep& sweep, Palette palette);
-/// Its own warnings and those of its points, to follow that text.
-std::string sweep_warnings_text(const Sweep& sweep, Palette palette);
-std::string sweep_json(const Sweep& sweep);
-Page sweep_page(const Sweep& sweep);
+// For an experiment that has one setup.
+std::string sweep_json(const ExperimentResults& results);
+Page sweep_page(const ExperimentResults& results);
 
-/// The fields `max_load`, `limited_by` and, for a simulation, `band`.
-void write_capacity(JsonWriter& json, const Sweep& sweep);
+// What the page of several setups says in the same way.
+
+/// The fields `max_load`, `limited_by` and, for a simulation, `band`. Loads are multiplied by
+/// `base`.
+void write_capacity(JsonWriter& json, const Sweep& sweep, double base = 1);
+/// "passed", "too short to tell", ...
+Cell finding_cell(const SweepPoint& point);
+/// The value of an objective's own percentile, as the mean over a point's runs.
+Cell objective_cell(const SweepPoint& point, const Slo& slo);
+/// "TTFT" or, for a run that does not stream, "Latency".
+std::string wait_name(const RunInfo& info);
+inline constexpr std::string_view unfinished_warning =
+    "the experiment was interrupted, or is still going; to go on, repeat its command with this "
+    "--out";
 
 }  // namespace replay

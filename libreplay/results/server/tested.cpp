@@ -78,7 +78,7 @@ serving::Overrides shown_settings(const RunData& run) {
   serving::Overrides shown;
   if (run.info.simulation) {
     serving::Deployment simulated = run.info.simulation->deployment;
-    for (const serving::Setting& setting : settings_of(simulated))
+    for (const serving::ModelField& setting : fields_of(simulated))
       shown.emplace(setting.key, setting.get());
     return shown;
   }

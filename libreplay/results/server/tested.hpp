@@ -1,7 +1,7 @@
 #pragma once
 
 #include "results/run_data.hpp"
-#include "serving/settings.hpp"
+#include "serving/model_fields.hpp"
 
 // What a run's folder shows of the deployment that it tested.
 

@@ -280,7 +280,7 @@ Verdict judge(const RunData& run, const RowCounts& rows, const Delivery& deliver
                   .wrong_work = check_workload(run)};
   if (const auto slo = check_objectives(slos)) verdict.checks.push_back(*slo);
   if (const auto client = check_client(run)) verdict.checks.push_back(*client);
-  if (const auto& work = verdict.wrong_work; work && run.info.aiperf.decide_exit) {
+  if (const auto& work = verdict.wrong_work; work && run.info.aiperf.in_force) {
     verdict.warnings.insert(verdict.warnings.begin(),
                             fmt::format("workload: {}; {}", work->detail, work->remedy));
   } else if (work) {

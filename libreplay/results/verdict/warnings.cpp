@@ -216,7 +216,7 @@ void warn_of_hits(const RunData& run, Warnings& warnings) {
     const std::string excess =
         fmt::format("the server reported {} of hits where the trace allows {}",
                     format_share(rates.reported), format_share(rates.ideal));
-    const char* seed = run.info.aiperf.decide_exit ? "--random-seed" : "--seed";
+    const char* seed = run.info.aiperf.in_force ? "--random-seed" : "--seed";
     warnings.push_back(
         run.info.seed_pinned == false
             ? fmt::format("the count of cached tokens is in doubt: {}, and every prompt was new; a "

@@ -9,9 +9,9 @@
 namespace replay::test {
 namespace {
 
-RunOptions options_of(std::string_view yaml, const Settings& flags = {}) {
+RunSpec options_of(std::string_view yaml, const AiperfSettings& flags = {}) {
   const Scratch scratch;
-  Settings settings = read_scenario(scratch.write("s.yaml", yaml));
+  AiperfSettings settings = read_scenario(scratch.write("s.yaml", yaml));
   override_settings(settings, flags);
   return profile_options(settings);
 }
@@ -20,30 +20,31 @@ std::string refusal_of(const std::string& more) {
   return error_of([&] { options_of("benchmark:\n  dataset: {path: t}\n  " + more); });
 }
 
-RunOptions under_scenario(const char* name, Settings more = {}) {
-  more.try_emplace("scenario", Setting{{name}, "--scenario"});
-  more.try_emplace("dataset.dataset", Setting{{"semianalysis_cc_traces_weka_with_subagents_256k"}});
+RunSpec under_scenario(const char* name, AiperfSettings more = {}) {
+  more.try_emplace("scenario", AiperfSetting{{name}, "--scenario"});
+  more.try_emplace("dataset.dataset",
+                   AiperfSetting{{"semianalysis_cc_traces_weka_with_subagents_256k"}});
   return profile_options(more);
 }
 
 TEST_CASE("each scenario has its own defaults for lanes") {
-  const RunOptions agentx = under_scenario("agentx", {{"phase.concurrency", {{"40"}}}});
-  const LaneOptions& lanes = agentx.workload.lanes;
+  const RunSpec agentx = under_scenario("agentx", {{"phase.concurrency", {{"40"}}}});
+  const LaneOptions& lanes = agentx.lanes;
   CHECK(std::tuple(lanes.count, lanes.earliest_start, lanes.latest_start, lanes.warmup_requests) ==
         std::tuple(40U, 0.25, 0.75, 10U));
   CHECK(std::tuple(lanes.tree_idle_cap, lanes.idle_cap, lanes.warmup_grace_period) ==
         std::tuple(300s, 10s, 1800s));
-  CHECK(agentx.workload.pacing.duration == 1h);
+  CHECK(agentx.pacing.duration == 1h);
   CHECK(agentx.seed == 42U);
   CHECK(agentx.aiperf.failed_request_threshold == 0.1);
-  CHECK(agentx.workload.trace.hub_repo == "semianalysisai/cc-traces-weka-062126-256k");
+  CHECK(agentx.trace.hub_repo == "semianalysisai/cc-traces-weka-062126-256k");
   CHECK_FALSE(agentx.aiperf.is_overridden);
 
-  const RunOptions mvp = under_scenario("inferencex-agentx-mvp");
-  const LaneOptions& plain = mvp.workload.lanes;
+  const RunSpec mvp = under_scenario("inferencex-agentx-mvp");
+  const LaneOptions& plain = mvp.lanes;
   CHECK(std::tuple(plain.count, plain.earliest_start, plain.latest_start, plain.warmup_requests) ==
         std::tuple(1U, 0.0, 1.0, 0U));
-  CHECK(std::tuple(plain.tree_idle_cap, mvp.seed, mvp.workload.pacing.duration) ==
+  CHECK(std::tuple(plain.tree_idle_cap, mvp.seed, mvp.pacing.duration) ==
         std::tuple(std::nullopt, std::nullopt, 1800s));
 }
 
@@ -57,7 +58,7 @@ TEST_CASE("each rule of a scenario needs an override to be broken") {
       {"endpoint.streaming", "false", "streaming is off"},
       {"endpoint.extra", "ignore_eos:false", "ignore_eos is off"}};
   for (const auto& [key, value, rule] : cases) {
-    Settings settings{{key, {{value}}}};
+    AiperfSettings settings{{key, {{value}}}};
     CHECK(error_of([&] { under_scenario("agentx", settings); }) == Has{rule});
     settings["unsafe_override"] = {{"true"}};
     CHECK(under_scenario("agentx", settings).aiperf.is_overridden);
@@ -66,7 +67,7 @@ TEST_CASE("each rule of a scenario needs an override to be broken") {
 
 TEST_CASE("flags replace a file's values and lists, and merge into its maps") {
   setenv("REPLAY_TEST_SET", "", 1);
-  const RunOptions options = options_of(R"(
+  const RunSpec options = options_of(R"(
 benchmark:
   models: [m]
   endpoint:
@@ -77,9 +78,9 @@ benchmark:
     - {kind: warmup, type: concurrency, requests: 3}
     - {type: concurrency, concurrency: 4, duration: 5m}
 )",
-                                        {{"endpoint.url", {{"c"}}},
-                                         {"endpoint.extra", {{"seed:2,name:x"}}},
-                                         {"phase.concurrency", {{"9"}}}});
+                                     {{"endpoint.url", {{"c"}}},
+                                      {"endpoint.extra", {{"seed:2,name:x"}}},
+                                      {"phase.concurrency", {{"9"}}}});
   CHECK(options.urls.size() == 1);
   CHECK(options.urls[0].host == "c");
   CHECK(options.body.extra == std::vector<ExtraField>{{"top_p", "0.5"},
@@ -88,10 +89,10 @@ benchmark:
                                                       {"deep", R"({"on":true})"},
                                                       {"seed", "2"},
                                                       {"name", "\"x\""}});
-  CHECK(options.workload.trace.trace == "t-1");
-  CHECK(options.workload.pacing.timing == Timing::closed_loop);
-  CHECK(options.workload.pacing.duration == 300s);
-  CHECK(options.workload.pacing.grace_period == 0s);
+  CHECK(options.trace.trace == "t-1");
+  CHECK(options.pacing.timing == Timing::closed_loop);
+  CHECK(options.pacing.duration == 300s);
+  CHECK(options.pacing.grace_period == 0s);
   CHECK(options.warmup.requests == 3);
   CHECK(options.warmup.concurrency == 9);
   CHECK_FALSE(options.body.stream);

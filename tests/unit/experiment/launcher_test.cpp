@@ -1,4 +1,4 @@
-#include "experiment/shards/launcher.hpp"
+#include "spec/launcher.hpp"
 
 #include <map>
 

@@ -1,5 +1,6 @@
 #include "experiment/sweep.hpp"
 
+#include "base/text.hpp"
 #include "drive/stop_rules.hpp"
 #include "report/experiment/sweep_report.hpp"
 #include "support.hpp"
@@ -7,7 +8,7 @@
 namespace replay::test {
 namespace {
 
-using Found = SweepPoint::Finding;
+using Found = PointFinding;
 
 /// Rows under this objective, with the TTFT and the lateness on top that `times` gives each.
 RunData run_under(std::string_view slo, Nanos duration,
@@ -35,15 +36,24 @@ RunData steady_run(double ttft, double lateness, uint32_t rows = 100) {
 
 Sweep sweep_of(const std::vector<double>& loads, const std::function<RunData(double)>& run_at) {
   Sweep sweep;
-  for (const double load : loads) sweep.add({std::to_string(load), load}, Result(run_at(load)));
+  for (const double load : loads) sweep.add(place_at(sweep.axis, load), Result(run_at(load)));
   return sweep;
+}
+
+/// What a terminal shows, on one line.
+std::string text_of(const Sweep& sweep) {
+  std::string text = to_text(sweep_page({.sweeps = {sweep}}), {});
+  replace_all(text, "\n ", "");
+  replace_all(text, "\n", " ");
+  while (contains(text, "  ")) replace_all(text, "  ", " ");
+  return text;
 }
 
 Sweep search(const std::function<RunData(double)>& run_at) {
   Sweep sweep;
   while (const auto load = next_load(sweep.points, 0.05)) {
     REQUIRE(sweep.points.size() < 14);
-    sweep.add({std::to_string(*load), *load}, Result(run_at(*load)));
+    sweep.add(place_at(sweep.axis, *load), Result(run_at(*load)));
   }
   return sweep;
 }
@@ -60,7 +70,7 @@ TEST_CASE("the search brackets and bisects the capacity, above 1 or below") {
 
 TEST_CASE("a point that the client's lateness lost is not counted against the server") {
   const auto finding = [](double ttft, double lateness) {
-    return judge_point({}, Result(steady_run(ttft, lateness))).value().finding;
+    return judge_run({}, Result(steady_run(ttft, lateness))).value().finding;
   };
   CHECK(finding(50, 10) == Found::passed);
   CHECK(finding(50, 60) == Found::client_late);
@@ -76,7 +86,7 @@ TEST_CASE("a point is too short if its queue grew by a tenth of its length and b
     const auto times = [&](uint32_t row) {
       return row < 90 ? std::pair(800.0, 0.0) : std::pair(last_ttft, last_lateness);
     };
-    return judge_point({}, Result(run_under("ttft:p99=1h", duration, times))).value().finding;
+    return judge_run({}, Result(run_under("ttft:p99=1h", duration, times))).value().finding;
   };
   CHECK(finding(100ms, 1049) == Found::passed);
   CHECK(finding(100ms, 1051) == Found::too_short);
@@ -88,7 +98,7 @@ TEST_CASE("a point is too short if its queue grew by a tenth of its length and b
 TEST_CASE("a pass on under 50 rows counts only below a load that tells more") {
   const Sweep few = sweep_of({1, 64}, [](double) { return steady_run(50, 0, 49); });
   CHECK(few.knee() == nullptr);
-  CHECK(sweep_text(few, {}) == Has{"49 rows cannot show"});
+  CHECK(text_of(few) == Has{"49 rows cannot show"});
   CHECK(next_load(few.points, 0.05) == 128);
   CHECK(sweep_of({1}, [](double) { return steady_run(50, 0); }).limit() == SweepLimit::none);
   CHECK(sweep_of({1, 64}, [](double) { return steady_run(50, 0, 50); }).knee()->place.load == 64);
@@ -105,7 +115,7 @@ TEST_CASE("a point during which the server was down sets no capacity") {
     return run;
   };
   const auto finding = [&](Cause cause, size_t from, size_t count) {
-    return judge_point({}, Result(failing(cause, from, count))).value().finding;
+    return judge_run({}, Result(failing(cause, from, count))).value().finding;
   };
   CHECK(finding(Cause::connect, 40, 20) == Found::outage);
   CHECK(finding(Cause::cut_stream, 98, 2) == Found::outage);
@@ -113,7 +123,7 @@ TEST_CASE("a point during which the server was down sets no capacity") {
   const auto down_at_2 = [&](double load) {
     return load == 2 ? failing(Cause::connect, 40, 20) : steady_run(50, 0);
   };
-  CHECK(sweep_text(sweep_of({1, 2}, down_at_2), {}) == Has{"AT LEAST 1x"});
+  CHECK(text_of(sweep_of({1, 2}, down_at_2)) == Has{"AT LEAST 1x"});
   CHECK(sweep_of({1, 2}, down_at_2).limit() == SweepLimit::outage);
   CHECK(sweep_of({1, 2, 4}, down_at_2).knee()->place.load == 4);
 }
@@ -140,8 +150,8 @@ TEST_CASE("a sweep says its base speed, and that its points play other rows") {
     }
     return run;
   });
-  CHECK(sweep_text(sweep, {}) == Has{"On top of --speed 6, so 12x"});
-  CHECK(sweep_warnings_text(sweep, {}) ==
+  CHECK(text_of(sweep) == Has{"On top of --speed 6, so 12x"});
+  CHECK(text_of(sweep) ==
         Has{"100 at 1x and 200 at 2x, and the hit rate rises with them from 10% to 20%"});
 }
 
@@ -154,7 +164,7 @@ TEST_CASE("with no objective and no streaming, the knee is found by latency") {
     return run;
   });
   CHECK(sweep.knee()->place.load == 2);
-  CHECK(sweep_text(sweep, {}) == Has{"Latency p90 is over three times"});
+  CHECK(text_of(sweep) == Has{"Latency p90 is over three times"});
 }
 
 TEST_CASE("a point stops once the server has missed more rows than the percentile leaves") {

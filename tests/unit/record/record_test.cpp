@@ -7,6 +7,7 @@
 #include "record/folder.hpp"
 #include "record/recorder.hpp"
 #include "record/run_info.hpp"
+#include "spec/run_json.hpp"
 #include "support.hpp"
 
 namespace replay::test {

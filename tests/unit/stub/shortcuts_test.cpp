@@ -179,7 +179,7 @@ TEST_CASE("only what we asked to be exact is judged, and under AIPerf's rules on
   CHECK(failures_of(under({.reply_tokens = 128}, free_to_stop)) == "workload");
   CHECK(failures_of(
             under({.stop_after = 1}, {.load = {.body = {.extra = {{"stop", R"(["."])"}}}}})) == "");
-  const Result profiled = under({.stop_after = 1}, {.aiperf = {.decide_exit = true}});
+  const Result profiled = under({.stop_after = 1}, {.aiperf = {.in_force = true}});
   CHECK(failures_of(profiled) == "");
   CHECK(warnings_of(profiled) == Has{"workload: the server counted 99% fewer"});
   CHECK(compare_runs(under({}), profiled, {}).not_ranked.has_value());
@@ -190,7 +190,7 @@ TEST_CASE("a run that did other work is ranked by neither a comparison nor a swe
   const Comparison comparison = compare_runs(under({}), short_replies, {parse_gate("e2e=10%")});
   CHECK(comparison.overall.finding() == Change::Finding::unknown);
   CHECK(error_of([&] { CHECK(comparison.passes_gates()); }) == Has{"cannot be ranked, as in B"});
-  CHECK(judge_point({}, short_replies).value().finding == SweepPoint::Finding::work_not_done);
+  CHECK(judge_run({}, short_replies).value().finding == PointFinding::work_not_done);
 
   const RunInfo free_to_stop{.load = {.body = {.ignore_eos = false}}};
   const Comparison allowed =

@@ -1,0 +1,357 @@
+#include "experiment/experiment.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/random.hpp"
+#include "base/signals.hpp"
+#include "base/system.hpp"
+#include "drive/simulated/simulate.hpp"
+#include "drive/wait.hpp"
+#include "experiment/probes.hpp"
+#include "spec/settings.hpp"
+
+namespace replay {
+namespace {
+
+/// What run.json would say of this run. Throws an Error if the run would be refused.
+RunInfo rehearse(const RunSpec& spec) {
+  return (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
+}
+
+std::vector<std::string> varied_settings(const Place& place) {
+  std::vector<std::string> settings(place.labels.size());
+  std::ranges::transform(place.labels, settings.begin(), &Label::setting);
+  return settings;
+}
+
+class Runner {
+ public:
+  Runner(const Experiment& experiment, const ExperimentObserver& observer)
+      : experiment_(experiment), observer_(observer) {}
+
+  FinishedExperiment run() {
+    check_setups();
+    open_folder();
+    std::optional<std::string> error;
+    try {
+      measure_all();
+    } catch (const Error& refusal) {
+      if (runs_made_ == 0) throw;
+      error = refusal.what();
+    }
+    results_.info.interrupted = deferred_signal() || error;
+    save();
+    return {std::move(*folder_), std::move(results_), deferred_signal(), error};
+  }
+
+ private:
+  [[nodiscard]] const fs::path& folder() const { return folder_->path; }
+  [[nodiscard]] std::string_view noun() const {
+    return experiment_.info.is_series ? "series" : "sweep";
+  }
+
+  [[nodiscard]] std::optional<RunSpec> spec_at(const Place& place) const {
+    auto spec = experiment_.spec_at(place);
+    // The points then differ in their load and their setup alone. Simulated ones have the schedule
+    // of `simulate`.
+    if (spec && experiment_.shares_schedule && !spec->seed && !is_simulated_)
+      spec->default_schedule_seed = schedule_seed_;
+    return spec;
+  }
+
+  /// A refusal should come before any GPU time is spent, and leave no folder behind.
+  void check_setups() {
+    for (const Place& place : experiment_.runs) {
+      if (std::ranges::count(setups_, place.labels) > 0) continue;
+      setups_.push_back(place.labels);
+      if (is_simulated_) continue;
+      const RunSpec spec = spec_at(place).value();
+      is_simulated_ = spec.backend == Backend::simulation;
+      rehearse(spec);
+    }
+  }
+
+  // The folder.
+
+  void open_folder() {
+    const OutputOptions& output = experiment_.output;
+    if (experiment_.info.is_series || !output.folder) {
+      check_output(output);
+    } else {
+      prepare_results_folder({}, *output.folder);
+    }
+    folder_.emplace(make_run_folder({.folder = output.folder}, noun()));
+    if (!resume()) {
+      if (experiment_.info.is_series) clear_run_folder(folder(), output);
+      set_aside_series(folder());
+    }
+    for (const Setup& labels : setups_) results_.sweep_of(labels);
+    save();
+    log::info(fmt::format("The {0} is in {1}; to resume it, repeat the command with --out {1}",
+                          noun(), folder().string()));
+  }
+
+  /// Takes over the runs that are in the folder, if they are of this experiment. Throws an Error if
+  /// the folder holds another, and may not be replaced.
+  bool resume() {
+    const OutputOptions& output = experiment_.output;
+    if (output.overwrite) return false;
+    constexpr std::string_view remedy = "choose another --out, or pass --overwrite";
+    if (holds_plan_without_runs(folder()) && !output.set_aside)
+      fail("{} holds a comparison of setups that kept no runs; {}", folder().string(), remedy);
+    auto earlier = read_experiment(folder());
+    if (!earlier || earlier->places.empty()) return false;
+    if (output.set_aside && !earlier->info.interrupted) return false;
+    load_runs(folder(), *earlier);
+
+    const auto why_not = why_not_resumable(*earlier);
+    if (why_not && output.set_aside) return false;
+    if (why_not) {
+      fail("{} already holds runs, with other options ({}); repeat their command to resume it, {}",
+           folder().string(), *why_not, remedy);
+    }
+    // Figures of an earlier day must not pass for a new measurement.
+    const auto is_done = [&](const Place& place) { return earlier->find_run(place) != nullptr; };
+    if (experiment_.info.is_series && std::ranges::all_of(experiment_.runs, is_done)) {
+      if (output.set_aside) return false;
+      fail("{} already holds runs, and none is left to make; {}", folder().string(), remedy);
+    }
+    size_t points = 0;
+    for (const Sweep& sweep : earlier->sweeps) points += sweep.points.size();
+    const auto runs = static_cast<uint64_t>(std::ranges::count_if(earlier->places, is_done));
+    log::info(fmt::format("Resuming, with {} done", experiment_.info.is_series
+                                                        ? count_of(runs, "run")
+                                                        : count_of(points, "point")));
+    results_.places = std::move(earlier->places);
+    results_.sweeps = std::move(earlier->sweeps);
+    results_.info.interrupted = earlier->info.interrupted;
+    return true;
+  }
+
+  /// The runs of an earlier experiment are ours if we would make each of them in the same way.
+  std::optional<std::string> why_not_resumable(const ExperimentResults& earlier) {
+    const ExperimentInfo& ours = experiment_.info;
+    if (earlier.info.kind != ours.kind || earlier.info.is_series != ours.is_series ||
+        (earlier.info.axis != ours.axis && !ours.is_series) ||
+        varied_settings(earlier.places.front()) != varied_settings(experiment_.runs.front()))
+      return "they are on other axes";
+    if ((earlier.places.front().run > 0) != (experiment_.runs.front().run > 0))
+      return "--repeats differs";
+    size_t finished = 0;
+    size_t compared = 0;
+    for (const Place& place : earlier.places) {
+      const SweepPoint* run = earlier.find_run(place);
+      if (run == nullptr) continue;
+      ++finished;
+      schedule_seed_ = run->info.load.pacing.seed.value_or(schedule_seed_);
+      const auto spec = spec_at(place);
+      if (!spec && ours.is_series) return "one of them is not asked for";
+      if (!spec) continue;
+      if (auto difference = first_difference(run->info, rehearse(*spec))) return difference;
+      ++compared;
+    }
+    if (compared == 0 && finished > 0) return "none of their traces or values is listed";
+    return std::nullopt;
+  }
+
+  void save() { write_experiment(folder(), results_); }
+
+  // The order of the runs.
+
+  void measure_all() {
+    if (is_simulated_) defer_first_signal();
+    for (const Place& place : std::vector(results_.places)) repeat_after_outage(place);
+    for_each(experiment_.runs, [&](const Place& place) { measure(place); });
+    if (is_simulated_) sort_places();
+    for_each(setups_, [&](const Setup& labels) {
+      if (is_simulated_) return search_model(labels);
+      search(labels);
+      repeat_doubtful_failures(labels);
+    });
+  }
+
+  /// Live runs come one after another, and simulated ones on all cores.
+  void for_each(const auto& items, const auto& work) {
+    std::atomic<size_t> next = 0;
+    const auto take_items = [&] {
+      try {
+        for (size_t i = 0; !deferred_signal() && (i = next++) < items.size();) work(items[i]);
+      } catch (...) {
+        next = items.size();
+        throw;
+      }
+    };
+    // Each thread holds a whole run, so memory sets the limit on a large machine.
+    const size_t threads = is_simulated_ ? std::min<size_t>({usable_cores(), 8, items.size()}) : 1;
+    std::vector<std::future<void>> helpers(threads - 1);
+    for (auto& helper : helpers) helper = std::async(std::launch::async, take_items);
+    take_items();
+    for (auto& helper : helpers) helper.get();
+  }
+
+  /// Threads end in any order, and a simulation is to give the same bytes each time.
+  void sort_places() {
+    const auto rank = [&](const Place& place) {
+      const auto is_it = [&](const Place& listed) { return listed.is_same_run(place); };
+      return std::ranges::find_if(experiment_.runs, is_it) - experiment_.runs.begin();
+    };
+    std::ranges::stable_sort(results_.places, {}, rank);
+  }
+
+  void search(const Setup& labels) {
+    if (!experiment_.info.searches) return;
+    const Sweep& sweep = results_.sweep_of(labels);
+    const auto measure_point = [&](double load) {
+      Place place = place_at(sweep.axis, load, labels);
+      for (uint32_t run = 1; run <= experiment_.repeats; ++run) {
+        place.run = experiment_.repeats > 1 ? run : 0;
+        measure(place);
+      }
+    };
+    // An earlier search may have left its points with fewer runs.
+    for (const SweepPoint& point : std::vector(sweep.points)) measure_point(point.place.load);
+    while (!deferred_signal() && sweep.points.size() < experiment_.search.max_points) {
+      const auto load = next_load(sweep.points, experiment_.search.precision);
+      if (!load) break;
+      measure_point(*load);
+    }
+  }
+
+  /// Beside other setups, a model's search keeps only its answer, and not a folder for each step.
+  void search_model(const Setup& labels) {
+    if (!experiment_.info.searches) return;
+    Sweep& sweep = results_.sweep_of(labels);
+    const SpecAtLoad spec_at_load = [&](double load) {
+      return spec_at(place_at(sweep.axis, load, labels)).value();
+    };
+    std::optional<Sweep> unkept;
+    if (experiment_.info.kind == ExperimentKind::sweep) {
+      search(labels);
+    } else if (sweep.searched) {
+      return;
+    } else {
+      unkept = search_in_memory(spec_at_load, experiment_.search);
+    }
+    const auto band = band_around(unkept ? *unkept : sweep, spec_at_load, experiment_.search);
+    if (deferred_signal()) return;
+    const std::scoped_lock lock(mutex_);
+    if (unkept) sweep.searched = unkept->capacity();
+    sweep.band = band;
+    save();
+  }
+
+  void repeat_doubtful_failures(const Setup& labels) {
+    while (!deferred_signal() && !experiment_.info.is_series) {
+      const SweepPoint* failure = results_.sweep_of(labels).doubtful_failure();
+      if (failure == nullptr || !spec_at(failure->place)) return;
+      Place place = failure->place;
+      place.repeated = true;
+      log::notice(
+          fmt::format("the failure of {} is out of line with its neighbours, so it is run again",
+                      place.folder));
+      make_run(place);
+      search(labels);
+    }
+  }
+
+  /// If the server is still down, the run is refused, and the experiment can be resumed later.
+  void repeat_after_outage(const Place& place) {
+    if (experiment_.info.is_series || is_simulated_ || deferred_signal()) return;
+    const SweepPoint* run = results_.find_run(place);
+    if (run == nullptr || run->finding != PointFinding::outage || !spec_at(place)) return;
+    log::notice(fmt::format("the server was down during {}, so it is run again", place.folder));
+    make_run(place);
+  }
+
+  // One run.
+
+  [[nodiscard]] bool has_run(const Place& place) {
+    const std::scoped_lock lock(mutex_);
+    return results_.find_run(place) != nullptr;
+  }
+
+  void measure(const Place& place) {
+    if (has_run(place)) return;
+    try {
+      make_run(place);
+    } catch (const Error& refusal) {
+      if (!experiment_.skips_refused || runs_made_ == 0) throw;
+      log::error(refusal.what());
+    }
+    repeat_after_outage(place);
+  }
+
+  void make_run(Place place) {
+    if (runs_made_ > 0) wait_until_unix_time(unix_now() + experiment_.cooldown(place));
+    if (deferred_signal()) return;
+    RunSpec spec = spec_at(place).value();
+    // A run that is made again is kept, whatever --overwrite says of earlier experiments.
+    const bool replaces = experiment_.output.overwrite && !has_run(place);
+    if (replaces && place.run == 1 && !experiment_.info.is_series)
+      set_aside_series(folder() / place.folder);
+    spec.output.folder = folder() / place.path();
+    spec.output.overwrite = replaces;
+    spec.output.set_aside = !replaces;
+
+    const FinishedRun finished = run_trace(spec, [&](const auto&... run) {
+      note_start();
+      observer_.announce(run...);
+    });
+    ++runs_made_;
+    const Results results = results_of(finished);
+    const Result& result = results.front();
+    // The rate of a trace whose turns follow the replies is known only now.
+    if (experiment_.info.axis == LoadAxis::traces && !result.run.info.plan.selected.times_known)
+      place.load = result.breakdown.offered.requests.value_or(place.load);
+    if (is_simulated_ && experiment_.info.kind == ExperimentKind::setups) {
+      place.holds_when_slower = holds_when_slower(spec, result);
+      if (deferred_signal()) return;
+    }
+    note_end(place, spec, result);
+    observer_.run_ended(finished, spec, results);
+    if (finished.end.reason == RunEnd::Reason::write_failed) throw Error(finished.end.detail);
+    const std::scoped_lock lock(mutex_);
+    if (observer_.progressed) observer_.progressed(folder(), results_);
+  }
+
+  /// From here on the folder says that it is unfinished, in case we are killed.
+  void note_start() {
+    const std::scoped_lock lock(mutex_);
+    if (!std::exchange(results_.info.interrupted, true)) save();
+  }
+
+  /// A run is listed only once it has ended: until then, its folder may hold another experiment's.
+  void note_end(const Place& place, const RunSpec& spec, const Result& result) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(results_.places, [&](const Place& old) { return old.is_same_run(place); });
+    results_.places.push_back(place);
+    results_.add(place, result);
+    if (is_simulated_) results_.sweep_of(place.labels).step_time_error = step_error_of(*spec.model);
+    save();
+  }
+
+  const Experiment& experiment_;
+  const ExperimentObserver& observer_;
+  std::vector<Setup> setups_;
+  bool is_simulated_ = false;
+  uint64_t schedule_seed_ = fresh_seed();
+  std::optional<LockedFolder> folder_;
+  std::atomic<size_t> runs_made_ = 0;
+  std::mutex mutex_;  // Guards `results_` while simulated runs go on in several threads.
+  ExperimentResults results_{experiment_.info};
+};
+
+}  // namespace
+
+FinishedExperiment run_experiment(const Experiment& experiment,
+                                  const ExperimentObserver& observer) {
+  return Runner(experiment, observer).run();
+}
+
+}  // namespace replay

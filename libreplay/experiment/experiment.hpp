@@ -1,0 +1,58 @@
+#pragma once
+
+// The one loop over runs. Repeats, sweeps, searches, plans and the jobs of `profile` are all an
+// Experiment, and so they are all stored, interrupted and resumed in the same way.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "drive/run.hpp"
+#include "experiment/results.hpp"
+
+namespace replay {
+
+/// A search for each setup's highest load that passes.
+struct Search {
+  double precision = 0.05;
+  uint32_t max_points = 12;
+};
+
+struct Experiment {
+  ExperimentInfo info;
+  /// With `set_aside`, an earlier experiment in the folder makes room, and is not a refusal.
+  OutputOptions output;
+  std::vector<Place> runs;  // In their order. A search adds others.
+  /// The run in a place, but for its folder. Nothing for a place that this experiment cannot make,
+  /// such as that of a trace which only an earlier command listed.
+  std::function<std::optional<RunSpec>(const Place&)> spec_at;
+  /// The wait before each run but the first.
+  std::function<Nanos(const Place&)> cooldown = [](const Place& /*next*/) { return 0ns; };
+  Search search;                // If `info.searches`.
+  uint32_t repeats = 1;         // Of each point that the search adds.
+  bool shares_schedule = true;  // Live runs with no seed all get one random schedule.
+  bool skips_refused = false;   // A later run that is refused does not end the experiment.
+};
+
+/// Who is told how an experiment goes. Simulated runs may call from several threads.
+struct ExperimentObserver {
+  Announce announce;
+  /// A run has ended. It is the observer that writes the run's results.
+  std::function<void(const FinishedRun&, const RunSpec&, const Results&)> run_ended;
+  /// The results have gained a run. One thread calls it at a time. It may be empty.
+  std::function<void(const fs::path& folder, const ExperimentResults&)> progressed;
+};
+
+struct FinishedExperiment {
+  LockedFolder folder;
+  ExperimentResults results;
+  std::optional<int> signal;
+  std::optional<std::string> error;  // That ended it after at least one run.
+};
+
+/// Makes the runs that the experiment's folder lacks. Throws an Error if it can make none.
+FinishedExperiment run_experiment(const Experiment& experiment, const ExperimentObserver& observer);
+
+}  // namespace replay

@@ -1,0 +1,261 @@
+#include "experiment/judge.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "results/verdict/warnings.hpp"
+
+namespace replay {
+namespace {
+
+/// Whether the objective would hold but for the rows that we sent too late.
+bool is_lost_by_client(const SloResult& result) {
+  return static_cast<double>(result.met + result.missed_by_client) >=
+             static_cast<double>(result.rows) * result.slo.rank.value_or(0) / 100 &&
+         result.missed_by_client > 0;
+}
+
+/// By how much the wait for a first token grew, from the first tenth of the requests to the last.
+Nanos queue_growth(const RunData& run) {
+  std::vector<double> waits;
+  for (const Record* record : run.records) {
+    const auto wait = record->metrics[wait_metric_of(run.info)];
+    if (wait) waits.push_back(*wait - record->metrics[Metric::lateness].value_or(0));
+  }
+  const auto tenth = std::max<ptrdiff_t>(std::ssize(waits) / 10, 5);
+  if (std::ssize(waits) < 2 * tenth) return 0ns;
+  const auto median = [&](auto from) {
+    return distribution_of({from, from + tenth}).value_or(Distribution()).percentile(50);
+  };
+  return from_ms(median(waits.end() - tenth) - median(waits.begin()));
+}
+
+/// A sweep refuses copies beside a rate, so they are not advised there.
+std::string_view how_to_lengthen(const RunInfo& info) {
+  return info.load.pacing.rate
+             ? "give more rows with --max-rows, or --loop with a longer --duration"
+             : "give a longer trace or --duration, or more load by copies (--scale-by copies, or "
+               "--copies)";
+}
+
+/// The objectives may hold only because the schedule ended before the queue had outgrown them.
+void check_length(const RunData& run, SweepPoint& point) {
+  const Nanos growth = queue_growth(run);
+  const Nanos schedule = run.selected.duration;
+  if (run.info.rules.slos.empty() ||
+      growth < std::max(scaled(schedule, Thresholds::queue_growth_share), Thresholds::queue_growth))
+    return;
+  point.finding = PointFinding::too_short;
+  point.reason =
+      fmt::format("the objectives held, but the queue grew by {} in {}, and would have gone on; {}",
+                  format_duration(growth), format_duration(schedule), how_to_lengthen(run.info));
+}
+
+/// A turn waits for the one before it however fast the trace is played, so a higher speed may not
+/// raise the load. The objectives then hold at a load that was never applied.
+void check_delivery(const Result& result, SweepPoint& point) {
+  const Summary& summary = result.summary;
+  const double share = summary.delivery.ready_in_time.value_or(1);
+  if (share >= Thresholds::rows_ready_in_time || point.stopped_early) return;
+  // Turns that were still waiting at the duration fail checks, but are not the server's errors.
+  const bool lost_only_unsent = summary.rows.failed + summary.rows.cancelled == 0 &&
+                                std::ranges::all_of(summary.slos, [&](const SloResult& slo) {
+                                  return slo.holds() || slo.met + summary.rows.unsent >= slo.rows;
+                                });
+  const bool is_excused =
+      summary.rows.unsent > 0 && lost_only_unsent && !result.run.info.load.pacing.concurrency;
+  if (point.finding != PointFinding::passed && !is_excused) return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: turns waited for the replies before them, so only {} of the "
+      "requests could be sent within the schedule",
+      format_percent(share));
+}
+
+/// The same for turns with no timestamp, which are never late but come no faster than the replies.
+void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
+  if (!point.met_objectives() || point.info.plan.selected.times_known ||
+      lightest.info.plan.selected.times_known)
+    return;
+  const auto rise =
+      ratio(point.offered.requests.value_or(0), lightest.offered.requests.value_or(0));
+  const double delivered = rise.value_or(0) * lightest.place.load;
+  // With --duration the points play different rows, so their rates may differ a little by chance.
+  if (!rise || delivered >= Thresholds::rise_in_rate * point.place.load) return;
+
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: turns follow the replies before them, so the requests came only "
+      "{} times as fast as at the lightest load",
+      format_plain(*rise, 3));
+}
+
+/// How the server was down, if that explains most of the requests that failed or were too slow.
+std::optional<std::string> outage_in(const RunData& run) {
+  if (const std::vector<Outage> outages = find_outages(run); !outages.empty())
+    return describe_outage(run, outages.front());
+  // A point may stop before an outage has shown, on the streams that the server cut as it died.
+  Nanos last_success{};
+  for (const Record* record : run.records) {
+    if (!record->failure) last_success = std::max(last_success, record->end);
+  }
+  uint64_t lost = 0;
+  uint64_t others = 0;
+  const std::vector<bool> is_gone = found_no_server(run);
+  for (size_t place = 0; const Record* record : run.records) {
+    const auto& failure = record->failure;
+    const auto is_missed = [&](const Slo& slo) { return server_missed(slo, *record); };
+    if (is_gone[place++] ||
+        (failure && failure->cause == Cause::cut_stream && record->end >= last_success)) {
+      ++lost;
+    } else if (failure ? failure->cause != Cause::cancelled
+                       : std::ranges::any_of(run.info.rules.slos, is_missed)) {
+      ++others;
+    }
+  }
+  if (lost <= others) return std::nullopt;
+  return count_of(lost, "request") + " could not reach it, or lost the connection";
+}
+
+/// A server can take a few requests at any rate. So a pass on few rows counts only below a load
+/// that the server failed, or passed on enough of them.
+void mark_unconfirmed(std::vector<SweepPoint>& points) {
+  bool is_borne_out = false;
+  for (size_t place = points.size(); place-- > 0;) {
+    SweepPoint& point = points[place];
+    const bool passed = point.finding == PointFinding::passed;
+    is_borne_out |= point.finding == PointFinding::failed ||
+                    (passed && point.summary.rows.selected >= Thresholds::fewest_rows);
+    if (!passed || is_borne_out || point.info.load.pacing.is_closed_loop()) continue;
+    point.is_unconfirmed = true;
+    point.finding = PointFinding::too_short;
+    point.reason = fmt::format("{} cannot show whether a queue grows, which takes {} or more; {}",
+                               count_of(point.summary.rows.selected, "row"),
+                               Thresholds::fewest_rows, how_to_lengthen(point.info));
+  }
+}
+
+/// A closed loop with too few rows never has its concurrency.
+void check_slots(const Result& result, SweepPoint& point) {
+  const RunInfo& info = result.run.info;
+  const auto& slots = result.summary.delivery.slots;
+  if (!slots || info.load.pacing.timing != Timing::closed_loop || info.load.pacing.ramp ||
+      slots->working() >= Thresholds::slots_at_work * static_cast<double>(info.total_concurrency()))
+    return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: on average only {:.1f} of the {} slots were at work; give it "
+      "more rows, or a longer --duration",
+      slots->working(), info.total_concurrency());
+}
+
+/// The runs in one folder as one point. It passes only if none of them failed, and a run that says
+/// nothing of the server counts only if all are such.
+SweepPoint join_runs(const std::vector<SweepPoint>& runs, const std::string& folder) {
+  constexpr std::array gravest_first{PointFinding::work_not_done, PointFinding::failed,
+                                     PointFinding::not_delivered, PointFinding::too_short,
+                                     PointFinding::passed};
+  std::vector<const SweepPoint*> own;
+  for (const SweepPoint& run : runs) {
+    if (run.place.folder == folder) own.push_back(&run);
+  }
+
+  SweepPoint point = *std::ranges::min(own, {}, [&](const SweepPoint* run) {
+    return std::ranges::find(gravest_first, run->finding) - gravest_first.begin();
+  });
+  if (own.size() == 1) return point;
+  for (const SweepPoint* run : own) {
+    if (run->measures_load()) point.repeats.push_back(run->summary);
+  }
+  if (!point.reason.empty())
+    point.reason = fmt::format("in {} of {} runs, {}",
+                               std::ranges::count(own, point.finding, &SweepPoint::finding),
+                               own.size(), point.reason);
+  return point;
+}
+
+}  // namespace
+
+RepeatedFigures SweepPoint::figures() const {
+  std::vector<const Figures*> all;
+  for (const Summary& run : summaries()) all.push_back(&run.overall.figures);
+  return across_runs(all);
+}
+
+Metric wait_metric_of(const RunInfo& info) {
+  return info.load.body.stream ? Metric::ttft_from_ready : Metric::latency_from_ready;
+}
+
+std::optional<SweepPoint> judge_run(const Place& place, const Result& result) {
+  const auto& end = result.run.end;
+  if (!end || end->reason == RunEnd::Reason::interrupted ||
+      end->reason == RunEnd::Reason::write_failed)
+    return std::nullopt;
+  SweepPoint point{.place = place,
+                   .stopped_early = end->reason == RunEnd::Reason::stopped_early,
+                   .info = result.run.info,
+                   .offered = result.breakdown.offered,
+                   .summary = result.summary};
+  const std::vector<SloResult>& slos = result.summary.slos;
+  const bool by_our_lateness = std::ranges::all_of(
+      slos, [](const SloResult& slo) { return slo.holds() || is_lost_by_client(slo); });
+  for (const Check& check : result.summary.verdict.checks) {
+    if (check.passed) continue;
+    if (check.id == CheckId::lateness || check.id == CheckId::client) {
+      point.finding = PointFinding::client_late;
+      point.reason = check.detail;
+      return point;
+    }
+    if (point.finding != PointFinding::passed) continue;
+    point.finding = check.id == CheckId::slo && by_our_lateness ? PointFinding::client_late
+                                                                : PointFinding::failed;
+    point.reason = point.stopped_early ? "the run " + end->detail : check.detail;
+  }
+  if (point.finding != PointFinding::passed) {
+    if (const auto outage = outage_in(result.run)) {
+      point.finding = PointFinding::outage;
+      point.reason =
+          fmt::format("the server was down ({}), so this load was not measured", *outage);
+      return point;
+    }
+  }
+  if (const auto& work = result.summary.verdict.wrong_work) {
+    point.finding = PointFinding::work_not_done;
+    point.reason = work->detail;
+    return point;
+  }
+  if (result.run.info.load.pacing.is_closed_loop()) {
+    if (point.finding == PointFinding::passed) check_slots(result, point);
+    return point;
+  }
+  check_delivery(result, point);
+  if (point.finding == PointFinding::passed) check_length(result.run, point);
+  const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
+  if (point.finding != PointFinding::passed && held && held->max > 0) {
+    point.reason += fmt::format(" (--concurrency {} held requests back, and may be the cause)",
+                                result.run.info.load.pacing.concurrency.value_or(0));
+  }
+  return point;
+}
+
+std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAxis axis) {
+  std::vector<SweepPoint> points;
+  for (const SweepPoint& run : runs) {
+    const auto is_its_point = [&](const SweepPoint& point) {
+      return point.place.folder == run.place.folder;
+    };
+    if (std::ranges::none_of(points, is_its_point))
+      points.push_back(join_runs(runs, run.place.folder));
+  }
+  std::ranges::stable_sort(points, {}, [](const SweepPoint& point) { return point.place.load; });
+  if (axis == LoadAxis::speed || axis == LoadAxis::rate) {
+    for (SweepPoint& point : points) check_against_lightest(points.front(), point);
+  }
+  mark_unconfirmed(points);
+  return points;
+}
+
+}  // namespace replay

@@ -1,0 +1,40 @@
+#include "experiment/place.hpp"
+
+#include <cctype>
+
+#include <fmt/format.h>
+
+#include "base/hash.hpp"
+
+namespace replay {
+namespace {
+
+/// A value as a part of a folder's name. One that had to be changed gets a hash, to keep it apart.
+std::string as_name_part(const std::string& value) {
+  std::string part = value.substr(0, 24);
+  for (char& c : part) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.') c = '-';
+  }
+  return part == value ? part : fmt::format("{}-{:06x}", part, hash_text(value) >> 40U);
+}
+
+}  // namespace
+
+fs::path Place::path() const {
+  if (!run_folder.empty()) return run_folder;
+  return run == 0 ? fs::path(folder) : fs::path(folder) / fmt::format("run-{}", run);
+}
+
+Place place_at(LoadAxis axis, double load, const Setup& labels, std::string load_name) {
+  if (load_name.empty()) {
+    load_name = counts_users(axis)
+                    ? fmt::format("c{:.0f}", load)
+                    : fmt::format("{}{}", load, axis == LoadAxis::rate ? "rps" : "x");
+  }
+  Place place{"point-" + load_name, load, labels};
+  for (const auto& [setting, value] : labels)
+    place.folder += fmt::format("_{}-{}", setting, as_name_part(value));
+  return place;
+}
+
+}  // namespace replay

@@ -1,0 +1,184 @@
+#include "serving/model_fields.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include <fmt/ranges.h>
+
+#include "base/error.hpp"
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace replay::serving {
+namespace {
+
+constexpr uint64_t largest_pool = 1'000'000'000'000;
+
+template <typename Count>
+ModelField count_field(std::string_view key, Count& value, uint64_t min, uint64_t max,
+                       std::string_view help, const char* unit = "TOKENS") {
+  return {key, unit, help,
+          [&value, min, max](std::string_view text) {
+            value = static_cast<Count>(parse_count(trim(text), min, max));
+          },
+          [&value] { return fmt::to_string(value); }};
+}
+
+template <typename Choice>
+ModelField choice_field(std::string_view key, Choice& value,
+                        std::span<const std::string_view> names, std::string_view help) {
+  const auto set = [&value, names](std::string_view text) {
+    std::string wanted = lower_case(trim(text));
+    std::ranges::replace(wanted, '_', '-');
+    const auto name = std::ranges::find(names, wanted);
+    if (name == names.end())
+      fail("{} is unknown; use one of {}", in_quotes(text), fmt::join(names, ", "));
+    value = static_cast<Choice>(name - names.begin());
+  };
+  return {key,
+          fmt::to_string(fmt::join(names, "|")),
+          help,
+          set,
+          [&value, names] { return std::string(names[static_cast<size_t>(value)]); },
+          true};
+}
+
+ModelField switch_field(std::string_view key, bool& value, std::string_view help) {
+  const auto set = [&value](std::string_view text) {
+    const std::string word = lower_case(trim(text));
+    value = word == "on" || word == "true" || word == "yes";
+    if (!value && word != "off" && word != "false" && word != "no")
+      fail("{} is neither on nor off", in_quotes(text));
+  };
+  return {key, "on|off", help, set, [&value] { return fmt::to_string(value); }};
+}
+
+ModelField number_field(std::string_view key, double& value, std::string_view help) {
+  const auto set = [&value](std::string_view text) {
+    value = to_number(trim(text)).value_or(-1);
+    if (value < 0 || value > 1e6)
+      fail("{} is not a number from 0 to 1,000,000; write it as 12.5", in_quotes(text));
+  };
+  return {key, "X", help, set, [&value] { return fmt::to_string(value); }};
+}
+
+ModelField text_field(std::string_view key, std::string& value) {
+  return {key, "", "", [&value](std::string_view text) { value = printable(text, 300); },
+          [&value] { return json_string(value); }};
+}
+
+}  // namespace
+
+std::string ModelField::flag() const {
+  std::string name = fmt::format("--{}", key);
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+ModelFields fields_of(Deployment& deployment) {
+  ModelFields fields{
+      choice_field("engine", deployment.engine, engine_names,
+                   "The engine whose scheduler each worker runs"),
+      count_field("workers", deployment.workers, 1, limits::workers,
+                  "The number of identical replicas", "N"),
+      choice_field(
+          "router", deployment.router, router_names,
+          "How requests reach the workers: round-robin, session, least-loaded, cache-aware or kv"),
+      count_field("kv_tokens", deployment.kv_tokens, 1, largest_pool,
+                  "The size of each worker's KV cache on its GPUs, in tokens"),
+      count_field("page_size", deployment.page_size, 1, 65'536,
+                  "The number of tokens in one KV block"),
+      count_field("batch_tokens", deployment.batch_tokens, 1, limits::tokens,
+                  "The most tokens in one step: max_num_batched_tokens, or chunked_prefill_size"),
+      count_field(
+          "max_running", deployment.max_running, 1, 1'000'000,
+          "The most requests that a worker runs at once: max_num_seqs, or max_running_requests",
+          "N"),
+      count_field("cpu_tokens", deployment.cpu_tokens, 0, largest_pool,
+                  "A worker's cache in host memory; 0 for none"),
+      count_field(
+          "load_back_rate", deployment.load_back_rate, 0, largest_pool,
+          "How many tokens a second load from host memory; 0 for ten times the rate of prefill"),
+      count_field("template_tokens", deployment.template_tokens, 0, 4096,
+                  "The number of tokens that the chat template adds to a prompt"),
+      switch_field("prefix_caching", deployment.prefix_caching, "Whether prefixes are reused"),
+      switch_field("async_scheduling", deployment.async_scheduling,
+                   "Whether a step is planned while the one before it runs"),
+      choice_field(
+          "admission", deployment.admission, admission_names,
+          "vLLM starts a request if its next chunk fits or, in newer releases, its whole prompt"),
+      count_field("long_prefill_tokens", deployment.long_prefill_tokens, 0, limits::tokens,
+                  "The most tokens of one prompt in a step: vLLM's long_prefill_token_threshold; "
+                  "0 for no limit",
+                  "N"),
+      choice_field("queue_order", deployment.queue_order, queue_order_names,
+                   "The order in which SGLang takes waiting requests: its schedule_policy"),
+      switch_field("mixed_chunk", deployment.mixed_chunk,
+                   "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk")};
+  fields[2].value = "NAME";
+  return fields;
+}
+
+ModelFields fields_of(StepTime& step_time) {
+  return {number_field("floor_ms", step_time.floor_ms, "The shortest step"),
+          number_field("token_us", step_time.token_us, "Each token that a step computes"),
+          number_field("context_ns", step_time.context_ns,
+                       "Each token that the step's requests already hold"),
+          number_field("attention_ns", step_time.attention_ns,
+                       "Each pair of a prefilled token and an earlier one"),
+          number_field("delay_ms", step_time.delay_ms, "Each request, before it is queued")};
+}
+
+ModelFields fields_of(Calibration& calibration) {
+  Reach& reach = calibration.reach;
+  return {text_field("run", calibration.run),
+          text_field("fitted", calibration.fitted),
+          switch_field("fits", calibration.fits, "If not, a simulation gives no latencies"),
+          number_field("error", calibration.error, "The worst of TTFT and ITL at p50 and p90"),
+          choice_field("engine", calibration.engine, engine_names, ""),
+          count_field("workers", calibration.workers, 1, limits::workers, ""),
+          choice_field("router", calibration.router, router_names, ""),
+          count_field("cpu_tokens", calibration.cpu_tokens, 0, largest_pool, ""),
+          count_field("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX, ""),
+          count_field("most_running", reach.running, 0, UINT32_MAX, ""),
+          count_field("most_step_tokens", reach.step_tokens, 0, UINT64_MAX, ""),
+          count_field("most_context_tokens", reach.context_tokens, 0, UINT64_MAX, ""),
+          count_field("preemptions", calibration.preemptions, 0, UINT64_MAX, "")};
+}
+
+void write_fields(JsonWriter& json, const ModelFields& fields) {
+  json.object([&] {
+    for (const ModelField& field : fields)
+      json.key(field.key).raw(field.is_word ? json_string(field.get()) : field.get());
+  });
+}
+
+void apply_overrides(const Overrides& overrides, Deployment& deployment) {
+  for (const ModelField& field : fields_of(deployment)) {
+    const auto given = overrides.find(field.key);
+    if (given == overrides.end()) continue;
+    try {
+      field.set(given->second);
+    } catch (const Error& error) {
+      fail("{}: {}", field.key == "cpu_tokens" ? "--tier" : field.flag(), error.what());
+    }
+  }
+}
+
+void refuse_unused(const Overrides& overrides, const Deployment& deployment) {
+  if (overrides.contains("admission") && deployment.engine == EngineKind::sglang)
+    fail("--admission is vLLM's, and the model is of SGLang; leave it out");
+  if (overrides.contains("load_back_rate") && deployment.load_back_rate > 0 &&
+      deployment.cpu_tokens == 0)
+    fail(
+        "--load-back-rate is the speed of a host tier, and there is none; add --tier cpu=TOKENS, "
+        "or leave it out");
+  if (deployment.prefix_caching || deployment.cpu_tokens == 0) return;
+  if (overrides.contains("cpu_tokens") || overrides.contains("load_back_rate"))
+    fail(
+        "{} has no effect, as a host tier holds only cached prefixes; leave it out, or give "
+        "--prefix-caching on",
+        overrides.contains("cpu_tokens") ? "--tier cpu=" : "--load-back-rate");
+}
+
+}  // namespace replay::serving

@@ -1,0 +1,249 @@
+"""What holds for every set of runs: axes, one judge, storing, interrupting and resuming."""
+
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import INSTANT, read_lines, row, rows, wait_until
+from models import into_folder, model_file
+
+CASES = Path(__file__).with_name("cases")
+RELEASED = Path(__file__).with_name("released")
+# One at a time, each of these takes 100 ms, so a worker serves ten a second.
+STEP_TIME = {"floor_ms": 10, "token_us": 100}
+SLO = ("--slo", "ttft:p90=300")
+LIVE = ("--max-lateness", "1h", "--min-coverage", 0, "--no-metrics")
+
+
+@pytest.fixture
+def like(replay):
+    return "--like", model_file(replay, STEP_TIME, max_running=1)
+
+
+def steady(rate, count=60):
+    return [row(1000 * i / rate, 900, 2) for i in range(count)]
+
+
+def sweep(replay, trace, *args):
+    return into_folder(replay, "sweep", trace, *args, "--json")
+
+
+def outcomes(result):
+    return {
+        (entry["load"], *entry["settings"].values()): entry["outcome"]
+        for entry in result.json["deployments"]
+    }
+
+
+def test_any_setting_is_an_axis(replay, like):
+    # At 15 a second, a worker keeps up only with prompts of half the length, or two at a time.
+    axes = ("--vary", "workers=2,1", "--vary", "scale-isl=0.5,1")
+    result = sweep(replay, steady(15), *like, *SLO, *axes)
+    assert outcomes(result) == {
+        (1, "0.5", "1"): "met",
+        (1, "0.5", "2"): "met",
+        (1, "1", "1"): "missed",
+        (1, "1", "2"): "met",
+    }
+    assert result.code == 0 and "is 1 worker with scale-isl=0.5" in result.err
+    best = result.json["answers"][0]["fewest"]
+    assert result.file(f"{best['folder']}/run.json")["selected"]["input_tokens"] == 60 * 450
+    assert replay("report", result.folder, "--json").json == result.json
+
+
+def test_a_live_sweep_varies_switches_and_json_and_keeps_secrets_out(replay, mock):
+    server = mock()
+    axes = (
+        *("--vary", "no-ignore-eos=off,on"),
+        *("--vary", 'extra={"top_p":1,"top_k":2},{"top_p":0}'),
+        *("--vary", "api-key=hush-hush-one"),
+    )
+    result = sweep(replay, rows(1), "--url", server.url, *LIVE, *axes)
+    sent = [("ignore_eos" in r["body"], r["body"]["top_p"]) for r in server.requests]
+    assert result.code == 0 and sent == [(True, 1), (True, 0), (False, 1), (False, 0)]
+    assert result.json["deployments"][0]["settings"]["api-key"] == "#1"
+    for path in result.folder.rglob("*"):
+        assert "hush" not in str(path) and (path.is_dir() or "hush" not in path.read_text())
+
+
+def test_a_varied_speed_or_rate_is_the_load_axis(replay, like):
+    speeds = sweep(replay, steady(4), *like, *SLO, "--vary", "speed=1,2,4").json
+    assert (speeds["axis"], speeds["max_load"]) == ("speed", 2)
+    rates = sweep(replay, steady(1), *like, *SLO, "--arrivals=constant", "--vary", "rate=8,16").json
+    assert (rates["axis"], rates["max_load"]) == ("rate", 8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        ("--vary sped=1,2", "is not a setting"),
+        ("--vary workers", "has no values"),
+        ("--vary seed=1,2", "cannot be varied"),
+        ("--vary kv-tokens=1M,lots", "--kv-tokens: "),
+        ("--vary workers=1,2 --workers 3", "give it once"),
+        ("--vary speed=1,2 --find-max", "keep one of the two"),
+        ("--vary no-stream=on,off", "is for a live run"),
+        ("--speeds 1,2 --precision 1%", "add --find-max"),
+        ("--workers " + ",".join(map(str, range(2, 1003))), "over 1,000 combinations"),
+    ],
+)
+def test_axes_that_cannot_work_are_refused_and_leave_no_folder(replay, like, flags, reason):
+    result = sweep(replay, steady(4), *like, *SLO, *flags.split())
+    assert result.code == 2 and reason in result.err and not result.folder.exists()
+
+
+@pytest.mark.parametrize(("flag", "load"), [("--speed=0.25", 0.25), ("--copies=3", 3)])
+def test_a_plan_names_its_load_as_a_multiple_of_the_traces(replay, like, flag, load):
+    result = sweep(replay, steady(2), *like, *SLO, flag, "--workers", "1,2")
+    assert f"At {load}x the trace's load" in result.err
+    assert {entry["load"] for entry in result.json["deployments"]} == {load}
+
+
+def test_a_plan_approves_no_load_that_a_sweep_would_not(replay, like):
+    flags = (*like, "--workers", "1,2", "--slo", "ttft:p99=1h")
+    turns = sweep(replay, CASES / "untimed-turns.jsonl", *flags, "--speeds", "1,16")
+    assert {e["finding"] for e in turns.json["deployments"] if e["load"] == 16} == {"not_delivered"}
+    few = sweep(replay, steady(1, 10), *flags, "--speeds", 100)
+    assert {entry["finding"] for entry in few.json["deployments"]} == {"too_short"}
+    for result in (turns, few):
+        assert result.code == 1 and result.json["fewest_workers"] is None
+        assert "NOT MEASURED" in result.err
+
+
+def test_the_advice_of_a_sweep_at_a_rate_can_be_followed(replay, like):
+    flags = (*like, *SLO, "--rate", 1, "--speeds", "1,2")
+    short = sweep(replay, steady(1), *flags, "--max-rows", 10)
+    assert short.code == 1 and "copies" not in short.err and "--max-rows" in short.err
+    assert sweep(replay, steady(1), *flags, "--max-rows", 60).code == 0
+
+
+def test_a_plan_is_resumed_in_any_order_of_flags_and_never_replaced(replay, like):
+    plan = ("sweep", replay.trace(steady(15)), *like, "--out", "plan", "--json")
+    first = replay(*plan, *SLO, "--slo", "e2e:p50=1h", "--timeout", "1m", "--workers", "1,2")
+    more = replay(*plan, "--workers", "3,1", "--timeout", 60, "--slo", "e2e:p50=1h", *SLO)
+    assert "Resuming, with 2 points done" in more.err and more.err.count("Simulating") == 1
+    assert more.json["deployments"][:2] == first.json["deployments"]
+
+    other = replay(*plan, *SLO, "--slo", "e2e:p50=1h", "--timeout", "2m", "--workers", "1,2")
+    assert other.code == 2 and "the timeout was 60 s, and is now 120 s" in other.err
+    assert json.loads((replay.folder / "plan/data.json").read_text()) == more.json
+    assert len(replay(*plan, "--workers", "1,2", "--overwrite").json["deployments"]) == 2
+
+
+def test_an_interrupted_plan_is_printed_kept_and_resumed(replay, like):
+    # The last load has so many rows that it is still running when the signal comes.
+    folder = replay.folder / "plan"
+    plan = ("sweep", replay.trace(steady(4, 200)), *like, *SLO, "--workers", "1,2", "--json")
+    flags = ("--scale-by", "copies", "--out", folder)
+    running = replay.start(*plan, *flags, "--speeds", "1,2000", folder=folder)
+    index = folder / "sweep.json"
+    wait_until(lambda: index.exists() and json.loads(index.read_text())["points"])
+    running.process.send_signal(signal.SIGINT)
+    stopped = running.finish()
+    assert stopped.code == 130 and stopped.json["interrupted"] and "SO FAR" in stopped.err
+    assert outcomes(stopped)[1, "1"] == "met"
+    assert replay("report", folder, "--json").json == stopped.json
+    resumed = replay(*plan, *flags, "--speeds", 1)
+    assert "Resuming" in resumed.err and not resumed.json["interrupted"]
+    assert outcomes(resumed) == {(1, "1"): "met", (1, "2"): "met"}
+
+
+def hangs_at(mock, number):
+    """A server that never answers its request of this number, and serves all others."""
+
+    def serve(request):
+        if len(server.requests) == number:
+            wait_until(lambda: server.released)
+        else:
+            request.serve()
+
+    server = mock(serve)
+    server.released = False
+    return server
+
+
+def test_a_search_that_was_killed_claims_no_capacity(replay, mock):
+    # 1x passes and 2x fails, and the search dies in its third point.
+    def serve(request):
+        if len(server.probes) == 1:
+            request.serve()
+        elif len(server.probes) == 2:
+            request.reply(500, b"full")
+        else:
+            running.process.kill()
+
+    server, folder = mock(serve), replay.folder / "sweep"
+    flags = ("--url", server.url, *LIVE, "--slo", "ttft:p99=1h", "--find-max", "--out", folder)
+    running = replay.start("sweep", replay.trace(rows(4, every=1)), *flags, folder=folder)
+    running.process.wait()
+    assert "AT LEAST 1x" in (folder / "report.md").read_text()
+    reopened = replay("report", folder).out
+    assert reopened.startswith("AT LEAST 1x") and "was interrupted" in reopened
+
+
+@pytest.mark.parametrize(
+    ("command", "runs"),
+    [
+        ("run --osl 1 --concurrency 1 --max-rows 1 --repeats 3", ["run-1", "run-2", "run-3"]),
+        (
+            "profile --osl 1 --request-count 1 --concurrency 1,2,3",
+            ["concurrency_1", "concurrency_2", "concurrency_3"],
+        ),
+    ],
+)
+def test_a_series_is_interrupted_reopened_and_resumed(replay, mock, command, runs):
+    server, folder = hangs_at(mock, 2), replay.folder / "series"
+    words = (*command.split(), "--isl", 20, "--url", server.url, "--out", folder)
+    running = replay.start(*words, folder=folder)
+    wait_until(lambda: len(server.requests) == 2)
+    running.process.send_signal(signal.SIGINT)
+    running.finish()
+    server.released = True
+    assert "was interrupted" in replay("report", folder).out
+    first = read_lines(folder / runs[0] / "profile_export.jsonl")
+
+    resumed = replay(*words)
+    assert "Resuming, with 1 run done" in resumed.err and len(server.requests) == 4
+    assert read_lines(folder / runs[0] / "profile_export.jsonl") == first
+    reopened = replay("report", folder, "--json")
+    assert reopened.json == json.loads((folder / "data.json").read_text())
+    assert "was interrupted" not in reopened.err
+
+
+def test_a_released_series_reopens(replay):
+    old = json.loads((RELEASED / "format-2-series/data.json").read_text())
+    new = replay("report", RELEASED / "format-2-series", "--out", "rebuilt", "--json").json
+    assert new["curve"] == old["curve"] and len(old["curve"]) > 1
+    assert [point["folder"] for point in new["points"]] == [p["folder"] for p in old["points"]]
+
+
+def test_a_released_plan_reopens_and_is_not_replaced(replay, like):
+    folder = shutil.copytree(RELEASED / "format-2-plan", replay.folder / "plan")
+    old = json.loads((folder / "data.json").read_text())
+    assert replay("report", folder, "--json").json == old
+    shown = replay("report", folder, "--out", "copy")
+    assert shown.code == 0 and f"take {old['fewest_workers']} worker" in shown.out
+    assert json.loads((replay.folder / "copy/data.json").read_text()) == old
+    again = replay("sweep", replay.trace(steady(4)), *like, "--workers", "1,2", "--out", folder)
+    assert again.code == 2 and json.loads((folder / "data.json").read_text()) == old
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("simulate --engine sglang --admission chunk", "--admission is vLLM's"),
+        ("simulate --load-back-rate 1M", "add --tier cpu="),
+        ("simulate --tier cpu=1M --prefix-caching off", "holds only cached prefixes"),
+        ("simulate --schedule-seed 1", "nothing in this schedule is random"),
+        ("run --stub --warmup-concurrency 2", "needs a warm-up"),
+        ("run --stub --no-metrics --metrics-interval 2", "contradicts --no-metrics"),
+        ("run --stub --no-stream --no-include-usage", "is about streams"),
+        ("run --stub --stall-at 1", "needs --stall-for"),
+    ],
+)
+def test_a_setting_with_no_effect_is_refused(replay, like, command, reason):
+    model = like if command.startswith("simulate") else INSTANT
+    result = replay(*command.split(), replay.trace(rows(2)), *model)
+    assert result.code == 2 and reason in result.err
