@@ -7,6 +7,7 @@ from functools import cache
 # These tell of an earlier run, so they name the flags of the command that made it.
 RETELLING = {"compare", "merge", "report"}
 OF_SERVERS = {"--enable-prefix-caching", "--enable-prompt-tokens-details", "--enable-cache-report"}
+OF_SERVERS |= {"--error-rate"}  # The stub names it in its errors, which a run quotes.
 FOR_A_LATER_RUN = {"convert --osl"}
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]+"
 
@@ -20,7 +21,7 @@ def takes(binary, command, flag):
 
 def advised(command, text):
     """Each flag in `text`, with the command that it is for."""
-    other_command = r"`replay (\w+)([^`]*)`|  replay (\w+)(.*)"
+    other_command = r"`replay (\w+)` with (.*)|`replay (\w+)([^`]*)`|  replay (\w+)(.*)"
     for match in re.finditer(other_command, text):
         name, words = filter(lambda group: group is not None, match.groups())
         yield from ((name, flag) for flag in re.findall(FLAG, words))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from advice import bad_advice
 
 BINARY = Path(os.environ.get("REPLAY_BINARY", "build/replay")).resolve()
 PATIENCE = 300  # Seconds. Only a hang takes that long.
@@ -129,8 +130,8 @@ class Result:
 
 
 class Running:
-    def __init__(self, process, folder):
-        self.process, self.folder = process, folder
+    def __init__(self, process, folder, command):
+        self.process, self.folder, self.command = process, folder, command
 
     def records(self):
         """So far, in the order in which they ended."""
@@ -138,7 +139,13 @@ class Running:
 
     def finish(self, text=None):
         out, err = self.process.communicate(text, timeout=PATIENCE)
-        return Result(self.process.returncode, out or "", err or "", self.folder)
+        result = Result(self.process.returncode, out or "", err or "", self.folder)
+        binary, *words = self.command
+        # JSON holds commands and settings beside its messages.
+        said = result.err + ("" if "--json" in words else result.out)
+        unknown = bad_advice(binary, words, said)
+        assert not unknown, f"it advises flags that do not exist: {unknown}\n{result}"
+        return result
 
 
 class Replay:
@@ -155,14 +162,14 @@ class Replay:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | (env or {})
         prefix = ["bash", "-c", f'{shell}; exec "$@"', "-"] if shell else []
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [*prefix, self.binary, *map(str, args)]
+        command = [self.binary, *map(str, args)]
         process = self.cleanup.enter_context(
             subprocess.Popen(
-                command, cwd=self.folder, env=environment, text=True, **pipes | options
+                prefix + command, cwd=self.folder, env=environment, text=True, **pipes | options
             )
         )
         self.cleanup.callback(process.kill)
-        return Running(process, folder)
+        return Running(process, folder, command)
 
     def new_path(self, suffix=""):
         self.count += 1

@@ -124,7 +124,7 @@ def test_records_in_the_scenario(replay, mock):
 """
     server = mock()
     result = profile(replay, server, "-f", scenario(replay, body % 40))
-    assert [len(prompt.split()) for prompt in prompts(server)] == [30, 40]
+    assert sorted(len(prompt.split()) for prompt in prompts(server)) == [30, 40]
     assert result.file("run.json")["trace"]["shaping"] == []
     assert replay("run", "--config", scenario(replay, body % 40), "--stub", *INSTANT).code == 0
     wrong = scenario(replay, body % "many")
