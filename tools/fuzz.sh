@@ -25,7 +25,7 @@ BUILD_DIR=$work tools/build.sh --asan "${targets[@]/#/fuzz_}"
 for target in "${targets[@]}"; do
   mkdir -p "$work/asan/corpus/$target"
   "$work/asan/fuzz_$target" "${limits[@]}" -max_len=4096 -timeout=60 -verbosity=0 -print_funcs=0 \
-    -dict=tests/fuzz/words.dict -artifact_prefix="$work/$target-" \
+    -close_fd_mask=2 -dict=tests/fuzz/words.dict -artifact_prefix="$work/$target-" \
     "$work/asan/corpus/$target" tests/fuzz/seeds
 done
 echo "fuzz: nothing found"
