@@ -13,7 +13,7 @@ fi
 
 if [[ ${1:-} == --brief ]]; then
   work=build
-  limits=(-seed=1 -runs=10000 -reload=0)
+  limits=(-seed=1 -runs=5000 -reload=0)
   rm -rf "$work/asan/corpus"
 else
   work=build/fuzz

@@ -44,8 +44,8 @@ void await_drain(Servers& servers, Nanos patience, bool force) {
   const ServerState state = wait_until_idle(servers, patience);
   if (state == ServerState::no_gauge)
     log::notice(
-        "the server has no gauge of its requests, so only the probe shows that it has drained; see "
-        "--cooldown");
+        "the server has no gauge of its requests, so only the probe shows that it has drained; "
+        "`replay sweep --cooldown TIME` adds a wait");
   if (state != ServerState::busy || force || deferred_signal()) return;
   fail(
       "the server still has requests after the --grace-period of {}; stop its other traffic, or "

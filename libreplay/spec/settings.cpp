@@ -106,7 +106,8 @@ std::vector<std::string> stub_arguments(const RunSpec& spec) {
   if (!spec.body.model.empty()) pass("--model", spec.body.model);
   if (spec.max_context) pass("--max-context", *spec.max_context);
   // The stub gets the bytes of a token, since config.json may have been a pipe.
-  for (const auto& [name, capacity] : spec.cache.tiers) pass("--tier", name + '=' + capacity);
+  for (const auto& [name, capacity] : spec.cache.tiers)
+    pass("--tier", fmt::format("{}={}", name, capacity));
   if (spec.cache.token) pass("--kv-bytes-per-token", spec.cache.token->per_token);
   if (spec.cache.inclusive) flags.emplace_back("--inclusive");
   for (const Policy policy : spec.cache.policies) pass("--policy", name_of(policy));

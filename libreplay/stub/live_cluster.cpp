@@ -77,7 +77,9 @@ std::unique_ptr<LiveCluster::Ticket> LiveCluster::submit(std::string_view text,
                            .keeps_token_times = true};
   if (!session.empty()) request.session = hash_text(session);
   uint64_t chain = 0;  // A hash of all the text so far.
-  for (uint32_t end = 0; const size_t length = length_of_words(text, piece_words_);) {
+  for (uint32_t end = 0;;) {
+    const size_t length = length_of_words(text, piece_words_);
+    if (length == 0) break;
     chain = hash_numbers({chain, hash_text(text.substr(0, length))});
     request.tokens.add(chain, end += piece_words_);
     text.remove_prefix(length);

@@ -107,6 +107,7 @@ const Candidate& leading_candidate(const Ranking& ranking) {
 
 Banner objectives_banner(const Ranking& ranking) {
   std::vector<std::string> answers;
+  answers.reserve(ranking.loads.size());
   for (const double load : ranking.loads) answers.push_back(answer_at(ranking, load));
   const Candidate& leading = leading_candidate(ranking);
   Banner banner{Tone::bad, "NOT MET", join(answers, " ")};
