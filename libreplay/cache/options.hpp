@@ -16,7 +16,6 @@ enum class Policy : uint8_t {
   lfu,   // The one used least often since it came in; of several, the least recently used.
 };
 BOOST_DESCRIBE_ENUM(Policy, lru, slru, lfu)
-inline constexpr auto policy_names = enum_names<Policy>;
 
 struct TierSpec {
   std::string name;

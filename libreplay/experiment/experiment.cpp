@@ -15,6 +15,7 @@
 #include "drive/wait.hpp"
 #include "experiment/probes.hpp"
 #include "spec/settings.hpp"
+#include "base/limits.hpp"
 
 namespace replay {
 namespace {
@@ -22,6 +23,21 @@ namespace {
 /// What run.json would say of this run. Throws an Error if the run would be refused.
 RunInfo rehearse(const RunSpec& spec) {
   return (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
+}
+
+/// Simulated runs come so fast that hundreds of them could fill the disk unnoticed.
+void check_room(const Experiment& experiment, const RunInfo& first_run) {
+  constexpr uint64_t bytes_a_row = 5 * limits::kibibyte;
+  const fs::path folder = fs::absolute(experiment.output.folder.value_or("."));
+  const auto is_missing = [&](const Place& place) { return !is_folder(folder / place.path()); };
+  const auto runs = static_cast<uint64_t>(std::ranges::count_if(experiment.runs, is_missing));
+  const uint64_t needed = runs * first_run.plan.selected.rows * bytes_a_row;
+  fs::path existing = folder;
+  while (!is_folder(existing)) existing = existing.parent_path();
+  const uint64_t available = fs::space(existing).available;
+  if (!first_run.plan.selected.times_known || needed <= available) return;
+  fail("the folders of {} would take about {} MiB, and {} has {} MiB free; shorten the lists or --duration, choose another --out, or pass --force",
+       count_of(runs, "point"), format_count(needed / limits::mebibyte), existing.string(), format_count(available / limits::mebibyte));
 }
 
 std::vector<std::string> varied_settings(const Place& place) {
@@ -73,9 +89,9 @@ class Runner {
       if (is_simulated_) continue;
       const RunSpec spec = spec_at(place).value();
       is_simulated_ = spec.backend == Backend::simulation;
-      rehearse(spec);
-    }
-  }
+      const RunInfo info = rehearse(spec);
+ if (is_simulated_ && !spec.force) check_room(experiment_, info);
+ } }
 
   // The folder.
 

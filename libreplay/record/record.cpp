@@ -13,7 +13,6 @@
 namespace replay {
 namespace {
 
-constexpr std::array outcome_names{"succeeded", "failed", "cancelled"};
 
 std::string uuid(std::string_view run_id, uint64_t purpose, uint64_t index) {
   const uint64_t high = hash_numbers({hash_text(run_id), purpose, index});
@@ -66,7 +65,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.lap > 0) json.field("lap", record.lap);
   if (!record.kind.empty()) json.field("kind", record.kind);
   json.field_if("due_ns", record.due);
-  json.field("outcome", outcome_names.at(static_cast<size_t>(record.outcome())));
+  json.field("outcome", name_of(record.outcome()));
   json.field("input_length", record.input_length);
   if (record.length_guessed) json.field("input_length_guessed", true);
   if (record.output_length > 0) json.field("output_length", record.output_length);

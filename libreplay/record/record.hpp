@@ -13,12 +13,13 @@
 #include "protocol/reply.hpp"
 #include "record/metric.hpp"
 #include "trace/trace.hpp"
+#include "base/enums.hpp"
 
 namespace replay {
 
 class Json;
 
-enum class Outcome : uint8_t { succeeded, failed, cancelled };
+BOOST_DEFINE_FIXED_ENUM_CLASS(Outcome, uint8_t, succeeded, failed, cancelled)
 
 /// Where a request stands in an agent tree. The fields are as in AgentTurn and Stream.
 struct TreePlace {

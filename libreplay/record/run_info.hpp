@@ -71,10 +71,7 @@ struct AiperfRules {
 };
 
 /// Where a run's records come from.
-enum class Source : uint8_t { server, stub, simulation, other_tool };
-
-inline constexpr auto source_names =
-    std::to_array<std::string_view>({"server", "stub", "simulation", "other_tool"});
+BOOST_DEFINE_FIXED_ENUM_CLASS(Source, uint8_t, server, stub, simulation, other_tool)
 
 /// What is known of a run's rows before it starts.
 struct Plan {

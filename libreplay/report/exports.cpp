@@ -165,7 +165,7 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
   if (run.info.simulation) {
     write_source(json, *run.info.simulation);
   } else {
-    json.field("source", source_names.at(static_cast<size_t>(run.info.source)));
+    json.field("source", name_of(run.info.source));
   }
   json.field("stub", run.info.source == Source::stub);
   json.key("engine").object([&] {

@@ -177,7 +177,7 @@ void add_simulation_notes(Section& section, const SimulationInfo& simulation,
 Note dry_run_note() { return {"A dry run against the stub measures no model.", Tone::warning}; }
 
 void write_source(JsonWriter& json, const SimulationInfo& simulation) {
-  json.field("source", source_names.at(static_cast<size_t>(Source::simulation)));
+  json.field("source", name_of(Source::simulation));
   json.field("notice", describe_simulation(simulation));
   write_simulation(json, simulation);
 }

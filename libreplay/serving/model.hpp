@@ -9,20 +9,19 @@
 
 #include "base/units.hpp"
 #include "cache/options.hpp"
+#include "base/enums.hpp"
 /// A model of inference servers, step by step. It has no clock and does no I/O.
 namespace replay::serving {
 
 enum class EngineKind : uint8_t { vllm, sglang };
 enum class RouterKind : uint8_t { round_robin, session, least_loaded, cache_aware, kv };
 /// What vLLM's free blocks must cover for a waiting request to start.
-enum class Admission : uint8_t { chunk, prompt };
-enum class QueueOrder : uint8_t { fcfs, lpm };
+BOOST_DEFINE_FIXED_ENUM_CLASS(Admission, uint8_t, chunk, prompt)
+BOOST_DEFINE_FIXED_ENUM_CLASS(QueueOrder, uint8_t, fcfs, lpm)
 
 inline constexpr auto engine_names = std::to_array<std::string_view>({"vllm", "sglang"});
 inline constexpr auto router_names = std::to_array<std::string_view>(
     {"round-robin", "session", "least-loaded", "cache-aware", "kv"});
-inline constexpr auto admission_names = std::to_array<std::string_view>({"chunk", "prompt"});
-inline constexpr auto queue_order_names = std::to_array<std::string_view>({"fcfs", "lpm"});
 
 constexpr std::string_view name_of(RouterKind router) {
   return router_names.at(static_cast<size_t>(router));

@@ -105,13 +105,13 @@ ModelFields fields_of(Deployment& deployment) {
       switch_field("async_scheduling", deployment.async_scheduling,
                    "Whether a step is planned while the one before it runs"),
       choice_field(
-          "admission", deployment.admission, admission_names,
+          "admission", deployment.admission, enum_names<Admission>,
           "vLLM starts a request if its next chunk fits or, in newer releases, its whole prompt"),
       count_field("long_prefill_tokens", deployment.long_prefill_tokens, 0, limits::tokens,
                   "The most tokens of one prompt in a step: vLLM's long_prefill_token_threshold; "
                   "0 for no limit",
                   "N"),
-      choice_field("queue_order", deployment.queue_order, queue_order_names,
+      choice_field("queue_order", deployment.queue_order, enum_names<QueueOrder>,
                    "The order in which SGLang takes waiting requests: its schedule_policy"),
       switch_field("mixed_chunk", deployment.mixed_chunk,
                    "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk")};

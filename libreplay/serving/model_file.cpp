@@ -28,7 +28,7 @@ std::string yaml_list(std::string_view key, const std::vector<std::string>& item
 }
 
 /// One level of a model file.
-struct Level {
+struct YamlLevel {
   const fs::path& file;
   ModelFields fields;
   /// For the keys that hold more than one value.
@@ -72,7 +72,7 @@ struct Level {
 };
 
 void read_step_time(const fs::path& file, const YAML::Node& map, StepTime& step_time) {
-  Level{file, fields_of(step_time)}.read_part("step_time", map);
+  YamlLevel{file, fields_of(step_time)}.read_part("step_time", map);
   if (step_time.floor_ms >= 0.001 && step_time.token_us > 0) return;
   fail("{}:{}: step_time: give a floor_ms of at least 0.001, and a token_us above 0", file.string(),
        line_of(map.Mark()));
@@ -92,7 +92,7 @@ void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& 
       }
     };
   };
-  Level{file,
+  YamlLevel{file,
         fields_of(calibration),
         {{"unidentified", into("unidentified", calibration.unidentified)},
          {"notes", into("notes", calibration.notes)}}}
@@ -134,7 +134,7 @@ Model parse_model(const fs::path& file, const std::string& text) {
   if (documents.size() != 1 || !documents.front().IsMap())
     fail("{} does not hold one model; {}", file.string(), remedy);
   Model model;
-  Level{
+  YamlLevel{
       file,
       fields_of(model.deployment),
       {{"step_time",

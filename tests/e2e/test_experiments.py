@@ -94,6 +94,14 @@ def test_axes_that_cannot_work_are_refused_and_leave_no_folder(replay, like, fla
     assert result.code == 2 and reason in result.err and not result.folder.exists()
 
 
+def test_a_plan_that_would_fill_the_disk_is_refused(replay, like):
+    # At 5 KiB a row, these would take 4.7 TiB.
+    workers = ",".join(map(str, range(1, 1001)))
+    load = ("--isl", 8, "--osl", 1, "--rate", 1, "--max-rows", "1M", "--workers", workers)
+    refused = replay("sweep", *like, *load, "--out", "plan")
+    assert refused.code == 2 and "the folders of 1,000 points would take" in refused.err
+
+
 @pytest.mark.parametrize(("flag", "load"), [("--speed=0.25", 0.25), ("--copies=3", 3)])
 def test_a_plan_names_its_load_as_a_multiple_of_the_traces(replay, like, flag, load):
     result = sweep(replay, steady(2), *like, *SLO, flag, "--workers", "1,2")

@@ -16,7 +16,7 @@ namespace {
 using RequestList = std::vector<const RecordedRequest*>;
 
 /// A chain while it grows.
-struct Candidate {
+struct OpenChain {
   RequestList requests;                  // Empty once appended to another chain.
   const RecordedRequest* tip = nullptr;  // The last request that has ids.
   const RecordedRequest* forked_from = nullptr;
@@ -57,24 +57,24 @@ class Splitter {
   explicit Splitter(const PrefixTree& tree) : tree_(tree) {}
 
   /// The main chain, and then the others by their first requests.
-  std::vector<Candidate> split(std::span<const RecordedRequest> requests) {
+  std::vector<OpenChain> split(std::span<const RecordedRequest> requests) {
     for (const RecordedRequest& request : requests) {
-      Candidate* chain = &chains_.front();
+      OpenChain* chain = &chains_.front();
       if (request.ids.length > 0 && chain->tip != nullptr) chain = extended_by(request);
       if (chain == nullptr) chain = &fork_for(request);
       chain->requests.push_back(&request);
       if (request.ids.length > 0) chain->tip = &request;
     }
     follow_compactions();
-    std::erase_if(chains_, [](const Candidate& chain) { return chain.requests.empty(); });
+    std::erase_if(chains_, [](const OpenChain& chain) { return chain.requests.empty(); });
     return std::move(chains_);
   }
 
  private:
-  Candidate* extended_by(const RecordedRequest& request) {
+  OpenChain* extended_by(const RecordedRequest& request) {
     const std::vector<PrefixTree::Node> nodes = tree_.nodes_of(request.ids);
-    Candidate* longest = nullptr;
-    for (Candidate& chain : chains_) {
+    OpenChain* longest = nullptr;
+    for (OpenChain& chain : chains_) {
       const PrefixTree::Path tip = chain.tip->ids;
       if (tip.length > nodes.size() || nodes[tip.length - 1] != tip.last) continue;
       if (longest != nullptr && tip.length <= longest->tip->ids.length) continue;
@@ -83,11 +83,11 @@ class Splitter {
     return longest;
   }
 
-  Candidate& fork_for(const RecordedRequest& request) {
+  OpenChain& fork_for(const RecordedRequest& request) {
     if (chains_.size() == limits::streams)
       fail("the list falls into more than the limit of {} streams", format_count(limits::streams));
-    Candidate fork;
-    for (const Candidate& chain : chains_) {
+    OpenChain fork;
+    for (const OpenChain& chain : chains_) {
       const uint32_t depth = tree_.shared_length(chain.tip->ids, request.ids);
       if (depth == 0 || depth < fork.depth) continue;
       if (depth > fork.depth || chain.tip->ids.length > fork.forked_from->ids.length)
@@ -98,17 +98,17 @@ class Splitter {
 
   /// An agent that rewrites its context looks like a fork of a chain that never goes on.
   void follow_compactions() {
-    std::map<uint32_t, Candidate*> to_visit;  // By the tip's place in the list.
-    for (Candidate& chain : chains_) {
+    std::map<uint32_t, OpenChain*> to_visit;  // By the tip's place in the list.
+    for (OpenChain& chain : chains_) {
       if (chain.tip != nullptr) to_visit.emplace(chain.tip->index, &chain);
     }
     while (!to_visit.empty()) {
-      Candidate& chain = *to_visit.extract(to_visit.begin()).mapped();
-      Candidate* sequel = chain.requests.empty() ? nullptr : sequel_of(*chain.tip);
+      OpenChain& chain = *to_visit.extract(to_visit.begin()).mapped();
+      OpenChain* sequel = chain.requests.empty() ? nullptr : sequel_of(*chain.tip);
       if (sequel == nullptr) continue;
       std::ranges::copy(std::exchange(sequel->requests, {}), std::back_inserter(chain.requests));
       const RecordedRequest* old_tip = std::exchange(chain.tip, sequel->tip);
-      for (Candidate& fork : chains_) {
+      for (OpenChain& fork : chains_) {
         if (fork.forked_from != old_tip || fork.requests.empty()) continue;
         if (const uint32_t depth = tree_.shared_length(chain.tip->ids, fork.first().ids)) {
           fork.forked_from = chain.tip;
@@ -119,9 +119,9 @@ class Splitter {
     }
   }
 
-  Candidate* sequel_of(const RecordedRequest& tip) {
-    Candidate* deepest = nullptr;
-    for (Candidate& fork : chains_) {
+  OpenChain* sequel_of(const RecordedRequest& tip) {
+    OpenChain* deepest = nullptr;
+    for (OpenChain& fork : chains_) {
       if (fork.forked_from != &tip || fork.requests.empty() || fork.tip == &tip) continue;
       const bool is_new_task = fork.first().start - tip.end > 1h && 2 * fork.depth < tip.ids.length;
       if (is_new_task || !may_follow(fork.first(), tip)) continue;
@@ -133,18 +133,18 @@ class Splitter {
   }
 
   const PrefixTree& tree_;
-  std::vector<Candidate> chains_{1};
+  std::vector<OpenChain> chains_{1};
 };
 
 /// Labels each group of three or more chains that forked from one request and ran side by side.
-std::map<const Candidate*, std::string> label_worker_groups(std::span<const Candidate> sides) {
+std::map<const OpenChain*, std::string> label_worker_groups(std::span<const OpenChain> sides) {
   struct Group {
-    std::vector<const Candidate*> members;
+    std::vector<const OpenChain*> members;
     Nanos end{};
   };
   std::vector<Group> groups;
   std::map<const RecordedRequest*, size_t> latest_group;  // By the request that they fork from.
-  for (const Candidate& chain : sides) {
+  for (const OpenChain& chain : sides) {
     if (chain.forked_from == nullptr) continue;
     const auto [latest, is_first] = latest_group.try_emplace(chain.forked_from);
     if (is_first || groups[latest->second].end <= chain.first().start) {
@@ -156,7 +156,7 @@ std::map<const Candidate*, std::string> label_worker_groups(std::span<const Cand
     group.end = std::max(group.end, chain.end());
   }
   std::erase_if(groups, [](const Group& group) { return group.members.size() < 3; });
-  std::map<const Candidate*, std::string> labels;
+  std::map<const OpenChain*, std::string> labels;
   for (size_t group = 0; group < groups.size(); ++group) {
     for (size_t member = 0; member < groups[group].members.size(); ++member)
       labels[groups[group].members[member]] = fmt::format("wg:{:03}_{:03}", group, member);
@@ -165,7 +165,7 @@ std::map<const Candidate*, std::string> label_worker_groups(std::span<const Cand
 }
 
 /// Whether the chain is a single call that goes to another model, is short, or sums up a long text.
-bool is_auxiliary(const Candidate& chain, uint32_t main_model, uint32_t longest_main_input) {
+bool is_auxiliary(const OpenChain& chain, uint32_t main_model, uint32_t longest_main_input) {
   const RecordedRequest& request = chain.first();
   const uint32_t output = request.output_length;
   const bool is_short = request.input_length < std::max(16'384U, longest_main_input / 10);
@@ -188,18 +188,18 @@ std::vector<Chain> split_into_chains(const RecordedAgent& agent, const PrefixInd
     chains.front().requests.push_back(&requests.front());
     requests = requests.subspan(1);
   }
-  const std::vector<Candidate> found = Splitter(ids.tree()).split(requests);
-  const Candidate& main = found.front();
+  const std::vector<OpenChain> found = Splitter(ids.tree()).split(requests);
+  const OpenChain& main = found.front();
   std::ranges::copy(main.requests, std::back_inserter(chains.front().requests));
   std::ranges::sort(chains.front().requests);  // By address, which is by start.
 
-  const std::span<const Candidate> sides = std::span(found).subspan(1);
+  const std::span<const OpenChain> sides = std::span(found).subspan(1);
   auto group_labels = label_worker_groups(sides);
   const uint32_t longest =
       std::ranges::max(main.requests, {}, &RecordedRequest::input_length)->input_length;
   const auto opening = std::ranges::find_if(
       main.requests, [](const RecordedRequest* request) { return request->ids.length > 0; });
-  for (const Candidate& side : sides) {
+  for (const OpenChain& side : sides) {
     const size_t number = chains.size() - 1;
     std::string label = std::move(group_labels[&side]);
     if (label.empty()) label = fmt::format("fa:{:03}", number);

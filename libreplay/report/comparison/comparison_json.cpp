@@ -74,8 +74,8 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
   }
   json.field("not_ranked", comparison.not_ranked);
   const RunInfo& a = results[0].run.info;
-  json.field("a_source", source_names.at(static_cast<size_t>(a.source)));
-  json.field("b_source", source_names.at(static_cast<size_t>(results[1].run.info.source)));
+  json.field("a_source", name_of(a.source));
+  json.field("b_source", name_of(results[1].run.info.source));
   for (const Result& result : results) {
     if (!result.run.info.simulation) continue;
     json.key(&result == &results[0] ? "a_simulated" : "b_simulated").object([&] {
