@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/hash.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "experiment/points.hpp"
@@ -28,9 +29,11 @@ std::string flag_of_name(std::string_view name) {
 std::vector<std::string> split_values(std::string_view text) {
   std::vector<std::string> values(1);
   int depth = 0;
+  bool in_string = false;
   for (const char c : text) {
-    if (c == '{') ++depth;
-    if (c == '}') --depth;
+    if (c == '"' && depth > 0 && !values.back().ends_with('\\')) in_string = !in_string;
+    if (c == '{' && !in_string) ++depth;
+    if (c == '}' && !in_string) --depth;
     if (c == ',' && depth <= 0) {
       values.emplace_back();
     } else {
@@ -53,7 +56,9 @@ std::vector<uint32_t> parse_counts(const SettingAxis& axis, uint32_t most) {
 void check_axes(SweepOptions& options) {
   std::set<std::string> flags;
   for (SettingAxis& axis : options.axes) {
-    if (!flags.insert(axis.flag).second || options.base.has(axis.flag) ||
+    // The value of a repeatable flag comes on top of those given, but URLs would take turns.
+    const bool adds = find_setting(axis.flag)->repeatable && axis.flag != "--url";
+    if (!flags.insert(axis.flag).second || (options.base.has(axis.flag) && !adds) ||
         (axis.flag == "--lanes" && !options.lanes.empty()))
       fail("{} is varied, so another value of it would have no effect; give it once", axis.flag);
     std::set<std::string> seen;
@@ -99,8 +104,9 @@ std::vector<Setup> list_setups(const SweepOptions& options, size_t loads) {
 /// becomes the load axis. Returns that axis for a speed, copies or a rate.
 std::optional<LoadAxis> take_load_axis(SweepOptions& options) {
   const RunSpec& base = options.base;
-  const bool is_loop =
-      !base.pacing.rate && (base.pacing.is_closed_loop() || base.trace.synthetic.is_wanted());
+  const bool is_synthetic = base.trace.synthetic.is_wanted() ||
+                            std::ranges::count(options.axes, "--isl", &SettingAxis::flag) > 0;
+  const bool is_loop = !base.pacing.rate && (base.pacing.is_closed_loop() || is_synthetic);
   std::optional<LoadAxis> scaled;
   std::erase_if(options.axes, [&](const SettingAxis& axis) {
     const auto named = enum_named<LoadAxis>(name_of_flag(axis.flag));
@@ -154,6 +160,10 @@ LoadAxis choose_load_axis(const SweepOptions& options, std::optional<LoadAxis> v
         "give one of --speeds 1,2,4, --concurrencies 1,2,4, several traces, or --find-max; or "
         "compare setups with --vary NAME=A,B");
   if (has_users) return has_lanes ? LoadAxis::lanes : LoadAxis::concurrency;
+  if (options.traces.size() > 1 && !options.axes.empty())
+    fail(
+        "setups are compared on one trace; give one, or make the traces an axis with --vary "
+        "trace=A,B");
   if (options.traces.size() > 1) return LoadAxis::traces;
   const LoadAxis axis =
       varied.value_or(options.by_copies == true ? LoadAxis::copies : LoadAxis::speed);
@@ -202,8 +212,9 @@ void SettingAxis::apply(RunSpec& spec, const std::string& value) const {
 std::string SettingAxis::label_of(size_t place) const {
   const std::string& value = values[place];
   const Given given{flag, value, find_setting(flag)->in_command};
-  return given.shown_value() == shell_word(value) ? printable(value)
-                                                  : fmt::format("#{}", place + 1);
+  if (given.shown_value() == shell_word(value)) return printable(value);
+  // 16 bits tell a resumed sweep that the value is another, and are too few to give a secret away.
+  return fmt::format("#{}-{:04x}", place + 1, hash_text(value) >> 48U);
 }
 
 SettingAxis parse_axis(std::string_view text) {
@@ -218,6 +229,8 @@ SettingAxis parse_axis(std::string_view text) {
          in_quotes(name));
   if (setting->in_command == InCommand::left_out)
     fail("{} belongs to one run, and cannot be varied", setting->flag());
+  if (setting->flag() == "--stub")
+    fail("a dry run is no setup to compare; sweep the stub and the server apart");
   if (setting->flag() == "--config")
     fail("a scenario file cannot be varied; vary the settings in which the files differ");
   return {std::string(setting->flag()), split_values(text.substr(equals + 1))};
@@ -254,7 +267,7 @@ Experiment plan_sweep(SweepOptions options) {
     maker->kind = ExperimentKind::setups;
 
   Experiment experiment;
-  experiment.info = {.kind = maker->kind, .axis = axis, .searches = options.find_max};
+  experiment.info = {.kind = maker->kind, .axis = axis};
   const bool varies_trace = std::ranges::count(options.axes, "TRACE", &SettingAxis::flag) > 0;
   experiment.info.trace =
       axis == LoadAxis::traces || varies_trace ? "several traces" : maker->trace_name();
@@ -271,8 +284,10 @@ Experiment plan_sweep(SweepOptions options) {
   experiment.cooldown = [wait = options.cooldown](const Place& /*next*/) {
     return wait.value_or(0ns);
   };
-  experiment.search = {options.precision.value_or(Search().precision),
-                       options.max_points.value_or(Search().max_points)};
+  if (options.find_max) {
+    experiment.info.search = {options.precision.value_or(Search().precision),
+                              options.max_points.value_or(Search().max_points)};
+  }
   experiment.repeats = options.repeats;
   return experiment;
 }

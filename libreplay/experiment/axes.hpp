@@ -18,7 +18,7 @@ struct SettingAxis {
 
   /// A switch has the values on and off. Throws an Error that names the flag.
   void apply(RunSpec& spec, const std::string& value) const;
-  /// The value in this place or, if that may hold a secret, "#" and its number.
+  /// The value in this place or, if that may hold a secret, "#", its number and a checksum.
   [[nodiscard]] std::string label_of(size_t place) const;
 };
 

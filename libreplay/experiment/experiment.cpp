@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "base/signals.hpp"
@@ -15,14 +16,16 @@
 #include "drive/wait.hpp"
 #include "experiment/probes.hpp"
 #include "spec/settings.hpp"
-#include "base/limits.hpp"
 
 namespace replay {
 namespace {
 
 /// What run.json would say of this run. Throws an Error if the run would be refused.
 RunInfo rehearse(const RunSpec& spec) {
-  return (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
+  RunInfo info =
+      (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
+  for (const Url& url : spec.urls) info.server.urls.push_back(url.with_path(api_base(url)).shown());
+  return info;
 }
 
 /// Simulated runs come so fast that hundreds of them could fill the disk unnoticed.
@@ -36,14 +39,11 @@ void check_room(const Experiment& experiment, const RunInfo& first_run) {
   while (!is_folder(existing)) existing = existing.parent_path();
   const uint64_t available = fs::space(existing).available;
   if (!first_run.plan.selected.times_known || needed <= available) return;
-  fail("the folders of {} would take about {} MiB, and {} has {} MiB free; shorten the lists or --duration, choose another --out, or pass --force",
-       count_of(runs, "point"), format_count(needed / limits::mebibyte), existing.string(), format_count(available / limits::mebibyte));
-}
-
-std::vector<std::string> varied_settings(const Place& place) {
-  std::vector<std::string> settings(place.labels.size());
-  std::ranges::transform(place.labels, settings.begin(), &Label::setting);
-  return settings;
+  fail(
+      "the folders of {} would take about {} MiB, and {} has {} MiB free; shorten the lists or "
+      "--duration, choose another --out, or pass --force",
+      count_of(runs, "point"), format_count(needed / limits::mebibyte), existing.string(),
+      format_count(available / limits::mebibyte));
 }
 
 class Runner {
@@ -90,8 +90,9 @@ class Runner {
       const RunSpec spec = spec_at(place).value();
       is_simulated_ = spec.backend == Backend::simulation;
       const RunInfo info = rehearse(spec);
- if (is_simulated_ && !spec.force) check_room(experiment_, info);
- } }
+      if (is_simulated_ && !spec.force) check_room(experiment_, info);
+    }
+  }
 
   // The folder.
 
@@ -108,7 +109,6 @@ class Runner {
       set_aside_series(folder());
     }
     for (const Setup& labels : setups_) results_.sweep_of(labels);
-    save();
     log::info(fmt::format("The {0} is in {1}; to resume it, repeat the command with --out {1}",
                           noun(), folder().string()));
   }
@@ -147,6 +147,9 @@ class Runner {
     results_.places = std::move(earlier->places);
     results_.sweeps = std::move(earlier->sweeps);
     results_.info.interrupted = earlier->info.interrupted;
+    if (earlier->info.search != experiment_.info.search) {
+      for (Sweep& sweep : results_.sweeps) sweep.searched.reset();
+    }
     return true;
   }
 
@@ -155,7 +158,7 @@ class Runner {
     const ExperimentInfo& ours = experiment_.info;
     if (earlier.info.kind != ours.kind || earlier.info.is_series != ours.is_series ||
         (earlier.info.axis != ours.axis && !ours.is_series) ||
-        varied_settings(earlier.places.front()) != varied_settings(experiment_.runs.front()))
+        !has_same_axes(earlier.places.front().labels, experiment_.runs.front().labels))
       return "they are on other axes";
     if ((earlier.places.front().run > 0) != (experiment_.runs.front().run > 0))
       return "--repeats differs";
@@ -221,7 +224,7 @@ class Runner {
   }
 
   void search(const Setup& labels) {
-    if (!experiment_.info.searches) return;
+    if (!experiment_.info.search) return;
     const Sweep& sweep = results_.sweep_of(labels);
     const auto measure_point = [&](double load) {
       Place place = place_at(sweep.axis, load, labels);
@@ -232,8 +235,8 @@ class Runner {
     };
     // An earlier search may have left its points with fewer runs.
     for (const SweepPoint& point : std::vector(sweep.points)) measure_point(point.place.load);
-    while (!deferred_signal() && sweep.points.size() < experiment_.search.max_points) {
-      const auto load = next_load(sweep.points, experiment_.search.precision);
+    while (!deferred_signal() && sweep.points.size() < experiment_.info.search->max_points) {
+      const auto load = next_load(sweep.points, experiment_.info.search->precision);
       if (!load) break;
       measure_point(*load);
     }
@@ -241,7 +244,7 @@ class Runner {
 
   /// Beside other setups, a model's search keeps only its answer, and not a folder for each step.
   void search_model(const Setup& labels) {
-    if (!experiment_.info.searches) return;
+    if (!experiment_.info.search) return;
     Sweep& sweep = results_.sweep_of(labels);
     const SpecAtLoad spec_at_load = [&](double load) {
       return spec_at(place_at(sweep.axis, load, labels)).value();
@@ -252,9 +255,9 @@ class Runner {
     } else if (sweep.searched) {
       return;
     } else {
-      unkept = search_in_memory(spec_at_load, experiment_.search);
+      unkept = search_in_memory(spec_at_load, *experiment_.info.search);
     }
-    const auto band = band_around(unkept ? *unkept : sweep, spec_at_load, experiment_.search);
+    const auto band = band_around(unkept ? *unkept : sweep, spec_at_load, *experiment_.info.search);
     if (deferred_signal()) return;
     const std::scoped_lock lock(mutex_);
     if (unkept) sweep.searched = unkept->capacity();
@@ -314,6 +317,7 @@ class Runner {
     spec.output.folder = folder() / place.path();
     spec.output.overwrite = replaces;
     spec.output.set_aside = !replaces;
+    spec.replaces_stub_log = !is_simulated_ && !results_.places.empty();
 
     const FinishedRun finished = run_trace(spec, [&](const auto&... run) {
       note_start();

@@ -14,12 +14,6 @@
 
 namespace replay {
 
-/// A search for each setup's highest load that passes.
-struct Search {
-  double precision = 0.05;
-  uint32_t max_points = 12;
-};
-
 struct Experiment {
   ExperimentInfo info;
   /// With `set_aside`, an earlier experiment in the folder makes room, and is not a refusal.
@@ -30,7 +24,6 @@ struct Experiment {
   std::function<std::optional<RunSpec>(const Place&)> spec_at;
   /// The wait before each run but the first.
   std::function<Nanos(const Place&)> cooldown = [](const Place& /*next*/) { return 0ns; };
-  Search search;                // If `info.searches`.
   uint32_t repeats = 1;         // Of each point that the search adds.
   bool shares_schedule = true;  // Live runs with no seed all get one random schedule.
   bool skips_refused = false;   // A later run that is refused does not end the experiment.

@@ -93,6 +93,23 @@ void check_against_lightest(const SweepPoint& lightest, SweepPoint& point) {
       format_plain(*rise, 3));
 }
 
+/// The same where no lighter load was run. At the trace's own speed the schedule would have been
+/// that much longer, but the time that turns spent waiting for replies would not.
+void check_speed(const RunData& run, SweepPoint& point) {
+  const Pacing& pacing = run.info.load.pacing;
+  const Selection& planned = run.info.plan.selected;
+  if (planned.times_known || pacing.speed <= 1 || pacing.rate || run.selected.cut) return;
+  const double scheduled = to_seconds(planned.last_due);
+  const double taken = to_seconds(run.selected.last_due);
+  const auto rise = ratio(taken + ((pacing.speed - 1) * scheduled), taken);
+  if (!rise || *rise >= Thresholds::rise_in_rate * pacing.speed) return;
+  point.finding = PointFinding::not_delivered;
+  point.reason = fmt::format(
+      "the load was not delivered: turns follow the replies before them, so the requests came at "
+      "most {} times as fast as at the trace's own speed",
+      format_plain(*rise, 3));
+}
+
 /// How the server was down, if that explains most of the requests that failed or were too slow.
 std::optional<std::string> outage_in(const RunData& run) {
   if (const std::vector<Outage> outages = find_outages(run); !outages.empty())
@@ -232,6 +249,7 @@ std::optional<SweepPoint> judge_run(const Place& place, const Result& result) {
     return point;
   }
   check_delivery(result, point);
+  if (point.finding == PointFinding::passed) check_speed(result.run, point);
   if (point.finding == PointFinding::passed) check_length(result.run, point);
   const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
   if (point.finding != PointFinding::passed && held && held->max > 0) {

@@ -2,6 +2,7 @@
 
 // Where a run stands in its experiment.
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -28,6 +29,10 @@ struct Label {
 
 /// One value on each axis but the load's.
 using Setup = std::vector<Label>;
+
+inline bool has_same_axes(const Setup& first, const Setup& second) {
+  return std::ranges::equal(first, second, {}, &Label::setting, &Label::setting);
+}
 
 struct Place {
   std::string folder;  // Of the point, inside the experiment's.

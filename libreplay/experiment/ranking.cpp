@@ -32,7 +32,7 @@ Ranking::Ranking(const ExperimentResults& results) : info(results.info) {
   for (const Sweep& sweep : results.sweeps) {
     for (const SweepPoint& point : sweep.points) {
       // The other points of a search differ from setup to setup, and show in its capacity.
-      if (info.searches && point.place.load != 1) continue;
+      if (info.search && point.place.load != 1) continue;
       const double load = point.place.load * info.base_load.value_or(1);
       candidates.push_back({&sweep, &point, load, outcome_of(point)});
       loads.insert(load);
@@ -44,8 +44,9 @@ Ranking::Ranking(const ExperimentResults& results) : info(results.info) {
 }
 
 const Candidate* Ranking::best(double load, SetupOutcome outcome) const {
-  const auto rank = [](const Candidate& one) {
-    return std::tuple(one.workers(), one.outcome, tightness_of(one));
+  const auto rank = [&](const Candidate& one) {
+    const double capacity = info.search ? one.sweep->capacity().load.value_or(0) : 0;
+    return std::tuple(one.workers(), one.outcome, -capacity, tightness_of(one));
   };
   const Candidate* found = nullptr;
   for (const Candidate& one : candidates) {

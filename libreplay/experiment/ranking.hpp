@@ -38,7 +38,7 @@ struct Ranking {
   std::set<double> loads;
 
   /// Of the candidates at this load whose outcome is at least as good as `outcome`, the one with
-  /// the fewest workers, and then with the most room under its objectives.
+  /// the fewest workers, then the highest capacity, and then the most room under its objectives.
   [[nodiscard]] const Candidate* best(double load,
                                       SetupOutcome outcome = SetupOutcome::narrowly_met) const;
   [[nodiscard]] bool has_objectives() const;

@@ -33,7 +33,10 @@ void list_experiment(auto& io, auto& results) {
   io("trace", info.trace);
   io("axis", info.axis);
   io("base_load", info.base_load);
-  io.or_default("searches", info.searches);
+  io.optional_group("search", info.search, [](auto& group, auto& search) {
+    group("precision", search.precision);
+    group("max_points", search.max_points);
+  });
   io.or_default("interrupted", info.interrupted);
   io.list("points", results.places, [](auto& item, auto& place) {
     item("folder", place.folder);
@@ -57,6 +60,18 @@ void list_experiment(auto& io, auto& results) {
 
 bool is_inside(const fs::path& path) {
   return !path.empty() && path.is_relative() && std::ranges::count(path, "..") == 0;
+}
+
+void check_experiment(const ExperimentResults& results) {
+  if (results.sweeps.empty()) fail("setups: missing");
+  const Setup& first = results.sweeps.front().labels;
+  for (const Sweep& sweep : results.sweeps) {
+    if (!has_same_axes(sweep.labels, first)) fail("setups: wrong value");
+  }
+  for (const Place& place : results.places) {
+    if (place.load < 0 || !is_inside(place.path()) || !has_same_axes(place.labels, first))
+      fail("points: wrong value");
+  }
 }
 
 /// Formats 1 and 2 had one setup, and did not note that a sweep had been killed.
@@ -111,6 +126,7 @@ std::optional<ExperimentResults> series_by_its_folders(const fs::path& folder) {
     results.info.kind = ExperimentKind::sweep;
     results.info.axis = LoadAxis::concurrency;
   }
+  results.sweep_of({});
   return results;
 }
 
@@ -155,9 +171,7 @@ std::optional<ExperimentResults> read_experiment(const fs::path& folder) {
   read_fields(file, experiment_format, [&](FieldReader& reader) {
     list_experiment(reader, results);
     upgrade(folder, reader, results);
-    for (const Place& place : results.places) {
-      if (place.load < 0 || !is_inside(place.path())) fail("points: wrong value");
-    }
+    check_experiment(results);
   });
   for (Sweep& sweep : results.sweeps) sweep.axis = results.info.axis;
   return results;

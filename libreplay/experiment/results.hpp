@@ -17,6 +17,14 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ExperimentKind, uint8_t,
                               setups,   // Which of several setups meet the objectives?
                               repeats)  // How much does one run vary?
 
+/// A search for each setup's highest load that passes.
+struct Search {
+  double precision = 0.05;
+  uint32_t max_points = 12;
+
+  bool operator==(const Search&) const = default;
+};
+
 struct ExperimentInfo {
   ExperimentKind kind = ExperimentKind::sweep;
   /// Repeats, and the jobs of `profile`. Their runs stand by themselves, and none is made again for
@@ -26,7 +34,7 @@ struct ExperimentInfo {
   LoadAxis axis = LoadAxis::speed;
   /// What a load of 1 is as a multiple of the trace's own, by --speed and --copies.
   std::optional<double> base_load;
-  bool searches = false;
+  std::optional<Search> search;
   bool interrupted = false;  // Or still going.
 };
 

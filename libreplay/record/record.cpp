@@ -13,7 +13,6 @@
 namespace replay {
 namespace {
 
-
 std::string uuid(std::string_view run_id, uint64_t purpose, uint64_t index) {
   const uint64_t high = hash_numbers({hash_text(run_id), purpose, index});
   const uint64_t low = hash_numbers({high});

@@ -7,13 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/json_writer.hpp"
 #include "base/units.hpp"
 #include "protocol/body.hpp"
 #include "protocol/reply.hpp"
 #include "record/metric.hpp"
 #include "trace/trace.hpp"
-#include "base/enums.hpp"
 
 namespace replay {
 

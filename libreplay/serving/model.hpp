@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/enums.hpp"
 #include "base/units.hpp"
 #include "cache/options.hpp"
-#include "base/enums.hpp"
 /// A model of inference servers, step by step. It has no clock and does no I/O.
 namespace replay::serving {
 

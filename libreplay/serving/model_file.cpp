@@ -93,9 +93,9 @@ void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& 
     };
   };
   YamlLevel{file,
-        fields_of(calibration),
-        {{"unidentified", into("unidentified", calibration.unidentified)},
-         {"notes", into("notes", calibration.notes)}}}
+            fields_of(calibration),
+            {{"unidentified", into("unidentified", calibration.unidentified)},
+             {"notes", into("notes", calibration.notes)}}}
       .read_part("calibration", map);
 }
 

@@ -62,6 +62,7 @@ struct RunSpec {
   std::vector<Url> urls;
   HttpOptions http;
   StubOptions stub;
+  bool replaces_stub_log = false;       // An earlier run of the same experiment wrote it.
   std::optional<fs::path> like;         // A run folder or a model file.
   serving::Overrides deployment;        // Changes to the deployment of `like`.
   std::optional<serving::Model> model;  // What those two give, once it has been loaded.

@@ -102,7 +102,7 @@ std::vector<std::string> stub_arguments(const RunSpec& spec) {
     if (role != SettingRole::stub && role != SettingRole::model) continue;
     flags.push_back(given.value ? given.flag + '=' + *given.value : given.flag);
   }
-  if (spec.output.overwrite) flags.emplace_back("--overwrite");  // For the file of --log.
+  if (spec.output.overwrite || spec.replaces_stub_log) flags.emplace_back("--overwrite");
   if (!spec.body.model.empty()) pass("--model", spec.body.model);
   if (spec.max_context) pass("--max-context", *spec.max_context);
   // The stub gets the bytes of a token, since config.json may have been a pipe.
@@ -160,6 +160,15 @@ std::optional<std::string> first_difference(const RunInfo& first, const RunInfo&
     return fmt::format("{} was {}, and is now {}", difference.what, difference.first,
                        difference.second);
   }
+  // The stub has a new URL for each run, and a model that was not named is not known ahead.
+  if (!second.server.urls.empty() && first.server.urls != second.server.urls)
+    return "the URL differs";
+  if (!second.load.body.model.empty() && first.load.body.model != second.load.body.model)
+    return "the model differs";
+  const auto pinned_seed = [](const RunInfo& run) {
+    return run.seed_pinned == true ? std::optional(run.seed) : std::nullopt;
+  };
+  if (pinned_seed(first) != pinned_seed(second)) return "the seed differs";
   if (!has_same_rules(first.rules, second.rules)) return "the objectives or the checks differ";
   if (!has_same_model(first, second)) return "the simulated deployment differs";
   const auto ours = unrecorded_flags(first.command);

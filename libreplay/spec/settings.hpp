@@ -95,8 +95,8 @@ struct Difference {
 std::vector<Difference> load_differences(const RunInfo& first, const RunInfo& second);
 /// Whether the two runs dropped and changed the same rows of their trace.
 bool same_shaping(const RunInfo& first, const RunInfo& second);
-/// A setting by which two runs are not the same experiment, whether or not it shapes the load. The
-/// order of their flags does not matter, nor does a setting that is incidental.
+/// A setting by which a run that is planned, the `second`, would differ from one that was made,
+/// whether or not it shapes the load. The order of flags does not matter, nor an incidental one.
 std::optional<std::string> first_difference(const RunInfo& first, const RunInfo& second);
 
 }  // namespace replay

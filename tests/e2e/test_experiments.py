@@ -57,13 +57,13 @@ def test_a_live_sweep_varies_switches_and_json_and_keeps_secrets_out(replay, moc
     server = mock()
     axes = (
         *("--vary", "no-ignore-eos=off,on"),
-        *("--vary", 'extra={"top_p":1,"top_k":2},{"top_p":0}'),
+        *("--vary", 'extra={"top_p":1,"stop":"{"},{"top_p":0}'),
         *("--vary", "api-key=hush-hush-one"),
     )
     result = sweep(replay, rows(1), "--url", server.url, *LIVE, *axes)
     sent = [("ignore_eos" in r["body"], r["body"]["top_p"]) for r in server.requests]
     assert result.code == 0 and sent == [(True, 1), (True, 0), (False, 1), (False, 0)]
-    assert result.json["deployments"][0]["settings"]["api-key"] == "#1"
+    assert result.json["deployments"][0]["settings"]["api-key"].startswith("#1-")
     for path in result.folder.rglob("*"):
         assert "hush" not in str(path) and (path.is_dir() or "hush" not in path.read_text())
 
@@ -84,6 +84,7 @@ def test_a_varied_speed_or_rate_is_the_load_axis(replay, like):
         ("--vary kv-tokens=1M,lots", "--kv-tokens: "),
         ("--vary workers=1,2 --workers 3", "give it once"),
         ("--vary speed=1,2 --find-max", "keep one of the two"),
+        ("--vary stub=on,off", "a dry run is no setup"),
         ("--vary no-stream=on,off", "is for a live run"),
         ("--speeds 1,2 --precision 1%", "add --find-max"),
         ("--workers " + ",".join(map(str, range(2, 1003))), "over 1,000 combinations"),
@@ -115,7 +116,9 @@ def test_a_plan_approves_no_load_that_a_sweep_would_not(replay, like):
     assert {e["finding"] for e in turns.json["deployments"] if e["load"] == 16} == {"not_delivered"}
     few = sweep(replay, steady(1, 10), *flags, "--speeds", 100)
     assert {entry["finding"] for entry in few.json["deployments"]} == {"too_short"}
-    for result in (turns, few):
+    alone = sweep(replay, CASES / "untimed-turns.jsonl", *flags, "--speed", 16)
+    assert {entry["finding"] for entry in alone.json["deployments"]} == {"not_delivered"}
+    for result in (turns, few, alone):
         assert result.code == 1 and result.json["fewest_workers"] is None
         assert "NOT MEASURED" in result.err
 
@@ -138,6 +141,49 @@ def test_a_plan_is_resumed_in_any_order_of_flags_and_never_replaced(replay, like
     assert other.code == 2 and "the timeout was 60 s, and is now 120 s" in other.err
     assert json.loads((replay.folder / "plan/data.json").read_text()) == more.json
     assert len(replay(*plan, "--workers", "1,2", "--overwrite").json["deployments"]) == 2
+
+
+def test_setups_are_ranked_by_capacity_and_a_resume_searches_anew(replay, like):
+    plan = ("sweep", replay.trace(steady(4)), *like, *SLO, "--find-max", "--out", "plan", "--json")
+    axis = ("--vary", "scale-isl=1,0.5")
+    short = replay(*plan, *axis, "--max-points", 1).json
+    assert [entry["max_load"] for entry in short["deployments"]] == [1, 1]
+    whole, half = replay(*plan, *axis).json["deployments"]
+    assert 2.4 < whole["max_load"] < half["max_load"]
+    assert "highest capacity is scale-isl=0.5" in replay("report", "plan").out
+
+
+def test_a_resume_does_not_take_one_hidden_value_for_another(replay, mock):
+    server = mock()
+    flags = ("sweep", replay.trace(rows(1)), "--url", server.url, *LIVE, "--out", "sweep")
+    for values in ("X-Route: a", "X-Route: a,X-Route: b", "X-Route: a,X-Route: c"):
+        replay(*flags, "--header", "X-Team: t", "--vary", f"header={values}")
+    assert [request["headers"]["X-Route"] for request in server.requests] == ["a", "b", "c"]
+
+
+def test_an_interrupted_job_is_not_resumed_with_another_seed(replay, mock):
+    server, folder = hangs_at(mock, 2), replay.folder / "job"
+    job = ("profile", "--url", server.url, "--request-count", 1, "--num-profile-runs", 2)
+    running = replay.start(*job, "--out", folder, "--seed", 1, folder=folder)
+    wait_until(lambda: len(server.requests) == 2)
+    running.process.send_signal(signal.SIGINT)
+    running.finish()
+    server.released = True
+    assert "Resuming" not in replay(*job, "--out", folder, "--seed", 2).err
+    assert len(server.requests) == 4 and list(folder.glob("earlier-*/series.json"))
+
+
+def test_repeats_may_share_the_stubs_log(replay):
+    result = replay.run(rows(1), "--stub", *INSTANT, *LIVE, "--repeats", 2, "--log", "log.jsonl")
+    assert result.code == 0 and result.out.startswith("2 OF 2 RUNS VALID")
+
+
+@pytest.mark.parametrize("damage", [{"setups": []}, {"setups": [{"labels": []}]}])
+def test_a_damaged_list_of_points_is_refused(replay, like, damage):
+    plan = sweep(replay, steady(4), *like, "--workers", "1,2")
+    (plan.folder / "sweep.json").write_text(json.dumps(plan.file("sweep.json") | damage))
+    refused = replay("report", plan.folder)
+    assert refused.code == 2 and "sweep.json: " in refused.err
 
 
 def test_an_interrupted_plan_is_printed_kept_and_resumed(replay, like):

@@ -38,6 +38,7 @@ Setup other_labels(const Ranking& ranking, const Candidate& candidate) {
 
 std::string describe_labels(const Setup& labels) {
   std::vector<std::string> parts;
+  parts.reserve(labels.size());
   for (const auto& [setting, value] : labels) parts.push_back(fmt::format("{}={}", setting, value));
   return join(parts, " and ");
 }
@@ -86,11 +87,11 @@ std::string answer_at(const Ranking& ranking, double load) {
                        setup_name(ranking, *unclear), unclear->point->reason);
   }
   if (best == nullptr) return at + ", none of these setups meets the objectives.";
-  std::string text =
-      fmt::format("{}, {} is {}.", at,
-                  counts_workers(ranking) ? "the smallest of these setups that meets the objectives"
-                                          : "the setup with the most room under the objectives",
-                  setup_name(ranking, *best));
+  const char* merit = ranking.info.search
+                          ? "the setup that meets the objectives with the highest capacity"
+                          : "the setup with the most room under the objectives";
+  if (counts_workers(ranking)) merit = "the smallest of these setups that meets the objectives";
+  std::string text = fmt::format("{}, {} is {}.", at, merit, setup_name(ranking, *best));
   if (best->outcome == SetupOutcome::met) return text;
   const Candidate* safe = ranking.best(load, SetupOutcome::met);
   return fmt::format(
@@ -163,7 +164,7 @@ Cell outcome_cell(const Candidate& candidate) {
 
 std::optional<double> capacity_of(const Ranking& ranking, const Candidate& candidate) {
   const auto load = candidate.sweep->capacity().load;
-  if (!load || !ranking.info.searches) return std::nullopt;
+  if (!load || !ranking.info.search) return std::nullopt;
   return *load * ranking.info.base_load.value_or(1);
 }
 
@@ -207,8 +208,11 @@ void add_times(const Ranking& ranking, const SweepPoint& point, Columns& columns
   const std::string wait = all_stream ? "TTFT" : "Latency";
   const Metric metric = all_stream ? Metric::ttft_from_ready : Metric::latency_from_ready;
   add(wait, metric, 50);
-  for (const Slo& slo : slos)
-    columns.emplace_back(slo.subject() + ", ms", objective_cell(point, slo));
+  for (const Slo& slo : slos) {
+    const bool has_twin = std::ranges::count(slos, slo.subject(), &Slo::subject) > 1;
+    columns.emplace_back(slo.subject() + (has_twin ? ' ' + slo.bound() : ", ms"),
+                         objective_cell(point, slo));
+  }
   if (slos.empty()) {
     add(wait, metric, 99);
     add("ITL", Metric::itl, 99);
@@ -237,7 +241,7 @@ Grid candidate_grid(const Ranking& ranking) {
     const auto preemptions = summary.server.whole.preemptions;
     columns.emplace_back("Preemptions",
                          preemptions ? format_count(static_cast<uint64_t>(*preemptions)) : "n/a");
-    if (ranking.info.searches) columns.emplace_back("Capacity", capacity_cell(ranking, candidate));
+    if (ranking.info.search) columns.emplace_back("Capacity", capacity_cell(ranking, candidate));
 
     grid.heading.resize(columns.size());
     std::ranges::transform(columns, grid.heading.begin(), &Columns::value_type::first);
@@ -354,7 +358,7 @@ void write_candidate(JsonWriter& json, const Ranking& ranking, const Candidate& 
   json.field("reason", has_reason ? unless_empty(point.reason) : std::nullopt);
   json.field("folder", point.place.folder);
   json.field("command", point.info.command);
-  if (ranking.info.searches)
+  if (ranking.info.search)
     write_capacity(json, *candidate.sweep, ranking.info.base_load.value_or(1));
 }
 

@@ -47,8 +47,8 @@ TEST_CASE("two runs are the same experiment in any order of flags, and with any 
                                   {"--duration", "1m"},
                                   {"--kind", "it's a chat"},
                                   {"--stub", ""}});
-  FlagValues second{{"--stub", ""},   {"--label", "a --kind b"}, {"--kind", "it's a chat"},
-                    {"--slo", "itl=50"}, {"--duration", "60"}, {"--slo", "ttft=1s"}};
+  FlagValues second{{"--stub", ""},      {"--label", "a --kind b"}, {"--kind", "it's a chat"},
+                    {"--slo", "itl=50"}, {"--duration", "60"},      {"--slo", "ttft=1s"}};
   CHECK(first_difference(first, run_with(second)) == std::nullopt);
   second.emplace_back("--ttft", "5");
   CHECK(first_difference(first, run_with(second)) == "--ttft differs");
