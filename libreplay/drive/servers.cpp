@@ -52,13 +52,15 @@ Servers connect_servers(const RunSpec& spec, PreparedRun& run) {
   info.server.claims_fresh_hits = found.claims_fresh_hits;
   for (Target& target : servers.targets) {
     assume_address(target);
-    info.server.urls.push_back(target.url.with_path(api_base(target.url)).shown());
+    info.server.urls.push_back(recorded_url(target.url));
   }
   find_metrics(spec, servers, info);
   if (!found.is_stub) info.server.engine = ask_for_engine(servers);
   if (found.is_vllm) add_distinct(info.server.engine.name, "vLLM");
   return servers;
 }
+
+std::string recorded_url(const Url& url) { return url.with_path(api_base(url)).shown(); }
 
 Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
             Prompter& prompter) {

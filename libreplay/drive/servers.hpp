@@ -22,6 +22,9 @@ struct Servers {
 /// info. Throws an Error to refuse the run; no trace row has been sent.
 Servers connect_servers(const RunSpec& spec, PreparedRun& run);
 
+/// A server's address as run.json has it: up to the API's base, and with no credentials.
+std::string recorded_url(const Url& url);
+
 /// The caller adds `on_start` and `deliver`.
 Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
             Prompter& prompter);

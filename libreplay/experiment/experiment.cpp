@@ -12,6 +12,7 @@
 #include "base/random.hpp"
 #include "base/signals.hpp"
 #include "base/system.hpp"
+#include "drive/servers.hpp"
 #include "drive/simulated/simulate.hpp"
 #include "drive/wait.hpp"
 #include "experiment/probes.hpp"
@@ -24,7 +25,7 @@ namespace {
 RunInfo rehearse(const RunSpec& spec) {
   RunInfo info =
       (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
-  for (const Url& url : spec.urls) info.server.urls.push_back(url.with_path(api_base(url)).shown());
+  for (const Url& url : spec.urls) info.server.urls.push_back(recorded_url(url));
   return info;
 }
 

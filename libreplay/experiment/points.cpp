@@ -11,12 +11,8 @@
 namespace replay {
 namespace {
 
-void set_number(RunSpec& spec, std::string_view flag, double value, int digits = 12) {
-  try {
-    set(spec, flag, format_plain(value, digits));
-  } catch (const Error& error) {
-    fail("{}: {}", flag, error.what());
-  }
+void set_number(RunSpec& spec, const char* flag, double value, int digits = 12) {
+  SettingAxis{flag}.apply(spec, format_plain(value, digits));
 }
 
 void set_users(RunSpec& spec, double users) {

@@ -353,12 +353,14 @@ std::string describe_rows(const RowCounts& rows) {
   return join(parts, ", ");
 }
 
+Metric from_ready(Metric metric) {
+  if (metric == Metric::ttft) return Metric::ttft_from_ready;
+  return metric == Metric::latency ? Metric::latency_from_ready : metric;
+}
+
 std::optional<Distribution> shown_time(const Figures& figures, Metric metric) {
-  if (metric == Metric::ttft && figures.has(naming(Metric::ttft_from_ready)))
-    metric = Metric::ttft_from_ready;
-  if (metric == Metric::latency && figures.has(naming(Metric::latency_from_ready)))
-    metric = Metric::latency_from_ready;
-  return figures.distribution(naming(metric));
+  const Naming& preferred = naming(from_ready(metric));
+  return figures.distribution(figures.has(preferred) ? preferred : naming(metric));
 }
 
 std::optional<double> shown_percentile(const Figures& figures, Metric metric, int rank) {

@@ -26,6 +26,8 @@ std::string describe_rows(const RowCounts& rows);
 /// count from when a request could first be sent, unless the records have no due times.
 std::optional<Distribution> shown_time(const Figures& figures, Metric metric);
 std::optional<double> shown_percentile(const Figures& figures, Metric metric, int rank);
+/// The metric that those two prefer for TTFT or latency. Any other metric is returned as it is.
+Metric from_ready(Metric metric);
 
 /// The lines for those of `slos` that are on `metric`, or on another name for it.
 std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric);

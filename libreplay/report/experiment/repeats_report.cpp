@@ -18,11 +18,9 @@ struct MainFigure {
   std::string label;
 };
 
-/// A page counts TTFT and latency from when a request could first be sent, if the runs tell that.
+/// The metric that `shown_time` would take, for figures across runs.
 Metric as_shown(Metric metric, const RepeatedFigures& figures) {
-  const Metric from_ready =
-      metric == Metric::ttft ? Metric::ttft_from_ready : Metric::latency_from_ready;
-  return metric != Metric::itl && figures.contains(key_of(from_ready, 50)) ? from_ready : metric;
+  return figures.contains(key_of(from_ready(metric), 50)) ? from_ready(metric) : metric;
 }
 
 /// With no `shown` figures, the keys are AIPerf's, as the JSON has them.

@@ -146,8 +146,10 @@ Banner setups_banner(const Ranking& ranking) {
   return banner;
 }
 
-/// Whether a point without objectives has nothing to hold against it.
-bool is_plain_run(const SweepPoint& point) { return point.met_objectives(); }
+/// It had no objectives, and nothing else is held against it. Few rows do not count here.
+bool only_ran(const Candidate& candidate) {
+  return candidate.outcome == SetupOutcome::not_judged && candidate.point->met_objectives();
+}
 
 Cell outcome_cell(const Candidate& candidate) {
   switch (candidate.outcome) {
@@ -157,9 +159,7 @@ Cell outcome_cell(const Candidate& candidate) {
     case SetupOutcome::unclear:
     case SetupOutcome::not_judged: break;
   }
-  const bool only_ran =
-      candidate.outcome == SetupOutcome::not_judged && is_plain_run(*candidate.point);
-  return only_ran ? Cell("ran") : finding_cell(*candidate.point);
+  return only_ran(candidate) ? Cell("ran") : finding_cell(*candidate.point);
 }
 
 std::optional<double> capacity_of(const Ranking& ranking, const Candidate& candidate) {
@@ -203,10 +203,13 @@ void add_times(const Ranking& ranking, const SweepPoint& point, Columns& columns
     if (std::ranges::count(slos, subject, &Slo::subject) == 0)
       columns.emplace_back(subject + ", ms", format_repeated(figures, key_of(metric, rank)));
   };
-  const bool all_stream = std::ranges::all_of(
-      ranking.candidates, [](const Candidate& one) { return one.point->info.load.body.stream; });
-  const std::string wait = all_stream ? "TTFT" : "Latency";
-  const Metric metric = all_stream ? Metric::ttft_from_ready : Metric::latency_from_ready;
+  // All rows have the same columns, so one run that does not stream decides for all.
+  const RunInfo& deciding =
+      std::ranges::min_element(ranking.candidates, {}, [](const Candidate& one) {
+        return one.point->info.load.body.stream;
+      })->point->info;
+  const std::string wait = wait_name(deciding);
+  const Metric metric = wait_metric_of(deciding);
   add(wait, metric, 50);
   for (const Slo& slo : slos) {
     const bool has_twin = std::ranges::count(slos, slo.subject(), &Slo::subject) > 1;
@@ -256,8 +259,7 @@ std::vector<std::string> setup_warnings(const Ranking& ranking) {
   if (ranking.info.interrupted) warnings.emplace_back(unfinished_warning);
   if (ranking.candidates.empty()) return warnings;
   for (const Candidate& candidate : ranking.candidates) {
-    if (candidate.outcome == SetupOutcome::unclear ||
-        (candidate.outcome == SetupOutcome::not_judged && !is_plain_run(*candidate.point)))
+    if (candidate.outcome >= SetupOutcome::unclear && !only_ran(candidate))
       warnings.push_back(fmt::format("{} at {}: {}", setup_name(ranking, candidate),
                                      load_name(candidate), candidate.point->reason));
   }
@@ -354,8 +356,7 @@ void write_candidate(JsonWriter& json, const Ranking& ranking, const Candidate& 
   }
   json.field("outcome", name_of(candidate.outcome));
   json.field("finding", name_of(point.finding));
-  const bool has_reason = candidate.outcome != SetupOutcome::not_judged || !is_plain_run(point);
-  json.field("reason", has_reason ? unless_empty(point.reason) : std::nullopt);
+  json.field("reason", only_ran(candidate) ? std::nullopt : unless_empty(point.reason));
   json.field("folder", point.place.folder);
   json.field("command", point.info.command);
   if (ranking.info.search)
