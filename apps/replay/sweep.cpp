@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <memory>
 
 #include "base/error.hpp"
@@ -101,7 +102,12 @@ void adapt(Flag& flag, SweepOptions& options) {
   }
 }
 
-void announce_point(const PreparedRun& run, const RunSpec& spec, const fs::path& folder) {
+void announce_point(const RunSpec& base, const PreparedRun& run, const RunSpec& spec,
+                    const fs::path& folder) {
+  if (spec.pacing.duration != base.pacing.duration && base.has("--duration")) {
+    log::notice(fmt::format("at this speed the whole trace lasts only {}",
+                            format_duration(spec.pacing.duration.value_or(0ns))));
+  }
   if (spec.backend != Backend::simulation) return announce(run, spec, folder);
   log::info(fmt::format("Simulating {}", folder.string()));
 }
@@ -152,7 +158,8 @@ Command sweep_command() {
       "round-robin,kv\n"
       "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --vary kv-tokens=200k,400k\n",
       [arguments] {
-        const ExperimentObserver observer{announce_point, write_point, show_progress};
+        const ExperimentObserver observer{std::bind_front(announce_point, arguments->options.base),
+                                          write_point, show_progress};
         return report_finished(run_experiment(plan_sweep(arguments->options), observer),
                                arguments->json);
       },

@@ -68,6 +68,12 @@ def test_a_live_sweep_varies_switches_and_json_and_keeps_secrets_out(replay, moc
         assert "hush" not in str(path) and (path.is_dir() or "hush" not in path.read_text())
 
 
+def test_a_point_says_when_its_speed_shortens_the_duration(replay, like):
+    # The last row is due after 59 s, and so after 14.75 s at four times the speed.
+    said = sweep(replay, steady(1), *like, "--duration", 30, "--speeds", "1,4").err
+    assert said.count("the whole trace lasts only") == 1 and "lasts only 14.8 s" in said
+
+
 def test_a_varied_speed_or_rate_is_the_load_axis(replay, like):
     speeds = sweep(replay, steady(4), *like, *SLO, "--vary", "speed=1,2,4").json
     assert (speeds["axis"], speeds["max_load"]) == ("speed", 2)
