@@ -8,6 +8,9 @@ target_compile_definitions(unit_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(unit_tests PRIVATE -O0)  # They compile in half the time.
 target_precompile_headers(unit_tests PRIVATE ${common_headers})
 target_link_libraries(unit_tests PRIVATE libreplay doctest::doctest)
+# The linker keeps the first copy of a template, and that should be the library's optimised one.
+target_link_options(unit_tests PRIVATE
+  "LINKER:--whole-archive,$<TARGET_FILE:libreplay>,--no-whole-archive")
 add_test(NAME unit_tests COMMAND unit_tests)
 
 # These link only in a build with Clang and AddressSanitizer: see tools/fuzz.sh.

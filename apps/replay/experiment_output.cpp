@@ -23,9 +23,11 @@ int report_experiment(const ExperimentResults& results, const fs::path& folder, 
   Output output = experiment_output(results);
   output.folder = out;
   publish(output, json);
-  const bool has_answer = info.kind == ExperimentKind::sweep
-                              ? results.sweeps.front().knee() != nullptr
-                              : Ranking(results).has_answer();
+  const Sweep& sweep = results.sweeps.front();
+  const bool has_answer =
+      info.kind != ExperimentKind::sweep
+          ? Ranking(results).has_answer()
+          : sweep.capacity().load || (sweep.is_plain_curve() && sweep.knee() != nullptr);
   return has_answer ? exit_valid : exit_invalid;
 }
 

@@ -53,13 +53,13 @@ Flags axis_flags(SweepOptions& options) {
       option("--repeats", "N",
              "Run each point this often, and give intervals across the runs (default 1)",
              options.repeats, as_count(1, limits::repeats)),
-      toggle(
-          "--find-max",
-          "Search for the highest load at which every --slo holds, starting from the trace's own",
-          options.find_max),
-      option("--scale-by", "speed|copies",
-             "How to raise the load: compress the trace's time, or overlay copies with their own "
-             "prefixes (default speed)",
+      toggle("--find-max",
+             "Search for the highest load that is sustained within every --slo, starting from the "
+             "trace's own",
+             options.find_max),
+      option("--scale-by", "copies|speed",
+             "How to raise a trace's load: overlay copies with their own prefixes, as more users "
+             "would bring, or compress its time (default copies)",
              options.by_copies,
              [](std::string_view text) { return parse_either(text, "copies", "speed"); }),
       option("--precision", "SHARE",
@@ -104,7 +104,8 @@ void adapt(Flag& flag, SweepOptions& options) {
 
 void announce_point(const RunSpec& base, const PreparedRun& run, const RunSpec& spec,
                     const fs::path& folder) {
-  if (spec.pacing.duration != base.pacing.duration && base.has("--duration")) {
+  if (spec.pacing.duration && spec.pacing.duration < base.pacing.duration &&
+      base.has("--duration")) {
     log::notice(fmt::format("at this speed the whole trace lasts only {}",
                             format_duration(spec.pacing.duration.value_or(0ns))));
   }
@@ -150,8 +151,7 @@ Command sweep_command() {
       std::move(groups),
       "  replay sweep synthetic-enterprise-1h --url HOST:8000 --duration 5m --slo ttft:p99=2s "
       "--find-max\n"
-      "  replay sweep trace.jsonl --url HOST:8000 --slo ttft:p90=500 --speeds 1,2,4 --scale-by "
-      "copies\n"
+      "  replay sweep trace.jsonl --url HOST:8000 --slo ttft:p90=500 --speeds 1,2,4\n"
       "  replay sweep --isl 8000 --osl 1000 --url HOST:8000 --concurrencies 1,4,16,64 --gpus 8 "
       "--repeats 3\n"
       "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --workers 2,4,8 --router "

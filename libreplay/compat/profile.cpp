@@ -55,6 +55,7 @@ RunSpec profile_options(AiperfSettings settings) {
   TraceOptions& trace = spec.trace;
   spec.aiperf.in_force = spec.objections_only_warn = true;
   spec.default_lane_seed.reset();
+  spec.may_spread_users = false;
   spec.fresh_markers = true;  // AgentX always has the seed 42, and counts on its markers to differ.
   spec.body.stream = spec.body.ignore_eos = false;
   spec.http.key_from_environment = false;

@@ -47,6 +47,7 @@ Load load_of(const RunSpec& spec, const Workload& workload) {
   Load load{.trace = workload.loaded.identity,
             .block_size = trace.block_size,
             .shaped = workload.loaded.shaped,
+            .marks_own_text = trace.marks_own_text && trace.has_own_text(),
             .body = spec.body,
             .pacing = workload.pacing,
             .warmup = spec.warmup};

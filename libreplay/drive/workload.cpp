@@ -174,6 +174,18 @@ void settle_ramp(RunSpec& spec, Notices& notices) {
   }
 }
 
+/// A loop of a few rounds has no steady state to reach, so it is not made to pause.
+bool should_spread_users(const Trace& trace, const Pacing& pacing) {
+  constexpr uint64_t fewest_rounds = 5;
+  if (pacing.timing != Timing::closed_loop || pacing.slots() == 1) return false;
+  if (pacing.is_endless()) return true;
+  uint64_t conversations = 0;
+  for_each_planned_row(Conversations(trace), pacing, [&](const PlannedRow& planned) {
+    if (planned.row.turn == 0) ++conversations;
+  });
+  return conversations >= fewest_rounds * pacing.slots();
+}
+
 /// Says so if the run may send a prompt twice.
 void settle_repeats(Workload& workload) {
   Pacing& pacing = workload.pacing;
@@ -231,6 +243,7 @@ Workload prepare_workload(RunSpec spec) {
   }
   apply_options(spec.trace, loaded);
   check_wrap(spec, loaded.trace);
+  pacing.spreads_users = spec.may_spread_users && should_spread_users(loaded.trace, pacing);
   workload.pacing = pacing;
   settle_repeats(workload);
   return workload;

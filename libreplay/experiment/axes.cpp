@@ -133,6 +133,20 @@ bool raises_load(const SweepOptions& options) {
          options.lanes.size() > 1 || options.find_max;
 }
 
+/// More load means more users: a faster clock would shorten the time between reuses of a prefix,
+/// and so flatter the cache. A rate has that effect by itself, and a sweep goes on as it began.
+LoadAxis scaling_of(const SweepOptions& options) {
+  if (options.by_copies) return *options.by_copies ? LoadAxis::copies : LoadAxis::speed;
+  const RunSpec& base = options.base;
+  if (base.pacing.rate || std::ranges::count(options.axes, "--rate", &SettingAxis::flag) > 0)
+    return LoadAxis::speed;
+  const auto& folder = base.output.folder;
+  const auto earlier = folder && !base.output.overwrite ? read_experiment(*folder) : std::nullopt;
+  const bool began_with_speed = earlier && !earlier->info.is_series && !earlier->places.empty() &&
+                                earlier->info.axis == LoadAxis::speed;
+  return began_with_speed ? LoadAxis::speed : LoadAxis::copies;
+}
+
 /// Throws an Error unless there is exactly one way to raise the load.
 LoadAxis choose_load_axis(const SweepOptions& options, std::optional<LoadAxis> varied) {
   const RunSpec& base = options.base;
@@ -165,8 +179,7 @@ LoadAxis choose_load_axis(const SweepOptions& options, std::optional<LoadAxis> v
         "setups are compared on one trace; give one, or make the traces an axis with --vary "
         "trace=A,B");
   if (options.traces.size() > 1) return LoadAxis::traces;
-  const LoadAxis axis =
-      varied.value_or(options.by_copies == true ? LoadAxis::copies : LoadAxis::speed);
+  const LoadAxis axis = varied ? *varied : scaling_of(options);
   if (axis == LoadAxis::copies && has_rate)
     fail("copies do not raise a --rate; leave them out, and the sweep multiplies the rate");
   if (varied == LoadAxis::speed && has_rate)
@@ -252,7 +265,8 @@ Experiment plan_sweep(SweepOptions options) {
   refuse_unused(options);
   // Setups can be compared at one load.
   const bool has_load_axis = raises_load(options) || (!is_simulated && options.axes.empty());
-  const LoadAxis axis = has_load_axis ? choose_load_axis(options, varied_load) : LoadAxis::speed;
+  const LoadAxis axis =
+      has_load_axis ? choose_load_axis(options, varied_load) : scaling_of(options);
 
   const auto maker = std::make_shared<PointMaker>(options, axis, has_load_axis);
   std::vector<Place> points;
@@ -289,6 +303,7 @@ Experiment plan_sweep(SweepOptions options) {
                               options.max_points.value_or(Search().max_points)};
   }
   experiment.repeats = options.repeats;
+  experiment.length_is_ours = lacks_end(base);
   return experiment;
 }
 
@@ -308,6 +323,7 @@ Experiment plan_repeats(const RunSpec& base, uint32_t repeats) {
   experiment.spec_at = [base](const Place& place) {
     RunSpec spec = base;
     spec.awaits_idle_server = place.run > 1;
+    spec.trace.shaping.marks_own_text = true;
     return spec;
   };
   return experiment;

@@ -33,9 +33,16 @@ RunInfo rehearse(const RunSpec& spec) {
 void check_room(const Experiment& experiment, const RunInfo& first_run) {
   constexpr uint64_t bytes_a_row = 5 * limits::kibibyte;
   const fs::path folder = fs::absolute(experiment.output.folder.value_or("."));
-  const auto is_missing = [&](const Place& place) { return !is_folder(folder / place.path()); };
-  const auto runs = static_cast<uint64_t>(std::ranges::count_if(experiment.runs, is_missing));
-  const uint64_t needed = runs * first_run.plan.selected.rows * bytes_a_row;
+  uint64_t runs = 0;
+  double copies = 0;  // Of the first run's rows.
+  for (const Place& place : experiment.runs) {
+    if (is_folder(folder / place.path())) continue;
+    ++runs;
+    copies +=
+        experiment.info.axis == LoadAxis::copies ? place.load / experiment.runs.front().load : 1;
+  }
+  const auto needed = static_cast<uint64_t>(
+      std::min(copies * static_cast<double>(first_run.plan.selected.rows * bytes_a_row), 1e18));
   fs::path existing = folder;
   while (!is_folder(existing)) existing = existing.parent_path();
   const uint64_t available = fs::space(existing).available;
@@ -79,6 +86,7 @@ class Runner {
     // of `simulate`.
     if (spec && experiment_.shares_schedule && !spec->seed && !is_simulated_)
       spec->default_schedule_seed = schedule_seed_;
+
     return spec;
   }
 
@@ -149,7 +157,11 @@ class Runner {
     results_.sweeps = std::move(earlier->sweeps);
     results_.info.interrupted = earlier->info.interrupted;
     if (earlier->info.search != experiment_.info.search) {
-      for (Sweep& sweep : results_.sweeps) sweep.searched.reset();
+      for (Sweep& sweep : results_.sweeps) {
+        sweep.searched.reset();
+        sweep.search = experiment_.info.search;
+        sweep.points = judge_points(sweep.runs, sweep.axis, sweep.search);
+      }
     }
     return true;
   }
@@ -188,12 +200,12 @@ class Runner {
     if (is_simulated_) defer_first_signal();
     for (const Place& place : std::vector(results_.places)) repeat_after_outage(place);
     for_each(experiment_.runs, [&](const Place& place) { measure(place); });
-    if (is_simulated_) sort_places();
     for_each(setups_, [&](const Setup& labels) {
       if (is_simulated_) return search_model(labels);
       search(labels);
       repeat_doubtful_failures(labels);
     });
+    if (is_simulated_) sort_places();
   }
 
   /// Live runs come one after another, and simulated ones on all cores.
@@ -224,7 +236,36 @@ class Runner {
     std::ranges::stable_sort(results_.places, {}, rank);
   }
 
+  /// Makes a point again, for longer, if one was too short and its length is ours to choose.
+  bool lengthen_a_point(Sweep sweep) {
+    const bool is_of_setups = experiment_.info.kind == ExperimentKind::setups;
+    if (experiment_.info.is_series || sweep.points.empty() || deferred_signal()) return false;
+    // With nothing to pass, setups are there to be compared, and so keep the same rows.
+    const RunInfo& setup = sweep.setup();
+    if (is_of_setups && setup.rules.slos.empty() && !setup.load.pacing.is_closed_loop())
+      return false;
+    if (is_of_setups && is_simulated_) sweep.search.reset();  // Its search keeps no points.
+    for (const Place& longer : sweep.longer_places(experiment_.length_is_ours)) {
+      if (!spec_at(longer)) continue;
+      log::notice(fmt::format("{} was too short, so it is run again for {}", longer.folder,
+                              format_duration(longer.duration.value_or(0ns))));
+      for (SweepPoint& run : sweep.runs) {
+        if (run.place.folder != longer.folder || run.place.duration >= longer.duration) continue;
+        run.place.duration = longer.duration;
+        make_run(run.place);
+      }
+      return true;
+    }
+    return false;
+  }
+
+  void lengthen_points(const Setup& labels) {
+    while (lengthen_a_point(results_.sweep_of(labels))) {
+    }
+  }
+
   void search(const Setup& labels) {
+    lengthen_points(labels);
     if (!experiment_.info.search) return;
     const Sweep& sweep = results_.sweep_of(labels);
     const auto measure_point = [&](double load) {
@@ -240,25 +281,24 @@ class Runner {
       const auto load = next_load(sweep.points, experiment_.info.search->precision);
       if (!load) break;
       measure_point(*load);
+      lengthen_points(labels);
     }
   }
 
   /// Beside other setups, a model's search keeps only its answer, and not a folder for each step.
   void search_model(const Setup& labels) {
-    if (!experiment_.info.search) return;
+    const auto& wanted = experiment_.info.search;
+    const bool keeps_runs = experiment_.info.kind == ExperimentKind::sweep;
+    keeps_runs ? search(labels) : lengthen_points(labels);
     Sweep& sweep = results_.sweep_of(labels);
-    const SpecAtLoad spec_at_load = [&](double load) {
-      return spec_at(place_at(sweep.axis, load, labels)).value();
+    if (!wanted || sweep.searched) return;
+    const SpecAt spec_of_setup = [&](Place place) {
+      place.labels = labels;
+      return spec_at(place);
     };
     std::optional<Sweep> unkept;
-    if (experiment_.info.kind == ExperimentKind::sweep) {
-      search(labels);
-    } else if (sweep.searched) {
-      return;
-    } else {
-      unkept = search_in_memory(spec_at_load, *experiment_.info.search);
-    }
-    const auto band = band_around(unkept ? *unkept : sweep, spec_at_load, *experiment_.info.search);
+    if (!keeps_runs) unkept = search_in_memory(spec_of_setup, *wanted);
+    const auto band = band_around(unkept ? *unkept : sweep, spec_of_setup, *wanted);
     if (deferred_signal()) return;
     const std::scoped_lock lock(mutex_);
     if (unkept) sweep.searched = unkept->capacity();
@@ -296,6 +336,16 @@ class Runner {
     return results_.find_run(place) != nullptr;
   }
 
+  /// All runs of a point have one length.
+  [[nodiscard]] std::optional<Nanos> duration_of_point(const Place& place) {
+    const std::scoped_lock lock(mutex_);
+    std::optional<Nanos> duration;
+    for (const Place& other : results_.places) {
+      if (other.folder == place.folder) duration = std::max(duration, other.duration);
+    }
+    return duration;
+  }
+
   void measure(const Place& place) {
     if (has_run(place)) return;
     try {
@@ -310,9 +360,10 @@ class Runner {
   void make_run(Place place) {
     if (runs_made_ > 0) wait_until_unix_time(unix_now() + experiment_.cooldown(place));
     if (deferred_signal()) return;
+    if (!place.duration) place.duration = duration_of_point(place);
     RunSpec spec = spec_at(place).value();
-    // A run that is made again is kept, whatever --overwrite says of earlier experiments.
-    const bool replaces = experiment_.output.overwrite && !has_run(place);
+    // A measured run that is made again is kept, whatever --overwrite says of earlier experiments.
+    const bool replaces = has_run(place) ? is_simulated_ : experiment_.output.overwrite;
     if (replaces && place.run == 1 && !experiment_.info.is_series)
       set_aside_series(folder() / place.folder);
     spec.output.folder = folder() / place.path();
@@ -362,6 +413,7 @@ class Runner {
   std::vector<Setup> setups_;
   bool is_simulated_ = false;
   uint64_t schedule_seed_ = fresh_seed();
+
   std::optional<LockedFolder> folder_;
   std::atomic<size_t> runs_made_ = 0;
   std::mutex mutex_;  // Guards `results_` while simulated runs go on in several threads.

@@ -20,12 +20,14 @@ struct Experiment {
   OutputOptions output;
   std::vector<Place> runs;  // In their order. A search adds others.
   /// The run in a place, but for its folder. Nothing for a place that this experiment cannot make,
-  /// such as that of a trace which only an earlier command listed.
+  /// such as that of a trace which only an earlier command listed, or a `duration` where the length
+  /// is the user's.
   std::function<std::optional<RunSpec>(const Place&)> spec_at;
   /// The wait before each run but the first.
   std::function<Nanos(const Place&)> cooldown = [](const Place& /*next*/) { return 0ns; };
   uint32_t repeats = 1;         // Of each point that the search adds.
   bool shares_schedule = true;  // Live runs with no seed all get one random schedule.
+  bool length_is_ours = false;  // The user has given no trace, and no number of rows or duration.
   bool skips_refused = false;   // A later run that is refused does not end the experiment.
 };
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "experiment/lengths.hpp"
 #include "results/verdict/warnings.hpp"
 
 namespace replay {
@@ -18,40 +19,19 @@ bool is_lost_by_client(const SloResult& result) {
          result.missed_by_client > 0;
 }
 
-/// By how much the wait for a first token grew, from the first tenth of the requests to the last.
-Nanos queue_growth(const RunData& run) {
-  std::vector<double> waits;
-  for (const Record* record : run.records) {
-    const auto wait = record->metrics[wait_metric_of(run.info)];
-    if (wait) waits.push_back(*wait - record->metrics[Metric::lateness].value_or(0));
-  }
-  const auto tenth = std::max<ptrdiff_t>(std::ssize(waits) / 10, 5);
-  if (std::ssize(waits) < 2 * tenth) return 0ns;
-  const auto median = [&](auto from) {
-    return distribution_of({from, from + tenth}).value_or(Distribution()).percentile(50);
-  };
-  return from_ms(median(waits.end() - tenth) - median(waits.begin()));
-}
-
-/// A sweep refuses copies beside a rate, so they are not advised there.
-std::string_view how_to_lengthen(const RunInfo& info) {
-  return info.load.pacing.rate
-             ? "give more rows with --max-rows, or --loop with a longer --duration"
-             : "give a longer trace or --duration, or more load by copies (--scale-by copies, or "
-               "--copies)";
-}
-
-/// The objectives may hold only because the schedule ended before the queue had outgrown them.
-void check_length(const RunData& run, SweepPoint& point) {
-  const Nanos growth = queue_growth(run);
-  const Nanos schedule = run.selected.duration;
-  if (run.info.rules.slos.empty() ||
-      growth < std::max(scaled(schedule, Thresholds::queue_growth_share), Thresholds::queue_growth))
-    return;
+void mark_too_short(SweepPoint& point, std::string_view why, Nanos needed) {
   point.finding = PointFinding::too_short;
-  point.reason =
-      fmt::format("the objectives held, but the queue grew by {} in {}, and would have gone on; {}",
-                  format_duration(growth), format_duration(schedule), how_to_lengthen(run.info));
+  point.needed = needed > 0ns ? round_length(needed) : 0ns;
+  point.reason = fmt::format("the run is too short to tell: {}; {}", why,
+                             how_to_lengthen(point.info, point.needed));
+}
+
+/// The objectives may hold only because the schedule ended before the backlog had outgrown them.
+void check_backlog(const BacklogTrend& backlog, SweepPoint& point) {
+  if (!point.info.has_times() || backlog.sustained == true) return;
+  if (!backlog.sustained) return mark_too_short(point, backlog.detail, backlog.needed);
+  point.finding = PointFinding::failed;
+  point.reason = backlog.detail;
 }
 
 /// A turn waits for the one before it however fast the trace is played, so a higher speed may not
@@ -137,21 +117,44 @@ std::optional<std::string> outage_in(const RunData& run) {
   return count_of(lost, "request") + " could not reach it, or lost the connection";
 }
 
-/// A server can take a few requests at any rate. So a pass on few rows counts only below a load
-/// that the server failed, or passed on enough of them.
-void mark_unconfirmed(std::vector<SweepPoint>& points) {
-  bool is_borne_out = false;
+/// A server can take a few requests at any rate, and a small sample of a rate may be light by
+/// chance. So such a pass counts only below a load that tells more.
+void mark_unconfirmed(std::vector<SweepPoint>& points, const std::optional<Search>& search) {
+  bool rows_are_borne_out = false;
+  bool chance_is_ruled_out = false;
   for (size_t place = points.size(); place-- > 0;) {
     SweepPoint& point = points[place];
+    const Nanos against_chance = length_against_chance(point, search);
+    if (const auto& slo = point.held_by_chance; slo && against_chance > 0ns &&
+                                                !chance_is_ruled_out &&
+                                                point.finding == PointFinding::passed) {
+      point.finding = PointFinding::failed;
+      point.reason = fmt::format(
+          "{} met its objective so narrowly that a longer run may well miss it", slo->subject());
+    }
     const bool passed = point.finding == PointFinding::passed;
-    is_borne_out |= point.finding == PointFinding::failed ||
-                    (passed && point.summary.rows.selected >= Thresholds::fewest_rows);
-    if (!passed || is_borne_out || point.info.load.pacing.is_closed_loop()) continue;
-    point.is_unconfirmed = true;
-    point.finding = PointFinding::too_short;
-    point.reason = fmt::format("{} cannot show whether a queue grows, which takes {} or more; {}",
-                               count_of(point.summary.rows.selected, "row"),
-                               Thresholds::fewest_rows, how_to_lengthen(point.info));
+    const bool failed = point.finding == PointFinding::failed;
+    const uint64_t rows = point.summary.rows.selected;
+    const Nanos length = point.info.plan.selected.length();
+    // A longer run has other rows, and so asks for a slightly other length.
+    const Nanos ample = scaled(against_chance, 1.2);
+    rows_are_borne_out |= failed || (passed && rows >= Thresholds::fewest_rows);
+    chance_is_ruled_out |= passed && length >= against_chance;
+    if (failed && length < against_chance) point.needed = round_length(ample);
+    if (!passed || point.info.load.pacing.is_closed_loop()) continue;
+    point.is_unconfirmed = !chance_is_ruled_out || !rows_are_borne_out;
+    if (!chance_is_ruled_out) {
+      mark_too_short(point,
+                     fmt::format("chance can move the load of {} by more than the precision of {}",
+                                 count_of(rows, "row"), format_percent(search->precision)),
+                     ample);
+    } else if (!rows_are_borne_out) {
+      mark_too_short(point,
+                     fmt::format("{} cannot show whether a queue grows, which takes {} or more",
+                                 count_of(rows, "row"), Thresholds::fewest_rows),
+                     scaled(length, 1.5 * Thresholds::fewest_rows /
+                                        static_cast<double>(std::max<uint64_t>(rows, 1))));
+    }
   }
 }
 
@@ -167,6 +170,20 @@ void check_slots(const Result& result, SweepPoint& point) {
       "the load was not delivered: on average only {:.1f} of the {} slots were at work; give it "
       "more rows, or a longer --duration",
       slots->working(), info.total_concurrency());
+}
+
+void check_loop(const Result& result, SweepPoint& point) {
+  const Summary& summary = result.summary;
+  if (point.finding == PointFinding::passed) check_slots(result, point);
+  // A job of AIPerf's has the length that it names, and its figures are of the whole run.
+  if (result.run.info.aiperf.in_force && !summary.window.span) {
+    if (point.reason.empty())
+      point.reason = "its figures include the ramp and the drain, as " + summary.window.reason;
+    return;
+  }
+  // Without a window, even a missed objective may be the opening burst's doing.
+  if (point.measures_load() && summary.verdict.is_sound()) check_backlog(summary.backlog, point);
+  if (point.finding == PointFinding::passed) point.needed = length_for_exact_throughput(point);
 }
 
 /// The runs in one folder as one point. It passes only if none of them failed, and a run that says
@@ -198,8 +215,18 @@ SweepPoint join_runs(const std::vector<SweepPoint>& runs, const std::string& fol
 
 RepeatedFigures SweepPoint::figures() const {
   std::vector<const Figures*> all;
-  for (const Summary& run : summaries()) all.push_back(&run.overall.figures);
+  for (const Summary& run : summaries()) all.push_back(&run.leading().overall.figures);
   return across_runs(all);
+}
+
+std::optional<double> SweepPoint::error_share() const {
+  uint64_t failed = 0;
+  uint64_t ended = 0;
+  for (const Summary& run : summaries()) {
+    failed += run.rows.failed;
+    ended += run.rows.failed + run.rows.succeeded;
+  }
+  return ratio(static_cast<double>(failed), static_cast<double>(ended));
 }
 
 Metric wait_metric_of(const RunInfo& info) {
@@ -213,6 +240,7 @@ std::optional<SweepPoint> judge_run(const Place& place, const Result& result) {
     return std::nullopt;
   SweepPoint point{.place = place,
                    .stopped_early = end->reason == RunEnd::Reason::stopped_early,
+                   .variance = variance_of_work(result.run),
                    .info = result.run.info,
                    .offered = result.breakdown.offered,
                    .summary = result.summary};
@@ -245,12 +273,14 @@ std::optional<SweepPoint> judge_run(const Place& place, const Result& result) {
     return point;
   }
   if (result.run.info.load.pacing.is_closed_loop()) {
-    if (point.finding == PointFinding::passed) check_slots(result, point);
+    check_loop(result, point);
     return point;
   }
+  if (const Slo* slo = point.info.load.pacing.rate ? objective_held_by_chance(result) : nullptr)
+    point.held_by_chance = *slo;
   check_delivery(result, point);
   if (point.finding == PointFinding::passed) check_speed(result.run, point);
-  if (point.finding == PointFinding::passed) check_length(result.run, point);
+  if (point.finding == PointFinding::passed) check_backlog(result.summary.backlog, point);
   const auto held = result.summary.overall.figures.distribution(naming(Metric::concurrency_wait));
   if (point.finding != PointFinding::passed && held && held->max > 0) {
     point.reason += fmt::format(" (--concurrency {} held requests back, and may be the cause)",
@@ -259,7 +289,8 @@ std::optional<SweepPoint> judge_run(const Place& place, const Result& result) {
   return point;
 }
 
-std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAxis axis) {
+std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAxis axis,
+                                     const std::optional<Search>& search) {
   std::vector<SweepPoint> points;
   for (const SweepPoint& run : runs) {
     const auto is_its_point = [&](const SweepPoint& point) {
@@ -272,7 +303,7 @@ std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAx
   if (axis == LoadAxis::speed || axis == LoadAxis::rate) {
     for (SweepPoint& point : points) check_against_lightest(points.front(), point);
   }
-  mark_unconfirmed(points);
+  mark_unconfirmed(points, search);
   return points;
 }
 

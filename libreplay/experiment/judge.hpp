@@ -16,10 +16,23 @@ namespace replay {
 
 /// All the thresholds by which points are judged.
 struct Thresholds {
-  // A point is too short if its queue grew by both of these.
-  static constexpr double queue_growth_share = 0.1;  // Of its length.
-  static constexpr Nanos queue_growth = 250ms;
   static constexpr uint64_t fewest_rows = 50;  // With fewer, a growing queue cannot show.
+  // The conversations of a point at a rate, in a search to 5%. With the first, chance gives its
+  // load a deviation of half of that. A simulation costs no GPU time, so it takes the second, and
+  // has the third beyond each objective's percentile.
+  static constexpr double live_sample = 1600;
+  static constexpr double simulated_sample = 5000;
+  static constexpr double simulated_tail = 80;
+  /// The rows of a simulated trace in such a search. With fewer, a part of a copy is too coarse.
+  static constexpr double simulated_trace_rows = 400;
+  /// Where a closed loop's length is ours, chance may move its throughput by this deviation.
+  static constexpr double throughput_deviation = 0.006;
+
+  // A point is lengthened no further than these.
+  static constexpr double most_rows = 200'000;
+  static constexpr double most_output_tokens = 50'000'000;
+  static constexpr Nanos longest_live_point = 1h;
+
   // The load was delivered if all of these were reached.
   static constexpr double rows_ready_in_time = 0.9;
   static constexpr double rise_in_rate = 0.75;  // As a share of the rise in load.
@@ -37,6 +50,15 @@ struct Thresholds {
   static constexpr double most_step_error = 0.5;
 };
 
+/// A search for each setup's highest load that passes.
+struct Search {
+  double precision = 0.05;
+  uint32_t max_points = 12;
+  bool is_rough = false;  // Of a band, for which a live run's sample will do.
+
+  bool operator==(const Search&) const = default;
+};
+
 BOOST_DEFINE_FIXED_ENUM_CLASS(PointFinding, uint8_t, passed, failed, client_late, too_short,
                               not_delivered, outage, work_not_done)
 
@@ -46,8 +68,12 @@ struct SweepPoint {
   PointFinding finding = PointFinding::passed;
   std::string reason;  // Unless it passed.
   bool stopped_early = false;
-  /// It passed, but on too few rows to show a growing queue, and no higher load bears it out.
+  /// It passed, but on too few rows to rule out chance, and no higher load bears it out.
   bool is_unconfirmed = false;
+  Nanos needed{};  // A longer schedule that would settle its finding, or 0.
+  /// How much one conversation's work, and the gap before it, vary: their relative variance.
+  double variance = 0;
+  std::optional<Slo> held_by_chance;  // An objective that another sample of a rate may well miss.
   RunInfo info;
   OfferedLoad offered;
   Summary summary;
@@ -66,6 +92,9 @@ struct SweepPoint {
   [[nodiscard]] std::span<const Summary> summaries() const {
     return repeats.empty() ? std::span(&summary, 1) : repeats;
   }
+  /// The share of its runs' requests that failed, of those that came to an end.
+  [[nodiscard]] std::optional<double> error_share() const;
+  /// The figures that its runs lead with.
   [[nodiscard]] RepeatedFigures figures() const;
 };
 
@@ -73,7 +102,8 @@ struct SweepPoint {
 std::optional<SweepPoint> judge_run(const Place& place, const Result& result);
 
 /// Joins the runs of one setup into points, sorted by load, and judges each beside the others.
-std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAxis axis);
+std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAxis axis,
+                                     const std::optional<Search>& search);
 
 /// What a request waits for: its first token or, without streaming, its reply.
 Metric wait_metric_of(const RunInfo& info);

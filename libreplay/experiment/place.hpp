@@ -11,6 +11,7 @@
 
 #include "base/enums.hpp"
 #include "base/files.hpp"
+#include "base/units.hpp"
 
 namespace replay {
 
@@ -38,9 +39,10 @@ struct Place {
   std::string folder;  // Of the point, inside the experiment's.
   double load = 1;     // A factor, a concurrency or, for a rate or traces, requests a second.
   Setup labels;
-  uint32_t run = 0;        // If the point has several runs, the number of this one, from 1.
-  std::string run_folder;  // Only if the run's is not the usual one.
-  bool repeated = false;   // It was run again, as its failure was out of line.
+  uint32_t run = 0;               // If the point has several runs, the number of this one, from 1.
+  std::string run_folder;         // Only if the run's is not the usual one.
+  bool repeated = false;          // It was run again, as its failure was out of line.
+  std::optional<Nanos> duration;  // If it was lengthened, as a shorter run could not tell.
   /// For a simulated setup that passed: whether it also does with slower steps.
   std::optional<bool> holds_when_slower;
 

@@ -1,6 +1,7 @@
 #include "experiment/points.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -22,13 +23,13 @@ void set_users(RunSpec& spec, double users) {
   set_number(spec, "--concurrency", users);
   const Pacing& pacing = spec.pacing;
   if (pacing.duration && !pacing.loop) set(spec, "--loop");
-  if (spec.trace.synthetic.is_wanted() && !pacing.duration && !spec.trace.shaping.max_rows &&
-      !pacing.max_rows && !pacing.max_conversations)
-    set_number(spec, "--max-rows", requests_a_user * users);
+  if (lacks_end(spec)) set_number(spec, "--max-rows", requests_a_user * users);
 }
 
 void set_load(RunSpec& spec, LoadAxis axis, double load) {
+  constexpr uint32_t rows_at_a_rate = 200;
   const Pacing& pacing = spec.pacing;
+  if (!counts_users(axis) && lacks_end(spec)) set_number(spec, "--max-rows", rows_at_a_rate);
   switch (axis) {
     case LoadAxis::speed:
       return pacing.rate ? set_number(spec, "--rate", *pacing.rate * load)
@@ -66,6 +67,29 @@ Place place_of(const SweptTrace& trace, const Setup& labels) {
   return place_at(LoadAxis::traces, trace.rate, labels, trace.identity.sha256.substr(0, 12));
 }
 
+void forget(RunSpec& spec, std::string_view flag) {
+  std::erase_if(spec.given, [&](const Given& given) { return given.flag == flag; });
+}
+
+/// A loop or a rate goes round its rows, and a trace at its timestamps gets laps once it has run
+/// out. Returns false if it has no length to multiply.
+bool lengthen(RunSpec& spec, const SweptTrace& trace, double speedup, Nanos duration) {
+  if (trace.last_timestamp == 0ns) return false;
+  set_number(spec, "--duration", to_seconds(duration));
+  if (!trace.last_timestamp) {
+    forget(spec, "--max-rows");
+    spec.trace.shaping.max_rows = spec.pacing.max_rows = spec.pacing.max_conversations = {};
+    if (!spec.trace.synthetic.is_wanted() && spec.lanes.count == 0) set(spec, "--loop");
+    return true;
+  }
+  const double laps = std::ceil(to_seconds(duration) * speedup / to_seconds(*trace.last_timestamp));
+  if (laps <= 1) return true;
+  forget(spec, "--duration");
+  spec.pacing.duration.reset();
+  set_number(spec, "--laps", laps * spec.trace.shaping.laps);
+  return true;
+}
+
 /// At a high speed the trace may end before --duration does.
 void fit_duration(RunSpec& spec, const SweptTrace& trace, double speedup) {
   spec.pacing.may_end_early = !trace.span;
@@ -77,6 +101,12 @@ void fit_duration(RunSpec& spec, const SweptTrace& trace, double speedup) {
 }
 
 }  // namespace
+
+bool lacks_end(const RunSpec& spec) {
+  const Pacing& pacing = spec.pacing;
+  return spec.trace.synthetic.is_wanted() && !pacing.duration && !spec.trace.shaping.max_rows &&
+         !pacing.max_rows && !pacing.max_conversations;
+}
 
 std::vector<double> PointMaker::listed_loads() const {
   const auto& users = axis_ == LoadAxis::lanes ? options_.lanes : options_.concurrencies;
@@ -103,8 +133,13 @@ std::optional<RunSpec> PointMaker::spec_at(const Place& place) {
   });
   if (trace == setup->traces->end()) return std::nullopt;
   RunSpec spec = at_load(setup->spec, trace->name, place.load);
-  if (has_load_axis_ && !counts_users(axis_))
-    fit_duration(spec, *trace, axis_ == LoadAxis::speed ? place.load : 1);
+  const double speedup = axis_ == LoadAxis::speed ? place.load : 1;
+  if (place.duration) {
+    const bool is_ours = spec.backend == Backend::simulation || lacks_end(setup->spec);
+    if (!is_ours || !lengthen(spec, *trace, speedup, *place.duration)) return std::nullopt;
+  }
+  if (has_load_axis_ && !counts_users(axis_)) fit_duration(spec, *trace, speedup);
+  if (trace->has_own_text) set(spec, "--mark-text");
   spec.awaits_idle_server = true;
   // A setup that stopped early would look better beside the others.
   spec.stops_on_miss = kind == ExperimentKind::sweep || (options_.find_max && place.load != 1);
@@ -162,7 +197,9 @@ std::vector<SweptTrace> PointMaker::read_traces(const RunSpec& spec) const {
       fail(
           "a sweep reads its trace for each point, so it cannot come from standard input; give a "
           "file");
-    auto [loaded, pacing] = prepare_workload(at_load(spec, name, reference_load()));
+    RunSpec reference = at_load(spec, name, reference_load());
+    reference.trace.shaping.marks_own_text = true;
+    auto [loaded, pacing] = prepare_workload(std::move(reference));
     loaded.require_sound();
     const Selection selected = select_rows(loaded.trace, pacing);
     const Nanos length = selected.length();
@@ -171,6 +208,9 @@ std::vector<SweptTrace> PointMaker::read_traces(const RunSpec& spec) const {
            loaded.identity.file);
     SweptTrace& trace = traces.emplace_back(SweptTrace{name, loaded.identity});
     trace.rate = ratio(static_cast<double>(selected.rows), to_seconds(length)).value_or(0);
+    trace.has_own_text = loaded.trace.has_own_text();
+    if (pacing.timing == Timing::timestamps)
+      trace.last_timestamp = at_speed(loaded.trace.last_timestamp(), pacing.speed);
     pacing.duration.reset();
     if (selected.times_known && !pacing.rate)
       trace.span = select_rows(loaded.trace, pacing).last_due;

@@ -11,12 +11,17 @@
 
 namespace replay {
 
+/// Synthetic rows with no end are the only load whose length the user has left to us.
+bool lacks_end(const RunSpec& spec);
+
 /// What a sweep must know of a trace before its first point.
 struct SweptTrace {
   std::string name;
   TraceIdentity identity;
-  std::optional<Nanos> span;  // At a load of 1, if its timestamps alone decide that.
-  double rate = 0;            // Of the rows that a run selects.
+  std::optional<Nanos> span;            // At a load of 1, if its timestamps alone decide that.
+  std::optional<Nanos> last_timestamp;  // At a load of 1, if it is played at its timestamps.
+  bool has_own_text = false;
+  double rate = 0;  // Of the rows that a run selects.
 };
 
 /// Makes the spec of each point of a sweep. It reads a trace or a model once for all setups that

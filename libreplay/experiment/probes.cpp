@@ -19,9 +19,9 @@ RunData simulate_until_miss(RunSpec spec) {
   return simulate_in_memory(spec);
 }
 
-bool passes(const Result& result) {
+std::optional<PointFinding> finding_of(const Result& result) {
   const auto run = judge_run({}, result);
-  return run && run->finding == PointFinding::passed;
+  return run ? std::optional(run->finding) : std::nullopt;
 }
 
 }  // namespace
@@ -32,36 +32,47 @@ double step_error_of(const serving::Model& model) {
 }
 
 std::optional<bool> holds_when_slower(const RunSpec& spec, const Result& result) {
-  if (spec.rules.slos.empty() || !passes(result)) return std::nullopt;
+  if (spec.rules.slos.empty() || finding_of(result) != PointFinding::passed) return std::nullopt;
   const double factor = 1 + step_error_of(*spec.model);
-  return passes(Result(simulate_until_miss(with_step_factor(spec, factor))));
+  // Slower replies may make the run just too short, which is no miss.
+  const auto slower = finding_of(Result(simulate_until_miss(with_step_factor(spec, factor))));
+  return slower == PointFinding::passed || slower == PointFinding::too_short;
 }
 
-Sweep search_in_memory(const SpecAtLoad& spec_at, const Search& search,
-                       const std::vector<double>& first_loads) {
-  Sweep sweep;
-  const auto measure = [&](double load) {
-    sweep.add(place_at(sweep.axis, load), Result(simulate_until_miss(spec_at(load))));
+Sweep search_in_memory(const SpecAt& spec_at, const Search& search,
+                       const std::vector<Place>& first) {
+  Sweep sweep{.search = search};
+  sweep.search->max_points += static_cast<uint32_t>(first.size());
+  const auto measure = [&](const Place& place) {
+    const auto spec = spec_at(place);
+    if (spec) sweep.add(place, Result(simulate_until_miss(*spec)));
+    return spec.has_value();
   };
-  std::ranges::for_each(first_loads, measure);
-  while (sweep.points.size() < search.max_points + first_loads.size() && !deferred_signal()) {
+  std::ranges::for_each(first, measure);
+  while (!deferred_signal()) {
+    if (std::ranges::any_of(sweep.longer_places(), measure)) continue;
     const auto load = next_load(sweep.points, search.precision);
-    if (!load) break;
-    measure(*load);
+    if (!load || sweep.points.size() >= sweep.search->max_points) break;
+    measure(place_at(sweep.axis, *load));
   }
   return sweep;
 }
 
-std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAtLoad& spec_at,
+std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAt& spec_at,
                                         const Search& search) {
   if (sweep.knee() == nullptr || sweep.limit() != SweepLimit::server) return std::nullopt;
   const double knee = sweep.knee()->place.load;
-  const double error = step_error_of(*spec_at(knee).model);
+  const double error = step_error_of(*spec_at(sweep.knee()->place).value().model);
   const auto capacity_with = [&](double factor) {
     // Slower steps also eat into a fixed limit, so the capacity moves by more than they do.
     const double guess = to_number(fmt::format("{:.3g}", knee / (factor * factor))).value_or(knee);
-    const auto changed = [&](double load) { return with_step_factor(spec_at(load), factor); };
-    return search_in_memory(changed, search, {knee, guess}).capacity().load.value_or(0);
+    const auto changed = [&](const Place& place) {
+      const auto spec = spec_at(place);
+      return spec ? std::optional(with_step_factor(*spec, factor)) : std::nullopt;
+    };
+    const Sweep found = search_in_memory(changed, {search.precision, search.max_points, true},
+                                         {place_at(sweep.axis, knee), place_at(sweep.axis, guess)});
+    return found.knee() != nullptr ? found.knee()->place.load : 0;
   };
   return CapacityBand{std::min(capacity_with(1 + error), knee),
                       std::max(capacity_with(1 - error), knee), error};

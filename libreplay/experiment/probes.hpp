@@ -9,8 +9,8 @@
 
 namespace replay {
 
-/// The simulated run of one setup at a load.
-using SpecAtLoad = std::function<RunSpec(double)>;
+/// As `Experiment::spec_at`, for one simulated setup.
+using SpecAt = std::function<std::optional<RunSpec>(const Place&)>;
 
 /// How far a model's step times are taken to be off, as a share.
 double step_error_of(const serving::Model& model);
@@ -19,12 +19,12 @@ double step_error_of(const serving::Model& model);
 /// Nothing for any other run.
 std::optional<bool> holds_when_slower(const RunSpec& spec, const Result& result);
 
-/// Searches for the highest load that passes, starting from `first_loads` (default: 1x).
-Sweep search_in_memory(const SpecAtLoad& spec_at, const Search& search,
-                       const std::vector<double>& first_loads = {});
+/// Searches for the highest load that passes, starting from `first` (default: 1x).
+Sweep search_in_memory(const SpecAt& spec_at, const Search& search,
+                       const std::vector<Place>& first = {});
 
 /// The capacities with slower and with faster steps. Nothing unless the server limits `sweep`.
-std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAtLoad& spec_at,
+std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAt& spec_at,
                                         const Search& search);
 
 }  // namespace replay

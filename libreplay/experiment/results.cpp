@@ -1,6 +1,7 @@
 #include "experiment/results.hpp"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "base/limits.hpp"
@@ -45,6 +46,7 @@ void list_experiment(auto& io, auto& results) {
     item.or_default("repeated", place.repeated);
     item.or_default("run", place.run);
     item.or_default("run_folder", place.run_folder);
+    item("duration_ns", place.duration);
     item("holds_when_slower", place.holds_when_slower);
   });
   io.list("setups", results.sweeps, [](auto& item, auto& sweep) {
@@ -69,7 +71,8 @@ void check_experiment(const ExperimentResults& results) {
     if (!has_same_axes(sweep.labels, first)) fail("setups: wrong value");
   }
   for (const Place& place : results.places) {
-    if (place.load < 0 || !is_inside(place.path()) || !has_same_axes(place.labels, first))
+    if (place.load < 0 || place.duration > longest_time || !is_inside(place.path()) ||
+        !has_same_axes(place.labels, first))
       fail("points: wrong value");
   }
 }
@@ -143,6 +146,7 @@ void ExperimentResults::add(const Place& place, const Result& result) {
   if (info.axis == LoadAxis::concurrency && load.pacing.lanes) info.axis = LoadAxis::lanes;
   Sweep& sweep = sweep_of(place.labels);
   sweep.axis = info.axis;
+  sweep.search = info.search;
   sweep.add(place, result);
 }
 
@@ -185,6 +189,27 @@ void load_runs(const fs::path& folder, ExperimentResults& results, std::optional
     if (is_foreign || is_present(run / run_file::end))
       results.add(place, load_results({run}, {}, gpus).front());
   }
+}
+
+std::array<std::vector<fs::path>, 2> sides_in(const fs::path& folder,
+                                              const ExperimentResults& results) {
+  std::set<std::string> points;
+  for (const Place& place : results.places) points.insert(place.folder);
+  if (results.sweeps.size() != 2 || points.size() > 2) {
+    fail(
+        "{0} is no sweep of two setups at one load; compare two of its points, {0}/point-..., or "
+        "make one with `replay sweep --vary url=A,B --repeats N`",
+        folder.string());
+  }
+  if (results.info.interrupted || points.size() < 2)
+    fail("{} is unfinished; repeat its command to resume it", folder.string());
+  std::vector<Place> places = results.places;
+  std::ranges::stable_sort(places, {}, &Place::run);
+  std::array<std::vector<fs::path>, 2> sides;
+  for (const Place& place : places)
+    sides.at(place.labels == results.sweeps.front().labels ? 0 : 1)
+        .push_back(folder / place.path());
+  return sides;
 }
 
 std::vector<fs::path> repeats_in(const fs::path& folder) {

@@ -2,6 +2,7 @@
 
 // What an experiment has found, and the file in its folder that lists its runs.
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,14 +17,6 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ExperimentKind, uint8_t,
                               sweep,    // How does one setup behave across loads?
                               setups,   // Which of several setups meet the objectives?
                               repeats)  // How much does one run vary?
-
-/// A search for each setup's highest load that passes.
-struct Search {
-  double precision = 0.05;
-  uint32_t max_points = 12;
-
-  bool operator==(const Search&) const = default;
-};
 
 struct ExperimentInfo {
   ExperimentKind kind = ExperimentKind::sweep;
@@ -61,6 +54,11 @@ void load_runs(const fs::path& folder, ExperimentResults& results,
 
 /// The runs in a folder of repeats, ours or AIPerf's, in their order. None in any other folder.
 std::vector<fs::path> repeats_in(const fs::path& folder);
+/// The runs of each setup, round by round. Throws an Error unless the experiment in `folder` has
+/// ended, and has two setups at one load.
+std::array<std::vector<fs::path>, 2> sides_in(const fs::path& folder,
+                                              const ExperimentResults& results);
+
 /// Moves the runs of an earlier series out of the way, so that they are not taken for the next's.
 void set_aside_series(const fs::path& folder);
 

@@ -5,17 +5,21 @@
 
 #include <fmt/format.h>
 
+#include "experiment/lengths.hpp"
+
 namespace replay {
 
 void Sweep::add(const Place& place, const Result& result) {
   std::erase_if(runs, [&](const SweepPoint& old) { return old.place.is_same_run(place); });
   if (auto run = judge_run(place, result)) runs.push_back(std::move(*run));
-  points = judge_points(runs, axis);
+  points = judge_points(runs, axis, search);
 }
 
 const SweepPoint* Sweep::knee() const {
   const auto wait_of = [](const SweepPoint& point) {
-    return point.summary.overall.figures.percentile(wait_metric_of(point.info), 90).value_or(0);
+    return point.summary.leading()
+        .overall.figures.percentile(wait_metric_of(point.info), 90)
+        .value_or(0);
   };
   const SweepPoint* lightest = nullptr;
   const SweepPoint* best = nullptr;
@@ -34,7 +38,10 @@ const SweepPoint* Sweep::knee() const {
 
 const SweepPoint* Sweep::beyond_knee() const {
   const SweepPoint* next = knee() != nullptr ? knee() + 1 : points.data();
-  return next != points.data() + points.size() ? next : nullptr;
+  const SweepPoint* end = points.data() + points.size();
+  // The highest of several unconfirmed passes would bear out the others.
+  while (end - next > 1 && next->is_unconfirmed && std::next(next)->is_unconfirmed) ++next;
+  return next != end ? next : nullptr;
 }
 
 SweepLimit Sweep::limit() const {
@@ -54,7 +61,26 @@ SweepLimit Sweep::limit() const {
 
 Capacity Sweep::capacity() const {
   if (searched) return *searched;
-  return {knee() != nullptr ? std::optional(knee()->place.load) : std::nullopt, limit()};
+  const bool is_shown = knee() != nullptr && limit() != SweepLimit::duration;
+  return {is_shown ? std::optional(knee()->place.load) : std::nullopt, limit()};
+}
+
+std::vector<Place> Sweep::longer_places(bool length_is_ours) const {
+  const auto above = std::ranges::find_if_not(points, &SweepPoint::met_objectives);
+  // While a search still doubles the load, a higher one will bear out its passes or lead back.
+  const bool is_doubling = search && above == points.end() && points.size() < search->max_points;
+  std::vector<Place> places;
+  for (auto point = points.end(); point != points.begin();) {
+    --point;
+    const bool bounds_capacity = !is_doubling && (point == above || std::next(point) == above);
+    const bool is_undecided = point->finding == PointFinding::too_short && !point->is_unconfirmed;
+    const bool is_wanted =
+        is_undecided ||
+        (point->info.load.pacing.is_closed_loop() ? length_is_ours : bounds_capacity);
+    if (is_wanted && point->needed > point->place.duration.value_or(0ns) && is_affordable(*point))
+      places.emplace_back(point->place).duration = point->needed;
+  }
+  return places;
 }
 
 const SweepPoint* Sweep::doubtful_failure() const {
@@ -62,8 +88,10 @@ const SweepPoint* Sweep::doubtful_failure() const {
   if (failure == nullptr || failure->finding != PointFinding::failed || failure->place.repeated ||
       failure->place.run > 0)
     return nullptr;
-  if (std::ranges::any_of(failure, points.data() + points.size(), &SweepPoint::met_objectives))
-    return failure;
+  const auto held = [](const SweepPoint& point) {
+    return point.finding == PointFinding::passed || point.finding == PointFinding::too_short;
+  };
+  if (std::ranges::any_of(failure, points.data() + points.size(), held)) return failure;
   // Times climb as a server nears its capacity, so a load just below it has little to spare.
   const SweepPoint* below = knee();
   const auto has_room = [](const SloResult& slo) {
@@ -83,6 +111,8 @@ std::optional<double> next_load(std::span<const SweepPoint> points, double preci
   if (points.empty()) return 1;
   const auto above = std::ranges::find_if_not(points, &SweepPoint::met_objectives);
   if (above == points.end()) return points.back().place.load * 2;
+  // No load near a point that was too short could give a capacity.
+  if (above->finding == PointFinding::too_short) return std::nullopt;
   if (above == points.begin()) {
     if (above->finding == PointFinding::work_not_done) return std::nullopt;
     // Less load cannot help a server that is idle already.

@@ -14,7 +14,7 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(SweepLimit, uint8_t, none, server, client, duratio
                               work)
 
 struct Capacity {
-  std::optional<double> load;  // Of the knee.
+  std::optional<double> load;  // Of the knee, unless the point above it was too short to tell.
   SweepLimit limit = SweepLimit::none;
 };
 
@@ -29,6 +29,7 @@ struct CapacityBand {
 struct Sweep {
   LoadAxis axis = LoadAxis::speed;
   Setup labels;
+  std::optional<Search> search;
   // Of a simulated setup.
   std::optional<double> step_time_error;  // How far its model's step times may be off.
   std::optional<Capacity> searched;       // By a search that kept no runs.
@@ -49,6 +50,9 @@ struct Sweep {
   [[nodiscard]] const SweepPoint* beyond_knee() const;
   [[nodiscard]] SweepLimit limit() const;
   [[nodiscard]] Capacity capacity() const;
+  /// The points that a longer run would settle, each with that `duration`, the most telling first.
+  /// Where the length is ours, they include closed loops whose throughput is still rough.
+  [[nodiscard]] std::vector<Place> longer_places(bool length_is_ours = false) const;
   /// The failure that sets the knee, if its neighbours make it look like chance and it has not
   /// been repeated.
   [[nodiscard]] const SweepPoint* doubtful_failure() const;

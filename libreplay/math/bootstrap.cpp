@@ -35,7 +35,7 @@ void WeightedValues::sort() { std::ranges::sort(values_); }
 
 double WeightedValues::sum(Weights weights) const {
   double total = 0;
-  for (const auto& [value, row] : values_) total += value * weights[row];
+  for (const auto& [value, row] : values_) total += weights[row] > 0 ? value * weights[row] : 0;
   return total;
 }
 
@@ -56,7 +56,10 @@ std::optional<double> WeightedValues::percentile(Weights weights, double rank) c
     passed += weights[row];
     if (passed <= whole) continue;
     if (!upper) upper = value;
-    if (passed > whole + 1) return std::lerp(*upper, value, place - static_cast<double>(whole));
+    if (passed <= whole + 1) continue;
+    if (std::isfinite(*upper)) return std::lerp(*upper, value, place - static_cast<double>(whole));
+    const double beyond = (1 - (rank / 100)) * count(weights);
+    return beyond + 1e-9 >= static_cast<double>(whole + 1) ? value : *upper;
   }
   return upper;
 }

@@ -40,7 +40,8 @@ class WeightedValues {
   [[nodiscard]] size_t size() const { return values_.size(); }
   [[nodiscard]] double sum(Weights weights) const;
   [[nodiscard]] double count(Weights weights) const;
-  /// As `percentile_of` for the values repeated by their weights.
+  /// As `percentile_of` for the values repeated by their weights. Next to an infinite value, the
+  /// nearest rank decides.
   [[nodiscard]] std::optional<double> percentile(Weights weights, double rank) const;
 
  private:

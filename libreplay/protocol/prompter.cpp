@@ -131,10 +131,14 @@ const Content& Prompter::content_of(const Turn& turn, Content& altered) const {
     return altered;
   }
   const bool opens_prompt = turn.row.turn == 0 || !trace_.appends(turn.row);
-  if (turn.prefix_set == 0 || !opens_prompt || !trace_.is_literal(turn.row)) return content;
+  const bool is_marked = turn.prefix_set != 0 || trace_.marks_own_text;
+  if (!is_marked || !opens_prompt || !trace_.is_literal(turn.row)) return content;
 
   // No seed changes a row's own text, so a marker gives it a prefix of its own.
-  const std::string marker = marker_of(prompt_of(turn).seed);
+  const std::string marker =
+      marker_of(trace_.marks_own_text
+                    ? hash_numbers({seed_, turn.prefix_set, turn.row.index / trace_.indexes_a_copy})
+                    : prompt_of(turn).seed);
   altered = content;
   mark_first_text(altered.json, marker, options_.shares_system_prompt);
   for (ExtraField& field : altered.fields) {

@@ -82,6 +82,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.simulated) json.field("simulated", true);
   if (record.resent) json.field("resent", true);
   if (record.estimated) json.field("estimated", true);
+  if (record.was_spread) json.field("spread", true);
   if (record.garbled) json.field("garbled", true);
   // Not among the metrics, where a script would count them as those of a success.
   if (record.failure && !record.chunks.empty()) json.field("partial_chunks_ns", record.chunks);
@@ -258,6 +259,7 @@ std::optional<Record> read_record(Json line) {
           enum_named<LengthRule>(metadata["output_rule"].text()).value_or(LengthRule::exact),
       .resent = metadata["resent"].boolean() == true,
       .simulated = metadata["simulated"].boolean() == true,
+      .was_spread = metadata["spread"].boolean() == true,
       .length_guessed = metadata["input_length_guessed"].boolean() == true,
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,

@@ -35,6 +35,12 @@ struct TreePlace {
   uint32_t seen_ids = 0;
 };
 
+/// How many of a reply's chunks had come by a time, which counts from the request's start.
+struct ChunkMark {
+  Nanos time{};
+  double chunks = 0;
+};
+
 /// What became of one request: a line of profile_export.jsonl. Instants are Unix times.
 struct Record {
   uint64_t index = 0;  // The row's place in the trace file, from 0. Later laps count on from there.
@@ -59,6 +65,7 @@ struct Record {
   bool resent = false;
   bool warmup = false;
   bool simulated = false;
+  bool was_spread = false;      // Its user paused before it, to get out of step with the others.
   bool length_guessed = false;  // `input_length` is of the row's own text, or has its history.
   bool estimated = false;       // The server did not count its tokens.
   bool garbled = false;         // An event of its reply was broken JSON.
@@ -74,12 +81,15 @@ struct Record {
   // What is kept of `chunks` once a run is loaded. The gap of a failed request may last until its
   // end.
   std::optional<Nanos> first_chunk;
+  std::vector<ChunkMark> chunk_marks;  // Between two of them, the chunks came at an even pace.
   Nanos before_longest_gap{};
   Nanos longest_gap{};
 
   Metrics metrics;
   std::optional<Failure> failure;
 
+  /// Another tool's records do not say when a request was due.
+  [[nodiscard]] Nanos due_or_start() const { return due.value_or(start); }
   /// The prompt's tokens by the trace or, where that does not know, by the server.
   [[nodiscard]] std::optional<double> known_length() const {
     return input_length > 0 && !length_guessed ? std::optional<double>(input_length)

@@ -37,6 +37,7 @@ struct Load {
   std::optional<uint32_t> trees;  // How many a Weka trace has, after shaping.
   Shaped shaped;
   std::optional<bool> appends_history;  // Absent if no row has an earlier turn.
+  bool marks_own_text = false;
   std::optional<std::string> corpus_sha256;
   BodyOptions body;
   Pacing pacing;

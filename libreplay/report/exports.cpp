@@ -116,6 +116,16 @@ void write_groups(JsonWriter& json, const std::vector<Group>& groups) {
   });
 }
 
+/// Unlike AIPerf's, these totals are plain numbers.
+void write_steady_figures(JsonWriter& json, Figures figures) {
+  std::erase_if(figures.all, [&](const Figure& figure) {
+    const auto* total = std::get_if<double>(&figure.value);
+    if (total != nullptr) json.field(figure.name.tag, *total);
+    return total != nullptr;
+  });
+  write_figures(json, figures);
+}
+
 void write_causes(JsonWriter& json, const RunData& run, const Summary& summary) {
   const Causes& causes = summary.causes;
   json.key("causes").objects(causes.episodes, [&](const Episode& episode) {
@@ -271,6 +281,21 @@ void write_figures_by_kind(JsonWriter& json, const Summary& summary) {
   write_groups(json.key("by_kind"), summary.kinds);
 }
 
+void write_steady(JsonWriter& json, const RunInfo& info, const Summary& summary) {
+  json.key("steady").object_or_null(summary.window.span, [&](Span window) {
+    json.field("start_s", to_seconds(window.from - info.start));
+    json.field("end_s", to_seconds(window.to - info.start));
+    json.field("sustained", summary.backlog.sustained);
+    json.field("sustained_reason", unless_empty(summary.backlog.detail));
+    write_steady_figures(json, summary.steady.overall.figures);
+    json.key("by_kind").object([&] {
+      for (const Group& kind : summary.steady.kinds)
+        json.key(kind.name).object([&] { write_steady_figures(json, kind.figures); });
+    });
+  });
+  json.field("steady_reason", unless_empty(summary.window.reason));
+}
+
 void write_offered(JsonWriter& json, const OfferedLoad& offered) {
   json.object([&] {
     json.field("rps", offered.requests);
@@ -284,6 +309,7 @@ void write_summary(JsonWriter& json, const RunData& run, const Summary& summary)
   json.field("schema_version", "1.4");
   json.field("benchmark_id", unless_empty(run.info.id));
   write_our_keys(json, run, summary);
+  write_steady(json, run.info, summary);
   write_figures_by_kind(json, summary);
   write_groups(json.key("by_url"), summary.servers);
   write_server_figures(json.key("server"), run, summary.server);

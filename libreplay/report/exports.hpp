@@ -21,6 +21,8 @@ void write_hit_rates(JsonWriter& json, const HitRates& rates);
 void write_summary(JsonWriter& json, const RunData& run, const Summary& summary);
 void write_figures_by_kind(JsonWriter& json, const Summary& summary);
 
+/// The fields `steady` and `steady_reason`.
+void write_steady(JsonWriter& json, const RunInfo& info, const Summary& summary);
 void write_offered(JsonWriter& json, const OfferedLoad& offered);
 
 std::string summary_json(const RunData& run, const Summary& summary);

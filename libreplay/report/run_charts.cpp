@@ -266,9 +266,9 @@ Section time_section(const Results& results) {
   section.add(std::move(charts));
   if (section.parts.empty()) return section;
   section.add(
-      Note{"A request counts, with all its tokens and times, in the window in which it started. "
+      Note{"Output tokens count when they arrived, and a request's other figures when it started. "
            "Shaded stretches are the slow episodes. The table has times in ms, leaves out windows "
-           "in which none started, and marks with * one that the end cut short."});
+           "in which nothing happened, and marks with * one that the end cut short."});
   for (const Result& result : results) section.add(window_table(result, results.size() > 1));
   return section;
 }

@@ -14,7 +14,7 @@ namespace replay {
 namespace {
 
 std::string describe_performance(const RunData& run, const Summary& summary) {
-  const Figures& figures = summary.overall.figures;
+  const Figures& figures = summary.leading().overall.figures;
   const bool streamed = figures.has(naming(Metric::ttft));
   const auto times = shown_time(figures, streamed ? Metric::ttft : Metric::latency);
   const auto rate = figures.scalar(total::request_rate);
@@ -23,8 +23,8 @@ std::string describe_performance(const RunData& run, const Summary& summary) {
   if (run.info.simulation) subject = "simulated deployment";
   const auto output = figures.scalar(total::output_rate);
   return fmt::format(
-      "The {} completed {} requests{} a second, with a median {} of {} and a p99 of {}.", subject,
-      format_number(*rate),
+      "{} {} completed {} requests{} a second, with a median {} of {} and a p99 of {}.",
+      summary.window.counted ? "In the steady window, the" : "The", subject, format_number(*rate),
       output ? fmt::format(" and {} output tokens", format_number(*output)) : "",
       streamed ? "TTFT" : "latency", format_ms(times->percentile(50)),
       format_ms(times->percentile(99)));
@@ -68,7 +68,7 @@ Banner banner_of(const Result& result) {
 
 /// Each of `results` gets the same tiles.
 Tiles tiles_of(const Result& result, const Results& results) {
-  const Figures& figures = result.summary.overall.figures;
+  const Figures& figures = result.summary.leading().overall.figures;
   Tiles tiles;
   const auto add = [&](std::string label, std::optional<double> value, const char* unit) {
     tiles.push_back({std::move(label), format_known(value), value ? unit : ""});
@@ -150,13 +150,13 @@ void open_with_one_run(const Result& result, Section& section) {
   }
 }
 
-/// Names the runs with the most output and with the shortest tail, among the sound ones.
+/// Names the runs with the most output and with the shortest tail, among the valid ones.
 std::string describe_leaders(const Results& results) {
   const auto best_by = [&](const auto& figure_of, double sign) {
     std::pair<const Result*, double> best{nullptr, 0};
     for (const Result& result : results) {
-      const std::optional<double> value = figure_of(result.summary.overall.figures);
-      if (!value || !result.summary.verdict.is_sound()) continue;
+      const std::optional<double> value = figure_of(result.summary.leading().overall.figures);
+      if (!value || !result.summary.verdict.is_valid()) continue;
       if (best.first == nullptr || sign * *value > sign * best.second) best = {&result, *value};
     }
     return best;
@@ -165,19 +165,19 @@ std::string describe_leaders(const Results& results) {
       best_by([](const Figures& figures) { return figures.scalar(total::output_rate); }, 1);
   const auto [quickest, ttft] = best_by(
       [](const Figures& figures) { return shown_percentile(figures, Metric::ttft, 99); }, -1);
+  std::string text = describe_verdicts(results);
   const auto valid = std::ranges::count_if(
       results, [](const Result& result) { return result.summary.verdict.is_valid(); });
-  std::string text = fmt::format("{} of these {} runs {} valid.", valid, results.size(),
-                                 valid == 1 ? "is" : "are");
-  if (busiest == nullptr || quickest == nullptr) return text;
+  if (busiest == nullptr || quickest == nullptr || valid < 2) return text;
   const auto name_of_run = [](const Result* result) {
     return in_quotes(result->label) + (result->run.info.simulation ? " (simulated)" : "");
   };
   return text + fmt::format(
-                    " {} had the most output, at {} tokens a second, and {} had the lowest TTFT "
+                    " {}{} had the most output, at {} tokens a second, and {} had the lowest TTFT "
                     "p99, at {}.",
-                    name_of_run(busiest), format_number(output),
-                    quickest == busiest ? "it" : name_of_run(quickest), format_ms(ttft));
+                    valid < std::ssize(results) ? "Of those, " : "", name_of_run(busiest),
+                    format_number(output), quickest == busiest ? "it" : name_of_run(quickest),
+                    format_ms(ttft));
 }
 
 Grid runs_grid(const Results& results) {
@@ -216,7 +216,7 @@ Section opening_section(const Results& results) {
   if (results.size() == 1) {
     open_with_one_run(results.front(), section);
   } else {
-    section.add(Prose{describe_leaders(results)});
+    section.add(Prose{describe_leaders(results)}, Shown::everywhere);
     section.add(runs_grid(results), Shown::everywhere);
   }
   section.add(grid_of_runs(
@@ -338,6 +338,28 @@ Tone verdict_tone(const Summary& summary) {
   const bool has_objective = std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0;
   if (verdict.is_valid() && (has_objective || summary.causes.episodes.empty())) return Tone::good;
   return verdict.is_sound() ? Tone::warning : Tone::bad;
+}
+
+std::string describe_verdicts(const Results& results) {
+  size_t sound = 0;
+  bool has_objectives = false;
+  std::vector<std::string> meeting;
+  for (const Result& result : results) {
+    const Verdict& verdict = result.summary.verdict;
+    const bool is_judged = std::ranges::count(verdict.checks, CheckId::slo, &Check::id) > 0;
+    sound += verdict.is_sound() ? 1U : 0U;
+    has_objectives |= is_judged;
+    if (is_judged && verdict.is_valid()) meeting.push_back(in_quotes(result.label));
+  }
+  std::string text = sound == results.size()
+                         ? fmt::format("All {} runs are sound.", sound)
+                         : fmt::format("{} of these {} runs {} sound.", sound, results.size(),
+                                       sound == 1 ? "is" : "are");
+  if (!has_objectives) return text;
+  if (meeting.empty()) return text + " None meets the objectives.";
+  if (meeting.size() == results.size()) return text + " All meet the objectives.";
+  return fmt::format("{} {} meet{} the objectives.", text, join_with_and(meeting),
+                     meeting.size() == 1 ? "s" : "");
 }
 
 std::string describe_rows(const RowCounts& rows) {

@@ -21,6 +21,8 @@ std::string verdict_word(const RunData& run, const Verdict& verdict);
 Tone verdict_tone(const Summary& summary);
 /// "96 of 100 rows succeeded, 4 failed".
 std::string describe_rows(const RowCounts& rows);
+/// How many of several runs are sound, and which of them meet their objectives.
+std::string describe_verdicts(const Results& results);
 
 /// What a page shows under the plain name of `metric`. As in an objective, "TTFT" and "latency"
 /// count from when a request could first be sent, unless the records have no due times.

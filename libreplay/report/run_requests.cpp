@@ -17,7 +17,7 @@ constexpr std::array shown_ranks{50, 90, 99};
 std::vector<GridRow> latency_rows(const Result& result) {
   const Summary& summary = result.summary;
   if (summary.rows.succeeded == 0) return {spread_row("No request succeeded", std::nullopt)};
-  const Figures& figures = summary.overall.figures;
+  const Figures& figures = summary.leading().overall.figures;
   std::vector<GridRow> rows;
   const auto add = [&](const std::string& label, Metric metric) {
     rows.push_back(spread_row(label, shown_time(figures, metric)));
@@ -34,12 +34,14 @@ std::vector<GridRow> latency_rows(const Result& result) {
   };
   if (result.run.info.load.body.stream) {
     add_starts("TTFT", Metric::ttft, Metric::ttft_from_due);
-    if (const auto& split = summary.ttft_split) {
+    if (const auto& split = summary.leading().ttft_split) {
       rows.push_back(spread_row("TTFT: own prefill (estimated)", split->own_prefill));
       rows.push_back(spread_row("TTFT: behind others (estimated)", split->behind_others));
     }
     add(summary.estimated > 0 ? "ITL, per token (estimated)" : "ITL, per token", Metric::itl);
-    rows.push_back(spread_row("Gap between chunks", figures.distribution(chunk_gaps)));
+    rows.push_back(
+        spread_row(summary.window.counted ? "Gap between chunks (whole run)" : "Gap between chunks",
+                   summary.overall.figures.distribution(chunk_gaps)));
   }
   add_starts("Latency", Metric::latency, Metric::latency_from_due);
   if (waited_at_cap) add("Wait for --concurrency", Metric::concurrency_wait);
@@ -54,6 +56,24 @@ std::string describe_rates(std::optional<double> requests, std::optional<double>
                      format_known(input), format_known(output));
 }
 
+std::string describe_rates(const Figures& figures) {
+  return describe_rates(figures.scalar(total::request_rate), figures.scalar(total::input_rate),
+                        figures.scalar(total::output_rate));
+}
+
+/// Where the window lies, and what the figures above it are of.
+std::string describe_window(const RunData& run, const Summary& summary) {
+  const auto& [span, reason, settling, counted] = summary.window;
+  if (!span) return fmt::format("none, so the figures are of the whole run: {}", reason);
+  std::string text = fmt::format("from {} to {}", format_duration(span->from - run.info.start),
+                                 format_duration(span->to - run.info.start));
+  text += counted ? fmt::format("; the figures leave out {} before and after it",
+                                count_of(summary.rows_outside, "request"))
+                  : ", with " + describe_rates(summary.steady.overall.figures);
+  return summary.backlog.sustained == false ? text + "; not sustained, as " + summary.backlog.detail
+                                            : text;
+}
+
 std::string describe_output_rates(const RunData& run, const Figures& figures) {
   const std::string per_user = format_known(figures.percentile(Metric::output_rate, 50));
   if (!run.info.gpus)
@@ -64,14 +84,12 @@ std::string describe_output_rates(const RunData& run, const Figures& figures) {
 
 std::vector<GridRow> load_rows(const Result& result) {
   const auto& [label, run, summary, breakdown] = result;
-  const Figures& figures = summary.overall.figures;
+  const Figures& figures = summary.leading().overall.figures;
   std::vector<GridRow> rows;
   if (const auto& [requests, input, output] = breakdown.offered; requests)
     rows.push_back({"Offered", describe_rates(requests, input, output)});
-  rows.push_back({"Throughput", describe_rates(figures.scalar(total::request_rate),
-                                               figures.scalar(total::input_rate),
-                                               figures.scalar(total::output_rate)) +
-                                    (summary.estimated > 0 ? " (estimated)" : "")});
+  rows.push_back(
+      {"Throughput", describe_rates(figures) + (summary.estimated > 0 ? " (estimated)" : "")});
   if (const auto share = summary.good_share()) {
     rows.push_back({"Goodput", fmt::format("{} req/s: {} of the requests met their objectives",
                                            format_known(figures.scalar(total::goodput)),
@@ -84,11 +102,14 @@ std::vector<GridRow> load_rows(const Result& result) {
                                              run.info.load.pacing.lanes ? "lane" : "slot"))});
   }
   rows.push_back({"Output", describe_output_rates(run, figures)});
+  rows.push_back({"Steady window", describe_window(run, summary)});
+  if (summary.window.counted)
+    rows.push_back({"Whole run", describe_rates(summary.overall.figures)});
   return rows;
 }
 
 /// The figures of each kind or of each server, for the times that any run has.
-Grid groups_grid(const Results& results, const char* name, std::vector<Group> Summary::* groups) {
+Grid groups_grid(const Results& results, const char* name, std::vector<Group> Groups::* groups) {
   Grid grid{"By " + lower_case(name), {name, "OK", "Failed"}};
   std::vector<std::pair<Metric, int>> times;
   const auto add_times = [&](std::string_view label, Metric metric,
@@ -108,7 +129,7 @@ Grid groups_grid(const Results& results, const char* name, std::vector<Group> Su
   if (with_goodput) grid.heading.emplace_back("Goodput");
   return grid_of_runs(results, grid, [&](const Result& result) {
     std::vector<GridRow> rows;
-    for (const auto& [group, figures, cache] : result.summary.*groups) {
+    for (const auto& [group, figures, cache] : result.summary.leading().*groups) {
       GridRow& row = rows.emplace_back(GridRow{group, format_count(figures.count(total::requests)),
                                                format_count(figures.count(total::errors))});
       for (const auto& [metric, rank] : times)
@@ -253,14 +274,15 @@ Section load_section(const Results& results) {
   section.add(
       Note{"TTFT and latency count from when a request could first be sent, so they include any "
            "wait for --concurrency. The offered load is what the trace asked for. The throughput "
-           "counts only successes, and its time includes the wait for the last replies."},
+           "counts only successes. For a closed loop or a rate the figures are those of the steady "
+           "window, which leaves out the ramp, the opening burst and the drain."},
       Shown::in_files);
   return section;
 }
 
 Section kinds_section(const Results& results) {
   Section section{"By kind and length"};
-  section.add(groups_grid(results, "Kind", &Summary::kinds), shown_for_successes(results));
+  section.add(groups_grid(results, "Kind", &Groups::kinds), shown_for_successes(results));
   section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
   section.add(
       grid_of_runs(results,
@@ -275,7 +297,7 @@ Section servers_section(const Results& results) {
   Section section{.title = "Servers", .shown = shown_for_successes(results)};
   if (std::ranges::any_of(results,
                           [](const Result& result) { return result.summary.servers.size() > 1; }))
-    section.add(groups_grid(results, "Server", &Summary::servers));
+    section.add(groups_grid(results, "Server", &Groups::servers));
   return section;
 }
 

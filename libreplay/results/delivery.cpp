@@ -14,12 +14,12 @@ std::optional<double> share_ready_in_time(const RunData& run) {
   const Nanos end = run.info.start + scaled(run.selected.length(), 1.05);
   const auto in_time = std::ranges::count_if(run.records, [&](const Record* record) {
     const Nanos wait = from_ms(record->metrics[Metric::turn_wait].value_or(0));
-    return wait == 0ns || record->due.value_or(record->start) + wait <= end;
+    return wait == 0ns || record->due_or_start() + wait <= end;
   });
   return ratio(static_cast<double>(in_time), static_cast<double>(run.selected.rows));
 }
 
-std::optional<SlotUse> slot_use(const RunData& run) {
+std::optional<SlotUse> slot_use(const RunData& run, const std::optional<Span>& steady) {
   const std::optional<Span> timed = run.timed_window();
   if (!timed) return std::nullopt;
   if (run.info.plan.selected.times_known && !run.info.load.pacing.is_closed_loop())
@@ -27,6 +27,8 @@ std::optional<SlotUse> slot_use(const RunData& run) {
   Span window = *timed;
   if (run.selected.length() > 0ns)
     window.to = std::min(window.to, window.from + run.selected.length());
+  // The pauses that spread the users are ours, and no sign of a slot with nothing to do.
+  if (steady && run.info.load.pacing.spreads_users) window = *steady;
   if (window.length() <= 0ns) return std::nullopt;
   const auto share = [&](Span span) {
     const Span inside{std::max(span.from, window.from), std::min(span.to, window.to)};
@@ -36,7 +38,7 @@ std::optional<SlotUse> slot_use(const RunData& run) {
   SlotUse slots;
   std::map<std::pair<std::string_view, uint32_t>, Nanos> last_ends;  // By session and lap.
   for (const Record* record : run.records) {
-    Span held{record->due.value_or(record->start), record->end};
+    Span held{record->due_or_start(), record->end};
     if (record->tree) {  // Its streams overlap, and share a slot.
       Nanos& last_end = last_ends[{"", record->conversation}];
       if (last_end > 0ns) held.from = last_end;
@@ -58,8 +60,9 @@ std::optional<SlotUse> slot_use(const RunData& run) {
 
 }  // namespace
 
-Delivery delivery_of(const RunData& run) {
-  Delivery delivery{.ready_in_time = share_ready_in_time(run), .conversations = slot_use(run)};
+Delivery delivery_of(const RunData& run, const std::optional<Span>& steady) {
+  Delivery delivery{.ready_in_time = share_ready_in_time(run),
+                    .conversations = slot_use(run, steady)};
   if (run.info.load.pacing.is_closed_loop()) delivery.slots = delivery.conversations;
   if (run.end && !run.is_from_other_tool()) {
     delivery.became_due = run.selected.rows;

@@ -28,6 +28,7 @@ struct Delivery {
   std::optional<SlotUse> slots;          // `conversations`, if the run is a closed loop.
 };
 
-Delivery delivery_of(const RunData& run);
+/// A loop that spreads its users counts its slots over the `steady` window.
+Delivery delivery_of(const RunData& run, const std::optional<Span>& steady = {});
 
 }  // namespace replay

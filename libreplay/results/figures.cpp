@@ -39,6 +39,11 @@ void add_to(Shortfall& shortfall, const Record& record, double tokens) {
   if (shortfall.first_lines.size() < 100) shortfall.first_lines.push_back(record.trace_line);
 }
 
+double count_good(const RunData& run, Records records) {
+  return static_cast<double>(std::ranges::count_if(
+      records, [&](const Record* record) { return meets_objectives(run, *record); }));
+}
+
 Nanos end_of_prefill(const Record& record) {
   const auto ttft = record.metrics[Metric::ttft];
   return ttft ? record.start + from_ms(*ttft) : record.end;
@@ -52,6 +57,11 @@ void Figures::add(const Naming& name, const std::optional<double>& value) {
 
 void Figures::add(const Naming& name, const std::optional<Distribution>& value) {
   if (value) all.push_back({name, *value});
+}
+
+void Figures::set(const Naming& name, const std::optional<double>& value) {
+  std::erase_if(all, [&](const Figure& figure) { return figure.name.tag == name.tag; });
+  add(name, value);
 }
 
 std::optional<double> Figures::scalar(const Naming& name) const {
@@ -92,6 +102,15 @@ std::optional<double> sum_of(Records records, Metric metric) {
 
 Figures figures_of(const RunData& run, Records records, Nanos window,
                    std::span<const Metric> metrics) {
+  const Work work{
+      static_cast<double>(std::ranges::count(records, Outcome::succeeded, &Record::outcome)),
+      count_good(run, records), sum_of(records, Metric::input_tokens),
+      sum_of(records, Metric::output_tokens)};
+  return figures_of(run, records, work, window, metrics);
+}
+
+Figures figures_of(const RunData& run, Records records, const Work& work, Nanos window,
+                   std::span<const Metric> metrics) {
   const auto count = [&](Outcome outcome) {
     return static_cast<double>(std::ranges::count(records, outcome, &Record::outcome));
   };
@@ -112,11 +131,11 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
   const auto add_rate = [&](const Naming& name, std::optional<double> amount) {
     if (!run.info.has_times()) return;
     // With no success there were no tokens. With successes and no counts, we do not know.
-    if (amount || succeeded == 0) figures.add(name, ratio(amount.value_or(0), to_seconds(window)));
+    if (amount || work.requests == 0)
+      figures.add(name, ratio(amount.value_or(0), to_seconds(window)));
   };
-  const auto input = sum_of(records, Metric::input_tokens);
-  const auto output = sum_of(records, Metric::output_tokens);
-  add_rate(total::request_rate, succeeded);
+  const auto& [requests, good, input, output] = work;
+  add_rate(total::request_rate, requests);
   add_rate(total::input_rate, input);
   add_rate(total::output_rate, output);
   // One shard has only a part of the GPUs' work.
@@ -124,7 +143,10 @@ Figures figures_of(const RunData& run, Records records, Nanos window,
   if (rate && run.info.gpus && run.info.plan.shard.count == 1)
     figures.add(total::output_rate_per_gpu, *rate / *run.info.gpus);
   add_rate(total::token_rate, input && output ? std::optional(*input + *output) : std::nullopt);
-  add_goodput(figures, run, records, window);
+  if (!run.info.rules.slos.empty()) {
+    figures.add(total::good_requests, count_good(run, records));
+    figures.add(total::goodput, ratio(good, to_seconds(window)));
+  }
   if (const auto hits = reported_hit_rate(run, records))
     figures.add(total::cache_read, 100 * *hits);
 

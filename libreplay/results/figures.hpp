@@ -12,6 +12,7 @@
 
 #include "math/distribution.hpp"
 #include "record/metric.hpp"
+#include "results/arrivals.hpp"
 #include "results/run_data.hpp"
 
 namespace replay {
@@ -64,6 +65,9 @@ struct Figures {
   void add(const Naming& name, const std::optional<double>& value);
   void add(const Naming& name, const std::optional<Distribution>& value);
 
+  /// Adds a total, or replaces it.
+  void set(const Naming& name, const std::optional<double>& value);
+
   [[nodiscard]] std::optional<double> scalar(const Naming& name) const;
   /// A number of requests, which is left out where it is 0.
   [[nodiscard]] uint64_t count(const Naming& name) const {
@@ -84,6 +88,9 @@ std::optional<double> sum_of(Records records, Metric metric);
 Figures figures_of(const RunData& run, Records records, Nanos window,
                    std::span<const Metric> metrics);
 
+/// The same, where the throughputs are those of `work` in place of the records' own.
+Figures figures_of(const RunData& run, Records records, const Work& work, Nanos window,
+                   std::span<const Metric> metrics);
 /// Every figure, for the whole run.
 Figures figures_of(const RunData& run);
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <map>
 #include <tuple>
 
 #include "base/error.hpp"
+#include "results/steady.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -53,17 +53,14 @@ bool meets(const Slo& slo, const Record& record) {
 
 /// For each metric one limit counts: the row's kind's before a general one, one without a
 /// percentile before those with, and of those the highest percentile's.
-std::map<Metric, const Slo*> limits_for(const std::vector<Slo>& slos, const Record& record) {
-  const auto precedence = [](const Slo& slo) {
-    return std::tuple(slo.kind.has_value(), slo.rank.value_or(101), -slo.limit);
+bool is_overruled(const Slo& slo, const std::vector<Slo>& slos, const Record& record) {
+  const auto precedence = [](const Slo& one) {
+    return std::tuple(one.kind.has_value(), one.rank.value_or(101), -one.limit);
   };
-  std::map<Metric, const Slo*> limits;
-  for (const Slo& slo : slos) {
-    if (!applies(slo, record)) continue;
-    const Slo*& chosen = limits[slo.metric];
-    if (chosen == nullptr || precedence(slo) > precedence(*chosen)) chosen = &slo;
-  }
-  return limits;
+  return std::ranges::any_of(slos, [&](const Slo& other) {
+    return other.metric == slo.metric && precedence(other) > precedence(slo) &&
+           applies(other, record);
+  });
 }
 
 /// Next to an infinite value there is nothing to interpolate, so the nearest rank decides.
@@ -74,12 +71,17 @@ double percentile_with_losses(const std::vector<double>& sorted, double rank) {
   return sorted[static_cast<size_t>(std::max(place, 1.0)) - 1];
 }
 
-SloResult judge_slo(const RunData& run, const Slo& slo) {
-  SloResult result{.slo = slo};
+SloResult judge_slo(const RunData& run, const Slo& slo, const std::optional<Span>& counted) {
+  SloResult result{.slo = slo, .counted = counted};
+  uint64_t outside = 0;
   size_t untimed = 0;
   std::vector<double> values;
   for (const Record* record : run.records) {
     if (!applies(slo, *record)) continue;
+    if (!is_due_within(*record, counted)) {
+      ++outside;
+      continue;
+    }
     ++result.rows;
     if (meets(slo, *record)) {
       ++result.met;
@@ -90,11 +92,11 @@ SloResult judge_slo(const RunData& run, const Slo& slo) {
     }
     if (const auto value = value_for(slo, *record)) values.push_back(*value);
   }
-  const Selection& selected = run.selected;
-  const uint64_t wanted =
-      std::clamp(rows_under(slo, selected), result.rows, std::max(selected.rows, result.rows));
-  values.insert(values.end(), wanted - result.rows, never);
-  result.rows = wanted;
+
+  const uint64_t wanted = std::min(rows_under(slo, run.selected), run.selected.rows);
+  const uint64_t lost = wanted - std::min(result.rows + outside, wanted);
+  values.insert(values.end(), lost, never);
+  result.rows += lost;
   std::ranges::sort(values);
   if (!slo.rank) return result;
   if (!values.empty()) result.observed = percentile_with_losses(values, *slo.rank);
@@ -124,23 +126,24 @@ bool server_missed(const Slo& slo, const Record& record) {
   return applies(slo, record) && !is_untimed(slo, record) && !meets(eased, record);
 }
 
-std::vector<SloResult> judge_slos(const RunData& run) {
+std::vector<SloResult> judge_slos(const RunData& run, const std::optional<Span>& counted) {
   std::vector<SloResult> results;
   results.reserve(run.info.rules.slos.size());
-  for (const Slo& slo : run.info.rules.slos) results.push_back(judge_slo(run, slo));
+  for (const Slo& slo : run.info.rules.slos) {
+    // A rare kind may have no row in the window, and its objective must not hold for that reason.
+    const bool has_rows = std::ranges::any_of(run.records, [&](const Record* record) {
+      return applies(slo, *record) && is_due_within(*record, counted);
+    });
+    results.push_back(judge_slo(run, slo, has_rows ? counted : std::nullopt));
+  }
   return results;
 }
 
-void add_goodput(Figures& figures, const RunData& run, Records records, Nanos window) {
-  if (run.info.rules.slos.empty()) return;
-  const auto is_good = [&](const Record* record) {
-    return !record->failure &&
-           std::ranges::all_of(limits_for(run.info.rules.slos, *record),
-                               [&](const auto& limit) { return meets(*limit.second, *record); });
-  };
-  const auto good = static_cast<double>(std::ranges::count_if(records, is_good));
-  figures.add(total::good_requests, good);
-  figures.add(total::goodput, ratio(good, to_seconds(window)));
+bool meets_objectives(const RunData& run, const Record& record) {
+  const std::vector<Slo>& slos = run.info.rules.slos;
+  return !record.failure && !slos.empty() && std::ranges::all_of(slos, [&](const Slo& slo) {
+    return meets(slo, record) || !applies(slo, record) || is_overruled(slo, slos, record);
+  });
 }
 
 void check_slos(const std::vector<Slo>& slos, const Selection& selected, bool streaming) {

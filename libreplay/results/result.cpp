@@ -38,30 +38,50 @@ std::vector<LengthBand> bands_by_length(const RunData& run) {
 /// placed from the start of the schedule, as the servers' series are.
 Nanos lead_of(const RunData& run) {
   const Record& first = *run.records.front();
-  return std::max(first.due.value_or(first.start) - run.info.start, 0ns);
+  return std::max(first.due_or_start() - run.info.start, 0ns);
+}
+
+/// The output tokens that came in each window from `origin`. Nothing if no reply has a count.
+std::vector<double> output_by_window(const RunData& run, Nanos origin, Nanos width) {
+  std::vector<double> tokens;
+  for (const Record* record : run.records) {
+    const auto output = record->metrics[Metric::output_tokens];
+    if (!output) continue;
+    const int64_t last = std::max(record->end - origin - 1ns, record->start - origin) / width;
+    tokens.resize(std::max(tokens.size(), static_cast<size_t>(last) + 1));
+    for (int64_t place = (record->start - origin) / width; place <= last; ++place) {
+      const Nanos from = origin + (place * width);
+      tokens[static_cast<size_t>(place)] += *output * share_within(*record, {from, from + width});
+    }
+  }
+  return tokens;
 }
 
 std::vector<Window> windows_of(const RunData& run, Nanos width) {
-  std::vector<Window> windows;
+  if (run.records.empty()) return {};
+  const Nanos origin = run.records.front()->start;
+  const Nanos last = std::ranges::max(run.records, {}, &Record::end)->end;
   const Concurrency concurrency(run);
+  const std::vector<double> output = output_by_window(run, origin, width);
   // Pages show the times from when a request was ready, and data.json those from its send.
   constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency, Metric::ttft_from_ready,
                                Metric::latency_from_ready};
-  for_each_slice(run, width, metrics, [&](const Slice& slice) {
-    const Nanos origin = run.records.front()->start;
-    const Nanos lead = lead_of(run);
-    for (Nanos start = std::ssize(windows) * width; origin + start < slice.time.from;
-         start += width) {
-      Window& empty = windows.emplace_back(
-          Window{lead + start, width, false, figures_of(run, {}, width, {}), true});
-      empty.figures.add(total::concurrency,
-                        concurrency.over({origin + start, origin + start + width}));
-    }
-    if (slice.time.length() > 0ns) {
-      windows.push_back(
-          {lead + slice.time.from - origin, slice.time.length(), !slice.complete, slice.figures});
-    }
-  });
+  std::vector<Window> windows;
+  Records left = run.records;
+  for (Nanos from = origin; from < last; from += width) {
+    const Span time{from, std::min(from + width, last)};
+    const Records started(left.begin(),
+                          std::ranges::lower_bound(left, from + width, {}, &Record::start));
+    left = left.subspan(started.size());
+    const double tokens = windows.size() < output.size() ? output[windows.size()] : 0;
+    Window& window = windows.emplace_back(
+        Window{lead_of(run) + from - origin, time.length(), time.length() < width,
+               figures_of(run, started, time.length(), metrics), started.empty() && tokens == 0});
+    window.figures.add(total::concurrency, concurrency.over(time));
+    if (!output.empty() && run.timed_window())
+      window.figures.set(total::output_rate, time.per_second(tokens));
+  }
+  while (!windows.empty() && windows.back().is_empty) windows.pop_back();
   return windows;
 }
 
@@ -70,7 +90,7 @@ std::vector<Window> windows_of(const RunData& run, Nanos width) {
 int64_t window_when_due(const RunData& run, const Record& record, Nanos due, Nanos width) {
   const Record& first = *run.records.front();
   if (record.start - due < 10ms) return (record.start - first.start) / width;
-  return std::max(due - first.due.value_or(first.start), 0ns) / width;
+  return std::max(due - first.due_or_start(), 0ns) / width;
 }
 
 /// Rows leave the cap in order, so those with no record are all due after the last one with, unless

@@ -31,8 +31,9 @@ struct Window {
   Nanos start{};  // From the start of the run.
   Nanos length{};
   bool partial = false;
-  Figures figures;  // Where no request started, only counts and rates of 0, and the concurrency.
-  bool is_empty = false;
+  /// Of the requests that started in it, but for the concurrency and the output tokens that came.
+  Figures figures;
+  bool is_empty = false;               // No request started, and no token came.
   std::optional<double> offered_rate;  // Of the rows due in it.
 
   [[nodiscard]] std::optional<double> mean_in_flight() const {
@@ -60,7 +61,7 @@ struct Breakdown {
   OfferedLoad offered;
   std::vector<LengthBand> by_length;
   Nanos window_width{};
-  std::vector<Window> windows;  // With no gap, up to the last in which a request started.
+  std::vector<Window> windows;  // With no gap, up to the last that is not empty.
   std::vector<SlowestRequest> slowest;
 };
 

@@ -1,6 +1,7 @@
 #include "results/run_data.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/error.hpp"
@@ -98,6 +99,33 @@ void check_records(const RunData& run, const fs::path& file) {
            : fmt::format("has more records than the run's {} rows", run.selected.rows));
 }
 
+/// The fewest points, as a greedy pass finds them, whose straight lines stay within about a chunk
+/// or 1% of a reply of when the chunks really came. A reply at an even pace needs two.
+std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
+  if (chunks.empty()) return {};
+  const double tolerance = std::max(static_cast<double>(chunks.size()) / 100, 1.0);
+  std::vector<ChunkMark> marks{{chunks.front(), 1}};
+  // The paces, in chunks a nanosecond, that fit all chunks since the last mark.
+  double slowest = 0;
+  double fastest = HUGE_VAL;
+  for (size_t i = 1; i < chunks.size(); ++i) {
+    const auto pace_to = [&](double offset) {
+      const Nanos time = std::max(chunks[i] - marks.back().time, 1ns);
+      return (static_cast<double>(i + 1) + offset - marks.back().chunks) /
+             static_cast<double>(time.count());
+    };
+    if (const double pace = pace_to(0); pace < slowest || pace > fastest) {
+      marks.push_back({std::max(chunks[i - 1], marks.back().time), static_cast<double>(i)});
+      slowest = 0;
+      fastest = HUGE_VAL;
+    }
+    slowest = std::max(slowest, pace_to(-tolerance));
+    fastest = std::min(fastest, pace_to(tolerance));
+  }
+  marks.push_back({std::max(chunks.back(), marks.back().time), static_cast<double>(chunks.size())});
+  return marks;
+}
+
 void note_gaps(RunData& run, Record& record, std::span<const Nanos> chunks) {
   if (chunks.empty()) return;
   record.first_chunk = record.before_longest_gap = chunks.front();
@@ -139,6 +167,7 @@ void RunData::add(Record record) {
     if (i > 0 && !record.failure) chunk_gaps.add(gap);
   }
   note_gaps(*this, record, chunks);
+  record.chunk_marks = marks_of(chunks);
   if (record.failure)
     dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
   record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));

@@ -30,22 +30,34 @@ constexpr std::array server_metrics{Metric::ttft,
                                     Metric::latency_from_ready,
                                     Metric::input_tokens};
 
-std::vector<Group> group_by_kind(const RunData& run) {
+/// Of the whole run or, if `window` has a span, of that.
+Group group_of(const RunData& run, std::string name, Records records, const SteadyWindow& window,
+               std::span<const Metric> metrics) {
+  if (!window.span) {
+    return {std::move(name), figures_of(run, records, run.window().length(), metrics),
+            hit_rates(run, records)};
+  }
+  std::vector<const Record*> counted(records.begin(), records.end());
+  std::erase_if(counted,
+                [&](const Record* record) { return !is_due_within(*record, window.counted); });
+  const Work work = work_within(run, records, *window.span);
+  return {std::move(name), figures_of(run, counted, work, window.span->length(), metrics),
+          hit_rates(run, counted)};
+}
+
+std::vector<Group> group_by_kind(const RunData& run, const SteadyWindow& window = {}) {
   std::map<std::string, std::vector<const Record*>> by_kind;
   for (const Record* record : run.records) by_kind[kind_label(record->kind)].push_back(record);
   if (by_kind.size() == 1 && run.records.front()->kind.empty()) return {};
-  const Nanos window = run.window().length();
   std::vector<Group> groups;
   groups.reserve(by_kind.size());
-  for (const auto& [kind, records] : by_kind) {
-    groups.push_back(
-        {kind, figures_of(run, records, window, kind_metrics), hit_rates(run, records)});
-  }
+  for (const auto& [kind, records] : by_kind)
+    groups.push_back(group_of(run, kind, records, window, kind_metrics));
   return groups;
 }
 
 /// URLs that differ only in their credentials or query have one name, and so one group.
-std::vector<Group> group_by_server(const RunData& run) {
+std::vector<Group> group_by_server(const RunData& run, const SteadyWindow& window = {}) {
   std::vector<Group> groups;
   std::map<std::string, std::vector<const Record*>> by_name;
   std::vector<std::vector<const Record*>*> by_index;
@@ -57,12 +69,8 @@ std::vector<Group> group_by_server(const RunData& run) {
   for (const Record* record : run.records) {
     if (record->url_index < by_index.size()) by_index[record->url_index]->push_back(record);
   }
-  const Nanos window = run.window().length();
-  for (Group& group : groups) {
-    const std::vector<const Record*>& records = by_name[group.name];
-    group.figures = figures_of(run, records, window, server_metrics);
-    group.cache = hit_rates(run, records);
-  }
+  for (Group& group : groups)
+    group = group_of(run, group.name, by_name[group.name], window, server_metrics);
   return groups;
 }
 
@@ -111,6 +119,11 @@ AiperfCoverage aiperf_coverage(const RunData& run) {
 
 }  // namespace
 
+std::optional<double> Summary::good_share() const {
+  const auto good = leading().overall.figures.scalar(total::good_requests);
+  return good ? ratio(*good, static_cast<double>(rows.selected - rows_outside)) : std::nullopt;
+}
+
 Nanos expected_duration(const RunData& run) {
   // A count of requests must not let a few seconds pass for a scenario's hour.
   const Pacing& pacing = run.info.load.pacing;
@@ -119,19 +132,30 @@ Nanos expected_duration(const RunData& run) {
 }
 
 Summary summarize(const RunData& run, const Waits& waits) {
-  Summary summary{.rows = count_rows(run),
-                  .delivery = delivery_of(run),
-                  .overall = {"", figures_of(run), hit_rates(run, run.records)},
-                  .kinds = group_by_kind(run),
-                  .servers = group_by_server(run),
-                  .errors = group_errors(run),
-                  .slos = judge_slos(run),
-                  .shortfalls = find_shortfalls(run),
-                  .server = server_figures(run),
-                  .coverage = aiperf_coverage(run),
-                  .agents = agent_figures(run),
-                  .engine = engine_tested(run),
-                  .ttft_split = split_ttft(waits)};
+  Summary summary;
+  const SteadyWindow& window = summary.window = find_steady_window(run);
+  summary.overall = {"", figures_of(run), hit_rates(run, run.records)};
+  summary.kinds = group_by_kind(run);
+  summary.servers = group_by_server(run);
+  if (window.span) {
+    summary.steady = {group_of(run, "", run.records, window, kind_metrics),
+                      group_by_kind(run, window)};
+  }
+  if (window.counted) {
+    summary.steady.servers = group_by_server(run, window);
+    summary.steady.ttft_split = split_ttft(waits, window.counted);
+  }
+  summary.backlog = judge_backlog(run, window);
+  summary.rows = count_rows(run);
+  summary.delivery = delivery_of(run, window.counted);
+  summary.errors = group_errors(run);
+  summary.slos = judge_slos(run, window.counted);
+  summary.shortfalls = find_shortfalls(run);
+  summary.server = server_figures(run);
+  summary.coverage = aiperf_coverage(run);
+  summary.agents = agent_figures(run);
+  summary.engine = engine_tested(run);
+  summary.ttft_split = split_ttft(waits, std::nullopt);
   summary.causes = find_causes(run, waits, summary.slos);
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
   if (run.info.load.trees) {
@@ -142,6 +166,7 @@ Summary summarize(const RunData& run, const Waits& waits) {
   std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));
   ClientCounts client;
   for (const Record* record : run.records) {
+    summary.rows_outside += is_due_within(*record, window.counted) ? 0U : 1U;
     summary.estimated += record->estimated ? 1 : 0;
     client.resent += record->resent ? 1 : 0;
     client.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;

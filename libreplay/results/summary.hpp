@@ -6,11 +6,13 @@
 #include <vector>
 
 #include "results/agents.hpp"
+#include "results/backlog.hpp"
 #include "results/causes/causes.hpp"
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
 #include "results/server/server.hpp"
+#include "results/steady.hpp"
 #include "results/verdict/verdict.hpp"
 
 namespace replay {
@@ -20,6 +22,13 @@ struct Group {
   std::string name;
   Figures figures;
   HitRates cache;
+};
+
+struct Groups {
+  Group overall;
+  std::vector<Group> kinds;    // By name. Empty if no row has a kind.
+  std::vector<Group> servers;  // By URL or simulated worker. Empty for another tool's run.
+  std::optional<TtftSplit> ttft_split;
 };
 
 struct ErrorGroup {
@@ -41,13 +50,15 @@ struct ClientCounts {
   uint64_t shared_first_reads = 0;  // The first token came in one read with later ones.
 };
 
-struct Summary {
+/// Its own groups are those of the whole run, as AIPerf's figures are.
+struct Summary : Groups {
   RowCounts rows;
   Delivery delivery;
   Verdict verdict;
-  Group overall;
-  std::vector<Group> kinds;        // By name. Empty if no row has a kind.
-  std::vector<Group> servers;      // By URL or simulated worker. Empty for another tool's run.
+  SteadyWindow window;
+  Groups steady;              // Empty if there is no window.
+  uint64_t rows_outside = 0;  // Those that `window` leaves out of the latencies.
+  BacklogTrend backlog;
   std::vector<ErrorGroup> errors;  // By cause and code, the largest first.
   std::vector<SloResult> slos;
   std::optional<Shortfalls> shortfalls;
@@ -56,15 +67,16 @@ struct Summary {
   std::optional<AgentFigures> agents;
   EngineInfo engine;
   Causes causes;
-  std::optional<TtftSplit> ttft_split;
+
   uint64_t estimated = 0;              // Requests whose replies had no usage.
   std::optional<ClientCounts> client;  // Only our own records show them.
 
+  /// The figures that pages, curves and gates lead with: those of the steady window for a loop or a
+  /// rate that has one, and otherwise those of the whole run.
+  [[nodiscard]] const Groups& leading() const { return window.counted ? steady : *this; }
+
   /// The share of the rows that met their objectives. Nothing if the run has no objectives.
-  [[nodiscard]] std::optional<double> good_share() const {
-    const auto good = overall.figures.scalar(total::good_requests);
-    return good ? ratio(*good, static_cast<double>(rows.selected)) : std::nullopt;
-  }
+  [[nodiscard]] std::optional<double> good_share() const;
 };
 
 /// What AIPerf's coverage is a share of.

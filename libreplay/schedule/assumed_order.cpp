@@ -10,6 +10,7 @@ AssumedOrder::AssumedOrder(const Trace& trace, const Pacing& pacing, uint32_t sh
     : trace_(trace), pacing_(pacing) {
   if (pacing.timing == Timing::timestamps) return;
   pacing_.grace_period = longest_time;
+  pacing_.spreads_users = false;
   if (pacing.lanes) {
     lanes_ = std::make_unique<Lanes>(trace, pacing_);
     begin_lanes(true);

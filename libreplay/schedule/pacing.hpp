@@ -77,6 +77,9 @@ struct Pacing {
   CapUnit cap_unit = CapUnit::requests;
   std::optional<Nanos> ramp;  // The concurrency rises from 1 over this time.
 
+  /// The users of a closed loop get out of step after their first conversation.
+  bool spreads_users = false;
+
   // These are for a closed loop or a rate.
   Order order = Order::trace;
   bool loop = false;  // Go round the trace until `duration` or one of the next two.

@@ -18,8 +18,9 @@ struct Play {
   uint32_t lap = 0;         // How often this conversation was played before.
   uint32_t turns = 0;       // All that it has, unless --max-rows cuts it short.
   uint32_t prefix_set = 0;  // Plays share prompt text only within one set.
-  Nanos begin{};            // Not known ahead in a closed loop, where it is 0.
+  Nanos begin{};            // Not known ahead in a closed loop, where it is 0 until a ramp sets it.
   std::optional<uint32_t> lane;
+  bool is_users_first = false;  // A slot of a closed loop opened with it.
 };
 
 /// A trace's rows, grouped by conversation.

@@ -82,7 +82,8 @@ std::optional<Dispatch> Scheduler::next_timed(uint32_t thread) {
     cursor.next_slot += options_.threads;
     return Dispatch{.due = *opening};
   }
-  const auto play = std::exchange(cursor.next_play, std::nullopt);
+  auto play = std::exchange(cursor.next_play, std::nullopt);
+  if (play) play->is_users_first = true;
   return play ? std::optional(first_turn(*play)) : std::nullopt;
 }
 
@@ -94,9 +95,15 @@ bool Scheduler::admit(Dispatch& dispatch, Nanos now) {
 
   const std::scoped_lock lock(mutex_);
   if (dispatch.opens_slot()) {
-    const auto next = fill_free_slot(dispatch.due);
-    if (next) dispatch = *next;
-    return next.has_value();
+    if (dispatch.ends_pause && paused_users_ == 0) return false;  // The pause was cut short.
+    if (dispatch.ends_pause) --paused_users_;
+    auto next = fill_free_slot(dispatch.due);
+    if (!next) return false;
+    next->play.begin = dispatch.due;
+    next->play.is_users_first = !dispatch.ends_pause;
+    next->was_spread = dispatch.was_spread;
+    dispatch = *next;
+    return true;
   }
   if (free_slots_ == 0 || !waiters_.empty()) {
     waiters_.push_back({dispatch, now});
@@ -142,10 +149,7 @@ void Scheduler::finished(const Dispatch& dispatch, Nanos now, std::vector<Dispat
     if (counts_conversations()) frees_slot = play.is_over();
     if (play.is_over()) open_plays_.erase(open);
   }
-  if (const auto next = frees_slot ? fill_free_slot(now) : std::nullopt) {
-    ++on_the_clock_;
-    released.push_back(*next);
-  }
+  if (frees_slot) free_slot(dispatch, now, released);
   release(dispatch.play, released);
 }
 
@@ -204,6 +208,45 @@ void Scheduler::release(const Play& play, std::vector<Dispatch>& released) {
     released.push_back(next);
   }
   ready_.clear();
+}
+
+Nanos Scheduler::cycle_of(const Dispatch& last_turn, Nanos now) {
+  const Nanos length = now - last_turn.play.begin;
+  // Conversations that end together are in step as a whole. Others can be so only turn by turn.
+  if (length - std::exchange(last_first_length_, length) < length / 10) return length;
+  return std::max(now - last_turn.send_time(), length / last_turn.play.turns);
+}
+
+/// Users who began together, with replies of one length, would stay in step for ever, and their
+/// prompts would always queue behind each other. Real users are spread over a reply's length. That
+/// is known only once a conversation has ended, so they pause then.
+void Scheduler::free_slot(const Dispatch& ended, Nanos now, std::vector<Dispatch>& released) {
+  if (pacing_.spreads_users && ended.play.is_users_first) {
+    const Nanos cycle = cycle_of(ended, now);
+    const Nanos time = last_spread_ ? *last_spread_ + (cycle / pacing_.slots()) : now;
+    if (time > now && !pacing_.is_over_at(time)) {
+      ++paused_users_;
+      return pause_user(cycle, now, released);
+    }
+    last_spread_ = std::max(last_spread_.value_or(now), now);
+  } else if (const Nanos cycle = now - ended.send_time();
+             paused_users_ > 0 && ended.play.turns == 1 && cycle < spread_cycle_ / 4) {
+    // The first replies were slow, as a cold server's are, so the pauses are far too long.
+    last_spread_ = now;
+    for (uint32_t user = 0; user < paused_users_; ++user) pause_user(cycle, now, released);
+  }
+  if (const auto next = fill_free_slot(now)) {
+    ++on_the_clock_;
+    released.push_back(*next);
+  }
+}
+
+void Scheduler::pause_user(Nanos cycle, Nanos now, std::vector<Dispatch>& released) {
+  const Nanos time = last_spread_.value_or(now) + (cycle / pacing_.slots());
+  last_spread_ = time;
+  spread_cycle_ = cycle;
+  ++on_the_clock_;
+  released.push_back({.due = time, .ends_pause = true, .was_spread = time - now >= cycle / 4});
 }
 
 /// Gives the slot to the next conversation of a closed loop, or to the row that has waited longest.

@@ -111,6 +111,12 @@ class Scheduler {
   /// Lets `tell` pass an event on to the lanes, and accounts for what they release.
   void tell_lanes(Nanos now, std::vector<Dispatch>& released, const std::function<void()>& tell);
   std::optional<Dispatch> fill_free_slot(Nanos now);
+  /// Passes on the slot of a request that has ended, at once or after a pause.
+  void free_slot(const Dispatch& ended, Nanos now, std::vector<Dispatch>& released);
+  /// Lets a user go on an Nth of `cycle` after the user before.
+  void pause_user(Nanos cycle, Nanos now, std::vector<Dispatch>& released);
+  /// Over how long users are spread, as far as this user's first conversation shows.
+  Nanos cycle_of(const Dispatch& last_turn, Nanos now);
   void count_begun(const Play& play, Nanos due);
 
   const Trace& trace_;
@@ -133,6 +139,10 @@ class Scheduler {
   mutable std::mutex mutex_;  // Guards the rest.
   Plays later_plays_;         // Of a closed loop.
   uint32_t free_slots_ = 0;
+  std::optional<Nanos> last_spread_;  // When the last user begins its second conversation.
+  Nanos spread_cycle_{};              // Over which the paused users are spread.
+  Nanos last_first_length_{};         // Of the first conversation that ended last.
+  uint32_t paused_users_ = 0;
   std::deque<Waiter> waiters_;
   std::map<uint32_t, OpenPlay> open_plays_;  // By number. A play of one turn needs none.
   std::vector<OpenPlay::Ready> ready_;

@@ -42,8 +42,9 @@ struct RunSpec {
   // Which rows are sent, and when.
   TraceOptions trace;
   Pacing pacing;
-  LaneOptions lanes;         // With a count, they go into the pacing.
-  bool allows_wrap = false;  // Two lanes may send the very same prompts.
+  LaneOptions lanes;             // With a count, they go into the pacing.
+  bool may_spread_users = true;  // See Pacing::spreads_users.
+  bool allows_wrap = false;      // Two lanes may send the very same prompts.
   Warmup warmup;
   std::optional<uint32_t> max_context;
 

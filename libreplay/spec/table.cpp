@@ -132,6 +132,20 @@ Settings shaping_settings() {
       setting("--copies", "X", &Shaping::copies)
           .help("Raise the load by playing X shifted copies of the trace at once, each with its "
                 "own prefixes. X may be a fraction, such as 2.5"),
+      setting("--laps", "N", &Shaping::laps)
+          .range(1, limits::rows)
+          .needs({[](const RunSpec& spec, CommandSet) {
+                    return spec.pacing.timing == Timing::timestamps && spec.lanes.count == 0 &&
+                           !spec.trace.synthetic.is_wanted();
+                  },
+                  "is for a trace at its own timestamps; a closed loop or a rate goes round with "
+                  "--loop"})
+          .help("Lengthen the trace by playing it N times in a row, each with its own prefixes"),
+      toggle("--mark-text", &Shaping::marks_own_text)
+          .role(SettingRole::incidental)
+          .help("Put a marker before the text that rows bring, so that no run or copy hits the "
+                "cache of another. Sweeps and repeats do so by themselves"),
+      load_value("marks_own_text", &Load::marks_own_text, ""),
       setting("--history", "append|none", &TraceOptions::append_history)
           .parsed_by([](Text text) { return parse_either(text, "append", "none"); })
           .help("Whether each turn's prompt begins with the earlier turns and their replies "
@@ -184,6 +198,8 @@ Settings pacing_settings() {
       setting("--ramp", "TIME", &Pacing::ramp)
           .shapes_load("the ramp")
           .help("Raise the concurrency from 1 to --concurrency over this time"),
+      // It has no label, as a loop is the same load with its users in step or not.
+      load_value("spreads_users", &Pacing::spreads_users, ""),
       toggle("--shuffle", &Pacing::order)
           .sets(Order::shuffled)
           .shapes_load("the order", "order")

@@ -117,6 +117,7 @@ class Shaper {
       : trace_(trace), shaping_(shaping), shaped_(std::move(so_far)) {}
 
   Shaped run() {
+    trace_.marks_own_text = shaping_.marks_own_text;
     scale_lengths();
     if (shaping_.max_tree_context || shaping_.max_trees) drop_trees();
     drop_rows();
@@ -125,7 +126,7 @@ class Shaper {
     if (trace_.has_trees() && shaping_.max_delay) close_gaps_in_trees(*shaping_.max_delay);
     limit_delays();
     move_times();
-    if (shaping_.copies != 1) overlay_copies();
+    if (shaping_.copies != 1 || shaping_.laps > 1) overlay_copies();
     if (shaping_.aligns_trees) align_trees();
     if (!shaped_.changes.empty()) shaped_.digest = digest();
     return shaped_;
@@ -376,55 +377,82 @@ class Shaper {
     return moves;
   }
 
-  void add_copy(const Trace& original, uint32_t number, double share) {
+  void add_copy(const Trace& original, uint32_t copy, uint32_t lap, Nanos lap_length) {
+    const uint32_t number = copy + (lap * static_cast<uint32_t>(std::ceil(shaping_.copies)));
+    const double share = shaping_.copies - copy;
     const auto sessions_before = static_cast<uint32_t>(trace_.sessions.size() - 1);
     for (const Session& session : std::span(original.sessions).subspan(1)) {
       trace_.sessions.push_back(
           {number == 0 ? session.name : fmt::format("{}#{}", session.name, number), session.appends,
            number});
     }
-    const uint32_t indexes = std::ranges::max(original.rows, {}, &Row::index).index + 1;
-    const std::vector<Nanos> moves = moves_of_copy(original, number);
+
+    const std::vector<Nanos> moves = moves_of_copy(original, copy);
     for (Row row : original.rows) {
-      // A part of a copy is conversations spread evenly over it, from the first on.
-      if (std::fmod(row.conversation / std::numbers::phi, 1.0) >= share) continue;
-      row.time += moves[row.conversation];
+      // A part of a copy is conversations spread evenly over it, from the first on. Each lap
+      // takes others.
+      const double place = (row.conversation / std::numbers::phi) + (lap * std::numbers::sqrt2);
+      if (std::fmod(place, 1.0) >= share) continue;
+      row.time += moves[row.conversation] + (lap * lap_length);
       const auto ids = original.ids_of(row);
       row.first_id = trace_.ids.size();
       for (const uint64_t id : ids)
         trace_.ids.push_back(number == 0 ? id : hash_numbers({number, id}));
       if (row.session != 0) row.session += sessions_before;
-      row.index += number * indexes;
+      row.index += number * trace_.indexes_a_copy;
       trace_.rows.push_back(row);
     }
   }
 
+  /// A lap begins one average gap after the last row of the lap before, so the rate stays the same.
+  [[nodiscard]] Nanos length_of_lap() const {
+    if (shaping_.laps == 1) return 0ns;
+    std::set<Nanos> times;
+    for (const Row& row : trace_.rows) {
+      if (row.timed || row.turn == 0) times.insert(row.time);
+    }
+    if (times.size() < 2)
+      fail("--laps: all conversations begin at once, so a lap has no length; use --copies");
+    const Nanos span = *times.rbegin() - *times.begin();
+    const Nanos length = span + (span / (std::ssize(times) - 1));
+    if (length > longest_time / shaping_.laps)
+      fail("--laps: the trace would last over 50 years; use fewer");
+    return length;
+  }
+
   void overlay_copies() {
     const double copies = shaping_.copies;
-    if (copies > 1 &&
-        std::ranges::any_of(trace_.rows, [&](const Row& row) { return trace_.is_literal(row); })) {
+    const uint32_t laps = shaping_.laps;
+    const char* flag = laps > 1 ? "--laps" : "--copies";
+    if (std::ceil(copies) * laps > 1 && trace_.has_own_text() && !trace_.marks_own_text) {
       fail(
-          "--copies: rows that bring their own text would hit the cache of their originals; use "
-          "--speed");
+          "{}: rows that bring their own text would hit the cache of their originals; "
+          "--mark-text sets them apart",
+          flag);
     }
-    const double indexes =
-        std::ceil(copies) * (std::ranges::max(trace_.rows, {}, &Row::index).index + 1.0);
+    trace_.indexes_a_copy = std::ranges::max(trace_.rows, {}, &Row::index).index + 1;
+    const double indexes = std::ceil(copies) * laps * trace_.indexes_a_copy;
     const double bytes =
-        copies * static_cast<double>((trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8));
+        copies * laps *
+        static_cast<double>((trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8));
     if (indexes > limits::rows || 4 * bytes > static_cast<double>(memory_limit())) {
-      fail(
-          "--copies: {} copies are more than 50 M rows, or than memory holds; use fewer, or "
-          "fewer rows",
-          format_plain(copies));
+      fail("{}: {} copies are more than 50 M rows, or than memory holds; use fewer, or fewer rows",
+           flag, format_plain(copies * laps));
     }
+    const Nanos lap_length = length_of_lap();
     const Trace original{.rows = std::exchange(trace_.rows, {}),
                          .ids = std::exchange(trace_.ids, {}),
                          .sessions = std::exchange(trace_.sessions, {Session()})};
-    for (uint32_t number = 0; number < copies; ++number)
-      add_copy(original, number, copies - number);
+    for (uint32_t lap = 0; lap < laps; ++lap) {
+      for (uint32_t copy = 0; copy < copies; ++copy) add_copy(original, copy, lap, lap_length);
+    }
     reorder_and_link(trace_);
-    shaped_.changes.push_back(
-        fmt::format("overlaid {} copies, each with its own prefixes", format_plain(copies, 6)));
+    if (copies != 1) {
+      shaped_.changes.push_back(
+          fmt::format("overlaid {} copies, each with its own prefixes", format_plain(copies, 6)));
+    }
+    if (laps > 1)
+      shaped_.changes.push_back(fmt::format("made {} laps, each with its own prefixes", laps));
   }
 
   Trace& trace_;

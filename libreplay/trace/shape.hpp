@@ -53,7 +53,9 @@ struct Shaping {
   double delay_factor = 1;
 
   double copies = 1;
-  bool aligns_trees = false;  // Each agent tree begins at 0, so they keep the dataset's order.
+  uint32_t laps = 1;            // The trace, with its copies, is played so often in a row.
+  bool marks_own_text = false;  // See Trace.
+  bool aligns_trees = false;    // Each agent tree begins at 0, so they keep the dataset's order.
 };
 
 struct Shaped {

@@ -44,7 +44,7 @@ struct Content {
 struct Session {
   std::string name;
   std::optional<bool> appends;  // Whether a turn is sent after the earlier ones and their replies.
-  uint32_t copy = 0;            // Which of --copies it is.
+  uint32_t copy = 0;            // Which of --copies it is, counted on from lap to lap.
 };
 
 enum class StreamKind : uint8_t {
@@ -179,6 +179,9 @@ struct Trace {
   bool has_timestamps = true;  // On every conversation's first turn.
   /// In each lap of a loop the ids stand for the same text, and only the rest of a prompt is new.
   bool laps_share_ids = false;
+  /// A row's own text gets a marker in front, which is new for each run and each copy.
+  bool marks_own_text = false;
+  uint32_t indexes_a_copy = UINT32_MAX;  // A row's index counts on from copy to copy.
 
   /// Whether the sessions are agent trees. Ask it only of options that depend on the kind of trace:
   /// code that handles a row asks the row.
@@ -189,9 +192,18 @@ struct Trace {
     return std::span(ids).subspan(row.first_id, row.id_count);
   }
   [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
+  /// The last time that does not depend on how long replies take.
+  [[nodiscard]] Nanos last_timestamp() const {
+    Nanos last{};
+    for (const Row& row : rows) last = row.timed || row.turn == 0 ? std::max(last, row.time) : last;
+    return last;
+  }
   /// Whether the row brings its own text, whose length and sharing we can only guess.
   [[nodiscard]] bool is_literal(const Row& row) const {
     return contents[row.content].mode != Content::Mode::generated;
+  }
+  [[nodiscard]] bool has_own_text() const {
+    return std::ranges::any_of(rows, [&](const Row& row) { return is_literal(row); });
   }
   [[nodiscard]] bool appends(const Row& row) const { return sessions[row.session].appends == true; }
 

@@ -130,7 +130,9 @@ def test_turns_that_fall_behind_draw_a_warning_and_are_judged_from_when_they_cou
 
 
 def sweep(replay, trace, *flags):
-    return replay("sweep", replay.trace(trace), "--stub", *ROOMY, *flags, "--json")
+    return replay(
+        "sweep", replay.trace(trace), "--stub", *ROOMY, *flags, "--scale-by=speed", "--json"
+    )
 
 
 @pytest.mark.parametrize("cut", [[], ["--duration", "3"]])
@@ -139,7 +141,8 @@ def test_a_speed_that_turns_cannot_follow_is_no_capacity(replay, cut):
     flags = ("--ttft", 0, "--itl", 6, "--slo", "ttft:p99=1s", "--speeds", "0.5,40", *cut)
     result = sweep(replay, CASES / "overlapping-turns.jsonl", *flags)
     assert [point["finding"] for point in result.json["points"]] == ["too_short", "not_delivered"]
-    assert "At 40x, the load was not delivered" in result.err and "CAPACITY" not in result.err
+    assert "At 40x, the load was not delivered" in " ".join(result.err.split())
+    assert "CAPACITY" not in result.err
 
 
 @pytest.mark.parametrize("cut", [[], ["--duration", "0.6"], ["--duration", "1h"]])

@@ -33,7 +33,7 @@ def test_the_curve_trades_a_users_speed_for_throughput(replay):
     assert point["selected"]["rows"] == 160
 
     again = replay(*point["command"].split()[1:], "--json").json
-    assert again["output_token_throughput_per_gpu"]["avg"] == pytest.approx(per_gpu[1])
+    assert again["steady"]["output_token_throughput_per_gpu"] == pytest.approx(per_gpu[1])
     reopened = replay("report", result.folder, "--gpus", 8, "--json").json
     assert reopened["curve"][2]["output_tokens_per_s_per_gpu"] == pytest.approx(per_gpu[2] / 2)
 
@@ -147,7 +147,7 @@ def test_compare_counts_the_noise_between_runs(replay):
     )
     assert itl(steady[0], noisy[0])[1]["finding"] == "regression", "one pair cannot tell"
     code, change = itl("--repeats", 3, *steady, *noisy)
-    assert (code, change["finding"]) == (0, "inconclusive")
+    assert (code, change["finding"]) == (2, "inconclusive") and change["repeats_needed"] > 3
     code, change = itl("--repeats", 3, *steady, *slower)
     assert (code, change["finding"]) == (1, "regression")
     assert change["change"] == pytest.approx(0.2, abs=0.001)

@@ -70,7 +70,7 @@ def test_a_live_sweep_varies_switches_and_json_and_keeps_secrets_out(replay, moc
 
 def test_a_point_says_when_its_speed_shortens_the_duration(replay, like):
     # The last row is due after 59 s, and so after 14.75 s at four times the speed.
-    said = sweep(replay, steady(1), *like, "--duration", 30, "--speeds", "1,4").err
+    said = sweep(replay, steady(1), *like, "--duration", 30, "--vary", "speed=1,4").err
     assert said.count("the whole trace lasts only") == 1 and "lasts only 14.8 s" in said
 
 
@@ -118,9 +118,9 @@ def test_a_plan_names_its_load_as_a_multiple_of_the_traces(replay, like, flag, l
 
 def test_a_plan_approves_no_load_that_a_sweep_would_not(replay, like):
     flags = (*like, "--workers", "1,2", "--slo", "ttft:p99=1h")
-    turns = sweep(replay, CASES / "untimed-turns.jsonl", *flags, "--speeds", "1,16")
+    turns = sweep(replay, CASES / "untimed-turns.jsonl", *flags, "--vary", "speed=1,16")
     assert {e["finding"] for e in turns.json["deployments"] if e["load"] == 16} == {"not_delivered"}
-    few = sweep(replay, steady(1, 10), *flags, "--speeds", 100)
+    few = sweep(replay, rows(10), *flags)  # Rows that all come at once cannot be lengthened.
     assert {entry["finding"] for entry in few.json["deployments"]} == {"too_short"}
     alone = sweep(replay, CASES / "untimed-turns.jsonl", *flags, "--speed", 16)
     assert {entry["finding"] for entry in alone.json["deployments"]} == {"not_delivered"}
@@ -129,11 +129,10 @@ def test_a_plan_approves_no_load_that_a_sweep_would_not(replay, like):
         assert "NOT MEASURED" in result.err
 
 
-def test_the_advice_of_a_sweep_at_a_rate_can_be_followed(replay, like):
-    flags = (*like, *SLO, "--rate", 1, "--speeds", "1,2")
-    short = sweep(replay, steady(1), *flags, "--max-rows", 10)
-    assert short.code == 1 and "copies" not in short.err and "--max-rows" in short.err
-    assert sweep(replay, steady(1), *flags, "--max-rows", 60).code == 0
+def test_a_simulated_sweep_at_a_rate_goes_round_a_trace_that_is_too_short(replay, like):
+    flags = (*like, *SLO, "--rate", 1, "--speeds", "1,2", "--max-rows", 10)
+    result = sweep(replay, steady(1, 10), *flags)
+    assert result.code == 0 and result.json["points"][1]["request_count"]["avg"] >= 50
 
 
 def test_a_plan_is_resumed_in_any_order_of_flags_and_never_replaced(replay, like):
@@ -155,7 +154,7 @@ def test_setups_are_ranked_by_capacity_and_a_resume_searches_anew(replay, like):
     short = replay(*plan, *axis, "--max-points", 1).json
     assert [entry["max_load"] for entry in short["deployments"]] == [1, 1]
     whole, half = replay(*plan, *axis).json["deployments"]
-    assert 2.4 < whole["max_load"] < half["max_load"]
+    assert 2.3 < whole["max_load"] < half["max_load"]
     assert "highest capacity is scale-isl=0.5" in replay("report", "plan").out
 
 
@@ -275,7 +274,9 @@ def test_a_series_is_interrupted_reopened_and_resumed(replay, mock, command, run
 def test_a_released_series_reopens(replay):
     old = json.loads((RELEASED / "format-2-series/data.json").read_text())
     new = replay("report", RELEASED / "format-2-series", "--out", "rebuilt", "--json").json
-    assert new["curve"] == old["curve"] and len(old["curve"]) > 1
+    assert len(old["curve"]) > 1
+    for was, now in zip(old["curve"], new["curve"], strict=True):  # Less the ramp and the drain.
+        assert now["output_tokens_per_s"] == pytest.approx(was["output_tokens_per_s"], rel=0.1)
     assert [point["folder"] for point in new["points"]] == [p["folder"] for p in old["points"]]
 
 

@@ -128,9 +128,14 @@ def test_records_alone_give_the_windows_of_their_slices(replay, data):
     assert replay("report", data / "h200-run", "--out", "out").code == 0
     windows = json.loads((replay.folder / "out/data.json").read_text())["timeline"]["slices"]
     slices = json.loads((data / "h200-run/profile_export_aiperf_timeslices.json").read_text())
-    for window, cut in zip(windows, slices["timeslices"], strict=True):
-        assert window["output_tps"] == pytest.approx(cut["output_token_throughput"]["avg"])
+    started = [window for window in windows if window["requests"]]
+    for window, cut in zip(started, slices["timeslices"], strict=True):
+        assert window["input_tps"] == pytest.approx(cut["input_token_throughput"]["avg"])
         assert window["ttft"]["p90"] == pytest.approx(cut["time_to_first_token"]["p90"])
+    # Output tokens count when they arrived, which for some is after the last request began.
+    output = json.loads((replay.folder / "out/data.json").read_text())["total_osl"]["avg"]
+    assert sum(w["output_tps"] * w["dur_s"] for w in windows) == pytest.approx(output)
+    assert len(windows) > len(started)
 
 
 def test_the_servers_counters_are_read_from_an_export(replay):
@@ -195,6 +200,7 @@ def test_a_report_opens_with_its_answer_the_limit_and_the_episode(replay, browse
 def test_a_sweep_shows_its_objectives_percentile_and_marks_what_did_not_pass(replay, browser):
     trace = replay.trace(rows(400, every=1300, input_length=1000, output_length=5))
     flags = ("--like", model_file(replay), "--slo", "ttft:p99.5=200", "--speed", 5.2)
+    flags += ("--scale-by", "speed")
     result = replay("sweep", trace, *flags, "--speeds", "1,3,12,20000", "--out", "sweep")
     assert "Load    Result            TTFT p99.5" in result.out
     assert re.search(r"At 12x, for .* the likely cause is", " ".join(result.out.split()))
@@ -315,4 +321,4 @@ def test_compare_fails_only_on_a_regression_over_the_limit(replay):
 
     records = slower / "profile_export.jsonl"
     records.write_text("".join(records.read_text().splitlines(keepends=True)[::2]))
-    assert replay("compare", base, slower, "--fail-on", "errors=1%").code == 1
+    assert replay("compare", base, slower, "--fail-on", "errors=1%").code == 2

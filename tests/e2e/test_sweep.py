@@ -6,6 +6,7 @@ import time
 
 import pytest
 from harness import INSTANT, read_lines, row, rows, wait_until
+from models import model_file
 
 ROOMY = ("--max-lateness", "1h", "--min-coverage", 0)
 # The objectives held, on too few rows for a pass. With more, a slow machine could grow a queue.
@@ -22,15 +23,15 @@ def findings(result):
 
 
 def test_each_point_is_a_run_with_a_fresh_seed_and_the_report_marks_the_knee(replay):
-    # A copy takes a fifth of the stub's prefill, so 40 of them queue for over 7 s.
-    trace = replay.trace(rows(4, every=250, input_length=50, kind="chat"))
+    # A copy takes a fifth of the stub's prefill, so 40 of them queue for over 40 s.
+    trace = replay.trace(rows(6, every=1000, input_length=200, kind="chat"))
     flags = ("--stub", "--prefill-rate", "1k", "--slo", "ttft=3s", "--grace-period", "5s")
-    result = start(replay, [trace], *flags, "--speeds", "1,2,40", "--scale-by", "copies").finish()
+    result = start(replay, [trace], *flags, "--speeds", "1,2,40").finish()
     assert result.code == 0 and findings(result) == {1: "passed", 2: "passed", 40: "failed"}
     assert (result.json["max_load"], result.json["limited_by"]) == (2, "server")
     runs = [result.file(f"point-{load}x/run.json") for load in (1, 2, 40)]
     assert len({run["seed"] for run in runs}) == 3
-    assert [run["selected"]["rows"] for run in runs] == [4, 8, 160]
+    assert [run["selected"]["rows"] for run in runs] == [6, 12, 240]
     assert runs[1]["command"].endswith("--copies 2")
     page = (result.folder / "report.html").read_text()
     assert ">knee<" in page and "Goodput" in page and "chat" in page
@@ -56,11 +57,10 @@ def test_a_hopeless_point_stops_early_and_the_next_waits_for_the_server(replay, 
 
 
 def test_the_search_doubles_and_then_bisects(replay):
-    # Rows beyond the stub's twelve places wait 3 s for one.
-    trace = replay.trace(rows(4, every=1, output_length=2))
-    flags = ("--stub", "--ttft", 0, "--itl", 3000, "--max-running", 12, "--slo", "ttft:p100=2s")
-    search = ("--find-max", "--scale-by", "copies", "--max-points", 4, "--no-probe")
-    result = start(replay, [trace], *flags, *search).finish()
+    # A copy of the trace keeps one of the three places busy.
+    trace = replay.trace(rows(60, every=1000, output_length=100))
+    flags = ("--like", model_file(replay), "--max-running", 3, "--slo", "ttft:p100=2s")
+    result = replay("sweep", trace, *flags, "--find-max", "--max-points", 4, "--json")
     assert findings(result) == {1: "passed", 2: "passed", 2.83: "passed", 4: "failed"}
 
 
@@ -68,13 +68,13 @@ def test_a_list_of_traces_is_a_point_each(replay):
     traces = [replay.trace(rows(count, every=200 / (count - 1))) for count in (9, 3)]
     result = start(replay, traces, "--stub", *INSTANT, "--slo", "e2e:p50=1h").finish()
     assert findings(result) == {15: HELD, 45: HELD}
-    assert result.code == 1 and "3 rows cannot show whether a queue grows" in result.err
+    assert result.code == 1 and "NOT MEASURED" in result.err
 
 
 def test_an_interrupted_sweep_resumes_and_another_is_refused(replay):
     trace = replay.trace(rows(2, every=10))
     flags = ("--stub", *INSTANT, "--slo", "ttft:p50=1h")
-    running = start(replay, [trace], *flags, "--speeds", "1,0.000001")
+    running = start(replay, [trace], *flags, "--speeds", "1,0.000001", "--scale-by", "speed")
     wait_until(lambda: read_lines(running.folder / "point-1e-06x/profile_export.jsonl"))
     second = start(replay, [trace], *flags, "--speeds", 1).finish()
     assert second.code == 2 and "another replay is writing" in second.err

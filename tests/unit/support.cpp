@@ -16,6 +16,8 @@ fs::path data_file(std::string_view name) {
 doctest::skip needs_data() { return {!environment("REPLAY_TEST_DATA")}; }
 doctest::test_suite slow() { return {"slow"}; }
 
+bool is_instrumented() { return environment("REPLAY_SANITIZE").has_value(); }
+
 Scratch::Scratch() : path_(fs::temp_directory_path() / fmt::format("replay-{:x}", fresh_seed())) {
   fs::create_directory(path_);
 }

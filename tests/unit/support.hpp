@@ -19,6 +19,9 @@ doctest::skip needs_data();
 /// Marks a test case that repeats at length what others do once. `-tse=slow` leaves it out.
 doctest::test_suite slow();
 
+/// Under a sanitizer, where a test of many like cases need only take a few.
+bool is_instrumented();
+
 /// A folder that is removed with its content.
 class Scratch {
  public:

@@ -133,6 +133,8 @@ def closed_loop(bench: Bench) -> Figures:
     run = run_client(bench.rig, client, client.closed_loop, PACE_MS, **values)
     by_end = sorted(run.served, key=lambda one: int(one.server["last_token_ns"]))
     lateness = [pause_ms(*pair) for pair in zip(by_end, run.served[slots:], strict=False)]
+    # The first two rounds have the pauses that spread the users.
+    del lateness[: min(2 * slots, len(lateness) // 2)]
     yield from exactness(f"in a closed loop of {slots}", lateness, run)
 
 

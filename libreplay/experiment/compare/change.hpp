@@ -18,14 +18,20 @@ inline constexpr double comparison_confidence = 0.99;
 
 /// One figure by which runs are compared.
 struct Measure {
-  enum class What : uint8_t { ttft, itl, e2e, cache_hit, errors };
-  BOOST_DESCRIBE_NESTED_ENUM(What, ttft, itl, e2e, cache_hit, errors)
+  enum class What : uint8_t { ttft, itl, e2e, cache_hit, errors, throughput, goodput };
+  BOOST_DESCRIBE_NESTED_ENUM(What, ttft, itl, e2e, cache_hit, errors, throughput, goodput)
 
   What what = What::ttft;
   std::optional<double> rank;  // For the first three. Without it, their mean.
 
-  /// The last two are shares, whose change is a difference; for the others it is relative.
-  [[nodiscard]] bool is_share() const { return what >= What::cache_hit; }
+  [[nodiscard]] bool is_time() const { return what <= What::e2e; }
+  /// A share's change is a difference. For the others it is relative.
+  [[nodiscard]] bool is_share() const { return what == What::cache_hit || what == What::errors; }
+  /// Output tokens, or requests that met their objectives, a second of the steady window.
+  [[nodiscard]] bool is_rate() const { return what >= What::throughput; }
+  [[nodiscard]] bool higher_is_better() const { return what == What::cache_hit || is_rate(); }
+  /// A percentile says nothing of its own noise unless some rows lie beyond it.
+  [[nodiscard]] double fewest_rows() const;
   [[nodiscard]] std::string_view metric() const;
   /// "TTFT p90".
   [[nodiscard]] std::string label() const;
@@ -42,9 +48,15 @@ struct Change {
   BOOST_DESCRIBE_NESTED_ENUM(Finding, unchanged, regression, improvement, unknown, inconclusive)
 
   Measure measure;
-  std::optional<double> a, b, change;
-  std::optional<Interval> interval;  // Absent if there are too few rows to tell.
+  std::optional<double> a, b, change;  // A time is infinite where it falls on failed requests.
+  std::optional<Interval> interval;    // Absent if there are too few rows to tell.
+  /// About half its width, as a share of the figure. A few rows give a rough one.
+  std::optional<double> margin;
+  std::optional<double> least;  // Every pair of rows changed by this much or more.
+  uint64_t rows = 0;            // That have the figure on both sides.
 
+  /// It got much worse, though the noise may explain that.
+  [[nodiscard]] bool may_be_much_worse() const;
   /// An interval that takes in both no change and a large one is inconclusive.
   [[nodiscard]] Finding finding() const;
 };
@@ -54,30 +66,13 @@ struct GroupChanges {
   uint64_t rows = 0;   // Rows that both runs sent.
   uint64_t pairs = 0;  // Rows that succeeded in both runs.
   std::vector<Change> changes;
+  bool gains_objective = false;  // B meets one that A misses.
+  bool loses_objective = false;
 
-  /// A regression if any change is one, else an improvement if any is one. It is inconclusive if
-  /// a median or a share is: the tails' intervals are wide in most runs.
+  /// A regression if any change is one, else an improvement if any is one and no other may be much
+  /// worse. It is inconclusive if a median or a share is: the tails' intervals are wide in most
+  /// runs.
   [[nodiscard]] Change::Finding finding() const;
-};
-
-/// A regression that fails the comparison.
-struct Gate {
-  std::optional<std::string> kind;
-  Measure measure;
-  double limit = 0;
-};
-
-/// "[KIND:]METRIC[:pNN]=10%".
-Gate parse_gate(std::string_view text);
-
-struct GateResult {
-  Gate gate;
-  Change change;
-
-  /// The change is both real and over the limit.
-  [[nodiscard]] bool has_failed() const;
-  /// The gate has not failed, but only because the noise could hide a change over the limit.
-  [[nodiscard]] bool is_inconclusive() const;
 };
 
 }  // namespace replay

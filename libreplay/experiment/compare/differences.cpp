@@ -1,6 +1,7 @@
 #include "experiment/compare/differences.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -31,7 +32,9 @@ bool could_share_cache(const RunData& a, const RunData& b) {
   const auto has_own_text = [](const Record* record) {
     return !record->metrics[Metric::ideal_cached];
   };
-  if (first.seed != second.seed && std::ranges::none_of(a.records, has_own_text)) return false;
+  const bool is_marked = first.load.marks_own_text || second.load.marks_own_text;
+  if (first.seed != second.seed && (is_marked || std::ranges::none_of(a.records, has_own_text)))
+    return false;
   const auto in_a = reported_hit_rate(a, a.records);
   const auto in_b = reported_hit_rate(b, b.records);
   if (!in_a || !in_b) return true;
@@ -118,6 +121,39 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
   repeat_verdict("A", a.summary.verdict, warnings);
   repeat_verdict("B", b.summary.verdict, warnings);
   return warnings;
+}
+
+bool play_same_rows(const RunData& a, const RunData& b) {
+  const auto kinds_of = [](const RunData& run) {
+    std::set<std::string> kinds;
+    for (const KindRows& rows : run.info.plan.selected.kinds) kinds.insert(rows.kind);
+    return kinds;
+  };
+  const auto is_timed = [](const RunData& run) {
+    return run.info.load.pacing.timing == Timing::timestamps && !run.is_from_other_tool();
+  };
+  // Another tool's folder does not list its kinds.
+  if (!kinds_of(a).empty() && !kinds_of(b).empty() && kinds_of(a) != kinds_of(b)) return false;
+  return !is_timed(a) || !is_timed(b) || a.info.plan.selected.rows == b.info.plan.selected.rows;
+}
+
+std::optional<std::string_view> difference_in_weight(const RunData& a, const RunData& b) {
+  if (a.is_from_other_tool() || b.is_from_other_tool()) return std::nullopt;
+  const Pacing& first = a.info.load.pacing;
+  const Pacing& second = b.info.load.pacing;
+  if (a.info.load.trace.sha256 != b.info.load.trace.sha256) return "the trace";
+  if (!same_shaping(a.info, b.info) || !play_same_rows(a, b)) return "the choice of rows";
+  if (first.timing != second.timing) return "the timing";
+  if (first.speed != second.speed) return "the speed";
+  if (first.rate != second.rate || first.arrivals != second.arrivals) return "the rate";
+  if (first.is_closed_loop() && a.info.total_concurrency() != b.info.total_concurrency())
+    return "the number of users";
+  return std::nullopt;
+}
+
+bool was_abandoned(const Result& result) {
+  const auto& end = result.run.end;
+  return result.summary.verdict.partial && (!end || end->reason != RunEnd::Reason::stopped_early);
 }
 
 bool is_model_of_other(const RunData& a, const RunData& b) {

@@ -45,8 +45,13 @@ std::vector<RowKey> keys_of(const RunData& run) {
 
 }  // namespace
 
-std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
+const Record& lost_row() {
   static const Record lost{.failure = Failure()};
+  return lost;
+}
+
+std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
+  const Record& lost = lost_row();
   const bool same_rows = were_to_send_same_rows(a, b);
   std::map<RowKey, const Record*> unpaired;
   for (size_t place = 0; const RowKey& key : keys_of(b)) unpaired.emplace(key, b.records[place++]);
@@ -62,7 +67,8 @@ std::vector<Pair> pair_rows(const RunData& a, const RunData& b) {
   return pairs;
 }
 
-void warn_of_unequal_work(const std::vector<Pair>& pairs, std::vector<std::string>& warnings) {
+std::vector<std::string> signs_of_unequal_work(const std::vector<Pair>& pairs) {
+  std::vector<std::string> signs;
   for (const auto& [metric, name] :
        {std::pair(Metric::input_tokens, "prompt"), {Metric::output_tokens, "output"}}) {
     double in_a = 0;
@@ -76,23 +82,21 @@ void warn_of_unequal_work(const std::vector<Pair>& pairs, std::vector<std::strin
     }
     const double change = ratio(in_b - in_a, in_a).value_or(0);
     if (std::abs(change) <= 0.1) continue;
-    warnings.push_back(fmt::format(
+    signs.push_back(fmt::format(
         "the same rows have {} {} {} tokens in B than in A, so the times are for different work",
         format_percent(std::abs(change)), change < 0 ? "fewer" : "more", name));
   }
-}
 
-void warn_of_unlike_prompts(const std::vector<Pair>& pairs, std::vector<std::string>& warnings) {
   const auto unlike = static_cast<uint64_t>(std::ranges::count_if(pairs, [](const Pair& pair) {
     const auto first = pair.a->known_length();
     const auto second = pair.b->known_length();
     return first && second && std::abs(*first - *second) > 64 + (0.05 * *first);
   }));
-  if (unlike > 0) {
-    warnings.push_back(
-        fmt::format("the prompts of {} differ in length, so they are not the same rows",
-                    count_of(unlike, "pair")));
+  if (unlike * 10 > pairs.size()) {
+    signs.push_back(fmt::format("the prompts of {} differ in length, so they are not the same rows",
+                                count_of(unlike, "pair")));
   }
+  return signs;
 }
 
 }  // namespace replay

@@ -34,8 +34,23 @@ void write_change(JsonWriter& json, const Change& change) {
   json.field("finding", name_of(change.finding()));
 }
 
-void write_group(JsonWriter& json, const GroupChanges& group) {
+void write_objective(JsonWriter& json, const ObjectivePair& pair) {
+  json.field("kind", pair.slo.kind);
+  json.field("metric", naming(pair.slo.metric).tag);
+  json.field("percentile", pair.slo.rank);
+  json.field("limit", pair.slo.limit);
+  for (const auto& [key, outcome] : {std::pair("a", &pair.a), {"b", &pair.b}}) {
+    json.key(key).object_or_null(outcome->runs > 0 ? outcome : nullptr,
+                                 [&](const ObjectivePair::Outcome& known) {
+                                   json.field("observed", known.observed);
+                                   json.field("passed", known.met == known.runs);
+                                 });
+  }
+}
+
+void write_group(JsonWriter& json, const Comparison& comparison, const GroupChanges& group) {
   json.field("finding", name_of(group.finding()));
+  json.field("trade_off", comparison.is_trade_off(group));
   json.field("rows", group.rows);
   json.field("pairs", group.pairs);
   json.key("changes").objects(group.changes,
@@ -89,8 +104,10 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
       json.field("error", model_error(change, a.simulation.has_value()));
     });
   }
-  write_group(json, comparison.overall);
-  json.field("trade_off", comparison.is_trade_off(comparison.overall));
+  json.key("objectives").objects(comparison.objectives, [&](const ObjectivePair& pair) {
+    write_objective(json, pair);
+  });
+  write_group(json, comparison, comparison.overall);
   json.key("settings").objects(pair_settings(results[0], results[1]), [&](const SettingPair& pair) {
     json.field("name", pair.key);
     json.field("a", pair.a);
@@ -105,14 +122,16 @@ void write_comparison(JsonWriter& json, const Results& results, const Comparison
   });
   json.key("by_kind").object([&] {
     for (const GroupChanges& group : comparison.kinds)
-      json.key(group.kind.value_or("")).object([&] { write_group(json, group); });
+      json.key(group.kind.value_or("")).object([&] { write_group(json, comparison, group); });
   });
   json.key("fail_on").objects(comparison.gates, [&](const GateResult& result) {
     json.field("kind", result.gate.kind);
     write_change(json, result.change);
     json.field("limit", result.gate.limit);
-    json.field("passed",
-               result.change.interval ? std::optional(!result.has_failed()) : std::nullopt);
+    json.field("passed", result.passed);
+    json.field("reason", unless_empty(result.reason));
+    json.field("rows_needed", result.rows_needed);
+    json.field("repeats_needed", result.repeats_needed);
   });
   json.field("warnings", comparison.warnings);
 }

@@ -18,15 +18,22 @@ using Finding = Change::Finding;
 
 /// "+12.5%" or, for a share, "+1.2 pt".
 std::string signed_change(bool is_share, double change) {
+  if (std::isinf(change)) return "+∞";
   const double rounded = std::round(change * 1000) / 10;
   std::string number = rounded == 0 ? "0" : fmt::format("{:+.1f}", rounded);
   if (rounded >= 100) number = '+' + format_number(rounded);
   return number + (is_share ? " pt" : "%");
 }
 
+std::string format_time(std::optional<double> ms) {
+  if (!ms) return "n/a";
+  return std::isinf(*ms) ? "no reply" : format_number(*ms) + " ms";
+}
+
 /// "TTFT (p50 +35%)" for each metric with this finding, at the lowest percentile that has it.
 std::vector<std::string> metrics_with(const GroupChanges& group, Finding finding) {
-  constexpr std::array names{"TTFT", "ITL", "latency", "cache hits", "errors"};
+  constexpr std::array names{"TTFT",   "ITL",        "latency", "cache hits",
+                             "errors", "throughput", "goodput"};
   std::vector<std::string> found;
   std::optional<Measure::What> last;
   for (const Change& change : group.changes) {
@@ -34,7 +41,7 @@ std::vector<std::string> metrics_with(const GroupChanges& group, Finding finding
     if (change.finding() != finding || std::exchange(last, measure.what) == measure.what) continue;
     const std::string label = measure.label();
     found.push_back(fmt::format("{} ({}{})", names.at(static_cast<size_t>(measure.what)),
-                                measure.is_share() ? "" : label.substr(label.rfind(' ') + 1) + ' ',
+                                !measure.is_time() ? "" : label.substr(label.rfind(' ') + 1) + ' ',
                                 signed_change(measure.is_share(), change.change.value_or(0))));
   }
   return found;
@@ -48,7 +55,7 @@ Banner model_error_of(const Results& results, const GroupChanges& group) {
   std::vector<std::string> errors;
   for (const Change& change : group.changes) {
     const auto error = model_error(change, results[0].run.info.simulation.has_value());
-    if (!error || change.measure.what == Measure::What::e2e ||
+    if (!error || !std::isfinite(*error) || change.measure.what == Measure::What::e2e ||
         change.measure.what == Measure::What::errors)
       continue;
     errors.push_back(fmt::format("{} {}", change.measure.label(),
@@ -62,7 +69,16 @@ Banner model_error_of(const Results& results, const GroupChanges& group) {
 Banner ranking_of(const Comparison& comparison, const GroupChanges& group) {
   std::vector<std::string> worse = metrics_with(group, Finding::regression);
   std::vector<std::string> better = metrics_with(group, Finding::improvement);
-  if (const auto output = comparison.change_in_output(); output && !group.kind) {
+  if (group.gains_objective && better.empty()) better.emplace_back("an objective");
+  if (group.loses_objective && worse.empty()) worse.emplace_back("an objective");
+  for (const GroupChanges& kind : comparison.kinds) {
+    if (group.kind || !group.gains_objective || !worse.empty()) break;
+    for (const std::string& metric : metrics_with(kind, Finding::regression))
+      worse.push_back(fmt::format("{}'s {}", kind.kind.value_or(""), metric));
+  }
+  const bool is_gated =
+      std::ranges::count(group.changes, Measure{Measure::What::throughput}, &Change::measure) > 0;
+  if (const auto output = comparison.change_in_output(); output && !group.kind && !is_gated) {
     (*output > 0 ? better : worse)
         .push_back(fmt::format("throughput ({})", signed_change(false, *output)));
   }
@@ -70,17 +86,14 @@ Banner ranking_of(const Comparison& comparison, const GroupChanges& group) {
     return {Tone::warning, "TRADE-OFF",
             fmt::format("B is better in {}, but worse in {}.", listed(better), listed(worse))};
   }
-  if (group.finding() == Finding::improvement) {
-    const auto may_be_worse = std::ranges::find_if(group.changes, [](const Change& change) {
-      return change.finding() == Finding::inconclusive && change.measure.rank == 50.0 &&
-             change.change > 0.1;
-    });
-    return {Tone::good, "IMPROVEMENT",
-            fmt::format("B is better in {}.{}", listed(better),
-                        may_be_worse == group.changes.end()
-                            ? ""
-                            : fmt::format(" {} may be worse ({}).", may_be_worse->measure.label(),
-                                          signed_change(false, *may_be_worse->change)))};
+  if (group.finding() == Finding::improvement)
+    return {Tone::good, "IMPROVEMENT", fmt::format("B is better in {}.", listed(better))};
+  if (group.finding() == Finding::inconclusive) {
+    const Change& doubt = *std::ranges::find_if(group.changes, &Change::may_be_much_worse);
+    return {Tone::warning, "INCONCLUSIVE",
+            fmt::format("B is better in {}, but {} may be much worse ({}). Longer runs would tell.",
+                        listed(better), doubt.measure.label(),
+                        signed_change(false, doubt.change.value_or(0)))};
   }
   return {Tone::bad, "REGRESSION",
           fmt::format("B is worse in {}{}.", listed(worse),
@@ -89,6 +102,8 @@ Banner ranking_of(const Comparison& comparison, const GroupChanges& group) {
 
 Banner finding_of(const Comparison& comparison, const GroupChanges& group) {
   if (comparison.not_ranked) return {Tone::warning, "NOT RANKED", *comparison.not_ranked};
+  if (group.gains_objective || !metrics_with(group, Finding::improvement).empty())
+    return ranking_of(comparison, group);
   const std::string open = listed(metrics_with(group, Finding::inconclusive));
   switch (group.finding()) {
     case Finding::regression:
@@ -122,10 +137,44 @@ std::string describe_differences(const std::vector<SettingPair>& settings) {
   return fmt::format("The deployments differ in {}.", listed(parts));
 }
 
+/// "A misses TTFT p90", "B meets the objectives", or "" for a side that has none.
+std::string describe_objectives(const Comparison& comparison, std::string_view side,
+                                ObjectivePair::Outcome ObjectivePair::* of_side) {
+  std::vector<std::string> missed;
+  bool has_any = false;
+  for (const ObjectivePair& pair : comparison.objectives) {
+    const auto& [runs, met, observed] = pair.*of_side;
+    has_any |= runs > 0;
+    if (met < runs)
+      missed.push_back(pair.slo.subject() +
+                       (met > 0 ? fmt::format(" in {} of {} runs", runs - met, runs) : ""));
+  }
+  if (!has_any) return "";
+  return missed.empty() ? fmt::format("{} meets the objectives. ", side)
+                        : fmt::format("{} misses the objective for {}. ", side, listed(missed));
+}
+
+Grid objectives_grid(const Comparison& comparison) {
+  const auto cell = [](const ObjectivePair::Outcome& outcome) -> Cell {
+    if (outcome.runs == 0) return "n/a";
+    const bool is_met = outcome.met == outcome.runs;
+    return {fmt::format("{}: {}", is_met ? "met" : "missed", format_time(outcome.observed)),
+            is_met ? Tone::good : Tone::bad};
+  };
+  Grid grid{.heading = {"Objective", "Limit", "A", "B"}, .text_columns = 4};
+  for (const auto& [slo, a, b] : comparison.objectives)
+    grid.rows.push_back({slo.subject(), slo.bound(), cell(a), cell(b)});
+  return grid;
+}
+
 /// For all rows, or for those of one kind.
 Banner outcome_of(const Results& results, const Comparison& comparison, const GroupChanges& group) {
   if (comparison.is_model_error && !comparison.not_ranked) return model_error_of(results, group);
   Banner banner = finding_of(comparison, group);
+  if (!group.kind && !comparison.not_ranked) {
+    banner.text = describe_objectives(comparison, "A", &ObjectivePair::a) +
+                  describe_objectives(comparison, "B", &ObjectivePair::b) + banner.text;
+  }
   if (!group.kind && (results[0].run.info.simulation || results[1].run.info.simulation))
     banner.word = "SIMULATED: " + banner.word;
   return banner;
@@ -159,7 +208,8 @@ bool is_clear(Finding finding) {
 GridRow change_row(const Comparison& comparison, const Change& change) {
   const Measure& measure = change.measure;
   const auto value = [&](std::optional<double> known) {
-    return measure.is_share() || !known ? format_share(known) : format_number(*known) + " ms";
+    if (measure.is_rate()) return format_known(known);
+    return measure.is_share() ? format_share(known) : format_time(known);
   };
   const auto& interval = change.interval;
   std::string finding(name_of(change.finding()));
@@ -219,22 +269,22 @@ std::string describe_basis(const Comparison& comparison) {
 std::vector<GridRow> gate_rows(const Comparison& comparison) {
   std::vector<GridRow> rows;
   for (const GateResult& result : comparison.gates) {
-    const auto& [kind, measure, limit] = result.gate;
-    Cell outcome = result.has_failed() ? Cell("failed", Tone::bad) : Cell("passed", Tone::good);
-    if (result.is_inconclusive()) outcome = {"inconclusive", Tone::warning};
-    if (!result.change.interval) outcome = {"not judged", Tone::warning};
+    const Gate& gate = result.gate;
+    Cell outcome("cannot tell", Tone::warning);
+    if (result.passed)
+      outcome = *result.passed ? Cell("passed", Tone::good) : Cell("failed", Tone::bad);
     rows.push_back(
-        {outcome,
-         fmt::format("{}{} changed by {}, and may worsen by {}{}", kind ? *kind + ": " : "",
-                     measure.label(), change_row(comparison, result.change)[3].text,
-                     format_plain(limit * 100), measure.is_share() ? " pt" : "%")});
+        {outcome, fmt::format("{} changed by {}, and may worsen by {}{}{}", gate.label(),
+                              change_row(comparison, result.change)[3].text,
+                              format_plain(gate.limit * 100), gate.measure.is_share() ? " pt" : "%",
+                              result.reason.empty() ? "" : ": " + result.reason)});
   }
   return rows;
 }
 
 Grid change_grid(const Comparison& comparison, const GroupChanges& group) {
   // On a logarithmic scale, so that half the time is as far from the middle as twice the time.
-  const auto place = [](double change) { return std::log1p(std::max(change, -0.99)); };
+  const auto place = [](double change) { return std::log1p(std::clamp(change, -0.99, 1e4)); };
   double reach = 5 * negligible_change;
   for (const Change& change : group.changes) {
     if (change.interval) reach = std::max(reach, 1.5 * std::abs(place(change.change.value_or(0))));
@@ -275,6 +325,7 @@ Section changes_section(const Results& results, const Comparison& comparison) {
   const std::vector<SettingPair> settings = pair_settings(results[0], results[1]);
   Section section{.shown = Shown::everywhere};
   section.add(outcome_of(results, comparison, comparison.overall));
+  section.add(objectives_grid(comparison));
   section.add(Prose{describe_reasons(results, comparison, settings)});
   section.add(Grid{.rows = gate_rows(comparison), .text_columns = 2});
   section.add(Grid{.rows = {{"A", results[0].label},

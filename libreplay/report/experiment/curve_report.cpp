@@ -17,11 +17,14 @@ struct OnCurve {
   [[nodiscard]] double throughput() const { return per_gpu.value_or(output); }
 };
 
-/// A run with many errors, or one that never had its concurrency, has no place on the curve.
+/// A run with many errors, or one that never was steady at its concurrency, has no place on the
+/// curve.
 std::vector<OnCurve> curve_of(const Sweep& sweep) {
   std::vector<OnCurve> curve;
   for (const SweepPoint& point : sweep.points) {
-    if (!point.measures_load() || !point.summary.verdict.is_sound()) continue;
+    if (!point.measures_load() || !point.summary.verdict.is_sound() ||
+        point.finding == PointFinding::too_short)
+      continue;
     const RepeatedFigures figures = point.figures();
     const auto mean = [&](const std::string& key) {
       const auto found = figures.find(key);
@@ -50,6 +53,11 @@ std::string load_label(const Sweep& sweep, const SweepPoint& point) {
   return format_factor(load);
 }
 
+std::string describe_errors(const SweepPoint& point) {
+  const double share = point.error_share().value_or(0);
+  return share > 0 ? fmt::format(", while {} of the requests fail", format_percent(share)) : "";
+}
+
 std::optional<Banner> curve_banner(const Sweep& sweep) {
   const std::vector<OnCurve> curve = curve_of(sweep);
   if (curve.empty()) return std::nullopt;
@@ -57,7 +65,7 @@ std::optional<Banner> curve_banner(const Sweep& sweep) {
   std::string text = fmt::format("At {}", load_label(sweep, *peak->point));
   if (peak->per_user)
     text += fmt::format(", where a user gets {} tokens/s", format_number(*peak->per_user));
-  text += '.';
+  text += describe_errors(*peak->point) + '.';
   if (peak != curve.begin() && curve.front().per_user)
     text += fmt::format(" At {} a user gets {}.", load_label(sweep, *curve.front().point),
                         format_known(curve.front().per_user));
@@ -96,6 +104,7 @@ void write_curve(JsonWriter& json, const Sweep& sweep) {
     json.field("output_tokens_per_s", one.output);
     json.field("output_tokens_per_s_per_gpu", one.per_gpu);
     json.field("output_tokens_per_s_per_user", one.per_user);
+    json.field("error_rate", one.point->error_share());
   });
 }
 

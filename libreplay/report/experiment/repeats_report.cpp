@@ -40,30 +40,74 @@ std::vector<MainFigure> main_figures(const RepeatedFigures& shown = {}) {
   return figures;
 }
 
-std::vector<const Figures*> sound_runs(const Results& results) {
-  std::vector<const Figures*> runs;
+std::vector<const Summary*> sound_runs(const Results& results) {
+  std::vector<const Summary*> runs;
   for (const Result& result : results) {
     if (result.summary.verdict.is_sound() &&
         load_differences(results.front().run.info, result.run.info).empty())
-      runs.push_back(&result.summary.overall.figures);
+      runs.push_back(&result.summary);
   }
   return runs;
 }
 
+RepeatedFigures leading_figures(const Results& results) {
+  std::vector<const Figures*> figures;
+  for (const Summary* run : sound_runs(results)) figures.push_back(&run->leading().overall.figures);
+  return across_runs(figures);
+}
+
 Banner repeats_banner(const Results& results) {
-  const auto valid = std::ranges::count_if(
-      results, [](const Result& result) { return result.summary.verdict.is_valid(); });
+  const auto count = [&](bool (Verdict::*holds)() const) {
+    return std::ranges::count_if(
+        results, [&](const Result& result) { return (result.summary.verdict.*holds)(); });
+  };
+  const auto valid = count(&Verdict::is_valid);
+  const auto sound = count(&Verdict::is_sound);
   const size_t counted = sound_runs(results).size();
   std::string text =
       fmt::format("The means and 95% intervals are over {}.", count_of(counted, "run"));
   if (counted < results.size())
     text += " The others are left out, as they are not sound or had another load.";
+  if (valid < sound) {
+    return {sound == std::ssize(results) ? Tone::warning : Tone::bad,
+            fmt::format("OBJECTIVE MISSED IN {} OF {} RUNS", sound - valid, results.size()),
+            describe_verdicts(results) + ' ' + text};
+  }
   return {valid == std::ssize(results) ? Tone::good : Tone::bad,
           fmt::format("{} OF {} RUNS VALID", valid, results.size()), text};
 }
 
+void write_estimates(JsonWriter& json, const std::vector<const Figures*>& runs) {
+  const RepeatedFigures figures = across_runs(runs);
+  json.object([&] {
+    for (const MainFigure& main : main_figures()) {
+      const auto found = figures.find(main.key);
+      if (found == figures.end()) continue;
+      const Estimate& estimate = found->second.estimate;
+      const auto margin = estimate.margin();
+      json.key(main.key).object([&] {
+        json.field("runs", estimate.count);
+        json.field("mean", estimate.mean);
+        json.field("low", margin ? std::optional(estimate.mean - *margin) : std::nullopt);
+        json.field("high", margin ? std::optional(estimate.mean + *margin) : std::nullopt);
+      });
+    }
+  });
+}
+
+void write_means(JsonWriter& json, const std::vector<const Summary*>& runs) {
+  std::vector<const Figures*> whole;
+  std::vector<const Figures*> steady;
+  for (const Summary* run : runs) {
+    whole.push_back(&run->overall.figures);
+    steady.push_back(&run->steady.overall.figures);
+  }
+  write_estimates(json.key("across_runs"), whole);
+  write_estimates(json.key("steady_across_runs"), steady);
+}
+
 Grid repeats_grid(const Results& results) {
-  const RepeatedFigures figures = across_runs(sound_runs(results));
+  const RepeatedFigures figures = leading_figures(results);
   Grid grid{.heading = {"Across runs", "Mean", "Lowest", "Highest"}};
   for (const auto& [key, label] : main_figures(figures)) {
     const auto found = figures.find(key);
@@ -96,27 +140,16 @@ std::string format_estimate(const Estimate& estimate) {
                                    : fmt::format("{:.{}f}", shown, decimals));
 }
 
-void write_across_runs(JsonWriter& json, const RepeatedFigures& figures) {
-  json.object([&] {
-    for (const MainFigure& main : main_figures()) {
-      const auto found = figures.find(main.key);
-      if (found == figures.end()) continue;
-      const Estimate& estimate = found->second.estimate;
-      const auto margin = estimate.margin();
-      json.key(main.key).object([&] {
-        json.field("runs", estimate.count);
-        json.field("mean", estimate.mean);
-        json.field("low", margin ? std::optional(estimate.mean - *margin) : std::nullopt);
-        json.field("high", margin ? std::optional(estimate.mean + *margin) : std::nullopt);
-      });
-    }
-  });
+void write_across_runs(JsonWriter& json, std::span<const Summary> runs) {
+  std::vector<const Summary*> all;
+  for (const Summary& run : runs) all.push_back(&run);
+  write_means(json, all);
 }
 
 std::string repeats_json(const Results& results) {
   return json_document([&](JsonWriter& json) {
     write_report_data(json, results);
-    write_across_runs(json.key("across_runs"), across_runs(sound_runs(results)));
+    write_means(json, sound_runs(results));
   });
 }
 
@@ -140,7 +173,7 @@ Page repeats_page(const Results& results, bool interrupted) {
   if (results.front().run.info.source == Source::stub)
     across.add(dry_run_note(), Shown::in_terminal);
   across.add(std::move(runs), Shown::in_terminal);
-  const RepeatedFigures figures = across_runs(sound_runs(results));
+  const RepeatedFigures figures = leading_figures(results);
   const bool streamed = figures.contains(key_of(Metric::ttft, 50));
   const Metric wait = as_shown(streamed ? Metric::ttft : Metric::latency, figures);
   if (figures.contains(key_of(wait, 50))) {

@@ -12,8 +12,9 @@ namespace replay {
 std::string format_repeated(const RepeatedFigures& figures, std::string_view key);
 std::string format_estimate(const Estimate& estimate);
 
-/// An object with the mean and interval of each main figure.
-void write_across_runs(JsonWriter& json, const RepeatedFigures& figures);
+/// The fields `across_runs` and `steady_across_runs`, with the mean and interval of each main
+/// figure.
+void write_across_runs(JsonWriter& json, std::span<const Summary> runs);
 
 // For the repeats of one run. Only those whose measurement is sound are counted.
 

@@ -146,16 +146,21 @@ Banner setups_banner(const Ranking& ranking) {
   return banner;
 }
 
-/// It had no objectives, and nothing else is held against it. Few rows do not count here.
+/// It had no objectives, and nothing else is held against it. An open loop may be short here.
 bool only_ran(const Candidate& candidate) {
-  return candidate.outcome == SetupOutcome::not_judged && candidate.point->met_objectives();
+  const SweepPoint& point = *candidate.point;
+  const bool is_short =
+      point.finding == PointFinding::too_short && !point.info.load.pacing.is_closed_loop();
+  return candidate.outcome == SetupOutcome::not_judged && (point.met_objectives() || is_short);
 }
 
 Cell outcome_cell(const Candidate& candidate) {
   switch (candidate.outcome) {
     case SetupOutcome::met: return {"met", Tone::good};
     case SetupOutcome::narrowly_met: return {"narrowly met", Tone::warning};
-    case SetupOutcome::missed: return {"missed", Tone::bad};
+    case SetupOutcome::missed:
+      return candidate.point->summary.verdict.is_valid() ? finding_cell(*candidate.point)
+                                                         : Cell("missed", Tone::bad);
     case SetupOutcome::unclear:
     case SetupOutcome::not_judged: break;
   }
@@ -227,6 +232,8 @@ void add_times(const Ranking& ranking, const SweepPoint& point, Columns& columns
 Grid candidate_grid(const Ranking& ranking) {
   const bool has_times = std::ranges::any_of(
       ranking.candidates, [](const Candidate& one) { return one.point->info.has_times(); });
+  const bool has_errors = std::ranges::any_of(
+      ranking.candidates, [](const Candidate& one) { return one.point->error_share() > 0.0; });
   Grid grid;
   for (const Candidate& candidate : ranking.candidates) {
     const Summary& summary = candidate.point->summary;
@@ -239,6 +246,7 @@ Grid candidate_grid(const Ranking& ranking) {
       columns.emplace_back(setting, value);
     columns.emplace_back("Result", outcome_cell(candidate));
     grid.text_columns = columns.size();
+    if (has_errors) columns.emplace_back("Errors", error_cell(*candidate.point));
     if (has_times) add_times(ranking, *candidate.point, columns);
     columns.emplace_back("Hits", format_share(summary.overall.cache.reported));
     const auto preemptions = summary.server.whole.preemptions;
@@ -392,7 +400,7 @@ std::string setups_json(const Ranking& ranking) {
       const SweepPoint& point = *candidate.point;
       write(candidate);
       if (point.info.simulation) json.field("outside_calibration", point.info.simulation->caveats);
-      if (point.place.run > 0) write_across_runs(json.key("across_runs"), point.figures());
+      write_point_figures(json, point);
       json.field("hit_rate", point.summary.overall.cache.reported);
       json.field("preemptions", point.summary.server.whole.preemptions);
       write_figures_by_kind(json, point.summary);

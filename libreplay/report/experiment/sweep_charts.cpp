@@ -15,9 +15,10 @@ std::optional<Estimate> estimate_at(const SweepPoint& point, const std::string& 
                                     const auto& value_of) {
   std::vector<double> values;
   for (const Summary& summary : point.summaries()) {
-    const auto group = std::ranges::find(summary.kinds, kind, &Group::name);
-    if (!kind.empty() && group == summary.kinds.end()) continue;
-    if (const auto value = value_of(summary, kind.empty() ? summary.overall : *group))
+    const Groups& shown = summary.leading();
+    const auto group = std::ranges::find(shown.kinds, kind, &Group::name);
+    if (!kind.empty() && group == shown.kinds.end()) continue;
+    if (const auto value = value_of(summary, kind.empty() ? shown.overall : *group))
       values.push_back(*value);
   }
   return estimate_mean(values, repeat_confidence);

@@ -42,12 +42,14 @@ std::string cause_at(const SweepPoint& point) {
 
 /// With --duration, a higher speed gets further into the trace, and later rows have more hits.
 std::optional<std::string> warning_of_other_rows(const Sweep& sweep) {
-  if (sweep.axis != LoadAxis::speed || sweep.points.empty()) return std::nullopt;
+  // Synthetic rows are all alike, and a loop's laps are.
+  if (sweep.axis != LoadAxis::speed || sweep.points.empty() || sweep.setup().load.pacing.loop)
+    return std::nullopt;
   const SweepPoint& low = sweep.points.front();
   const SweepPoint* knee = sweep.knee();
   const SweepPoint& high = knee != nullptr && knee != &low ? *knee : sweep.points.back();
   const auto rows_of = [](const SweepPoint& point) { return point.info.plan.selected.rows; };
-  if (rows_of(high) * 10 <= rows_of(low) * 11) return std::nullopt;
+  if (rows_of(high) * 10 <= rows_of(low) * 11 || high.place.duration) return std::nullopt;
   std::string text = fmt::format("the points play different rows, {} at {} and {} at {}",
                                  format_count(rows_of(low)), load_label(sweep, low),
                                  format_count(rows_of(high)), load_label(sweep, high));
@@ -117,19 +119,23 @@ Banner capacity_banner(const Sweep& sweep, const ExperimentInfo& info) {
                 ? " More conversations would raise it: use --loop and a longer --duration."
                 : " More conversations would raise it: use --scale-by copies.";
   }
-  if (knee == nullptr && sweep.limit() != SweepLimit::server)
+  if (knee != nullptr && sweep.limit() == SweepLimit::duration)
+    text = fmt::format("{} passed. {}", capitalized(load_label(sweep, *knee)), text);
+  if (!sweep.capacity().load && sweep.limit() != SweepLimit::server)
     return {Tone::warning, "NOT MEASURED", text};
   if (knee == nullptr) return {Tone::bad, "NO LOAD PASSED", text};
+  const Figures& steady = knee->summary.steady.overall.figures;
+  // A closed loop offers no rate of its own.
+  const OfferedLoad taken =
+      knee->info.load.pacing.is_closed_loop()
+          ? OfferedLoad{steady.scalar(total::request_rate), steady.scalar(total::input_rate)}
+          : knee->offered;
   const bool is_found = sweep.limit() == SweepLimit::server && !info.interrupted;
   return {is_found ? Tone::good : Tone::warning,
-          (is_found ? "CAPACITY "
-                    : (sweep.limit() == SweepLimit::duration && !info.interrupted ? "ROUGHLY "
-                                                                                  : "AT LEAST ")) +
-              load_label(sweep, *knee),
-          fmt::format("{}The deployment takes {} req/s and {} prompt tokens/s. {}",
-                      on_top_of_base(sweep, info, knee->place.load),
-                      format_known(knee->offered.requests),
-                      format_known(knee->offered.input_tokens), text)};
+          (is_found ? "CAPACITY " : "AT LEAST ") + load_label(sweep, *knee),
+          fmt::format("{}The deployment takes {} req/s and {} prompt tokens/s{}. {}",
+                      on_top_of_base(sweep, info, knee->place.load), format_known(taken.requests),
+                      format_known(taken.input_tokens), describe_errors(*knee), text)};
 }
 
 /// With the caveats of the knee, or else of the lightest load.
@@ -163,8 +169,8 @@ std::string describe_limit(const Sweep& sweep) {
 }
 
 Cell result_cell(const Sweep& sweep, const SweepPoint& point) {
-  const bool is_knee =
-      &point == sweep.knee() && sweep.beyond_knee() != nullptr && !sweep.is_plain_curve();
+  const bool is_knee = &point == sweep.knee() && sweep.capacity().load &&
+                       sweep.beyond_knee() != nullptr && !sweep.is_plain_curve();
   return is_knee ? Cell("passed: the knee", Tone::good) : finding_cell(point);
 }
 
@@ -184,6 +190,9 @@ Grid point_grid(const Sweep& sweep) {
                   {wait_name(sweep.setup()) + " p99", key_of(wait_metric_of(sweep.setup()), 99)},
                   {"ITL p99", key_of(Metric::itl, 99)}});
   Grid grid{.heading = {"Load", "Result"}, .text_columns = 2};
+  const bool has_errors = std::ranges::any_of(
+      sweep.points, [](const SweepPoint& point) { return point.error_share() > 0.0; });
+  if (has_errors) grid.heading.emplace_back("Errors");
   const std::vector<Slo> slos = objectives_of(sweep);
   for (const Slo& slo : slos) {
     grid.heading.push_back(capitalized(slo.subject()));
@@ -196,6 +205,7 @@ Grid point_grid(const Sweep& sweep) {
   for (const SweepPoint& point : sweep.points) {
     GridRow& row =
         grid.rows.emplace_back(GridRow{load_label(sweep, point), result_cell(sweep, point)});
+    if (has_errors) row.push_back(error_cell(point));
     for (const Slo& slo : slos) row.push_back(objective_cell(point, slo));
     if (has_repeats(sweep)) row.emplace_back(format_count(point.summaries().size()));
     if (!has_curve) row.emplace_back(format_known(point.offered.requests));
@@ -218,7 +228,7 @@ void write_point(JsonWriter& json, const SweepPoint& point) {
   json.field("cause",
              episodes.empty() ? std::nullopt : std::optional(name_of(episodes.front().cause)));
   json.field("repeated", point.place.repeated);
-  if (point.place.run > 0) write_across_runs(json.key("across_runs"), point.figures());
+  write_point_figures(json, point);
   json.field("warnings", point.summary.verdict.warnings);
   write_offered(json.key("offered"), point.offered);
 }
@@ -260,7 +270,11 @@ std::string wait_name(const RunInfo& info) { return info.load.body.stream ? "TTF
 Cell finding_cell(const SweepPoint& point) {
   using enum PointFinding;
   switch (point.finding) {
-    case failed: return {point.stopped_early ? "stopped early" : "failed", Tone::bad};
+    case failed:
+      if (point.summary.verdict.is_valid())
+        return {point.summary.backlog.sustained == false ? "not sustained" : "too narrow",
+                Tone::bad};
+      return {point.stopped_early ? "stopped early" : "failed", Tone::bad};
     case client_late: return {"client late", Tone::warning};
     case too_short: return {"too short to tell", Tone::warning};
     case not_delivered: return {"load not delivered", Tone::warning};
@@ -269,6 +283,22 @@ Cell finding_cell(const SweepPoint& point) {
     case passed: break;
   }
   return {"passed", Tone::good};
+}
+
+Cell error_cell(const SweepPoint& point) {
+  return {format_share(point.error_share()), point.error_share() > 0.0 ? Tone::bad : Tone::plain};
+}
+
+void write_point_figures(JsonWriter& json, const SweepPoint& point) {
+  const auto seconds = [](std::optional<Nanos> time) {
+    return time > 0ns ? std::optional(to_seconds(*time)) : std::nullopt;
+  };
+  json.field("error_rate", point.error_share());
+  json.field("lengthened_to_s", seconds(point.place.duration));
+  json.field("duration_needed_s",
+             seconds(point.finding == PointFinding::too_short ? point.needed : 0ns));
+  if (point.place.run > 0) write_across_runs(json, point.summaries());
+  write_steady(json, point.info, point.summary);
 }
 
 Cell objective_cell(const SweepPoint& point, const Slo& slo) {
@@ -310,7 +340,7 @@ std::string sweep_json(const ExperimentResults& results) {
     json.field("base_speed", base_speed(sweep));
     json.field("interrupted", results.info.interrupted);
     json.field("warnings", own_warnings(sweep, results.info));
-    json.key("knee").object_or_null(sweep.knee(),
+    json.key("knee").object_or_null(sweep.capacity().load ? sweep.knee() : nullptr,
                                     [&](const SweepPoint& point) { write_point(json, point); });
     if (counts_users(sweep.axis)) write_curve(json.key("curve"), sweep);
     json.key("points").objects(sweep.points, [&](const SweepPoint& point) {
@@ -349,10 +379,12 @@ Page sweep_page(const ExperimentResults& results) {
   for (size_t i = 0; i < sweep.points.size(); ++i)
     points.rows[i].emplace_back(sweep.points[i].place.folder, Tone::faint);
   top.add(std::move(points), Shown::in_files);
-  top.add(Note{"Times are in ms, from when a request could first be sent, and of the requests that "
-               "succeeded: where a point stopped early, they are less than they would have become. "
-               "Each folder has its run's own report."},
-          Shown::in_files);
+  top.add(
+      Note{
+          "Times are in ms, from when a request could first be sent, and of the requests that "
+          "succeeded: where a point stopped early, they are less than they would have become. "
+          "A closed loop or a rate shows its steady window. Each folder has its run's own report."},
+      Shown::in_files);
   for (const std::string& warning : own_warnings(sweep, results.info)) top.add(Warning{warning});
   for (const std::string& warning : warnings_of_points(sweep)) top.add(Warning{warning});
   if (const auto simulation = simulation_of(sweep)) add_simulation_notes(top, *simulation);

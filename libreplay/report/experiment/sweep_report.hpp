@@ -18,6 +18,10 @@ Page sweep_page(const ExperimentResults& results);
 void write_capacity(JsonWriter& json, const Sweep& sweep, double base = 1);
 /// "passed", "too short to tell", ...
 Cell finding_cell(const SweepPoint& point);
+/// The share of its requests that failed.
+Cell error_cell(const SweepPoint& point);
+/// Its errors, its length, its steady window, and the means of its runs.
+void write_point_figures(JsonWriter& json, const SweepPoint& point);
 /// The value of an objective's own percentile, as the mean over a point's runs.
 Cell objective_cell(const SweepPoint& point, const Slo& slo);
 /// "TTFT" or, for a run that does not stream, "Latency".

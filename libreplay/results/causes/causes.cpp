@@ -67,7 +67,10 @@ std::optional<SlowCause> traffic_changed(const Evidence& evidence) {
       evidence.prefill_share >= 0.4 || evidence.own >= evidence.behind_others;
   if (length * misses >= std::max(rate, 1.8) && prefill_took_the_time)
     return misses > length ? SlowCause::cache_misses : SlowCause::long_prompts;
-  if (evidence.is_brief && rate >= 2) return SlowCause::burst;
+  // A handful of requests that come together are a burst by their rate, and slow by their size.
+  const bool are_few_and_long = now.requests < 10 && now.in_long_prompts >= 0.6 * now.uncached;
+  if (evidence.is_brief && rate >= 2)
+    return are_few_and_long ? SlowCause::long_prompts : SlowCause::burst;
   return named_if(rate > 1 && !now.lost_its_hits(), SlowCause::overload);
 }
 
@@ -115,7 +118,7 @@ bool is_notable(const Episode& episode, double of_run, double of_tail) {
     case SlowCause::overload: return evidence.severity >= 4 || evidence.share_of_run >= 0.25;
     case SlowCause::unexplained: return evidence.severity >= 4 || evidence.share_of_run >= 0.1;
     case SlowCause::long_prompts:
-      if (!evidence.has_unusual_prompt) return evidence.severity >= 8;
+      if (!evidence.has_unusual_prompt && !rise_in_rate(evidence)) return evidence.severity >= 8;
       break;
     case SlowCause::cache_misses:
       if (evidence.is_early && !evidence.buildup.lost_its_hits()) return evidence.severity >= 8;

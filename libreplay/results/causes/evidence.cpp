@@ -107,10 +107,11 @@ std::optional<WorkerQueues> PressureReader::queues_over(Span span) const {
   return WorkerQueues{std::ranges::max(means), std::ranges::min(means)};
 }
 
-double prefill_share(const Waits& waits, uint32_t server, Span span) {
+double prefill_share(const Waits& waits, uint32_t server, Span span,
+                     double (Waits::*time_of)(const Wait&) const) {
   Nanos busy{};
   for (const Wait* wait : waits.during(server, span))
-    busy += overlap({wait->first - from_ms(waits.prefill_time(*wait)), wait->first}, span);
+    busy += overlap({wait->first - from_ms((waits.*time_of)(*wait)), wait->first}, span);
   return std::min(ratio(to_ms(busy), to_ms(span.length())).value_or(0), 1.0);
 }
 
@@ -130,7 +131,7 @@ std::optional<Span> find_silence(const Waits& waits, const Tail& tail, const Slo
     // A step computes only what was there when it began.
     if (waiting.to > hole.from && waiting.from <= hole.from + 20ms) {
       longest_own = std::max(longest_own, wait->own);
-      prefill += waits.prefill_time(*wait);
+      prefill += waits.longest_prefill_time(*wait);
     }
   }
   if (held < 2 || to_ms(hole.length()) < 2 * std::max(longest_own, prefill)) return std::nullopt;
@@ -172,7 +173,7 @@ std::optional<SlowDecoding> DecodingPace::find_slowdown(const SlowGroup& group) 
     const double factor = ratio(interval->second.mean_gap_ms(), usual_gap).value_or(0);
     if (factor < 2 || factor < 1.5 * interval->second.streams() / usual->second.streams) continue;
     const Span time = time_of_interval(interval->first.second);
-    const double busy = std::max(prefill_share(waits_, server, time),
+    const double busy = std::max(prefill_share(waits_, server, time, &Waits::longest_prefill_time),
                                  prefill_share(waits_, server, {time.from - 1s, time.to + 1s}));
     if (busy >= 0.4 || factor * (1 - busy) < 2) continue;
     if (factors.empty()) onset = time.from;
@@ -266,7 +267,10 @@ std::optional<Imbalance> EvidenceFinder::imbalance_in(Span span,
   for (const SlowGroup& group : groups) {
     for (const SlowRequest& request : group.requests) {
       const uint32_t server = request.wait->record->url_index;
-      if (server < slow.size()) ++slow[server];
+      // A long prompt is slow on any worker.
+      const bool is_own_doing =
+          !request.in_decode && request.wait->own > request.wait->behind_others();
+      if (server < slow.size() && !is_own_doing) ++slow[server];
     }
   }
   for (uint32_t server = 0; server < servers.size(); ++server) {
@@ -283,7 +287,13 @@ std::optional<Imbalance> EvidenceFinder::imbalance_in(Span span,
   }
   found.others_slow_share = ratio(others_slow, found.others_requests).value_or(0);
   found.others_requests /= static_cast<double>(servers.size());
-  if (slow[found.server] < 10 || found.slow_share < std::max(0.15, 5 * found.others_slow_share))
+  // Among many idle workers, chance gives one the most slow requests. It must also have had more
+  // work, or have been slow for most of its requests.
+  const bool had_trouble = found.slow_share >= 0.5 ||
+                           found.requests >= 1.5 * found.others_requests ||
+                           prefill_share(waits_, found.server, span) >= 0.4;
+  if (slow[found.server] < 10 || !had_trouble ||
+      found.slow_share < std::max(0.15, 5 * found.others_slow_share))
     return std::nullopt;
   return found;
 }

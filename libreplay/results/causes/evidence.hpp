@@ -50,7 +50,8 @@ class PressureReader {
 // The signs that a server did less with its time than it usually does.
 
 /// The share of `span` that a server spent on prefill, at the best speed that it showed.
-double prefill_share(const Waits& waits, uint32_t server, Span span);
+double prefill_share(const Waits& waits, uint32_t server, Span span,
+                     double (Waits::*time_of)(const Wait&) const = &Waits::prefill_time);
 
 /// The longest time in which the group's server sent no token to anyone, if that held up several
 /// requests and no prefill explains it.

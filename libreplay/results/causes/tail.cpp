@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "results/steady.hpp"
+
 namespace replay {
 namespace {
 
@@ -86,7 +88,9 @@ bool was_missed(const SloResult& result) {
 void note_objectives(const std::vector<SloResult>& slos, SlowRequest& slow) {
   const Record& record = *slow.wait->record;
   for (const SloResult& result : slos) {
-    if (!was_missed(result) || !server_missed(result.slo, record)) continue;
+    if (!was_missed(result) || !server_missed(result.slo, record) ||
+        !is_due_within(record, result.counted))
+      continue;
     // What an early stop cut off had not been slow yet.
     if (record.failure && slow.severity < 1) continue;
     const Metric metric = result.slo.metric;

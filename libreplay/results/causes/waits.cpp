@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/steady.hpp"
+
 namespace replay {
 namespace {
 
@@ -180,11 +182,16 @@ double Waits::prefill_time(const Wait& wait) const {
   return std::max(ms_per_token_ * wait.prefill_work(), wait.own - fastest_);
 }
 
-std::optional<TtftSplit> split_ttft(const Waits& waits) {
+double Waits::longest_prefill_time(const Wait& wait) const {
+  const double usual = prefill_time(wait);
+  return std::max(usual, std::min(usual * std::min(wait.prompt / 4000, 6.0), wait.at_server));
+}
+
+std::optional<TtftSplit> split_ttft(const Waits& waits, const std::optional<Span>& counted) {
   std::vector<double> own;
   std::vector<double> behind;
   for (const Wait& wait : waits.all()) {
-    if (!wait.record->metrics[Metric::ttft]) continue;
+    if (!wait.record->metrics[Metric::ttft] || !is_due_within(*wait.record, counted)) continue;
     own.push_back(wait.own);
     behind.push_back(wait.behind_others());
   }

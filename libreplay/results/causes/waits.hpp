@@ -61,6 +61,9 @@ class Waits {
   [[nodiscard]] double fastest() const { return fastest_; }
   /// For how long a request's prefill takes up its server.
   [[nodiscard]] double prefill_time(const Wait& wait) const;
+  /// The most that it may have. The time for a long prompt is often scaled up from short ones, and
+  /// on some hardware its attention costs several times what that assumes.
+  [[nodiscard]] double longest_prefill_time(const Wait& wait) const;
 
  private:
   struct Server {
@@ -80,7 +83,7 @@ struct TtftSplit {
   Distribution behind_others;
 };
 
-/// Nothing if no request has a TTFT.
-std::optional<TtftSplit> split_ttft(const Waits& waits);
+/// Of the requests that were due within `counted`. Nothing if none has a TTFT.
+std::optional<TtftSplit> split_ttft(const Waits& waits, const std::optional<Span>& counted);
 
 }  // namespace replay

@@ -225,9 +225,10 @@ void warn_of_hits(const RunData& run, Warnings& warnings) {
             : fmt::format("the cache was warm: {}; flush it, and leave out {} if it was given",
                           excess, seed));
   } else if (rates.reported && !rates.ideal && no_prompt_was_new(run)) {
-    warnings.emplace_back(
+    warnings.push_back(fmt::format(
         "the cache was warm: even the first request found most of its prompt cached, as the "
-        "trace's own text is the same in each run; flush the cache before a run");
+        "trace's own text is the same in each run; flush the cache before a run{}",
+        run.info.aiperf.in_force ? "" : ", or use `replay run --mark-text`"));
   }
 }
 

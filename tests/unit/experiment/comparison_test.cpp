@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/random.hpp"
+#include "experiment/simulated.hpp"
 #include "math/bootstrap.hpp"
 #include "support.hpp"
 
@@ -17,7 +18,7 @@ RunData drifting_run(uint64_t seed, double slowdown, uint32_t rows = 2000,
                      double drift_size = 0.03) {
   Random work(1);
   Random noise(seed);
-  RunData run{.info = {.plan = {.selected = {.rows = rows}}},
+  RunData run{.info = {.plan = {.selected = {.rows = rows}}, .rules = {.min_coverage = 0}},
               .end = RunEnd{.started = rows},
               .selected = {.rows = rows}};
   double drift = 0;
@@ -41,39 +42,37 @@ Change ttft_change(const GroupChanges& group, double rank) {
 TEST_CASE("two runs from one distribution are unchanged, and a 20% slower one is a regression" *
           slow()) {
   const Result base(drifting_run(1, 1));
-  const Comparison same =
-      compare_runs(base, Result(drifting_run(2, 1)), {parse_gate("ttft:p90=10%")});
+  const Comparison same = compared(base, Result(drifting_run(2, 1)), {"ttft:p90=10%"});
   for (const double rank : {50, 90})
     CHECK(ttft_change(same.overall, rank).finding() == Finding::unchanged);
   CHECK(ttft_change(same.overall, 99).finding() == Finding::inconclusive);
   CHECK(same.overall.finding() == Finding::unchanged);
-  CHECK_FALSE(same.gates[0].has_failed());
+  CHECK(same.gates[0].passed == true);
 
   const Result slow(drifting_run(2, 1.2));
-  const Comparison worse =
-      compare_runs(base, slow, {parse_gate("ttft:p90=10%"), parse_gate("rag:ttft=30%")});
+  const Comparison worse = compared(base, slow, {"ttft:p90=10%", "rag:ttft=30%"});
   const Change median = ttft_change(worse.overall, 50);
   CHECK(median.finding() == Finding::regression);
   CHECK(median.interval.value().low < 0.2);
   CHECK(median.interval.value().high > 0.2);
   CHECK(ttft_change(worse.kinds.at(1), 50).finding() == Finding::regression);
-  CHECK(worse.gates[0].has_failed());
-  CHECK_FALSE(worse.gates[1].has_failed());
-  CHECK(ttft_change(compare_runs(slow, base, {}).overall, 50).finding() == Finding::improvement);
+  CHECK(worse.gates[0].passed == false);
+  CHECK(worse.gates[1].passed == true);
+  CHECK(ttft_change(compared(slow, base, {}).overall, 50).finding() == Finding::improvement);
 }
 
 TEST_CASE("an interval allows for drift, and a change inside 2% does not count" * slow()) {
   double largest = 0;
   for (uint64_t seed = 10; seed < 18; ++seed) {
-    const Comparison same = compare_runs(Result(drifting_run(seed, 1, 1000, 0.4)),
-                                         Result(drifting_run(seed + 100, 1, 1000, 0.4)), {});
+    const Comparison same = compared(Result(drifting_run(seed, 1, 1000, 0.4)),
+                                     Result(drifting_run(seed + 100, 1, 1000, 0.4)), {});
     const Change median = ttft_change(same.overall, 50);
     CHECK((median.finding() == Finding::unchanged || median.finding() == Finding::inconclusive));
     largest = std::max(largest, std::abs(median.change.value()));
   }
   CHECK(largest > 0.1);  // The drift alone moves the median that far.
   const Comparison slight =
-      compare_runs(Result(drifting_run(3, 1, 300)), Result(drifting_run(3, 1.015, 300)), {});
+      compared(Result(drifting_run(3, 1, 300)), Result(drifting_run(3, 1.015, 300)), {});
   CHECK(ttft_change(slight.overall, 50).interval.value().low > 0.01);
   CHECK(ttft_change(slight.overall, 50).finding() == Finding::unchanged);
   CHECK(ttft_change(slight.kinds.at(0), 99).finding() == Finding::unknown);  // 150 rows.
@@ -82,15 +81,11 @@ TEST_CASE("an interval allows for drift, and a change inside 2% does not count" 
 TEST_CASE("an interval that takes in no change and a large one is inconclusive" * slow()) {
   const Change wide{.change = 2.215, .interval = Interval{-0.4, 4}};
   CHECK(wide.finding() == Finding::inconclusive);
-  CHECK(GateResult{parse_gate("ttft=10%"), wide}.is_inconclusive());
-  CHECK_FALSE(GateResult{parse_gate("ttft=500%"), wide}.is_inconclusive());
   CHECK(Change{.change = 0.01, .interval = Interval{-0.05, 0.07}}.finding() == Finding::unchanged);
-  const Comparison noisy =
-      compare_runs(Result(drifting_run(10, 1, 1000, 0.4)), Result(drifting_run(110, 1, 1000, 0.4)),
-                   {parse_gate("ttft:p50=1%")});
+  const Comparison noisy = compared(Result(drifting_run(10, 1, 1000, 0.4)),
+                                    Result(drifting_run(110, 1, 1000, 0.4)), {"ttft:p50=1%"});
   CHECK(noisy.overall.finding() == Finding::inconclusive);
-  CHECK(noisy.passes_gates());
-  CHECK(noisy.warnings.at(0) == Has{"too noisy"});
+  CHECK(error_of([&] { CHECK(noisy.passes_gates()); }) == Has{"rows would tell"});
 }
 
 TEST_CASE("a weighted percentile is that of the repeated values") {

@@ -10,18 +10,19 @@ namespace {
 
 using Found = PointFinding;
 
-/// Rows under this objective, with the TTFT and the lateness on top that `times` gives each.
-RunData run_under(std::string_view slo, Nanos duration,
+/// Rows a second apart under this objective, with the TTFT and the lateness on top that `times`
+/// gives each.
+RunData run_under(std::string_view slo,
                   const std::function<std::pair<double, double>(uint32_t)>& times,
                   uint32_t rows = 100) {
   RunData run{.info = {.rules = {.min_coverage = 0, .slos = {parse_slo(slo)}}},
               .end = RunEnd{.started = rows},
-              .selected = {.rows = rows}};
-  run.selected.duration = duration;
+              .selected = {.rows = rows, .last_due = (rows - 1) * 1s}};
   run.info.plan.whole = run.info.plan.selected = run.selected;
   for (uint32_t i = 0; i < rows; ++i) {
     const auto [ttft, lateness] = times(i);
-    Record record{.index = i};
+    const Nanos start = i * 1s + from_ms(lateness);
+    Record record{.index = i, .due = i * 1s, .start = start, .end = start + from_ms(ttft) + 1ms};
     record.metrics.set(Metric::ttft_from_due, ttft + lateness);
     record.metrics.set(Metric::lateness, lateness);
     run.add(record);
@@ -31,7 +32,7 @@ RunData run_under(std::string_view slo, Nanos duration,
 }
 
 RunData steady_run(double ttft, double lateness, uint32_t rows = 100) {
-  return run_under("ttft:p90=100", 0s, [&](uint32_t) { return std::pair(ttft, lateness); }, rows);
+  return run_under("ttft:p90=100", [&](uint32_t) { return std::pair(ttft, lateness); }, rows);
 }
 
 Sweep sweep_of(const std::vector<double>& loads, const std::function<RunData(double)>& run_at) {
@@ -81,18 +82,54 @@ TEST_CASE("a point that the client's lateness lost is not counted against the se
   CHECK(sweep.beyond_knee()->finding == Found::client_late);
 }
 
-TEST_CASE("a point is too short if its queue grew by a tenth of its length and by 250 ms") {
-  const auto finding = [](Nanos duration, double last_ttft, double last_lateness = 0) {
-    const auto times = [&](uint32_t row) {
-      return row < 90 ? std::pair(800.0, 0.0) : std::pair(last_ttft, last_lateness);
-    };
-    return judge_run({}, Result(run_under("ttft:p99=1h", duration, times))).value().finding;
+TEST_CASE("a point passes only if its backlog does not grow, whatever its objective allows") {
+  const auto finding = [](const std::function<double(uint32_t)>& ttft, double lateness = 0) {
+    const auto times = [&](uint32_t row) { return std::pair(ttft(row), row * lateness); };
+    return judge_run({}, Result(run_under("ttft:p99=1h", times))).value().finding;
   };
-  CHECK(finding(100ms, 1049) == Found::passed);
-  CHECK(finding(100ms, 1051) == Found::too_short);
-  CHECK(finding(10s, 1799) == Found::passed);
-  CHECK(finding(10s, 1801) == Found::too_short);
-  CHECK(finding(100ms, 1000, 90) == Found::passed);  // Our own lateness is not the server's queue.
+  // A row comes each second, so 20 ms more for each is an overload of 2%.
+  CHECK(finding([](uint32_t row) { return 100 + (20.0 * row); }) == Found::failed);
+  CHECK(finding([](uint32_t row) { return 100 + (5.0 * row); }) == Found::passed);
+  const auto with_burst = [](uint32_t at) {
+    return [at](uint32_t row) { return row >= at && row < at + 20 ? 15'000 : 100; };
+  };
+  CHECK(finding(with_burst(60)) == Found::passed);     // Its queue was worked off.
+  CHECK(finding(with_burst(80)) == Found::too_short);  // The run ended before it could be.
+  // A delay that has levelled off is no growing backlog, and a small one is no doubt either.
+  CHECK(finding([](uint32_t row) { return row < 30 ? 100 : 3000; }) == Found::too_short);
+  CHECK(finding([](uint32_t row) { return row < 30 ? 100 : 1000; }) == Found::passed);
+  CHECK(finding([](uint32_t) { return 100; }, 2.5) == Found::passed);  // That lateness is ours.
+}
+
+TEST_CASE("a point that is short against its replies names a duration, and gives no capacity") {
+  const auto run_at = [](double load) {
+    return run_under("ttft:p99=1h", [&](uint32_t) { return std::pair(15'000 * load, 0); });
+  };
+  const Sweep sweep = sweep_of({1, 2}, run_at);
+  CHECK(sweep.knee()->place.load == 1);
+  CHECK_FALSE(sweep.capacity().load);
+  CHECK(sweep.limit() == SweepLimit::duration);
+  CHECK(text_of(sweep) == Has{"NOT MEASURED 1x passed. At 2x, the run is too short to tell"});
+  CHECK(text_of(sweep) == Has{"--duration 310s"});  // Ten replies of 30 s, rounded up.
+  CHECK_FALSE(next_load(sweep.points, 0.05));
+}
+
+TEST_CASE("a search at a rate takes enough rows to rule out chance") {
+  const auto search_with = [](Arrivals arrivals, uint32_t rows) {
+    Sweep sweep{.search = Search()};
+    for (const double load : {1.0, 1.04}) {
+      RunData run = steady_run(load == 1 ? 50 : 500, 0, rows);
+      run.info.load.pacing = {.timing = Timing::rate, .rate = 1, .arrivals = arrivals};
+      sweep.add(place_at(sweep.axis, load), Result(std::move(run)));
+    }
+    return sweep;
+  };
+  const Sweep few = search_with(Arrivals::poisson, 100);
+  CHECK_FALSE(few.capacity().load);
+  CHECK(text_of(few) == Has{"--duration 2000s"});
+  CHECK(few.longer_places().size() == 2);  // The failure may be chance too.
+  CHECK(search_with(Arrivals::poisson, 1700).capacity().load == 1);
+  CHECK(search_with(Arrivals::constant, 100).capacity().load == 1);
 }
 
 TEST_CASE("a pass on under 50 rows counts only below a load that tells more") {

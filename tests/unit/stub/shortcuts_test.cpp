@@ -5,6 +5,7 @@
 #include "base/random.hpp"
 #include "base/text.hpp"
 #include "experiment/compare/comparison.hpp"
+#include "experiment/simulated.hpp"
 #include "experiment/sweep.hpp"
 #include "rehearsal.hpp"
 #include "report/run_page.hpp"
@@ -182,20 +183,20 @@ TEST_CASE("only what we asked to be exact is judged, and under AIPerf's rules on
   const Result profiled = under({.stop_after = 1}, {.aiperf = {.in_force = true}});
   CHECK(failures_of(profiled) == "");
   CHECK(warnings_of(profiled) == Has{"workload: the server counted 99% fewer"});
-  CHECK(compare_runs(under({}), profiled, {}).not_ranked.has_value());
+  CHECK(compared(under({}), profiled).not_ranked.has_value());
 }
 
 TEST_CASE("a run that did other work is ranked by neither a comparison nor a sweep") {
   const Result short_replies = under({.stop_after = 1});
-  const Comparison comparison = compare_runs(under({}), short_replies, {parse_gate("e2e=10%")});
+  const Comparison comparison = compared(under({}), short_replies, {"e2e=10%"});
   CHECK(comparison.overall.finding() == Change::Finding::unknown);
-  CHECK(error_of([&] { CHECK(comparison.passes_gates()); }) == Has{"cannot be ranked, as in B"});
+  CHECK(error_of([&] { CHECK(comparison.passes_gates()); }) == Has{"cannot be ranked: in B"});
   CHECK(judge_run({}, short_replies).value().finding == PointFinding::work_not_done);
 
   const RunInfo free_to_stop{.load = {.body = {.ignore_eos = false}}};
   const Comparison allowed =
-      compare_runs(under({}, free_to_stop), under({.stop_after = 1}, free_to_stop), {});
-  CHECK(join(allowed.warnings, "\n") == Has{"99% fewer output tokens in B"});
+      compared(under({}, free_to_stop), under({.stop_after = 1}, free_to_stop));
+  CHECK(allowed.not_ranked.value() == Has{"99% fewer output tokens in B"});
   CHECK(join(allowed.warnings, "\n") == Has{"B: 20 requests ended short"});
 }
 
