@@ -176,13 +176,9 @@ def test_rows_with_their_own_text_share_no_prefix_across_points_or_copies(replay
     assert "--mark-text" in replay.run(trace, "--stub", "--copies", 2).err
 
 
-def test_errors_stand_beside_the_figures_of_a_sweep(replay, mock):
-    def fail_some(request):
-        is_unlucky = request.body["max_completion_tokens"] == 2
-        request.reply(500, b"no") if is_unlucky else request.serve()
-
-    trace = replay.trace([row(i, output_length=2 if i % 25 < 2 else 3) for i in range(50)])
-    result = sweep(replay, trace, "--url", mock(fail_some).url, "--concurrencies", 1, *LIVE)
+def test_errors_stand_beside_the_figures_of_a_sweep(replay):
+    trace = replay.trace([row(i, input_length=102 if i % 25 < 2 else 100) for i in range(50)])
+    result = sweep(replay, trace, *like(replay), "--max-context", 104, "--concurrencies", 1)
     assert result.json["points"][0]["error_rate"] == result.json["curve"][0]["error_rate"] == 0.08
     assert "Errors" in result.err and "while 8% of the requests fail" in said(result.err)
 

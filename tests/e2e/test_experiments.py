@@ -235,7 +235,11 @@ def test_a_search_that_was_killed_claims_no_capacity(replay, mock):
 
     server, folder = mock(serve), replay.folder / "sweep"
     flags = ("--url", server.url, *LIVE, "--slo", "ttft:p99=1h", "--find-max", "--out", folder)
-    running = replay.start("sweep", replay.trace(rows(4, every=1)), *flags, folder=folder)
+    # Conversations that begin together and then set their own pace have no backlog to judge, so
+    # the speed of this machine cannot make a point too short.
+    turn = {"input_length": 10, "output_length": 3, "delay": 0}
+    trace = [one for i in (0, 1) for one in (row(i / 1000, session_id=i), turn | {"session_id": i})]
+    running = replay.start("sweep", replay.trace(trace), *flags, folder=folder)
     running.process.wait()
     assert "AT LEAST 1x" in (folder / "report.md").read_text()
     reopened = replay("report", folder).out
