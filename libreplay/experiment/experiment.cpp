@@ -237,6 +237,7 @@ class Runner {
   }
 
   /// Makes a point again, for longer, if one was too short and its length is ours to choose.
+  /// `sweep` is a copy, as each run that is made changes the original.
   bool lengthen_a_point(Sweep sweep) {
     const bool is_of_setups = experiment_.info.kind == ExperimentKind::setups;
     if (experiment_.info.is_series || sweep.points.empty() || deferred_signal()) return false;
@@ -289,7 +290,11 @@ class Runner {
   void search_model(const Setup& labels) {
     const auto& wanted = experiment_.info.search;
     const bool keeps_runs = experiment_.info.kind == ExperimentKind::sweep;
-    keeps_runs ? search(labels) : lengthen_points(labels);
+    if (keeps_runs) {
+      search(labels);
+    } else {
+      lengthen_points(labels);
+    }
     Sweep& sweep = results_.sweep_of(labels);
     if (!wanted || sweep.searched) return;
     const SpecAt spec_of_setup = [&](Place place) {

@@ -48,6 +48,11 @@ double percentile_of(std::span<const double> sorted, double rank) {
   return interpolate(sorted.size(), rank, [&](uint64_t place) { return sorted[place]; });
 }
 
+double percentile_or_zero(std::vector<double> values, double rank) {
+  boost::sort::pdqsort(values.begin(), values.end());
+  return values.empty() ? 0 : percentile_of(values, rank);
+}
+
 std::optional<Distribution> distribution_of(std::vector<double> values) {
   if (values.empty()) return std::nullopt;
   boost::sort::pdqsort(values.begin(), values.end());  // It mispredicts fewer branches.

@@ -28,6 +28,9 @@ struct Distribution {
 /// Interpolates between neighbours, as NumPy does. `sorted` is not empty.
 double percentile_of(std::span<const double> sorted, double rank);
 
+/// The same of values in any order, or 0 if there are none.
+double percentile_or_zero(std::vector<double> values, double rank);
+
 /// Nothing if there are no values.
 std::optional<Distribution> distribution_of(std::vector<double> values);
 

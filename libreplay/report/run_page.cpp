@@ -120,10 +120,8 @@ std::vector<GridRow> slo_rows(const Result& result) {
   std::vector<GridRow> rows;
   for (const SloResult& found : result.summary.slos) {
     Cell observed(found.slo.rank ? "n/a" : "");
-    if (found.observed) {
-      observed = {std::isinf(*found.observed) ? "no reply" : format_number(*found.observed) + " ms",
-                  found.holds() ? Tone::good : Tone::bad};
-    }
+    if (found.observed)
+      observed = {format_time(found.observed), found.holds() ? Tone::good : Tone::bad};
     rows.push_back(
         {found.slo.subject(), found.slo.bound(), observed, format_share(found.share_met())});
   }
@@ -420,6 +418,11 @@ Page run_page(const Results& results) {
     page.subtitle += fmt::format("Served by {}. ", describe_engine(info, result.summary.engine));
   page.subtitle += describe_origin(result.run) + '.';
   return page;
+}
+
+std::string format_time(std::optional<double> ms) {
+  if (!ms) return "n/a";
+  return std::isinf(*ms) ? "no reply" : format_number(*ms) + " ms";
 }
 
 }  // namespace replay

@@ -39,4 +39,7 @@ const Slo* leading_objective(const std::vector<Slo>& slos, Metric metric);
 /// The hit rate, in percent, against the capacity.
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);
 
+/// A percentile in ms, which is infinite where it falls among requests that got no reply.
+std::string format_time(std::optional<double> ms);
+
 }  // namespace replay

@@ -26,12 +26,13 @@ constexpr double doubtful_queue = 0.05;
 // A real machine's times wander by this much on their own.
 constexpr Nanos jitter = 100ms;
 
-double median_of(std::vector<double> values) {
-  return distribution_of(std::move(values)).value_or(Distribution()).percentile(50);
-}
+struct MedianReply {
+  double tokens = 0;
+  double itl = 0;
+};
 
-/// In ms: the request's wait for a first token, and the time for `tokens` more at its pace.
-std::optional<double> delay_of(const Record& record, double tokens, double usual_itl) {
+/// In ms: the request's wait for a first token, and the time for a median reply at its pace.
+std::optional<double> delay_of(const Record& record, MedianReply reply) {
   const Metrics& metrics = record.metrics;
   if (record.failure) {
     const Cause cause = record.failure->cause;
@@ -39,7 +40,7 @@ std::optional<double> delay_of(const Record& record, double tokens, double usual
   }
   const Nanos at_server = record.first_chunk.value_or(record.end - record.start);
   return metrics[Metric::concurrency_wait].value_or(0) + to_ms(at_server) +
-         (tokens * metrics[Metric::itl].value_or(usual_itl));
+         (reply.tokens * metrics[Metric::itl].value_or(reply.itl));
 }
 
 struct Delay {
@@ -48,20 +49,18 @@ struct Delay {
 };
 
 /// The median delay of the requests that were due in each slice of `span` that has any.
-std::vector<Delay> delays_over(const RunData& run, Span span) {
-  const double tokens = median_of(values_of(run.records, Metric::output_tokens));
-  const double usual_itl = median_of(values_of(run.records, Metric::itl));
+std::vector<Delay> delays_over(const RunData& run, Span span, MedianReply reply) {
   std::array<std::vector<double>, 18> slices;
   const Nanos width = (span.length() / std::ssize(slices)) + 1ns;
   for (const Record* record : run.records) {
-    const auto delay = delay_of(*record, tokens, usual_itl);
+    const auto delay = delay_of(*record, reply);
     if (delay && is_due_within(*record, span))
       slices.at(static_cast<size_t>((record->due_or_start() - span.from) / width))
           .push_back(*delay);
   }
   std::vector<Delay> delays;
   for (Nanos time = span.from; const std::vector<double>& slice : slices) {
-    if (!slice.empty()) delays.push_back({time, from_ms(median_of(slice))});
+    if (!slice.empty()) delays.push_back({time, from_ms(percentile_or_zero(slice, 50))});
     time += width;
   }
   return delays;
@@ -71,8 +70,10 @@ std::vector<Delay> delays_over(const RunData& run, Span span) {
 /// So the lowest delay in the last third of `span` is held against the lowest in the other two.
 BacklogTrend trend_over(const RunData& run, Span span, Nanos settling) {
   const Nanos schedule = span.to - run.info.start;
+  const MedianReply reply{percentile_or_zero(values_of(run.records, Metric::output_tokens), 50),
+                          percentile_or_zero(values_of(run.records, Metric::itl), 50)};
   // The last requests end in the drain, where they decode faster than the load would let them.
-  const std::vector<Delay> delays = delays_over(run, {span.from, span.to - settling});
+  const std::vector<Delay> delays = delays_over(run, {span.from, span.to - settling}, reply);
   if (delays.size() < 2)
     return {.detail = "too few requests came once the load was whole", .needed = 4 * schedule};
   const auto lowest = [](std::span<const Delay> some) {
@@ -89,7 +90,7 @@ BacklogTrend trend_over(const RunData& run, Span span, Nanos settling) {
   const Nanos between = late.front().time - early.front().time;
   const Nanos noise = run.info.simulation ? 0ns : jitter;
   const Nanos final_rise =
-      std::max(delays.back().delay, delays_over(run, span).back().delay) - first;
+      std::max(delays.back().delay, delays_over(run, span, reply).back().delay) - first;
   const std::string seen = fmt::format("an average request took {} longer after {}",
                                        format_duration(final_rise), format_duration(schedule));
   if (lasting_rise > std::max({scaled(between, sustained_growth), first / 2, 2 * noise}))

@@ -33,11 +33,6 @@ auto times_of_plays(const RunData& run) {
   return plays;
 }
 
-Nanos percentile_time(std::vector<double> ms, double rank) {
-  std::ranges::sort(ms);
-  return ms.empty() ? 0ns : from_ms(percentile_of(ms, rank));
-}
-
 /// The ms after which a steady flow of replies with these times has taken up 95% of the places that
 /// it ever will. A few very long ones may hold most of them.
 double time_to_fill(std::vector<double> times) {
@@ -66,8 +61,8 @@ Nanos long_reply_time(const RunData& run) {
     decodes.push_back(to_ms(whole - wait));
   }
   // A run is judged only after several times this, so half of the time to fill is enough.
-  return percentile_time(std::move(waits), 90) +
-         std::max(percentile_time(decodes, 95), from_ms(time_to_fill(decodes) / 2));
+  return from_ms(percentile_or_zero(std::move(waits), 90)) +
+         from_ms(std::max(percentile_or_zero(decodes, 95), time_to_fill(decodes) / 2));
 }
 
 /// When the requests with which the users began all had their first token.
@@ -149,7 +144,7 @@ SteadyWindow window_of_open_loop(const RunData& run, Nanos stopped) {
   Nanos settling = long_reply_time(run);
   Nanos end = run.info.start + run.selected.length();
   if (has_rate) {  // The load is of conversations, whose later turns take a while to build up.
-    settling += percentile_time(conversation_lengths(run), 90);
+    settling += from_ms(percentile_or_zero(conversation_lengths(run), 90));
     if (!run.selected.cut) end = last_arrival(run);
   }
   const Nanos ramp = run.info.load.pacing.ramp.value_or(0ns);

@@ -119,7 +119,8 @@ bool wins_objective(const ObjectivePair::Outcome& one, const ObjectivePair::Outc
 }
 
 GroupChanges compare_group(const Sides& sides, const std::vector<Pair>& pairs,
-                           const std::optional<std::string>& kind, const std::vector<Gate>& gates) {
+                           const std::optional<std::string>& kind, const std::vector<Gate>& gates,
+                           const std::vector<ObjectivePair>& objectives) {
   using enum Measure::What;
   GroupChanges group{kind, pairs.size(),
                      static_cast<uint64_t>(std::ranges::count_if(pairs, &Pair::succeeded))};
@@ -133,7 +134,7 @@ GroupChanges compare_group(const Sides& sides, const std::vector<Pair>& pairs,
   std::ranges::stable_sort(measures, {}, &Measure::what);
   for (const Measure& measure : measures)
     group.changes.push_back(estimate_change(sides, pairs, measure, kind));
-  for (const auto& [slo, a, b] : pair_objectives(sides)) {
+  for (const auto& [slo, a, b] : objectives) {
     if (kind && slo.kind != kind) continue;
     group.gains_objective |= wins_objective(b, a);
     group.loses_objective |= wins_objective(a, b);
@@ -160,10 +161,7 @@ std::optional<std::string> why_not_ranked(const Sides& sides,
 /// The figures stand, but without an interval, and so without a finding.
 void withhold_findings(GroupChanges& group) {
   group.gains_objective = group.loses_objective = false;
-  for (Change& change : group.changes) {
-    change.interval.reset();
-    change.least.reset();
-  }
+  for (Change& change : group.changes) change.interval.reset();
 }
 
 const Change& change_under(const Comparison& comparison, const Gate& gate) {
@@ -275,12 +273,12 @@ Comparison compare_sides(const Sides& all, const std::vector<Gate>& gates) {
   if (pairs.empty())
     fail("{} and {} have no trace row in common; compare runs of one trace", a.label, b.label);
   comparison.objectives = pair_objectives(sides);
-  comparison.overall = compare_group(sides, pairs, std::nullopt, gates);
+  comparison.overall = compare_group(sides, pairs, std::nullopt, gates, comparison.objectives);
   std::map<std::string, std::vector<Pair>> by_kind;
   for (const Pair& pair : pairs) by_kind[kind_of(pair)].push_back(pair);
   if (by_kind.size() == 1 && by_kind.contains(kind_label(""))) by_kind.clear();
   for (const auto& [kind, of_kind] : by_kind)
-    comparison.kinds.push_back(compare_group(sides, of_kind, kind, gates));
+    comparison.kinds.push_back(compare_group(sides, of_kind, kind, gates, comparison.objectives));
   comparison.effects = effects_between(sides);
   comparison.is_model_error = is_model_of_other(a.run, b.run);
 
@@ -301,10 +299,13 @@ Comparison compare_sides(const Sides& all, const std::vector<Gate>& gates) {
     if (change.measure.is_rate() && !has_same_rows) change.interval.reset();
   }
   for (const Gate& gate : gates) {
-    GateResult result = judge_gate(gate, change_under(comparison, gate), all);
-    if (const auto& why = comparison.not_ranked)
-      result = {gate, result.change, std::nullopt, "the runs cannot be ranked: " + *why};
-    comparison.gates.push_back(std::move(result));
+    const Change& change = change_under(comparison, gate);
+    if (const auto& why = comparison.not_ranked) {
+      comparison.gates.push_back(
+          {gate, change, std::nullopt, "the runs cannot be ranked: " + *why});
+    } else {
+      comparison.gates.push_back(judge_gate(gate, change, all));
+    }
   }
   return comparison;
 }

@@ -25,11 +25,6 @@ std::string signed_change(bool is_share, double change) {
   return number + (is_share ? " pt" : "%");
 }
 
-std::string format_time(std::optional<double> ms) {
-  if (!ms) return "n/a";
-  return std::isinf(*ms) ? "no reply" : format_number(*ms) + " ms";
-}
-
 /// "TTFT (p50 +35%)" for each metric with this finding, at the lowest percentile that has it.
 std::vector<std::string> metrics_with(const GroupChanges& group, Finding finding) {
   constexpr std::array names{"TTFT",   "ITL",        "latency", "cache hits",

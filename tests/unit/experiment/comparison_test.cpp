@@ -18,21 +18,15 @@ RunData drifting_run(uint64_t seed, double slowdown, uint32_t rows = 2000,
                      double drift_size = 0.03) {
   Random work(1);
   Random noise(seed);
-  RunData run{.info = {.plan = {.selected = {.rows = rows}}, .rules = {.min_coverage = 0}},
-              .end = RunEnd{.started = rows},
-              .selected = {.rows = rows}};
+  std::vector<MeasuredRow> measured;
   double drift = 0;
   for (uint32_t i = 0; i < rows; ++i) {
     drift = (0.95 * drift) + (drift_size * (noise.uniform() - 0.5));
     const double size = work.log_normal(100, 0.8);
     const double ttft = size * slowdown * std::exp(drift) * noise.log_normal(1, 0.1);
-    Record record{
-        .index = i, .kind = i % 2 == 0 ? "chat" : "rag", .start = i * 1s, .end = i * 1s + 1s};
-    record.metrics.set(Metric::ttft, ttft);
-    run.add(record);
+    measured.push_back({i % 2 == 0 ? "chat" : "rag", ttft});
   }
-  run.index();
-  return run;
+  return run_of_rows(measured);
 }
 
 Change ttft_change(const GroupChanges& group, double rank) {

@@ -14,20 +14,15 @@ namespace {
 RunData noisy_run(uint64_t seed, uint64_t rows, double level = 1) {
   Random work(1);
   Random noise(seed);
-  RunData run{.info = {.plan = {.selected = {.rows = rows}}, .rules = {.min_coverage = 0}},
-              .end = RunEnd{.started = rows},
-              .selected = {.rows = rows}};
+  std::vector<MeasuredRow> measured;
   double drift = 0;
   for (uint32_t i = 0; i < rows; ++i) {
     drift = (0.8 * drift) + (0.05 * (noise.uniform() - 0.5));
     const double ttft =
         work.log_normal(100, 0.3) * level * std::exp(drift) * noise.log_normal(1, 0.08);
-    Record record{.index = i, .kind = i < 10 ? "chat" : "rag", .start = i * 1s, .end = i * 1s + 1s};
-    record.metrics.set(Metric::ttft, ttft);
-    run.add(record);
+    measured.push_back({i < 10 ? "chat" : "rag", ttft});
   }
-  run.index();
-  return run;
+  return run_of_rows(measured);
 }
 
 /// Only the gate's own figure is estimated, which is far quicker than a whole comparison.

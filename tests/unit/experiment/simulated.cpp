@@ -36,4 +36,18 @@ Result simulated(std::string_view flags, FlatModel model) {
   return Result(simulate_in_memory(settled(simulation_of(flags, model))));
 }
 
+RunData run_of_rows(const std::vector<MeasuredRow>& rows) {
+  const uint64_t count = rows.size();
+  RunData run{.info = {.plan = {.selected = {.rows = count}}, .rules = {.min_coverage = 0}},
+              .end = RunEnd{.started = count},
+              .selected = {.rows = count}};
+  for (uint32_t i = 0; i < count; ++i) {
+    Record record{.index = i, .kind = rows[i].kind, .start = i * 1s, .end = i * 1s + 1s};
+    record.metrics.set(Metric::ttft, rows[i].ttft);
+    run.add(record);
+  }
+  run.index();
+  return run;
+}
+
 }  // namespace replay::test

@@ -20,6 +20,14 @@ RunSpec simulation_of(std::string_view flags, FlatModel model = {});
 
 Result simulated(std::string_view flags, FlatModel model = {});
 
+struct MeasuredRow {
+  std::string kind;
+  double ttft = 0;
+};
+
+/// A sound run that sent one of these rows each second.
+RunData run_of_rows(const std::vector<MeasuredRow>& rows);
+
 /// With the gates of `--fail-on`.
 inline Comparison compared(const Result& a, const Result& b,
                            const std::vector<std::string>& fail_on = {}) {
