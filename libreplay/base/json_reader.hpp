@@ -23,6 +23,11 @@ class Json {
   Json operator[](std::string_view key) const {
     return present_ ? found(element_.at_key(key)) : Json();
   }
+  /// A field that has two spellings.
+  [[nodiscard]] Json either(std::string_view key, std::string_view other) const {
+    const Json first = (*this)[key];
+    return first ? first : (*this)[other];
+  }
   /// The first item of an array.
   [[nodiscard]] Json front() const { return present_ ? found(element_.at(0)) : Json(); }
 

@@ -8,11 +8,17 @@
 namespace replay {
 namespace {
 
-/// Unknown if no prompt's text, ids or hashes were logged.
+std::optional<double> share_of_prompts(const LogSharing& sharing, std::optional<uint64_t> tokens) {
+  if (!tokens || sharing.lacks_tokens()) return std::nullopt;
+  return ratio(static_cast<double>(*tokens), static_cast<double>(sharing.prompt_tokens));
+}
+
+/// Unknown if the log tells nothing of its prompts, or contradicts itself.
 std::optional<double> shared_share(const Conversion& conversion) {
-  if (conversion.unknown_prefixes == conversion.requests) return std::nullopt;
-  return ratio(static_cast<double>(conversion.shared_tokens),
-               static_cast<double>(conversion.input_tokens));
+  const LogSharing& sharing = conversion.sharing;
+  if (sharing.unknown_prompts == conversion.requests || sharing.is_contradicted())
+    return std::nullopt;
+  return share_of_prompts(sharing, sharing.shared_tokens);
 }
 
 /// Lines under one label.
@@ -27,26 +33,68 @@ struct Topic {
   }
 };
 
+void add_sharing(std::vector<GridRow>& facts, const Conversion& conversion) {
+  const LogSharing& sharing = conversion.sharing;
+  Topic topic{facts, "sharing"};
+  if (const auto share = shared_share(conversion)) {
+    topic.add(fmt::format("{} of the prompt tokens were sent before, in blocks of {}",
+                          format_percent(*share), conversion.block_size));
+  } else {
+    topic.add(sharing.is_contradicted()
+                  ? "unknown: the log's counts contradict its text"
+                  : "unknown: the log has no prompts, so the rows share nothing");
+  }
+  if (sharing.unknown_prompts < conversion.requests)
+    topic.add_if_any(sharing.unknown_prompts, "unknown for {} whose prompt the log lacks or hides");
+  topic.add_if_any(sharing.prompts_by_cached_tokens,
+                   "taken from the logged cached tokens for {}; more may have been sent before");
+  topic.add_if_any(sharing.cut_prompts,
+                   "the log has cut the text of {}; cuts of one length between equal text are "
+                   "taken to be equal, and others to differ");
+  if (const auto cached = share_of_prompts(sharing, sharing.cached_tokens))
+    topic.add(fmt::format("the log counts {} of them as cached", format_percent(*cached)));
+  if (const auto steady = share_of_prompts(sharing, sharing.shared_without_first_line))
+    topic.add(fmt::format(
+        "the prompts part in the first line of the system prompt, which keeps changing, as a "
+        "billing line or a clock does; without it {} would be shared",
+        format_percent(*steady)));
+}
+
+void add_checks(std::vector<GridRow>& facts, const LogSharing& sharing) {
+  Topic topic{facts, "warning"};
+  const auto add = [&](const LogSharing::Mismatch& mismatch, std::string_view text) {
+    if (mismatch.requests > 0)
+      topic.add(fmt::format(fmt::runtime(text), count_of(mismatch.requests, "request"),
+                            format_count(mismatch.logged), format_count(mismatch.found)));
+  };
+  add(sharing.too_little_text,
+      "the usage of {} counts {} prompt tokens, and the text has only about {}, so it is not used; "
+      "if the log has the rest, name it with --map system=PATH or tools=PATH");
+  add(sharing.too_much_text,
+      "the usage of {} counts only {} prompt tokens, and the text has about {}; if cached tokens "
+      "stand apart, add them with --map input_length=A+B");
+  add(sharing.too_many_cached,
+      "the log counts {1} cached tokens for {0} whose text shares only {2}, so it lacks some "
+      "requests or some text; the trace follows the cached tokens");
+}
+
 }  // namespace
 
 Page conversion_page(const Conversion& conversion, const ConvertOptions& options) {
   const bool has_turns = conversion.conversations < conversion.requests;
-  const auto share = shared_share(conversion);
+  const LogSharing& sharing = conversion.sharing;
   std::vector<GridRow> facts{
       {"requests",
        fmt::format("{}{}, over {}{}", format_count(conversion.requests),
                    has_turns ? " in " + count_of(conversion.conversations, "conversation") : "",
                    format_duration(conversion.span), options.rate ? " at the --rate" : "")},
-      {"tokens", fmt::format("{} in, {} out", format_count(conversion.input_tokens),
+      {"tokens", fmt::format("{} in, {} out",
+                             sharing.lacks_tokens() ? "n/a" : format_count(sharing.prompt_tokens),
                              conversion.unknown_outputs == conversion.requests
                                  ? "n/a"
-                                 : format_count(conversion.output_tokens))},
-      {"sharing", share ? fmt::format("{} of the prompt tokens were sent before, in blocks of {}",
-                                      format_percent(*share), conversion.block_size)
-                        : "unknown: the log has no prompts, so the rows share nothing"}};
-  if (share)
-    Topic{facts, ""}.add_if_any(conversion.unknown_prefixes,
-                                "unknown for {} whose prompt the log lacks or hides");
+                                 : format_count(conversion.output_tokens))}};
+  add_sharing(facts, conversion);
+  add_checks(facts, sharing);
   Topic skipped{facts, "skipped"};
   for (size_t i = 0; i < skip_names.size(); ++i) {
     const auto& [rows, first_place] = conversion.skipped.at(i);
@@ -64,6 +112,10 @@ Page conversion_page(const Conversion& conversion, const ConvertOptions& options
   Topic notes{facts, "note"};
   notes.add_if_any(conversion.unknown_outputs,
                    "the reply's length is unknown for {}; give a run --osl for those");
+  notes.add_if_any(sharing.appended_turns,
+                   "the history is sent in front of {}, as in the original trace");
+  notes.add_if_any(conversion.with_choices,
+                   "{} asked for several choices; output_length is that of one");
   notes.add_if_any(conversion.unlinked_turns,
                    "{} extended an earlier one; --turns prefix makes conversations of them");
   notes.add_if_any(conversion.overlapping_turns,
@@ -82,17 +134,27 @@ Page conversion_page(const Conversion& conversion, const ConvertOptions& options
 }
 
 std::string conversion_json(const Conversion& conversion) {
+  const LogSharing& sharing = conversion.sharing;
   return json_document([&](JsonWriter& json) {
     json.field("format", conversion.format);
     json.field("requests", conversion.requests);
     json.field("conversations", conversion.conversations);
     json.field("duration_s", to_seconds(conversion.span));
-    json.field("input_tokens", conversion.input_tokens);
+    json.field("input_tokens",
+               sharing.lacks_tokens() ? std::nullopt : std::optional(sharing.prompt_tokens));
     json.field("output_tokens", conversion.unknown_outputs < conversion.requests
                                     ? std::optional(conversion.output_tokens)
                                     : std::nullopt);
     json.field("block_size", conversion.block_size);
     json.field("ideal_hit_rate", shared_share(conversion));
+    json.field("logged_hit_rate", share_of_prompts(sharing, sharing.cached_tokens));
+    json.field("ideal_hit_rate_without_first_line",
+               share_of_prompts(sharing, sharing.shared_without_first_line));
+    json.key("contradicted").object([&] {
+      json.field("usage_above_text", sharing.too_little_text.requests);
+      json.field("usage_below_text", sharing.too_much_text.requests);
+      json.field("cached_above_shared", sharing.too_many_cached.requests);
+    });
     json.key("skipped").object([&] {
       for (size_t i = 0; i < skip_names.size(); ++i)
         json.field(skip_names.at(i), conversion.skipped.at(i).rows);
@@ -101,10 +163,12 @@ std::string conversion_json(const Conversion& conversion) {
       json.field("input_length", conversion.estimated_inputs);
       json.field("output_length", conversion.estimated_outputs);
       json.field("output_length_from_max_tokens", conversion.outputs_from_limit);
+      json.field("hash_ids_from_cached_tokens", sharing.prompts_by_cached_tokens);
+      json.field("hash_ids_from_cut_text", sharing.cut_prompts);
     });
     json.key("unknown").object([&] {
       json.field("output_length", conversion.unknown_outputs);
-      json.field("hash_ids", conversion.unknown_prefixes);
+      json.field("hash_ids", sharing.unknown_prompts);
     });
   });
 }

@@ -114,13 +114,9 @@ void TraceBuilder::read_time(std::string_view field, Json value, bool is_later_t
 
 void TraceBuilder::read_delay(Json value) {
   if (!value) return;
-  const auto delay = number_in(value);
-  const Nanos unit = time_unit();
-  if (!delay || *delay < 0 || *delay * to_seconds(unit) > 366 * 86'400) {
-    fault("delay", shown(value), "is not a wait; give milliseconds, from 0 to a year");
-  } else {
-    row_.delay = scaled(unit, *delay);
-  }
+  const auto [delay, problem] = turn_delay(number_in(value), time_unit());
+  if (!problem.empty()) fault("delay", shown(value), problem);
+  row_.delay = delay;
 }
 
 std::optional<uint32_t> TraceBuilder::read_length(std::string_view field, Json value,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "ingest/logs/request_reader.hpp"
 #include "ingest/rows/reader.hpp"
@@ -12,13 +14,10 @@ namespace {
 
 /// Visits the spans of an OTLP batch, or else the row itself.
 void for_each_span(Json row, const auto& visit) {
-  const auto either = [](Json object, std::string_view name, std::string_view other_name) {
-    return object[name] ? object[name] : object[other_name];
-  };
-  const Json resources = either(row, "resourceSpans", "resource_spans");
+  const Json resources = row.either("resourceSpans", "resource_spans");
   if (!resources) visit(row);
   resources.for_each_item([&](Json resource) {
-    either(resource, "scopeSpans", "scope_spans").for_each_item([&](Json scope) {
+    resource.either("scopeSpans", "scope_spans").for_each_item([&](Json scope) {
       scope["spans"].for_each_item(visit);
     });
   });
@@ -27,49 +26,35 @@ void for_each_span(Json row, const auto& visit) {
 /// Gives the rows of files to a RequestReader, and counts the rows that hold no request.
 class LogReader {
  public:
-  LogReader(const ConvertOptions& options, Conversion& conversion)
-      : options_(options), conversion_(conversion) {}
+  LogReader(const ConvertOptions& options, Conversion& conversion, LoggedRequests& log)
+      : options_(options), conversion_(conversion), log_(log) {}
 
   void read(const LogFile& log) {
     file_ = printable(log.name);
-    has_layout_ = false;
+    log_.files.push_back(file_);
+    has_layout_ = is_paged_ = false;
+    layout_ = nullptr;
     const auto fault = RowReader::open(log.open(), [&](RowReader& rows) {
       if (rows.holds_weka_traces())
         throw Unreadable("this is a Weka trace, which has no text; replay it as it is");
       if (const auto heading = rows.heading(columns_of_logs(options_.map))) {
         read_csv(rows, *heading);
       } else {
-        rows.for_each_json_row([&](std::string_view text) { read_json(text, rows.line()); });
+        rows.for_each_json_row([&](std::string_view text) {
+          has_layout_ ? read_json(text, rows.line()) : look_at(text, rows.line());
+        });
+        read_first_rows();
       }
     });
     if (fault) throw Error(fault->located_in(file_));
   }
 
-  LoggedRequests finish() {
+  void finish() const {
     if (!options_.skips_bad_rows) refuse_bad_rows();
-    LoggedRequests log = requests_.take();
     if (const auto field = fields_.unmatched_field();
-        field && !first_fields_.empty() && is_read_from_every_row(*field, !log.requests.empty()))
+        field && !first_fields_.empty() && is_read_from_every_row(*field, !log_.requests.empty()))
       fail("--map: no row has a value at {}; the first of {} has {}",
            in_quotes(fields_.path_of(*field)), file_, first_fields_);
-    if (log.requests.empty()) refuse_empty_log();
-    return log;
-  }
-
- private:
-  /// False for a field that is read only where a better one is absent, so that it may go unread.
-  static bool is_read_from_every_row(LogField field, bool has_requests) {
-    if (!has_requests) return field == LogField::input_length || field == LogField::prompt;
-    return field != LogField::response && field != LogField::max_tokens &&
-           field != LogField::system && field != LogField::tools &&
-           field != LogField::prefix_length && field != LogField::block_size;
-  }
-
-  void refuse_bad_rows() const {
-    const Findings& findings = conversion_.findings;
-    if (findings.fault_count > 0)
-      fail("{}\nNo trace was written. --skip-bad-rows leaves such rows out.",
-           findings.list_faults(file_));
   }
 
   [[noreturn]] void refuse_empty_log() const {
@@ -84,10 +69,28 @@ class LogReader {
          file_, join(reasons, ", "), first_fields_);
   }
 
-  void skip(Skip reason) {
-    Conversion::Skipped& skipped = conversion_.skipped.at(static_cast<size_t>(reason));
-    if (skipped.rows++ == 0) skipped.first_place = fmt::format("{}:{}", file_, line_);
+ private:
+  /// False for a field that is read only where a better one is absent, so that it may go unread.
+  static bool is_read_from_every_row(LogField field, bool has_requests) {
+    if (!has_requests) return field == LogField::input_length || field == LogField::prompt;
+    return field != LogField::response && field != LogField::max_tokens &&
+           field != LogField::system && field != LogField::tools &&
+           field != LogField::prefix_length && field != LogField::block_size;
   }
+
+  void refuse_bad_rows() const {
+    if (requests_.lacks_times())
+      fail(
+          "{}: no request has a time; give the conversations a second with --rate R, or name the "
+          "field with --map timestamp=NAME",
+          file_);
+    const Findings& findings = conversion_.findings;
+    if (findings.fault_count > 0)
+      fail("{}\nNo trace was written. --skip-bad-rows leaves such rows out.",
+           findings.list_faults(file_));
+  }
+
+  void skip(Skip reason) { conversion_.skip(reason, file_, line_); }
 
   void add_fault(BadRow bad) {
     constexpr size_t most_faults = 1000;
@@ -97,13 +100,18 @@ class LogReader {
       refuse_bad_rows();
   }
 
-  /// By the first row of each file.
+  /// Of the layouts that a file's first rows have, the most particular one is the file's.
+  void consider_layout_of_row() {
+    const LogLayout* layout = recognise_log(row_);
+    if (layout != nullptr && (layout_ == nullptr || layout < layout_)) layout_ = layout;
+  }
+
+  /// `row_` is the file's first.
   void choose_layout() {
     if (std::exchange(has_layout_, true)) return;
-    const LogLayout* layout = recognise_log(row_);
-    if (layout == nullptr && options_.map.is_empty())
-      throw Unreadable(advise_to_map(row_, shell_word(file_)));
-    fields_.use_layout(layout != nullptr ? *layout : mapped_layout());
+    if (layout_ == nullptr && options_.map.is_empty())
+      fail("{}:{}: {}", file_, line_, advise_to_map(row_, shell_word(file_)));
+    fields_.use_layout(layout_ != nullptr ? *layout_ : mapped_layout());
     if (!first_fields_.empty()) return;
     first_fields_ = row_.describe_fields();
     conversion_.format = fields_.layout().name;
@@ -111,9 +119,29 @@ class LogReader {
       conversion_.findings.notices.emplace_back(caveat);
   }
 
+  /// Holds back one of a file's first rows, and notes its layout.
+  void look_at(std::string_view text, uint32_t line) {
+    constexpr size_t most_rows = 100;
+    const Json json = parser_.parse_generated(text).value_or(Json());
+    // An API gives a page of its log as {"data": [...]}.
+    row_.read_object(json["data"].front());
+    const bool is_page = recognise_log(row_) != nullptr;
+    is_paged_ |= is_page;
+    if (!is_page) row_.read_object(json);
+    consider_layout_of_row();
+    first_rows_.emplace_back(text, line);
+    first_bytes_ += text.size();
+    if (first_rows_.size() == most_rows || first_bytes_ > 8 * limits::mebibyte) read_first_rows();
+  }
+
+  void read_first_rows() {
+    first_bytes_ = 0;
+    for (const auto& [text, line] : std::exchange(first_rows_, {})) read_json(text, line);
+  }
+
   void read_request() {
     try {
-      if (const auto reason = requests_.read()) skip(*reason);
+      if (const auto reason = requests_.read(line_)) skip(*reason);
     } catch (BadRow& bad) {
       add_fault(std::move(bad));
     }
@@ -140,12 +168,7 @@ class LogReader {
                                  json ? "not an object" : parser_.problem())});
       return;
     }
-    // An API gives a page of its log as {"data": [...]}.
     const Json page = (*json)["data"];
-    if (!has_layout_) {
-      row_.read_object(page.front());
-      is_paged_ = recognise_log(row_) != nullptr;
-    }
     if (is_paged_ && page.is_array()) {
       page.for_each_item([&](Json object) { read_object(object); });
     } else {
@@ -155,6 +178,7 @@ class LogReader {
 
   void read_csv(RowReader& rows, const Heading& heading) {
     const Heading usual = respelled(heading, options_.map);
+    line_ = rows.line();
     for (const std::string& name : columns_in_use(usual)) {
       if (std::ranges::count(usual.names, name) > 1)
         throw Unreadable(fmt::format("the column {} is there twice; keep one", name));
@@ -173,6 +197,7 @@ class LogReader {
   std::vector<std::string> columns_in_use(const Heading& heading) {
     const Cells blanks(heading.names.size());
     row_.read_cells(heading, blanks);
+    consider_layout_of_row();
     choose_layout();
     FieldMap map = fields_.layout().map();
     map.override_with(options_.map);
@@ -181,18 +206,29 @@ class LogReader {
 
   const ConvertOptions& options_;
   Conversion& conversion_;
+  LoggedRequests& log_;
   JsonParser parser_;
   LogRow row_;
   MappedRow fields_{row_, options_};
-  RequestReader requests_{row_, fields_, options_, conversion_};
+  RequestReader requests_{row_, fields_, options_, log_};
+  std::string first_fields_;  // Of the first file.
+
+  // Of the file that is being read.
   std::string file_;
   uint32_t line_ = 0;
+  std::vector<std::pair<std::string, uint32_t>> first_rows_;  // With their lines.
+  size_t first_bytes_ = 0;
+  const LogLayout* layout_ = nullptr;
   bool has_layout_ = false;
   bool is_paged_ = false;
-  std::string first_fields_;
 };
 
 }  // namespace
+
+void Conversion::skip(Skip reason, std::string_view file, uint32_t line) {
+  Skipped& tally = skipped.at(static_cast<size_t>(reason));
+  if (tally.rows++ == 0) tally.first_place = fmt::format("{}:{}", file, line);
+}
 
 std::string describe_skip(Skip reason, uint64_t rows) {
   switch (reason) {
@@ -201,6 +237,7 @@ std::string describe_skip(Skip reason, uint64_t rows) {
     case Skip::media: return count_of(rows, "call") + " with images, audio or files";
     case Skip::gateway_cache: return count_of(rows, "call") + " that the gateway's cache answered";
     case Skip::other_model: return count_of(rows, "call") + " to other models";
+    case Skip::duplicate: return count_of(rows, "row") + " of a call that another row reports";
     case Skip::other: return count_of(rows, "row") + " with no request for text";
     case Skip::bad_row: break;
   }
@@ -211,11 +248,15 @@ Conversion convert_logs(const std::vector<LogFile>& logs, const ConvertOptions& 
                         const WriteText& write) {
   Conversion conversion;
   LoggedRequests log;
-  {
-    LogReader reader(options, conversion);
-    for (const LogFile& file : logs) reader.read(file);
-    log = reader.finish();
-  }
+  LogReader reader(options, conversion, log);
+  for (const LogFile& file : logs) reader.read(file);
+  reader.finish();
+  settle_trace(log, options);
+  sort_requests(log);
+  merge_reports(log, conversion);
+  if (log.requests.empty()) reader.refuse_empty_log();
+  follow_chains(log);
+  find_sharing(log, options, conversion);
   link_requests(log, options, conversion);
   write_requests(log, options, conversion, write);
   return conversion;

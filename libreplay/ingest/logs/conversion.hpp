@@ -20,6 +20,8 @@ struct ConvertOptions {
   enum class Turns : uint8_t { session, prefix, none };
   BOOST_DESCRIBE_NESTED_ENUM(Turns, session, prefix, none)
 
+  static constexpr uint32_t usual_block_size = 16;  // vLLM's.
+
   FieldMap map;  // Over the fields of the log's own layout.
   std::optional<uint32_t> block_size;
   std::optional<Nanos> time_unit;
@@ -32,9 +34,53 @@ struct ConvertOptions {
 };
 
 /// Why a row of a log is not in the trace.
-enum class Skip : uint8_t { failed, embeddings, media, gateway_cache, other_model, other, bad_row };
-BOOST_DESCRIBE_ENUM(Skip, failed, embeddings, media, gateway_cache, other_model, other, bad_row)
+enum class Skip : uint8_t {
+  failed,
+  embeddings,
+  media,
+  gateway_cache,
+  other_model,
+  duplicate,
+  other,
+  bad_row
+};
+BOOST_DESCRIBE_ENUM(Skip, failed, embeddings, media, gateway_cache, other_model, duplicate, other,
+                    bad_row)
 inline constexpr auto skip_names = enum_names<Skip>;
+
+/// What the prompts of a log share, and how far that can be trusted.
+struct LogSharing {
+  /// Requests whose logged counts contradict their text, and the tokens by each.
+  struct Mismatch {
+    uint64_t requests = 0;
+    uint64_t logged = 0;
+    uint64_t found = 0;
+  };
+
+  uint64_t prompt_tokens = 0;
+  uint64_t shared_tokens = 0;             // In blocks that an earlier request had.
+  std::optional<uint64_t> cached_tokens;  // As logged.
+  /// Set if the first line of the system prompts costs much of the sharing.
+  std::optional<uint64_t> shared_without_first_line;
+
+  // Counts of requests.
+  uint64_t unknown_prompts = 0;
+  uint64_t prompts_by_cached_tokens = 0;
+  uint64_t cut_prompts = 0;     // Whose sharing comes from the text that is left.
+  uint64_t appended_turns = 0;  // Of a trace.
+
+  Mismatch too_little_text, too_much_text, too_many_cached;
+  uint64_t contradicted_tokens = 0;  // Of prompts whose sharing is unknown for that reason.
+
+  /// Whether the usage falls short of the text by so much that its sum means nothing.
+  [[nodiscard]] bool lacks_tokens() const {
+    return 20 * (too_much_text.found - too_much_text.logged) > prompt_tokens;
+  }
+  [[nodiscard]] bool is_contradicted() const {
+    return lacks_tokens() || too_many_cached.requests > 0 ||
+           20 * contradicted_tokens > prompt_tokens;
+  }
+};
 
 /// What a conversion read, skipped and estimated. It holds nothing that the log's users wrote.
 struct Conversion {
@@ -49,9 +95,9 @@ struct Conversion {
   uint64_t models = 0;
   Nanos span{};
   uint32_t block_size = 0;
-  uint64_t input_tokens = 0;
+
   uint64_t output_tokens = 0;
-  uint64_t shared_tokens = 0;  // In blocks that an earlier request had.
+  LogSharing sharing;
   std::array<Skipped, skip_names.size()> skipped;
 
   // Counts of requests.
@@ -59,11 +105,13 @@ struct Conversion {
   uint64_t estimated_outputs = 0;
   uint64_t outputs_from_limit = 0;
   uint64_t unknown_outputs = 0;
-  uint64_t unknown_prefixes = 0;
+  uint64_t with_choices = 0;       // They ask for several replies.
   uint64_t unlinked_turns = 0;     // They extend an earlier request, and were not made its turn.
   uint64_t overlapping_turns = 0;  // They began before the last of their session had ended.
 
   Findings findings;
+
+  void skip(Skip reason, std::string_view file, uint32_t line);
 };
 
 struct LogFile {

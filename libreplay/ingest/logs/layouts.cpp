@@ -14,44 +14,68 @@ namespace {
 
 using LogRows = LogLayout::Rows;
 
+// The bodies of OpenAI's chat, completions and Responses APIs, and of Anthropic's Messages. The
+// cached tokens are found beside `input_length`.
+constexpr std::string_view request_fields =
+    "max_tokens=max_completion_tokens|max_tokens|max_output_tokens prompt=messages|prompt|input "
+    "system=system|instructions tools=tools|functions choices=n model=model "
+    "previous_response_id=previous_response_id";
+constexpr std::string_view response_fields =
+    "input_length=usage.prompt_tokens|usage.input_tokens "
+    "output_length=usage.completion_tokens|usage.output_tokens "
+    "response=choices.0.message|choices.0.text|output|content choices=choices model=model "
+    "response_id=id previous_response_id=previous_response_id error=error";
+
 constexpr LogLayout own_layout{
     "a log", "input_length|text_input|payload|messages",
     "timestamp=timestamp input_length=input_length output_length=output_length "
+    "max_tokens=payload.max_completion_tokens|payload.max_tokens choices=extra.n|payload.n "
     "prompt=messages|text_input|payload.messages|payload.prompt tools=tools|payload.tools "
     "hash_ids=hash_ids session_id=session_id"};
 
 constexpr LogLayout openai_layout{
-    "a file of OpenAI requests", "model&messages|model&prompt|model&input",
-    "timestamp=timestamp|created|created_at|time "
-    "input_length=usage.prompt_tokens|usage.input_tokens|response.usage.prompt_tokens|input_length "
-    "output_length=usage.completion_tokens|usage.output_tokens|response.usage.completion_tokens|"
-    "output_length max_tokens=max_completion_tokens|max_tokens|max_output_tokens "
-    "prompt=messages|prompt|input system=instructions|system tools=tools "
-    "response=choices.0.message|choices.0.text|response.choices.0.message model=model "
-    "session_id=session_id error=error"};
+    .name = "a file of OpenAI requests",
+    .marks = "model&messages|model&prompt|model&input",
+    .fields =
+        "timestamp=timestamp|created|created_at|time|response.created|response.created_at "
+        "input_length=input_length output_length=output_length prompt=text_input "
+        "choices=extra.n hash_ids=hash_ids session_id=session_id",
+    .requests = ".",
+    .responses = ". response."};
 
-// A log has the first layout whose marks its first row has.
+// A row has the first layout whose marks it has.
 constexpr auto log_layouts = std::to_array<LogLayout>({
-    {"a log of LiteLLM", "startTime&call_type|startTime&request_id&spend",
-     "timestamp=startTime end_time=endTime input_length=prompt_tokens "
-     "output_length=completion_tokens "
-     "prompt=messages|proxy_server_request.messages|proxy_server_request.prompt|"
-     "proxy_server_request.input|metadata.proxy_server_request.messages "
-     "system=proxy_server_request.system|proxy_server_request.instructions "
-     "tools=model_parameters.tools|proxy_server_request.tools response=response.choices.0.message "
-     "session_id=session_id model=model_group|model status=status error=error_str "
-     "operation=call_type cache_hit=cache_hit"},
+    {.name = "a log of LiteLLM",
+     .marks = "startTime&call_type|startTime&request_id&spend",
+     .fields =
+         "timestamp=startTime end_time=endTime input_length=prompt_tokens "
+         "output_length=completion_tokens prompt=messages "
+         "cached_tokens=metadata.usage_object.prompt_tokens_details.cached_tokens|"
+         "metadata.usage_object.cache_read_input_tokens|"
+         "metadata.additional_usage_values.prompt_tokens_details.cached_tokens|"
+         "response.usage.prompt_tokens_details.cached_tokens "
+         "cache_write_tokens=metadata.usage_object.cache_creation_input_tokens|"
+         "metadata.additional_usage_values.cache_creation_input_tokens "
+         "response=response.choices.0.message response_id=request_id|id "
+         "session_id=session_id|trace_id model=model_group|model status=status error=error_str "
+         "operation=call_type cache_hit=cache_hit",
+     .requests = "proxy_server_request. model_parameters. metadata.proxy_server_request."},
     {"a file of OpenTelemetry spans",
-     "resourceSpans|resource_spans|attributes&context.span_id|attributes&spanId|attributes&span_id",
+     "resourceSpans|resource_spans|resourceMetrics|resourceLogs|attributes&context.span_id|"
+     "attributes&spanId|attributes&span_id",
      "timestamp=startTimeUnixNano|start_time_unix_nano|start_time|startTime "
      "end_time=endTimeUnixNano|end_time_unix_nano|end_time|endTime "
      "input_length=gen_ai.usage.input_tokens|gen_ai.usage.prompt_tokens "
      "output_length=gen_ai.usage.output_tokens|gen_ai.usage.completion_tokens "
+     "choices=gen_ai.request.choice.count|gen_ai.request.n "
      "max_tokens=gen_ai.request.max_tokens prompt=gen_ai.input.messages|gen_ai.prompt "
      "system=gen_ai.system_instructions tools=gen_ai.tool.definitions "
-     "response=gen_ai.output.messages|gen_ai.completion session_id=gen_ai.conversation.id "
-     "model=gen_ai.request.model status=status.code|status.status_code error=error.type "
-     "operation=gen_ai.operation.name|llm.request.type",
+     "response=gen_ai.output.messages|gen_ai.completion|gen_ai.completion.0.content "
+     "session_id=gen_ai.conversation.id response_id=gen_ai.response.id|gen_ai.request.id "
+     "trace_id=traceId|trace_id|context.trace_id span_id=spanId|span_id|context.span_id "
+     "parent_span_id=parentSpanId|parent_span_id|parent_id "
+     "model=gen_ai.request.model|gen_ai.response.model status=status.code|status.status_code "
+     "error=error.type operation=gen_ai.operation.name|llm.request.type",
      LogRows::spans},
     {"a request trace of Dynamo", "event.schema&event.event_type|schema&event_type",
      "timestamp=event.request.request_received_ms|request.request_received_ms "
@@ -63,25 +87,21 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
      "block_size=event.request.replay.trace_block_size|request.replay.trace_block_size "
      "session_id=event.agent_context.session_id|agent_context.session_id "
      "model=event.request.model|request.model operation=event.event_type|event_type"},
-    {"an OpenAI batch file", "custom_id&body",
-     "max_tokens=body.max_completion_tokens|body.max_tokens|body.max_output_tokens "
-     "prompt=body.messages|body.prompt|body.input system=body.instructions tools=body.tools "
-     "model=body.model operation=url"},
-    {"the output of an OpenAI batch", "custom_id&response|custom_id&error",
-     "input_length=response.body.usage.prompt_tokens|response.body.usage.input_tokens "
-     "output_length=response.body.usage.completion_tokens|response.body.usage.output_tokens "
-     "model=response.body.model status=response.status_code error=error "
-     "operation=response.body.data.0.object|response.body.object"},
-    {"a file of OpenAI requests and responses", "request.messages|request.prompt|request.input",
-     "timestamp=timestamp|time|created_at|response.created|response.created_at "
-     "input_length=response.usage.prompt_tokens|response.usage.input_tokens|usage.prompt_tokens "
-     "output_length=response.usage.completion_tokens|response.usage.output_tokens|"
-     "usage.completion_tokens "
-     "max_tokens=request.max_completion_tokens|request.max_tokens|request.max_output_tokens "
-     "prompt=request.messages|request.prompt|request.input system=request.instructions "
-     "tools=request.tools response=response.choices.0.message|response.choices.0.text "
-     "session_id=session_id model=request.model status=status_code|status "
-     "error=error|response.error operation=url|path"},
+    {.name = "an OpenAI batch file",
+     .marks = "custom_id&body",
+     .fields = "operation=url",
+     .requests = "body."},
+    {.name = "the output of an OpenAI batch",
+     .marks = "custom_id&response|custom_id&error",
+     .fields = "status=response.status_code error=error "
+               "operation=response.body.data.0.object|response.body.object",
+     .responses = "response.body."},
+    {.name = "a file of OpenAI requests and responses",
+     .marks = "request.messages|request.prompt|request.input",
+     .fields = "timestamp=timestamp|time|created_at|response.created|response.created_at "
+               "session_id=session_id status=status_code|status operation=url|path",
+     .requests = "request.",
+     .responses = "response. ."},
     {"a ShareGPT file", "conversations|conversation.0.role",
      "prompt=conversations|conversation system=system tools=tools", LogRows::conversations},
     {"a file of token ids", "prompt_token_ids|input_tok_ids|input_token_ids|input_ids|token_ids",
@@ -113,7 +133,8 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
      "timestamp=timestamp input_length=ContextTokens output_length=GeneratedTokens",
      LogRows::trace},
     openai_layout,
-    {"a file of chat messages", "messages", openai_layout.fields, LogRows::trace, 1ms},
+    {"a file of chat messages", "messages", openai_layout.fields, LogRows::trace, 1ms, "",
+     openai_layout.requests, openai_layout.responses},
     {"a Mooncake trace", own_layout.marks, own_layout.fields, LogRows::trace, 1ms},
 });
 
@@ -189,14 +210,24 @@ std::vector<std::string> FieldMap::columns() const {
 
 FieldMap LogLayout::map() const {
   FieldMap map;
-  for (const std::string_view assignment : split(fields, ' ')) map.set(assignment);
+  const auto add = [&](std::string_view assignments, std::string_view prefix) {
+    FieldMap more;
+    for (const std::string_view assignment : split(assignments, ' ')) more.set(assignment);
+    for (size_t i = 0; i < map.paths.size() && !prefix.empty(); ++i) {
+      for (const std::string& path : more.paths.at(i))
+        map.paths.at(i).push_back(prefix == "." ? path : std::string(prefix) + path);
+    }
+  };
+  add(fields, ".");
+  for (const std::string_view prefix : split(requests, ' ')) add(request_fields, prefix);
+  for (const std::string_view prefix : split(responses, ' ')) add(response_fields, prefix);
   return map;
 }
 
-const LogLayout* recognise_log(LogRow& first_row) {
+const LogLayout* recognise_log(LogRow& row) {
   const auto has = [&](std::string_view path) {
-    return std::ranges::count(first_row.fields(), path, &LogRow::Field::first) > 0 ||
-           !first_row.at(path).is_empty();
+    return std::ranges::count(row.fields(), path, &LogRow::Field::first) > 0 ||
+           !row.at(path).is_empty();
   };
   for (const LogLayout& layout : log_layouts) {
     for (const std::string_view paths : split(layout.marks, '|')) {

@@ -19,6 +19,9 @@ enum class LogField : uint8_t {
   end_time,
   input_length,
   output_length,
+  cached_tokens,
+  cache_write_tokens,
+  choices,  // Their number, or their list.
   max_tokens,
   prompt,  // A text, messages or token ids.
   system,
@@ -28,6 +31,11 @@ enum class LogField : uint8_t {
   block_size,
   prefix_length,  // The tokens that it shares with the request before it in its session.
   session_id,
+  response_id,
+  previous_response_id,
+  trace_id,
+  span_id,
+  parent_span_id,
   kind,
   model,
   status,
@@ -36,9 +44,12 @@ enum class LogField : uint8_t {
   cache_hit,  // A gateway answered it by itself.
 };
 
-BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, input_length, output_length, max_tokens, prompt,
-                    system, tools, response, hash_ids, block_size, prefix_length, session_id, kind,
-                    model, status, error, operation, cache_hit)
+BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, input_length, output_length, cached_tokens,
+                    cache_write_tokens,
+                    choices,
+                    max_tokens, prompt, system, tools, response, hash_ids, block_size,
+                    prefix_length, session_id, response_id, previous_response_id, trace_id, span_id,
+                    parent_span_id, kind, model, status, error, operation, cache_hit)
 
 /// Where each field stands in a row. Of several paths, the first that has a value counts.
 struct FieldMap {
@@ -73,12 +84,15 @@ struct LogLayout {
   Rows rows = Rows::requests;
   std::optional<Nanos> time_unit;  // Of numbers that are not Unix times.
   std::string_view caveat;
+  // Where the body of a request and of its response stand, in any API that we know: paths that end
+  // in a dot, or "." for the row itself, with spaces between. They count after `fields`.
+  std::string_view requests, responses;
 
   [[nodiscard]] FieldMap map() const;
 };
 
-/// Null if it is none that we know.
-const LogLayout* recognise_log(LogRow& first_row);
+/// Null if it is none that we know. Of two layouts, the more particular has the lower address.
+const LogLayout* recognise_log(LogRow& row);
 /// The layout of a log that only --map describes. Its defaults are the field names of a trace.
 const LogLayout& mapped_layout();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -32,6 +33,24 @@ void list_paths(const std::string& path, Json value, int depth, std::vector<std:
   if (paths.size() == before) paths.push_back(path);
 }
 
+/// Writes an OTLP AnyValue as the plain JSON that it stands for.
+void write_any_value(JsonWriter& json, Json value) {
+  if (const Json list = value.either("arrayValue", "array_value")) {
+    json.array(
+        [&] { list["values"].for_each_item([&](Json item) { write_any_value(json, item); }); });
+  } else if (const Json map = value.either("kvlistValue", "kvlist_value")) {
+    json.object([&] {
+      map["values"].for_each_item(
+          [&](Json entry) { write_any_value(json.key(entry["key"].text()), entry["value"]); });
+    });
+  } else {
+    Json plain;
+    value.for_each_field([&](std::string_view /*type*/, Json inner) { plain = inner; });
+    const auto integer = to_number(value.either("intValue", "int_value").text());
+    integer ? json.value(*integer) : json.raw(plain.dump());
+  }
+}
+
 }  // namespace
 
 bool LogValue::is_empty() const {
@@ -49,6 +68,8 @@ void LogRow::clear() {
   fields_.clear();
   parsed_.clear();
   separator_.reset();
+  attributes_.clear();
+  may_show_names_ = true;
 }
 
 void LogRow::read_object(Json object) {
@@ -60,6 +81,7 @@ void LogRow::read_object(Json object) {
 void LogRow::read_cells(const Heading& heading, const Cells& cells) {
   clear();
   separator_ = heading.separator;
+  may_show_names_ = heading.is_certain;
   for (size_t i = 0; i < std::min(cells.size(), heading.names.size()); ++i) {
     fields_.emplace_back(heading.names[i],
                          is_blank(cells[i]) ? LogValue() : LogValue{.cell = cells[i]});
@@ -74,7 +96,13 @@ void LogRow::read_span(Json span) {
   // OTLP has a list of {"key": ..., "value": {"intValue": ...}}.
   attributes.for_each_item([&](Json attribute) {
     attribute["value"].for_each_field([&](std::string_view /*type*/, Json value) {
-      fields_.emplace_back(attribute["key"].text(), LogValue{value});
+      LogValue plain{value};
+      if (value.is_object()) {
+        JsonWriter json(attributes_.emplace_back());
+        write_any_value(json, attribute["value"]);
+        plain = {.cell = attributes_.back()};
+      }
+      fields_.emplace_back(attribute["key"].text(), plain);
     });
   });
 }
@@ -117,9 +145,8 @@ LogValue LogRow::at(std::string_view path) {
 }
 
 std::string LogRow::describe_fields() const {
-  const auto is_number = [](const Field& field) { return to_number(field.first).has_value(); };
-  if (separator_ && std::ranges::any_of(fields_, is_number))
-    return "no heading, as its first line holds numbers";
+  if (!may_show_names_)
+    return "no heading above its values (add a first line that names the columns)";
   std::vector<std::string> paths;
   uint64_t others = 0;
   for (const auto& [name, value] : fields_) {

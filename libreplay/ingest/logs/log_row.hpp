@@ -50,6 +50,8 @@ class LogRow {
 
   std::vector<Field> fields_;
   std::optional<char> separator_;
+  bool may_show_names_ = true;
+  std::deque<std::string> attributes_;  // Structured ones, as plain JSON.
   std::deque<JsonParser> parsers_;
   std::vector<std::pair<const char*, Json>> parsed_;  // By the start of the text.
 };

@@ -1,38 +1,107 @@
 #pragma once
 
 #include <deque>
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <boost/unordered/unordered_flat_map.hpp>
+
 #include "ingest/logs/conversion.hpp"
-#include "ingest/logs/prompts.hpp"
+#include "ingest/logs/mapped_row.hpp"
+#include "ingest/logs/prompt_index.hpp"
+#include "trace/trace.hpp"
 
 namespace replay {
 
-/// A request of a log, without its text.
+/// What a row holds of its prompt.
+struct LoggedPrompt {
+  enum class Form : uint8_t { absent, text, keys, contradicted };
+
+  PromptIndex::Entry entry;       // In LoggedRequests::index, as is the next.
+  PrefixTree::Path header;        // The instructions and tools of a request of the Responses API.
+  PrefixTree::Path steady_units;  // In LoggedRequests::steady_index, if the prompt is there.
+  uint32_t unit_tokens = 0;       // Of each key. 0: to be inferred.
+  // A usage outside these bounds contradicts the text.
+  uint32_t least_tokens = 0;
+  uint32_t most_tokens = 0;
+  Form form = Form::absent;
+  bool is_chat = false;  // Its whole units reach to its very end.
+  bool is_cut = false;
+  bool has_media = false;
+};
+
+/// A request of a log, without its text. Ids and names are hashes, and 0 where there is none.
 struct LoggedRequest {
-  Nanos start{};  // From the log's first request, so it may be negative.
+  enum class OutputSource : uint8_t { logged, text, limit, unknown };
+
+  Nanos start{};  // From the log's first time, so it may be negative.
   Nanos end{};    // The start, if the log does not say.
-  SharedPrefixes::Prompt prompt;
-  uint32_t output_length = 0;  // 0: unknown.
-  uint32_t session = 0;        // 0: none.
-  uint32_t place = 0;          // In the log.
-  uint16_t kind = 0;           // Into LoggedRequests::kinds.
-  bool is_chat = false;        // Its units reach to its very end.
+  LoggedUsage usage;
+  LoggedPrompt prompt;
+  uint32_t output_length = 0;  // Of one choice. 0: unknown.
+  uint32_t choices = 1;
+  std::optional<uint32_t> prefix_length;  // Shared with the request before it in its session.
+  uint64_t session = 0;
+  uint64_t id = 0;           // The response's.
+  uint64_t previous_id = 0;  // Of the response that the prompt goes on from.
+  uint64_t span = 0;
+  uint32_t model = 0;
+  uint32_t operation = 0;
+  uint32_t place = 0;  // Among the requests, as they were read.
+  uint32_t line = 0;
+  uint32_t file = 0;  // Into LoggedRequests::files.
+  uint16_t kind = 0;  // Into LoggedRequests::kinds.
+  OutputSource output_source = OutputSource::logged;
+
+  bool is_timed = false;
+
+  // Of a trace's row, whose session means what it does to `run`.
+  bool is_of_trace = false;
+  bool is_bound = false;        // It stays a turn of its session, whatever --turns says.
+  std::optional<bool> appends;  // It is sent after the earlier turns and their replies.
+  Nanos delay{};
+
+  // Set by the steps below.
+  uint32_t follows = Row::none;  // The bound turn or the response before it. Into `requests`.
+  PlacedPrompt placed;
 };
 
 struct LoggedRequests {
   std::deque<LoggedRequest> requests;
-  std::unique_ptr<SharedPrefixes> prefixes;  // From the first request on.
+  PromptIndex index{32};
+  /// The prompts once more, as they would be if the first line of the system prompt never changed.
+  PromptIndex steady_index{256};
+  boost::unordered_flat_map<uint64_t, uint64_t> span_parents;
+  std::vector<std::string> files;
   std::vector<std::string> kinds{""};
+  bool keeps_order = false;  // Requests with equal times stay as they were read.
+  PrefixTree blocks;
 };
 
-/// Puts the requests in order of time, and makes `session` the number of each one's conversation,
-/// or 0 if it is to have no session_id.
+// The steps of a conversion after reading, in their order.
+
+/// Settles what the sessions of a trace mean, and the size of its blocks, as `run` does.
+void settle_trace(LoggedRequests& log, const ConvertOptions& options);
+
+/// Sorts the requests by time. What they hold breaks ties, so the order of the rows changes
+/// nothing.
+void sort_requests(LoggedRequests& log);
+
+/// Makes one request of all the rows and spans that report one call, and drops calls with media.
+/// Sets `output_length` from the usage.
+void merge_reports(LoggedRequests& log, Conversion& conversion);
+
+/// Sets `follows`, and gives chained responses the session of their first.
+void follow_chains(LoggedRequests& log);
+
+/// Gives each prompt its length and its blocks, and checks both against the log's usage.
+void find_sharing(LoggedRequests& log, const ConvertOptions& options, Conversion& conversion);
+
+/// Makes `session` the number of each request's conversation, or 0 if it is to have no session_id.
 void link_requests(LoggedRequests& log, const ConvertOptions& options, Conversion& conversion);
 
-/// Writes Mooncake JSON lines. Blocks and sessions are numbered in order of first use.
+/// Writes Mooncake JSON lines.
 void write_requests(const LoggedRequests& log, const ConvertOptions& options,
                     Conversion& conversion, const WriteText& write);
 

@@ -1,128 +1,25 @@
 #include "ingest/logs/request_reader.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <new>
 
 #include "base/limits.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "ingest/rows/decode.hpp"
-#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {
-
-constexpr uint32_t converted_block_size = 16;  // vLLM's.
-
-uint32_t reply_length(std::span<const TextPiece> pieces) {
-  return static_cast<uint32_t>(
-      std::clamp<double>(std::round(estimate_tokens(pieces)), 1, limits::tokens));
-}
 
 bool opens_reply(const TextPiece& piece) {
   return piece.opens_message && piece.text == "assistant";
 }
 
-/// A log may keep a placeholder, or only the last message, of a prompt that its usage counts whole.
-bool can_explain(std::span<const TextPiece> pieces, uint32_t tokens) {
-  size_t bytes = 0;
-  for (const TextPiece& piece : pieces) bytes += piece.text.size();
-  return tokens <= (4 * bytes) + 64;
-}
-
 }  // namespace
 
-bool RequestReader::collect_token_ids(const LogValue& value, std::vector<uint64_t>& ids) {
-  ids.clear();
-  // Only in a table is a text of numbers taken for a list.
-  const Json list = row_.separator() ? row_.structure_of(value) : value.json;
-  if (!list.front().number()) return false;
-  list.for_each_item([&](Json item) {
-    const auto id = exact_id(item);
-    if (!id || ids.size() == limits::tokens)
-      throw BadRow{"token ids", "one is not an integer, or they are over the limit of 16 M"};
-    ids.push_back(*id);
-  });
-  return true;
-}
-
-void RequestReader::collect_messages(Json messages) {
-  const LogValue system = fields_.at(LogField::system);
-  if (!system.is_empty()) {
-    prompt_.open_message("system");
-    if (const Json parts = row_.structure_of(system)) {
-      prompt_.add_content(parts);
-    } else {
-      prompt_.add_text(system.text());
-    }
-  }
-  // Templates put the tools at the end of the system message.
-  Json tools = row_.structure_of(fields_.at(LogField::tools));
-  messages.for_each_item([&](Json message) {
-    const std::string_view role = role_of(message);
-    if (role != "system" && role != "developer") prompt_.add_tools(std::exchange(tools, {}));
-    prompt_.add_message(message);
-  });
-  prompt_.add_tools(tools);
-}
-
-/// Older instrumentation has gen_ai.prompt.0.role, gen_ai.prompt.0.content and so on.
-void RequestReader::collect_numbered_messages() {
-  for (const auto& [name, value] : row_.fields()) {
-    if (!name.starts_with("gen_ai.prompt.")) continue;
-    if (name.ends_with(".role")) prompt_.open_message(value.text());
-    if (name.ends_with(".content") || name.ends_with(".arguments")) prompt_.add_text(value.text());
-  }
-}
-
-void RequestReader::collect_prompt() {
-  prompt_.clear();
-  const LogValue value = fields_.at(LogField::prompt);
-  if (collect_token_ids(value, token_ids_)) return;
-  if (value.is_empty()) {
-    collect_numbered_messages();
-    return;
-  }
-  Json messages = row_.structure_of(value);
-  if (messages["messages"]) messages = messages["messages"];
-  if (messages.front().is_object() &&
-      (value.json.is_array() || !role_of(messages.front()).empty())) {
-    collect_messages(messages);
-    return;
-  }
-  collect_messages({});
-  if (!prompt_.pieces().empty()) prompt_.open_message("user");
-  if (value.json) {
-    prompt_.add_content(value.json);
-  } else {
-    prompt_.add_text(value.cell);
-  }
-}
-
-void RequestReader::collect_hashes() {
-  hashes_.clear();
-  const LogValue value = fields_.at(LogField::hash_ids);
-  const auto refuse = [&] {
-    throw BadRow{fields_.path_of(LogField::hash_ids),
-                 "is not a list of exact ids; give integers or strings, in full"};
-  };
-  if (value.json.is_object() || has_lost_digits(value.text()) || contains(value.text(), "..."))
-    refuse();
-  for (const std::string_view id : items_of(value.text())) hashes_.push_back(hash_text(id));
-  value.json.for_each_item([&](Json item) {
-    const auto id = item.unsigned_integer() ? item.unsigned_integer() : exact_id(item);
-    if (!id) refuse();
-    hashes_.push_back(id.value_or(0));
-  });
-}
-
-SharedPrefixes& RequestReader::prefixes(std::optional<uint32_t> block_size_of_log) {
-  if (!log_.prefixes) {
-    log_.prefixes = std::make_unique<SharedPrefixes>(
-        options_.block_size.value_or(block_size_of_log.value_or(converted_block_size)));
-  }
-  return *log_.prefixes;
+uint64_t RequestReader::hash_of(LogField field) {
+  const std::string label = fields_.label(field);
+  return label.empty() ? 0 : hash_text(label);
 }
 
 uint16_t RequestReader::kind_of_row() {
@@ -136,80 +33,53 @@ uint16_t RequestReader::kind_of_row() {
   return entry->second;
 }
 
-LoggedRequest RequestReader::begin_request() {
+/// Notes the row's place in its tree of spans, and returns its id.
+uint64_t RequestReader::note_span() {
+  const uint64_t own = hash_of(LogField::span_id);
+  if (own == 0) return 0;
+  const uint64_t trace = hash_of(LogField::trace_id);
+  const uint64_t span = hash_numbers({trace, own});
+  if (const uint64_t parent = hash_of(LogField::parent_span_id); parent != 0)
+    log_.span_parents[span] = hash_numbers({trace, parent});
+  return span;
+}
+
+void RequestReader::read_turn_of_trace(LoggedRequest& request) {
+  request.is_of_trace = true;
+  request.delay = fields_.delay();
+  const std::string_view mode = row_.at("context_mode").text();
+  if (!row_.at("payload").is_empty() || !row_.at("messages").is_empty()) {
+    request.appends = row_.at("assistant_responses").text() == "live";
+  } else if (!mode.empty()) {
+    request.appends = mode.starts_with("deltas");
+  }
+}
+
+void RequestReader::read_times(LoggedRequest& request) {
+  const bool is_later_turn = request.is_of_trace && request.session != 0 &&
+                             !trace_sessions_.insert(request.session).second;
   const auto start = fields_.time(LogField::timestamp);
-  if (!start && !is_timed_ && !options_.rate)
-    throw Unreadable(
-        "its first request has no time; give the conversations a second with --rate R, or name the "
-        "field with --map timestamp=NAME");
-  if (!start && is_timed_ == true)
+  request.is_timed = start.has_value();
+  log_.keeps_order |= !start || request.is_of_trace;
+  if (start) {
+    has_timed_ = true;
+    request.start = *start;
+    request.end = fields_.time(LogField::end_time).value_or(*start);
+  } else if (!is_later_turn && !options_.rate) {
+    has_untimed_ = true;
     throw BadRow{fields_.path_of(LogField::timestamp), "missing; give the request its time"};
-  if (!is_timed_) is_timed_ = start.has_value();
-
-  LoggedRequest request{.kind = kind_of_row()};
-  if (is_timed_ == true) {
-    request.start = start.value_or(0ns);
-    request.end = fields_.time(LogField::end_time).value_or(request.start);
   }
-  if (const std::string id = fields_.label(LogField::session_id); !id.empty()) {
-    const auto [entry, is_new] = sessions_.try_emplace(hash_text(id), session_count_ + 1);
-    if (is_new) ++session_count_;
-    request.session = entry->second;
-  }
-  return request;
 }
 
-SharedPrefixes::Prompt RequestReader::place_hashes(std::optional<uint32_t> tokens) {
-  const std::string path = fields_.path_of(LogField::hash_ids);
-  const auto logged_size = fields_.count(LogField::block_size);
-  const uint32_t size = logged_size.value_or(options_.block_size.value_or(0));
-  if (size == 0)
-    throw Unreadable(path +
-                     ": the log does not say how many tokens an id stands for; pass --block-size");
-  if (!tokens)
-    throw BadRow{fields_.path_of(LogField::input_length), "missing; give the prompt's length"};
-  if ((hashes_.size() - 1) * size >= *tokens)
-    throw BadRow{path, fmt::format("are too many for the prompt at {} tokens a block; correct the "
-                                   "row, or pass --block-size",
-                                   size)};
-  return prefixes(size).add_keys(hashes_, size, *tokens);
-}
-
-SharedPrefixes::Prompt RequestReader::place_prompt(LoggedRequest& request,
-                                                   std::optional<uint32_t> tokens) {
-  if (!hashes_.empty()) return place_hashes(tokens);
-  if (!token_ids_.empty()) {
-    const uint32_t size = prefixes().block_size();
-    const auto length = tokens.value_or(static_cast<uint32_t>(token_ids_.size()));
-    scratch_.clear();
-    for (size_t from = 0; from + size <= std::min<size_t>(token_ids_.size(), length);
-         from += size) {
-      scratch_.push_back(
-          hash_text({reinterpret_cast<const char*>(&token_ids_[from]), size * sizeof(uint64_t)}));
-    }
-    return prefixes().add_keys(scratch_, size, length);
-  }
-  if (!prompt_.pieces().empty() && !prompt_.is_redacted() &&
-      (!tokens || can_explain(prompt_.pieces(), *tokens))) {
-    request.is_chat = std::ranges::any_of(prompt_.pieces(), &TextPiece::opens_message);
-    if (request.is_chat) prompt_.open_message("assistant");
-    if (!tokens) ++conversion_.estimated_inputs;
-    return prefixes().add_text(prompt_.pieces(), tokens);
-  }
-  const auto shared = fields_.count(LogField::prefix_length);
-  if (!shared || request.session == 0) {
-    ++conversion_.unknown_prefixes;
-    return {.tokens = tokens.value_or(1)};
-  }
-  PrefixTree::Path& last = last_blocks_[request.session];
-  const SharedPrefixes::Prompt prompt = prefixes().add_after(last, *shared, tokens.value_or(1));
-  last = prompt.blocks;
-  return prompt;
-}
-
-uint32_t RequestReader::output_without_usage() {
+void RequestReader::read_output(LoggedRequest& request) {
+  using Source = LoggedRequest::OutputSource;
+  request.choices = fields_.choices();
+  if (request.usage.output > 0) return;
   const LogValue value = fields_.at(LogField::response);
-  if (collect_token_ids(value, scratch_)) return static_cast<uint32_t>(scratch_.size());
+  if (prompt_.read_token_ids(value, reply_ids_)) {
+    request.output_length = static_cast<uint32_t>(reply_ids_.size());
+    return;
+  }
   reply_.clear();
   const Json parsed = row_.structure_of(value);
   const Json message = parsed.is_array() ? parsed.front() : parsed;
@@ -220,88 +90,97 @@ uint32_t RequestReader::output_without_usage() {
   } else {
     reply_.add_text(value.cell);
   }
-  if (!reply_.pieces().empty() && !reply_.is_redacted()) {
-    ++conversion_.estimated_outputs;
-    return reply_length(reply_.pieces());
+  if (reply_.has_text()) {
+    request.output_length = whole_tokens(estimate_tokens(reply_.pieces()));
+    request.output_source = Source::text;
+  } else {
+    request.output_length = fields_.count(LogField::max_tokens).value_or(0);
+    request.output_source = request.output_length > 0 ? Source::limit : Source::unknown;
   }
-  const uint32_t limit = fields_.count(LogField::max_tokens).value_or(0);
-  ++(limit > 0 ? conversion_.outputs_from_limit : conversion_.unknown_outputs);
-  return limit;
 }
 
 void RequestReader::keep(LoggedRequest request) {
-  constexpr size_t bytes_a_request = 200;
-  constexpr size_t bytes_a_node = 8;
+  constexpr size_t bytes_a_request = sizeof(LoggedRequest) + 150;
+  constexpr size_t bytes_a_unit = 8;
   static const uint64_t most_bytes = memory_limit() / 2;
-  if (request.prompt.tokens > limits::tokens)
-    throw BadRow{fields_.path_of(LogField::prompt),
-                 "is over the limit of 16 M tokens; remove the row"};
   if (log_.requests.size() == limits::rows)
     throw Unreadable("the log has more than the limit of 50 M requests; split it");
-  const size_t nodes = size_t{prefixes().units().size()} + prefixes().blocks().size();
-  if ((log_.requests.size() * bytes_a_request) + (nodes * bytes_a_node) > most_bytes)
+  if ((log_.requests.size() * bytes_a_request) + (log_.index.units().size() * bytes_a_unit) >
+      most_bytes)
     throw std::bad_alloc();
   request.place = static_cast<uint32_t>(log_.requests.size());
   log_.requests.push_back(request);
 }
 
+/// As the rows of a file for fine-tuning do.
+bool RequestReader::holds_its_replies(const LoggedUsage& usage) {
+  if (fields_.layout().rows == LogLayout::Rows::conversations) return true;
+  const auto pieces = prompt_.text().pieces();
+  const auto last = std::ranges::find_if(pieces.rbegin(), pieces.rend(), &TextPiece::opens_message);
+  return last != pieces.rend() && opens_reply(*last) && usage.input == 0 && usage.output == 0 &&
+         fields_.at(LogField::max_tokens).is_empty() && fields_.at(LogField::response).is_empty();
+}
+
 /// Each reply that follows another speaker answered a request with all the messages before it.
 std::optional<Skip> RequestReader::add_conversation(LoggedRequest request) {
-  const std::span<const TextPiece> pieces = prompt_.pieces();
+  const std::span<const TextPiece> pieces = prompt_.text().pieces();
   if (static_cast<size_t>(std::ranges::count_if(pieces, opens_reply)) > limits::logged_turns)
     throw BadRow{fields_.path_of(LogField::prompt),
                  fmt::format("has over the limit of {} turns; split the conversation",
                              format_count(limits::logged_turns))};
-  request.session = ++session_count_;
-  request.is_chat = true;
-  request.end = request.start;
   const size_t before = log_.requests.size();
+  request.session = hash_numbers({before});
+  request.id = request.span = 0;
+  request.is_of_trace = false;
+  request.appends.reset();
+  request.end = request.start;
+  request.output_source = LoggedRequest::OutputSource::text;
   bool is_asked = false;
   for (auto piece = pieces.begin(); piece != pieces.end(); ++piece) {
     if (!piece->opens_message) continue;
     if (std::exchange(is_asked, !opens_reply(*piece) && piece->text != "system") &&
         opens_reply(*piece)) {
       const auto next = std::ranges::find_if(piece + 1, pieces.end(), &TextPiece::opens_message);
-      request.prompt = prefixes().add_text({pieces.begin(), piece + 1}, std::nullopt);
-      request.output_length = reply_length({piece, next});
+      request.prompt = prompt_.index_text({pieces.begin(), piece + 1});
+      request.output_length = whole_tokens(estimate_tokens({piece, next}));
       keep(request);
-      ++conversion_.estimated_inputs;
-      ++conversion_.estimated_outputs;
     }
   }
   return log_.requests.size() > before ? std::nullopt : std::optional(Skip::other);
 }
 
-std::optional<Skip> RequestReader::read() {
+std::optional<Skip> RequestReader::read(uint32_t line) {
+  const uint64_t span = note_span();
   if (const auto skip = fields_.reason_to_skip()) return skip;
-  const auto input = fields_.count(LogField::input_length);
-  const auto output = fields_.count(LogField::output_length);
-  if (input == 0U || output == 0U) return Skip::failed;
-  collect_prompt();
-  collect_hashes();
-  if (prompt_.has_media()) return Skip::media;
-  const bool has_text = !prompt_.pieces().empty() && !prompt_.is_redacted();
-  if (!input && !has_text && token_ids_.empty() && hashes_.empty()) {
-    if (!output) return Skip::other;
+  const auto usage = fields_.usage();
+  if (!usage) return Skip::failed;
+  prompt_.collect();
+  LoggedRequest request{.usage = *usage,
+                        .id = hash_of(LogField::response_id),
+                        .span = span,
+                        .line = line,
+                        .file = static_cast<uint32_t>(log_.files.size() - 1)};
+  // A call with media is kept for now if another row may report it without them.
+  const bool has_media = prompt_.text().has_media();
+  if (has_media && span == 0 && (request.id == 0 || usage->output == 0)) return Skip::media;
+  if (usage->input == 0 && !prompt_.has_prompt()) {
+    if (usage->output == 0) return Skip::other;
     throw BadRow{fields_.path_of(LogField::input_length),
                  "missing; give the prompt's length, or name its field with --map "
                  "input_length=NAME"};
   }
 
-  LoggedRequest request = begin_request();
-  if (const std::string model = fields_.label(LogField::model); !model.empty()) {
-    models_.insert(hash_text(model));
-    conversion_.models = models_.size();
-  }
-  const auto pieces = prompt_.pieces();
-  const auto last = std::ranges::find_if(pieces.rbegin(), pieces.rend(), &TextPiece::opens_message);
-  const bool holds_its_reply = last != pieces.rend() && opens_reply(*last) && !input && !output &&
-                               fields_.at(LogField::max_tokens).is_empty() &&
-                               fields_.at(LogField::response).is_empty();
-  if (fields_.layout().rows == LogLayout::Rows::conversations || holds_its_reply)
-    return add_conversation(request);
-  request.output_length = output ? *output : output_without_usage();
-  request.prompt = place_prompt(request, input);
+  request.session = hash_of(LogField::session_id);
+  request.previous_id = hash_of(LogField::previous_response_id);
+  request.model = static_cast<uint32_t>(hash_of(LogField::model));
+  request.operation = static_cast<uint32_t>(hash_of(LogField::operation));
+  request.kind = kind_of_row();
+  request.prefix_length = fields_.count(LogField::prefix_length);
+  if (fields_.is_trace()) read_turn_of_trace(request);
+  read_times(request);
+  if (!has_media && holds_its_replies(*usage)) return add_conversation(request);
+  read_output(request);
+  request.prompt = prompt_.index(request.usage);
   keep(request);
   return std::nullopt;
 }

@@ -4,58 +4,48 @@
 #include <optional>
 #include <vector>
 
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "ingest/logs/logged_requests.hpp"
-#include "ingest/logs/mapped_row.hpp"
+#include "ingest/logs/prompt_reader.hpp"
 
 namespace replay {
 
-/// Turns the rows of a log into requests, and counts what it had to estimate.
+/// Turns the rows of a log into requests. What a row gives does not depend on any other row, but
+/// for the later turns of a trace.
 class RequestReader {
  public:
-  RequestReader(LogRow& row, MappedRow& fields, const ConvertOptions& options,
-                Conversion& conversion)
-      : row_(row), fields_(fields), options_(options), conversion_(conversion) {}
+  RequestReader(LogRow& row, MappedRow& fields, const ConvertOptions& options, LoggedRequests& log)
+      : row_(row), fields_(fields), options_(options), log_(log) {}
 
   /// Adds the requests of the row, or says why it has none. Throws a BadRow, or Unreadable for what
   /// would be wrong with every row.
-  std::optional<Skip> read();
+  std::optional<Skip> read(uint32_t line);
 
-  LoggedRequests take() { return std::move(log_); }
+  /// Whether requests were refused for lack of a time, and none has had one.
+  [[nodiscard]] bool lacks_times() const { return has_untimed_ && !has_timed_; }
 
  private:
-  void collect_prompt();
-  void collect_messages(Json messages);
-  void collect_numbered_messages();
-  bool collect_token_ids(const LogValue& value, std::vector<uint64_t>& ids);
-  void collect_hashes();
-
-  LoggedRequest begin_request();
-  std::optional<Skip> add_conversation(LoggedRequest request);
-  SharedPrefixes::Prompt place_prompt(LoggedRequest& request, std::optional<uint32_t> tokens);
-  SharedPrefixes::Prompt place_hashes(std::optional<uint32_t> tokens);
-  uint32_t output_without_usage();
+  uint64_t hash_of(LogField field);
   uint16_t kind_of_row();
-  SharedPrefixes& prefixes(std::optional<uint32_t> block_size_of_log = std::nullopt);
+  uint64_t note_span();
+  void read_turn_of_trace(LoggedRequest& request);
+  void read_times(LoggedRequest& request);
+  void read_output(LoggedRequest& request);
+  bool holds_its_replies(const LoggedUsage& usage);
+  std::optional<Skip> add_conversation(LoggedRequest request);
   void keep(LoggedRequest request);
 
   LogRow& row_;
   MappedRow& fields_;
   const ConvertOptions& options_;
-  Conversion& conversion_;
-  LoggedRequests log_;
+  LoggedRequests& log_;
+  PromptReader prompt_{row_, fields_, options_, log_};
+  PromptText reply_;
+  std::vector<uint64_t> reply_ids_;
 
-  // Of the row.
-  PromptText prompt_, reply_;
-  std::vector<uint64_t> token_ids_, hashes_, scratch_;
-
-  std::optional<bool> is_timed_;
-  boost::unordered_flat_map<uint64_t, uint32_t> sessions_;  // By the hash of their ids.
-  uint32_t session_count_ = 0;
-  boost::unordered_flat_map<uint32_t, PrefixTree::Path> last_blocks_;  // By session.
-  boost::unordered_flat_set<uint64_t> models_;
+  bool has_timed_ = false;
+  bool has_untimed_ = false;
+  boost::unordered_flat_set<uint64_t> trace_sessions_;
   std::map<std::string, uint16_t> kinds_{{"", 0}};
 };
 

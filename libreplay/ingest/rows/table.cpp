@@ -9,6 +9,7 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {
@@ -103,6 +104,12 @@ Heading as_heading(std::string_view line) {
   return heading;
 }
 
+bool has_number_or_date(const Heading& line) {
+  return std::ranges::any_of(line.names, [&](const std::string& cell) {
+    return parse_timestamp(plain_cell(cell, line.separator, true)).has_value();
+  });
+}
+
 }  // namespace
 
 std::optional<std::string> Heading::misfit(const Cells& row) const {
@@ -137,7 +144,15 @@ std::optional<Heading> find_heading(std::string_view start, const std::vector<st
       return std::ranges::count(known, column_key(name)) > 0;
     });
     const bool has_several = std::ranges::count(heading.names, "") + 1 < std::ssize(heading.names);
-    if (count > most_known || (!best && has_several)) best = std::move(heading);
+    if (count > most_known || (!best && has_several)) {
+      // A line of words is a heading if it has names that we know, or stands above numbers.
+      const std::string_view below = trim(start);
+      heading.is_certain =
+          !has_number_or_date(heading) &&
+          (count >= 2 ||
+           has_number_or_date(as_heading(below.substr(0, below.find_first_of("\r\n")))));
+      best = std::move(heading);
+    }
     most_known = std::max(most_known, count);
   }
   return has_json && most_known < 2 ? std::nullopt : best;

@@ -18,6 +18,7 @@ using Cells = std::vector<std::string>;
 struct Heading {
   char separator = ',';
   Cells names;
+  bool is_certain = false;  // Otherwise the names may be a first row of values, and are not shown.
 
   /// Why a row does not have a cell for each name, if it does not.
   [[nodiscard]] std::optional<std::string> misfit(const Cells& row) const;

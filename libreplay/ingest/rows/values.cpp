@@ -122,6 +122,12 @@ Checked<uint32_t> token_count(std::optional<double> number, bool may_be_zero) {
   return {static_cast<uint32_t>(*number)};
 }
 
+Checked<Nanos> turn_delay(std::optional<double> number, Nanos unit) {
+  if (!number || *number < 0 || *number * to_seconds(unit) > 366 * 86'400)
+    return {.problem = "is not a wait; give milliseconds, from 0 to a year"};
+  return {scaled(unit, *number)};
+}
+
 std::optional<Timestamp> timestamp_of(double number) {
   if (std::abs(number) >= 0x1p63) return std::nullopt;
   const double whole = std::floor(number);

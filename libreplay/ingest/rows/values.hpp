@@ -33,6 +33,9 @@ std::optional<double> number_in(Json value);
 std::optional<double> whole_number(Json value);
 Checked<uint32_t> token_count(std::optional<double> number, bool may_be_zero = true);
 
+/// The `delay` of a trace's turn.
+Checked<Nanos> turn_delay(std::optional<double> number, Nanos unit);
+
 /// A row's time as the file has it.
 struct Timestamp {
   enum class Form : uint8_t { number, zoned_date, local_date };

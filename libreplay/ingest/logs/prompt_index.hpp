@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "ingest/logs/prompt_text.hpp"
+#include "trace/prefix_index.hpp"
+
+// Finds what the prompts of a log share, with no tokenizer and without keeping their text. A log is
+// read into a PromptIndex in any order. A BlockPlacer then takes its prompts in order of time.
+
+namespace replay {
+
+/// Keeps prompts as paths in a tree of units: some bytes of text, a block of token ids, or a block
+/// that the log has hashed. Memory grows by 8 bytes for each new unit.
+class PromptIndex {
+ public:
+  struct Entry {
+    PrefixTree::Path units;
+    PrefixTree::Path
+        whole_units;    // Without a last, partial unit, which a longer prompt would fill.
+    uint64_t hash = 0;  // Of all its units.
+  };
+
+  explicit PromptIndex(size_t unit_bytes) : unit_bytes_(unit_bytes) {}
+
+  Entry add_text(std::span<const TextPiece> pieces);
+  /// Each key counts as one token in `estimate`.
+  Entry add_keys(std::span<const uint64_t> keys);
+
+  /// The tokens from the start of a prompt to the end of `units`.
+  [[nodiscard]] double estimate(PrefixTree::Path units) const {
+    return units.length > 0 ? centitokens_[units.last] / 100.0 : 0;
+  }
+  [[nodiscard]] const PrefixTree& units() const { return units_; }
+
+ private:
+  void add_unit(Entry& entry, uint64_t key, bool is_whole, const auto& count_centitokens);
+
+  size_t unit_bytes_;
+  PrefixTree units_;
+  // Deques, since a growing vector briefly takes three times its size.
+  BasicPrefixIndex<std::deque<uint32_t>> index_{units_};
+  std::deque<uint32_t> centitokens_;  // By unit: the estimate up to its end.
+};
+
+struct PlacedPrompt {
+  PrefixTree::Path blocks;  // Its whole blocks.
+  uint32_t tokens = 0;
+  uint32_t shared = 0;  // The tokens in blocks that an earlier prompt had.
+};
+
+/// Gives prompts their blocks, which are numbered in order of first use. A unit gets its place in
+/// tokens from the first prompt that has it, and keeps it. So prompts that begin alike have the
+/// same blocks, though their lengths come from the log's usage.
+class BlockPlacer {
+ public:
+  BlockPlacer(const PromptIndex& index, uint32_t block_size)
+      : index_(&index), block_size_(block_size) {}
+
+  /// The new units take up the `tokens` that the known ones leave, or else their estimate.
+  PlacedPrompt place_text(PrefixTree::Path units, std::optional<uint32_t> tokens);
+  PlacedPrompt place_keys(PrefixTree::Path units, uint32_t unit_tokens, uint32_t tokens);
+  /// A prompt that is known only to begin with `shared` tokens of an `earlier` one.
+  PlacedPrompt place_after(PrefixTree::Path earlier, uint32_t shared, uint32_t tokens);
+
+  [[nodiscard]] const PrefixTree& blocks() const { return blocks_; }
+
+ private:
+  /// Units with consecutive numbers that one prompt was the first to have.
+  struct Run {
+    PrefixTree::Node last = 0;
+    PrefixTree::Path blocks;  // Of that prompt.
+    double offset = 0;        // A unit ends at token `offset + scale * estimate`.
+    double scale = 1;
+  };
+  /// The start of a prompt that earlier prompts had.
+  struct Known {
+    PrefixTree::Path units, blocks;
+    double tokens = 0;
+  };
+
+  [[nodiscard]] Known known_start(PrefixTree::Path units) const;
+  PlacedPrompt place(PrefixTree::Path units, const Known& known, uint32_t tokens, double scale);
+
+  const PromptIndex* index_;
+  uint32_t block_size_;
+  PrefixTree blocks_;
+  std::map<PrefixTree::Node, Run> runs_;  // By their first unit.
+};
+
+/// A count of tokens, from 1 up to the limit.
+uint32_t whole_tokens(double count);
+
+}  // namespace replay

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_reader.hpp"
+
+namespace replay {
+
+/// A stretch of a prompt, as a chat template would lay it out.
+struct TextPiece {
+  std::string_view text;
+  bool opens_message = false;  // `text` is then the role.
+  uint32_t cut_before = 0;     // The characters that the logger left out in front of `text`.
+};
+
+/// Hundredths of a token in `text` from `from` up to `to`, by the kinds of its characters. The
+/// estimates of neighbouring stretches add up to that of the whole.
+uint64_t estimate_centitokens(std::string_view text, size_t from, size_t to);
+/// The same for the text that was cut in front of `piece`.
+uint64_t estimate_cut_centitokens(const TextPiece& piece);
+/// The tokens of the text alone, without those of the chat template.
+double estimate_tokens(std::span<const TextPiece> pieces);
+
+/// Collects the text of a request or a reply, in the layout of OpenAI, Anthropic, OpenTelemetry or
+/// ShareGPT. The order of an object's keys changes nothing. It keeps views of the JSON.
+class PromptText {
+ public:
+  void clear();
+  void open_message(std::string_view role) { pieces_.push_back({role, true}); }
+  void add_message(Json message);
+  /// A string, a content part, or a list of them.
+  void add_content(Json content);
+  void add_text(std::string_view text);
+  /// JSON that the model reads as text, such as tools and their arguments. No part of it is media.
+  void add_data(Json data);
+
+  [[nodiscard]] std::span<const TextPiece> pieces() const { return pieces_; }
+  [[nodiscard]] bool has_media() const { return has_media_; }
+  /// False if there is no text, or if a placeholder stands for some of it.
+  [[nodiscard]] bool has_text() const { return !pieces_.empty() && !is_redacted_; }
+
+ private:
+  void add_part(Json part);
+  void write_data(Json data, std::string& text);
+  void keep(std::string& text);
+
+  std::vector<TextPiece> pieces_;
+  std::deque<std::string> kept_;
+  bool has_media_ = false;
+  bool is_redacted_ = false;
+};
+
+/// A message's role, with ShareGPT's names for the speakers turned into OpenAI's.
+std::string_view role_of(Json message);
+
+inline bool is_system_role(std::string_view role) {
+  return role == "system" || role == "developer";
+}
+
+}  // namespace replay
