@@ -32,5 +32,8 @@ inline constexpr size_t engine_settings = 1000;
 inline constexpr size_t event_bytes = 16 * mebibyte;
 inline constexpr size_t reply_bytes = 64 * mebibyte;  // A reply that is not a stream.
 inline constexpr size_t error_bytes = 4 * kibibyte;
+inline constexpr size_t tool_calls = 256;  // Of one reply, in a history.
+
+inline constexpr uint32_t export_windows = 256;
 
 }  // namespace replay::limits

@@ -269,6 +269,11 @@ std::vector<std::string> notes_on(const RunData& run, const PastRun& recording,
     notes.push_back(fmt::format("the run shows a {} of {}, and was calibrated with {}", key, shown,
                                 known.find(key)->second));
   }
+  if (const auto policy = run.info.server.engine.settings.find("schedule_policy");
+      policy != run.info.server.engine.settings.end() && !known.contains("queue_order"))
+    notes.push_back(
+        fmt::format("the run's schedule_policy {} is not modelled, and is taken to be fcfs",
+                    in_quotes(policy->second)));
   if (!known.contains("engine"))
     notes.emplace_back("the run's --engine was not given, and is taken to be vllm");
   if (deployment.workers > 1 && !known.contains("router"))

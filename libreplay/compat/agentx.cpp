@@ -29,6 +29,17 @@ bool plays_lanes(const AiperfSettings& settings) {
   return type.empty() || (type == "concurrency" && is_weka);
 }
 
+/// The time before a measurement takes the place of the lanes' warm-up, unless that is asked for.
+bool starts_cold(const AiperfSettings& settings) {
+  const SettingReader read{settings};
+  Nanos lead{};
+  bool warms_up =
+      read.has("phase.warmup_requests_per_lane") || read.has("phase.agentic_cache_warmup_duration");
+  read("phase.measurement_start", lead, as_seconds);
+  read("phase.agentic_warmup", warms_up, as_switch);
+  return !warms_up && (lead > 0ns || read.has("phase.agentic_warmup"));
+}
+
 PublicDataset dataset_of_alias(std::string_view text) {
   const std::string alias = as_choice(text);
   std::string name = alias.starts_with(alias_prefix) ? alias.substr(alias_prefix.size()) : "?";
@@ -99,6 +110,7 @@ void apply_lanes(const SettingReader& read, RunSpec& spec) {
          read.place_of("phase.agentic_cache_warmup_duration"));
   read("phase.agentic_warmup_grace_period", lanes.warmup_grace_period, as_seconds);
   read("phase.system_idle_gap_cap_seconds", lanes.idle_cap, as_seconds);
+  lanes.starts_cold = starts_cold(read.settings);
   read("as_aiperf_0_12", lanes.as_aiperf_0_12, as_switch);
   read("phase.burst_phase_starts", lanes.starts_in_burst, as_switch);
   read("dataset.synthesis.allow_dataset_wrap", spec.allows_wrap, as_switch);
@@ -156,7 +168,7 @@ void add_scenario_defaults(AiperfSettings& settings) {
     preset("phase.trajectory_start_min_ratio", "0.25");
     preset("phase.trajectory_start_max_ratio", "0.75");
     preset("random_seed", "42");
-    if (!settings.contains("phase.agentic_cache_warmup_duration"))
+    if (!settings.contains("phase.agentic_cache_warmup_duration") && !starts_cold(settings))
       preset("phase.warmup_requests_per_lane", "10");
     preset("warmup.grace_period", "1800");
     preset("dataset.trace_idle_gap_cap_seconds", "300");
@@ -191,6 +203,27 @@ void apply_agentx(const SettingReader& read, RunSpec& spec) {
   if (!binds_sessions) return;
   spec.body.dynamo_session_timeout = 300;
   read("endpoint.dynamo_session_timeout_seconds", spec.body.dynamo_session_timeout, as_number_of);
+}
+
+void apply_measurement_start(const SettingReader& read, RunSpec& spec) {
+  std::optional<Nanos>& duration = spec.pacing.duration;
+  const auto read_time = [&](const char* key, std::optional<Nanos>& time) {
+    read(key, time, as_seconds);
+    if (time == 0ns) time.reset();
+    if (time && !spec.aiperf.in_force)
+      fail("{}: only `replay profile` reads it; remove it", read.place_of(key));
+    if (time && !duration)
+      fail("{}: needs a duration; add --benchmark-duration", read.place_of(key));
+  };
+  read_time("phase.measurement_start", spec.aiperf.measurement_start);
+  read_time("artifacts.window_start_interval", spec.aiperf.window_interval);
+  if (!duration) return;
+  duration = std::min(*duration + spec.aiperf.measurement_start.value_or(0ns), longest_time);
+  if (const auto interval = spec.aiperf.window_interval;
+      interval && (*duration - 1ns) / *interval >= limits::export_windows)
+    fail("{}: {} would have over the limit of {} windows; raise it",
+         read.place_of("artifacts.window_start_interval"), format_duration(*duration),
+         limits::export_windows);
 }
 
 void apply_scenario(const SettingReader& read, RunSpec& spec) {

@@ -21,4 +21,7 @@ void apply_scenario(const SettingReader& read, RunSpec& spec);
 /// As far as can be told before the trace is read.
 bool may_be_weka(const TraceOptions& trace);
 
+/// Lengthens the run by its --measurement-start. Call it once the duration is known.
+void apply_measurement_start(const SettingReader& read, RunSpec& spec);
+
 }  // namespace replay

@@ -58,6 +58,7 @@ std::vector<AiperfOption> options_without_counterpart() {
       "the records and summaries are always written, but no raw requests, replies or HTTP timings",
       {{"--profile-export-level,--export-level", "VALUE", "records", "artifacts.records"},
        {"--export-outputs-json", "=true", "false", "artifacts.export_outputs_json"},
+       {"--no-export-outputs-json", "=false", "false", "artifacts.export_outputs_json"},
        {"--export-http-trace", "=true", "false", "artifacts.trace"},
        {"--show-trace-timing", "=true", "false", "artifacts.show_trace_timing"},
        {"", "", "false", "artifacts.raw"},
@@ -186,6 +187,25 @@ std::vector<AiperfOption> options_without_counterpart() {
       "--request-timeout-seconds",
       {{"--request-cancellation-rate", "VALUE", "0", "phase.cancellation.rate"},
        {"--request-cancellation-delay", "VALUE", "0", "phase.cancellation.delay"}});
+  add(Effect::unsupported,
+      "synthetic prompts are generated, with normal lengths; use --shared-system-prompt-length, "
+      "--isl-stddev and --osl-stddev, or put the rows into a trace",
+      {{"--system-prompt", "VALUE"},
+       {"--system-prompt-file", "VALUE"},
+       {"--random-range-ratio", "VALUE", "0"},
+       {"--random-corpus-style", "VALUE", "vllm"}});
+  add(Effect::unsupported,
+      "a sub-agent's times are taken as relative where they precede its start; remove it",
+      {{"--weka-nested-timestamp-basis", "VALUE", "auto"}});
+  add(Effect::unsupported, "requests are not signed; put a signing proxy in front of the endpoint",
+      {{"--auth-type", "VALUE"},
+       {"--aws-region", "VALUE"},
+       {"--aws-profile", "VALUE"},
+       {"--aws-service", "VALUE"},
+       {"--sagemaker-endpoint-name", "VALUE"},
+       {"--sagemaker-target-model", "VALUE"},
+       {"--sagemaker-target-variant", "VALUE"},
+       {"--sagemaker-inference-component-name", "VALUE"}});
   add(Effect::unsupported, "the number of runs is fixed; give it with --num-profile-runs",
       {{"--convergence-metric", "VALUE", "", "multi_run.convergence"},
        {"--convergence-stat", "VALUE", "avg"},

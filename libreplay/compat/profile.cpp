@@ -39,7 +39,10 @@ void apply_variables(RunSpec& spec) {
        {"AIPERF_HTTP_X_DYNAMO_SESSION_ID_FROM_CORRELATION_ID", "X-Dynamo-Session-ID"},
        {"AIPERF_HTTP_X_SESSION_AFFINITY_FROM_CORRELATION_ID", "X-Session-Affinity"}});
   for (const auto& [variable, name] : session_variables) {
-    if (switch_variable(variable) != true) continue;
+    // The preset of AgentX's harness keeps the headers of its first release.
+    const bool is_default =
+        std::string_view(name) == "X-Session-Affinity" && spec.aiperf.scenario != "agentx";
+    if (!switch_variable(variable).value_or(is_default)) continue;
     add_session_header(spec.body, name);
     remove_header(spec.http.headers, name);  // As in AIPerf, it replaces a --header.
   }

@@ -53,7 +53,7 @@ std::span<const AiperfOption> aiperf_options();
 /// Null for a key that AIPerf does not have.
 const AiperfOption* find_option(std::string_view key);
 
-/// Those of AIPerf 0.12's options that we do not act on.
+/// Those of AIPerf's options that we do not act on.
 std::vector<AiperfOption> options_without_counterpart();
 
 /// Whether the setting has the option's idle value.

@@ -5,11 +5,13 @@
 
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
+#include "base/json_writer.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "compat/agentx.hpp"
 #include "compat/setting_reader.hpp"
 #include "compat/synthetic.hpp"
+#include "ingest/formats/builder.hpp"
 
 namespace replay {
 namespace {
@@ -119,6 +121,26 @@ void apply_synthesis(const SettingReader& read, Shaping& shaping) {
   read("dataset.synthesis.output_len_multiplier", shaping.output_scale, as_amount);
   read("dataset.inter_turn_delay_cap_seconds", shaping.max_turn_delay, as_seconds);
   read("dataset.max_idle_gap_cap_seconds", shaping.max_gap, as_seconds);
+}
+
+void apply_per_chunk_usage(const SettingReader& read, BodyOptions& body) {
+  bool is_wanted = false;
+  read("endpoint.per_chunk_usage", is_wanted, as_switch);
+  if (!is_wanted) return;
+  if (!body.stream)
+    fail("{}: needs a stream; add --streaming", read.place_of("endpoint.per_chunk_usage"));
+  std::vector<ExtraField> options{{"continuous_usage_stats", "true"}};
+  if (const auto given = std::ranges::find(body.extra, "stream_options", &ExtraField::name);
+      given != body.extra.end()) {
+    JsonParser parser;
+    add_fields(parser.parse(given->json).value_or(Json()), options);
+  }
+  std::string text;
+  JsonWriter json(text);
+  json.object([&] {
+    for (const ExtraField& option : options) json.key(option.name).raw(option.json);
+  });
+  set_field(body.extra, {"stream_options", text});
 }
 
 void apply_endpoint(const SettingReader& read, RunSpec& spec) {
@@ -330,6 +352,8 @@ void apply_settings(AiperfSettings settings, RunSpec& spec) {
   apply_agentx(read, spec);
   note_unused(settings, spec);
   apply_scenario(read, spec);
+  apply_per_chunk_usage(read, spec.body);
+  apply_measurement_start(read, spec);
 }
 
 void apply_scenario_file(const fs::path& file, RunSpec& spec) {

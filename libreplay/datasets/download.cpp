@@ -34,7 +34,10 @@ class Transient : public Error {
 
 std::string remedy_for_download(const LockEntry& entry, long status) {
   if (entry.url.empty() && (status == 401 || status == 403))
-    return "run `hf auth login`, or set HF_TOKEN, with a token that may read the dataset";
+    return fmt::format(
+        "run `hf auth login`, or set HF_TOKEN, with a token that may read the dataset{}",
+        environment("HF_HUB_DISABLE_IMPLICIT_TOKEN") ? ", and unset HF_HUB_DISABLE_IMPLICIT_TOKEN"
+                                                     : "");
   if (status == 429) return "its rate limit is used up, so try again later";
   return status != 0 ? "check the entry at " + entry.place()
                      : "check the network and the proxy variables";
@@ -152,6 +155,11 @@ fs::path cached_file(const LockEntry& entry) {
 }
 
 void download(const LockEntry& entry) {
+  if (const auto variable = entry.url.empty() ? hub_offline_variable() : std::nullopt)
+    fail(
+        "{} is not on this machine, and {} forbids downloading it; unset that, or copy the Hugging "
+        "Face cache from a machine that has it",
+        printable(entry.name), *variable);
   const fs::path file = cached_file(entry);
   std::error_code error;
   fs::create_directories(file.parent_path(), error);

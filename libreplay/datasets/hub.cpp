@@ -21,12 +21,38 @@ std::string escaped_path(std::string_view path, std::string_view kept) {
   return escaped;
 }
 
-/// A path in a variable may begin with "~/" where no shell has set it, as in a Dockerfile.
+/// Fills in "~/", $NAME and ${NAME}, which a Dockerfile or a pod's manifest leaves as they are. A
+/// name that is not set stays.
 std::optional<fs::path> path_variable(const char* name) {
-  const auto value = environment(name);
-  const auto home = environment("HOME");
-  if (value && home && value->starts_with("~/")) return fs::path(*home) / value->substr(2);
-  return value;
+  auto value = environment(name);
+  if (!value) return std::nullopt;
+  if (value == "~" || value->starts_with("~/")) value->replace(0, 1, "${HOME}");
+  std::string path;
+  for (std::string_view rest = *value; !rest.empty();) {
+    const bool is_braced = rest.starts_with("${") && contains(rest, "}");
+    const auto is_name = [](char c) {
+      return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
+    };
+    size_t length = 1;
+    if (rest.starts_with('$'))
+      length = is_braced
+                   ? rest.find('}') + 1
+                   : static_cast<size_t>(std::find_if_not(rest.begin() + 1, rest.end(), is_name) -
+                                         rest.begin());
+    const std::string inner(is_braced ? rest.substr(2, length - 3) : rest.substr(1, length - 1));
+    path += environment(inner.c_str()).value_or(std::string(rest.substr(0, length)));
+    rest.remove_prefix(length);
+  }
+  return path;
+}
+
+bool is_set_to_true(const char* name) {
+  return is_one_of(lower_case(environment(name).value_or("")), {"1", "on", "yes", "true"});
+}
+
+std::optional<std::string> cleaned_token(std::string token) {
+  std::erase_if(token, [](char c) { return c == '\r' || c == '\n'; });
+  return unless_empty(printable(token));
 }
 
 std::optional<fs::path> below_hub_home(const char* name) {
@@ -80,16 +106,17 @@ bool claims_to_be(const LockEntry& entry, const fs::path& copy) {
          fs::canonical(copy).filename() == entry.sha256;
 }
 
+std::optional<std::string_view> hub_offline_variable() {
+  const char* name = environment("HF_HUB_OFFLINE") ? "HF_HUB_OFFLINE" : "TRANSFORMERS_OFFLINE";
+  return is_set_to_true(name) ? std::optional<std::string_view>(name) : std::nullopt;
+}
+
 std::optional<std::string> hub_token() {
-  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
-    if (auto token = unless_empty(printable(environment(name).value_or("")))) return token;
-  }
-  const std::string refusal = lower_case(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN").value_or(""));
-  if (refusal == "1" || refusal == "on" || refusal == "yes" || refusal == "true")
-    return std::nullopt;
+  if (is_set_to_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return std::nullopt;
+  const auto given = environment(environment("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN");
+  if (auto token = cleaned_token(given.value_or(""))) return token;
   const auto file = saved_token_file();
-  if (!file || !is_present(*file)) return std::nullopt;
-  return unless_empty(printable(read_file(*file)));
+  return file && is_present(*file) ? cleaned_token(read_file(*file)) : std::nullopt;
 }
 
 std::optional<Nanos> rate_limit_reset(std::string_view header) {

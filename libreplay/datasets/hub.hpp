@@ -19,6 +19,9 @@ std::vector<fs::path> copies_in_hub_cache(const LockEntry& entry);
 /// Whether a copy is stored under the entry's revision or its hash.
 bool claims_to_be(const LockEntry& entry, const fs::path& copy);
 
+/// The variable that forbids requests to the hub, if one does.
+std::optional<std::string_view> hub_offline_variable();
+
 /// The user's token, from where huggingface_hub takes it: the environment, or else the file that
 /// `hf auth login` writes.
 std::optional<std::string> hub_token();

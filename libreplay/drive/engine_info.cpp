@@ -29,6 +29,8 @@ void add_sglang_settings(Json info, Secrets secrets, EngineInfo& engine) {
         secrets.redact(text, 4) == text && engine.settings.size() < limits::engine_settings)
       engine.add_setting(name, text);
   });
+  if (const auto limit = info["internal_states"].front()[sglang_running_limit].integer())
+    engine.add_setting(sglang_running_limit, std::to_string(*limit));
 }
 
 /// Returns whether the server is one that we know.

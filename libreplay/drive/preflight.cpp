@@ -73,7 +73,7 @@ std::string remedy_for_status(int status) {
   if (status == 401 || status == 403) return "give the right key with --api-key or OPENAI_API_KEY";
   if (status == 407) return "put the proxy's user and password in --proxy";
   if (status == 404) return "check --url, --model and --endpoint-type";
-  if (status / 100 == 3) return "give --url the address that it redirects to";
+
   return "see the server's log";
 }
 
@@ -111,8 +111,11 @@ class Inspection {
     const auto models = status == 200 ? read_models(response.body) : std::nullopt;
     if (models) return choose_model(*models);
 
-    const std::string answer = fmt::format("GET {} gave {} {}: {}", path, status,
-                                           status_text(status), quote(response.body));
+    const auto useless = why_body_is_useless(response.head);
+    const std::string answer =
+        fmt::format("GET {} gave {} {}: {}", path, status, status_text(status),
+                    quote(useless.value_or(response.body)));
+    if (useless && found_.model.empty()) return Problem{answer, is_starting(status)};
     if (is_starting(status)) return Problem{answer, true};
     if (status == 401 || status == 407 ||
         (found_.model.empty() && status != 404 && status != 200)) {
@@ -186,16 +189,18 @@ class Inspection {
   Problem explain(const Failure& failure, const BodyOptions& body) {
     const int status = failure.code.value_or(0);
     std::string remedy = remedy_for_status(status);
-    if (status == 400 || status == 422 || failure.cause == Cause::over_limit) {
+    if (failure.has_remedy) {
+      remedy.clear();
+    } else if (status == 400 || status == 422 || failure.cause == Cause::over_limit) {
       remedy = try_other_flags(body);
       if (remedy.empty())
         remedy = failure.cause == Cause::over_limit ? "it reads neither limit, so see its settings"
                                                     : "check --extra and --endpoint-type";
     }
-    return {
-        fmt::format("the probe request failed ({}{}): {}; {}", name_of(failure.cause),
-                    failure.code ? fmt::format(" {}", status) : "", quote(failure.message), remedy),
-        is_starting(status)};
+    return {fmt::format("the probe request failed ({}{}): {}{}", name_of(failure.cause),
+                        failure.code ? fmt::format(" {}", status) : "", quote(failure.message),
+                        remedy.empty() ? "" : "; " + remedy),
+            is_starting(status)};
   }
 
   Target& target_;

@@ -29,8 +29,14 @@ constexpr size_t piece_bytes = 64 * limits::kibibyte;
                                              "family (see net.ipv4.ip_local_port_range)");
     case ENOBUFS:
     case ENOMEM: throw TransportError(Kind::client, message + " on the client");
-    default: throw TransportError(kind, message);
+    case ETIMEDOUT:
+      if (kind != Kind::broken) break;
+      throw TransportError(kind, message +
+                                     "; the server's machine stopped answering TCP without closing "
+                                     "the connection, so check it and the network");
+    default: break;
   }
+  throw TransportError(kind, message);
 }
 
 /// When the newest data of `message` reached the kernel, on the wall clock.
@@ -50,9 +56,16 @@ Connection::Connection(Socket accepted)
 }
 
 void Connection::adopt_connected() {
-  const int on = 1;
-  setsockopt(connecting_.native_handle(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(connecting_.native_handle(), SOL_SOCKET, SO_TIMESTAMPNS, &on, sizeof on);
+  const auto set = [&](int level, int option, int value) {
+    setsockopt(connecting_.native_handle(), level, option, &value, sizeof value);
+  };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_TIMESTAMPNS, 1);
+  // A long prefill is as silent as a peer that is gone, but a live peer's kernel answers probes.
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 15);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 6);
   if (const int error = socket_.adopt(connecting_.release()))
     fail_with(error, Kind::client, "watch the connection");
 }

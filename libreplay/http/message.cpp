@@ -8,6 +8,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
+#include <curl/curl.h>
 #include <fmt/format.h>
 
 #include "base/limits.hpp"
@@ -128,6 +129,47 @@ std::string status_text(int status) {
   const http::status known = http::int_to_status(static_cast<unsigned>(status));
   return known == http::status::unknown ? fmt::format("HTTP {}", status)
                                         : std::string(http::obsolete_reason(known));
+}
+
+std::optional<std::string> why_body_is_useless(const MessageHead& head) {
+  if (head.status / 100 == 3) {
+    const std::string_view location = head["location"];
+    if (location.empty()) return "the server redirects, but names no Location; check --url";
+    // Its credentials or its query may hold a key.
+    std::string shown(location.substr(0, location.find_first_of("?#")));
+    if (const size_t host = shown.find("//"), at = shown.rfind('@'); host < at && at < shown.size())
+      shown.erase(host + 2, at - host - 1);
+    return fmt::format(
+        "the server redirects to {} (its Location header), and a redirect is not followed, as it "
+        "would take the key elsewhere and add to the latency; give --url that address",
+        printable(shown, 300));
+  }
+  if (head.status / 100 == 2 && head.status != 200)
+    return "the server took the request without answering it, as a queue for batch or asynchronous "
+           "jobs does; give --url an endpoint that replies at once, with 200";
+  const std::string encoding = lower_case(trim(head["content-encoding"]));
+  if (encoding.empty() || encoding == "identity") return std::nullopt;
+  return fmt::format(
+      "the reply is compressed (Content-Encoding: {}), though we ask for identity; turn off "
+      "compression in the server or its proxy, since it also holds tokens back",
+      printable(encoding, 40));
+}
+
+std::optional<Nanos> requested_wait(const MessageHead& head) {
+  constexpr double longest_seconds = 300;
+  if (head.status != 429 && head.status != 503 && head.status != 529) return std::nullopt;
+  const auto date_in = [&](std::string_view name) {
+    const time_t time = curl_getdate(std::string(head[name]).c_str(), nullptr);
+    return time > 0 ? std::optional(static_cast<double>(time)) : std::nullopt;
+  };
+  std::optional<double> seconds = to_number(trim(head["retry-after"]));
+  if (const auto ms = to_number(trim(head["retry-after-ms"]))) {
+    seconds = *ms / 1000;
+  } else if (const auto date = seconds ? std::nullopt : date_in("retry-after")) {
+    seconds = *date - date_in("date").value_or(to_seconds(unix_now()));
+  }
+  if (!seconds || *seconds <= 0) return std::nullopt;
+  return scaled(1s, std::min(*seconds, longest_seconds));
 }
 
 std::string plain_response(int status, std::string_view body, std::string_view content_type) {

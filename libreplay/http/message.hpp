@@ -3,9 +3,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/units.hpp"
 
 namespace replay {
 
@@ -27,6 +30,12 @@ struct MessageHead {
 
 /// "Service Unavailable" for 503.
 std::string status_text(int status);
+
+/// The cause and the remedy, for a response that is compressed, redirects, or only accepts a job.
+std::optional<std::string> why_body_is_useless(const MessageHead& head);
+
+/// The wait, up to 5 minutes, that a 429, 503 or 529 asks for before the next request.
+std::optional<Nanos> requested_wait(const MessageHead& head);
 
 /// A whole response, with its head.
 std::string plain_response(int status, std::string_view body,

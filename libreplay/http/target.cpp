@@ -98,6 +98,7 @@ std::string Target::request_head(std::string_view method, std::string_view path,
   };
   add_default("Host", std::string_view(origin).substr(origin.find("//") + 2));
   add_default("User-Agent", "replay/" + std::string(version()));
+  add("Accept-Encoding", "identity");
   for (const auto& [name, value] : ours) add_default(name, value);
   for (const auto& [name, value] : headers) add(name, value);
   if (body_size) add("Content-Length", std::to_string(*body_size));

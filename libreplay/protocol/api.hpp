@@ -28,6 +28,13 @@ struct ApiRequest {
   bool wants_usage = false;  // At the end of a stream.
 };
 
+/// A tool call, or the next part of one.
+struct ToolCallPiece {
+  std::optional<uint64_t> index;
+  std::string_view id, name;
+  Json arguments;  // Some of their text or, from a few servers, the whole object.
+};
+
 /// What a client reads from one event of a stream, or from a reply that is not streamed. The views
 /// last as long as the parsed JSON.
 struct ReplyContent {
@@ -36,7 +43,9 @@ struct ReplyContent {
   bool is_output = false;
   std::string_view answer, reasoning;
   std::vector<std::string_view> answer_parts;  // If the answer is a list. Empty ones are not text.
-  bool calls_tools = false;
+  std::vector<ToolCallPiece> tool_calls;
+  uint64_t choice = 0;         // That the fields above are of: the lowest that the JSON has.
+  uint32_t other_choices = 0;  // That it has too.
   std::string_view finish_reason;
   bool has_usage = false;
 };

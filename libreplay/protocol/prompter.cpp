@@ -8,6 +8,7 @@
 #include "base/hash.hpp"
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
+#include "protocol/history.hpp"
 
 namespace replay {
 namespace {
@@ -99,7 +100,7 @@ TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
        options_.shares_system_prompt, bodies_.tail(fields, output_limit)}};
 }
 
-void Prompter::end_turn(const Turn& turn, std::string_view reply) {
+void Prompter::end_turn(const Turn& turn, const Reply& reply) {
   if (!trace_.appends(turn.row)) return;
   if (turn.is_last) {
     const std::scoped_lock lock(mutex_);
@@ -110,8 +111,17 @@ void Prompter::end_turn(const Turn& turn, std::string_view reply) {
   Content altered;
   bodies_.append_turn(history, content_of(turn, altered), prompt_of(turn));
   history += ',';
-  if (!reply.empty())
-    history += fmt::format(R"({{"role":"assistant","content":{}}},)", json_string(reply));
+  // The later turns keep their planned lengths, whatever became of this one.
+  const PromptSpec stand_in{.seed = prompt_of(turn).seed,
+                            .tokens = std::max(turn.row.output_length, 1U),
+                            .row = hash_numbers({turn.row.index, turn.play}),
+                            .corpus = corpus_};
+  std::string_view next;
+  if (turn.row.next_turn != Row::none && own_text_ == OwnText::sent) {
+    const Content& content = trace_.contents[trace_.rows[turn.row.next_turn].content];
+    if (content.mode == Content::Mode::messages) next = content.json;
+  }
+  append_reply(history, reply, stand_in, next);
 }
 
 PromptSpec Prompter::prompt_of(const Turn& turn) const {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "protocol/body.hpp"
+#include "protocol/reply.hpp"
 #include "protocol/tree_body.hpp"
 
 namespace replay {
@@ -42,8 +43,8 @@ class Prompter {
   [[nodiscard]] bool needs_reply(const Turn& turn) const {
     return !turn.is_last && trace_.appends(turn.row);
   }
-  /// Adds a turn that has ended to its conversation's history. `reply` is empty if it failed.
-  void end_turn(const Turn& turn, std::string_view reply);
+  /// Adds a turn that has ended to its conversation's history, also if it failed.
+  void end_turn(const Turn& turn, const Reply& reply);
 
  private:
   [[nodiscard]] PromptSpec prompt_of(const Turn& turn) const;

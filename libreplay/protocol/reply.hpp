@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,7 @@ struct Failure {
   std::string message;
   std::optional<int> code;  // The HTTP status, or the code of an error inside a stream.
   std::string type;         // The status as text. If empty, the cause stands for it.
+  bool has_remedy = false;  // The message says what to do.
 
   [[nodiscard]] std::string_view type_name() const { return type.empty() ? name_of(cause) : type; }
 };
@@ -42,15 +44,22 @@ struct Usage {
   std::optional<double> prompt, completion, total, reasoning, cached;
 };
 
-/// What came back for one request. Times count from its start.
+struct ToolCall {
+  std::string id, name;
+  std::string arguments;  // JSON, unless the call was cut short.
+};
+
+/// What came back for one request. Times count from its start. Of several choices, the chunks and
+/// the text are those of the first.
 struct Reply {
   std::optional<Nanos> headers;
   std::vector<Nanos> chunks;          // Events with text, reasoning, a tool call or a token more.
   std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
   Nanos end{};
   bool streamed = false;
-  bool garbled = false;           // An event was broken JSON, and was skipped.
-  std::string answer, reasoning;  // Only if the text was to be kept.
+  bool garbled = false;                     // An event was broken JSON, and was skipped.
+  std::string answer, reasoning;            // Only if the text was to be kept.
+  std::map<uint64_t, ToolCall> tool_calls;  // Likewise. By their index.
   Usage usage;
   /// About how many tokens the chunks showed, by their text or by the usage that came with them.
   double tokens_shown = 0;
@@ -60,7 +69,13 @@ struct Reply {
   uint32_t empty_events_at_end = 0;
   bool shows_reasoning = false;
   bool calls_tools = false;
-  std::optional<Failure> failure;  // Its message is as the server sent it.
+  bool counts_each_chunk = false;  // Usage came with the chunks, so `tokens_shown` is exact.
+  bool reached_limit = false;
+  /// The chunks of further choices or, in a reply that is not streamed, those choices.
+  uint32_t other_chunks = 0;
+  Nanos last_other_chunk{};
+  std::optional<Nanos> retry_after;  // How long a server that refused the request asks us to wait.
+  std::optional<Failure> failure;    // Its message is as the server sent it.
 
   // How the client got it.
   bool resent = false;
@@ -68,12 +83,6 @@ struct Reply {
   std::optional<Nanos> read_delay;  // How long that read may have waited for the client.
   /// Later chunks that got the time of one after them, in a read that waited for the client.
   uint32_t late_chunks = 0;
-
-  /// The reply as a conversation's history gets it.
-  [[nodiscard]] std::string_view text() const {
-    if (failure) return "";
-    return answer.empty() ? reasoning : answer;
-  }
 };
 
 }  // namespace replay

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -80,6 +81,7 @@ ReplyReader::ReplyReader(Endpoint endpoint) : api_(api_of(endpoint)) {}
 
 void ReplyReader::expect_at_most(uint32_t tokens) {
   token_limit_ = tokens;
+  may_have_choices_ = false;
   reply_.chunks.reserve(std::min(tokens, 256U));
 }
 
@@ -101,8 +103,15 @@ void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
 }
 
 void ReplyReader::read_head(const MessageHead& head) {
-  status_ = head.status;
+  if (std::exchange(status_, head.status) != 0) return;
   content_type_ = head["content-type"];
+  reply_.retry_after = requested_wait(head);
+  auto why = why_body_is_useless(head);
+  if (!why) return;
+  abandoned_ = true;
+  fail_with(status_ == 200
+                ? Failure{.cause = Cause::bad_reply, .message = *why, .has_remedy = true}
+                : Failure{Cause::http_status, *why, status_, status_text(status_), true});
 }
 
 void ReplyReader::read_body(std::string_view piece) {
@@ -176,36 +185,74 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
     fail_with(error_inside_200(content.error ? content.error : json, data));
     return {};
   }
-  take_content(content);
+  if (take_other_choices(content)) return {};
+  const double call_tokens = take_content(content);
   const std::string_view text = content.answer.empty() ? content.reasoning : content.answer;
-  Delta delta{!content.answer.empty() || content.calls_tools, !content.reasoning.empty()};
-  if (delta.answer || delta.reasoning) delta.tokens = std::max(guess_tokens(text), 1.0);
+  Delta delta{!content.answer.empty() || call_tokens > 0, !content.reasoning.empty()};
+  if (delta.answer || delta.reasoning) delta.tokens = guess_tokens(text) + call_tokens;
   // Usage that comes with each event counts exactly, and tells of tokens that have no text.
   const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
-  if (counted > 0 && content.is_output && !finished_ && (counted_before || reply_.chunks.empty()))
+  if (counted > 0 && content.is_output && !finished_ && (counted_before || reply_.chunks.empty()) &&
+      reply_.other_chunks == 0) {
     delta.tokens = counted;
+    reply_.counts_each_chunk = true;
+  }
   if (delta.tokens == 0 && content.is_output && !finished_ && !reply_.chunks.empty()) {
     ++reply_.empty_events;
     ++reply_.empty_events_at_end;
   }
-  const bool only_counts = !content.has_usage && !finished_ && !keeps_text_;
+  const bool only_counts = !content.has_usage && !finished_ && !keeps_text_ &&
+                           content.tool_calls.empty() && content.other_choices == 0;
   if (strict && only_counts && usual_event_.learn(data, text)) usual_delta_ = delta;
   return delta;
 }
 
-void ReplyReader::take_content(const ReplyContent& content) {
+bool ReplyReader::take_other_choices(const ReplyContent& content) {
+  const bool is_other = content.choice > 0 && may_have_choices_;
+  const bool is_chunk =
+      !content.answer.empty() || !content.reasoning.empty() || !content.tool_calls.empty();
+  if (is_chunk && (is_other || content.other_choices > 0)) {
+    reply_.other_chunks += content.other_choices + (is_other ? 1 : 0);
+    reply_.last_other_chunk = now_;
+    reply_.counts_each_chunk = false;
+  }
+  if (is_other) judge_finish_reason(content.finish_reason);
+  return is_other;
+}
+
+void ReplyReader::keep_tool_call(const ToolCallPiece& piece) {
+  auto& calls = reply_.tool_calls;
+  // Without an index, a name begins a call.
+  const uint64_t last = calls.empty() ? 0 : calls.rbegin()->first;
+  const uint64_t index =
+      piece.index.value_or(piece.name.empty() || calls.empty() ? last : last + 1);
+  if (calls.size() == limits::tool_calls && !calls.contains(index)) return;
+  ToolCall& call = calls[index];
+  if (call.id.empty()) call.id = piece.id;
+  if (call.name.empty()) call.name = piece.name;
+  if (call.arguments.size() < limits::reply_bytes)
+    call.arguments += piece.arguments.is_object() ? piece.arguments.dump() : piece.arguments.text();
+}
+
+double ReplyReader::take_content(const ReplyContent& content) {
   if (keeps_text_) {
     if (reply_.answer.size() < limits::reply_bytes) reply_.answer += content.answer;
     if (reply_.reasoning.size() < limits::reply_bytes) reply_.reasoning += content.reasoning;
   }
-  reply_.calls_tools |= content.calls_tools;
-  read_finish_reason(content.finish_reason);
+  double tokens = 0;
+  for (const ToolCallPiece& piece : content.tool_calls) {
+    tokens += guess_tokens(piece.name) + guess_tokens(piece.arguments.text());
+    if (keeps_text_) keep_tool_call(piece);
+  }
+  reply_.calls_tools |= tokens > 0;
+  finished_ |= !content.finish_reason.empty();
+  reply_.reached_limit |= content.finish_reason == "length";
+  judge_finish_reason(content.finish_reason);
+  return tokens;
 }
 
-void ReplyReader::read_finish_reason(std::string_view reason) {
-  if (reason.empty()) return;
-  finished_ = true;
-  if (!means_giving_up(reason)) return;
+void ReplyReader::judge_finish_reason(std::string_view reason) {
+  if (reason.empty() || !means_giving_up(reason)) return;
   fail_with(
       {speaks_of_context(reason) ? Cause::context_overflow : Cause::stream_error,
        fmt::format("the server gave up: finish_reason is {}", reason.substr(0, kept_error_bytes))});
@@ -225,6 +272,7 @@ void ReplyReader::read_whole_reply() {
   for (const std::string_view part : content.answer_parts)
     reply_.tokens_shown += guess_tokens(part);
   reply_.shows_reasoning = !content.reasoning.empty();
+  reply_.other_chunks = content.other_choices;
   const bool has_output =
       reply_.tokens_shown > 0 || reply_.calls_tools || !content.answer_parts.empty();
   if (!has_output && reply_.usage.completion.value_or(0) == 0)

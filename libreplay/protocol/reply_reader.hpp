@@ -17,6 +17,7 @@
 namespace replay {
 
 struct ReplyContent;
+struct ToolCallPiece;
 
 /// Reads a response and judges it; the endpoint's Api says what each event means. It takes bytes
 /// and the times at which they came, and does no I/O.
@@ -25,7 +26,8 @@ class ReplyReader {
   explicit ReplyReader(Endpoint endpoint = Endpoint::chat);
 
   void keep_text() { keeps_text_ = true; }
-  /// A stream that goes far past this many tokens is cut, as a failure.
+  /// For a request of one choice. A stream that goes far past this many tokens is cut, as a
+  /// failure.
   void expect_at_most(uint32_t tokens);
 
   /// Bytes of the HTTP response. Throws a TransportError if they are not that.
@@ -64,8 +66,12 @@ class ReplyReader {
   void read_event(const SseEvent& event);
   void add_chunk(const Delta& delta);
   Delta parse_event(std::string_view data, bool is_error);
-  void take_content(const ReplyContent& content);
-  void read_finish_reason(std::string_view reason);
+  /// Returns the tokens that its tool calls show.
+  double take_content(const ReplyContent& content);
+  void keep_tool_call(const ToolCallPiece& piece);
+  /// Returns whether the event is of another choice than the first.
+  bool take_other_choices(const ReplyContent& content);
+  void judge_finish_reason(std::string_view reason);
   void read_whole_reply();
   void judge_stream();
   void fail_with(Failure failure);
@@ -82,6 +88,7 @@ class ReplyReader {
   std::string content_type_;
   std::string kept_;  // The body of a reply that is not a stream, or else the start of the stream.
   bool keeps_text_ = false;
+  bool may_have_choices_ = true;  // Some gateways number the events of one choice.
   bool form_known_ = false;
   bool had_event_ = false;
   bool finished_ = false;  // A finish_reason has come.

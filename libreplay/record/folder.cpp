@@ -134,6 +134,8 @@ LockedFolder make_run_folder(const OutputOptions& options, std::string_view trac
 void clear_run_folder(const fs::path& folder, const OutputOptions& options) {
   std::vector<fs::path> in_the_way =
       options.set_aside ? files_of_run(folder) : std::vector<fs::path>();
+  if (options.set_aside && is_present(folder / run_file::windows / run_file::window_manifest))
+    in_the_way.push_back(folder / run_file::windows);
   if (options.overwrite) {
     for (const fs::path& file : files_of_run(folder)) fs::remove(file);
   }
@@ -220,11 +222,17 @@ bool read_json_lines(const fs::path& file, std::string_view remedy,
   return cut;
 }
 
-bool read_records(const fs::path& file, const std::function<void(Record)>& visit) {
+bool read_records(const fs::path& file, const std::function<void(Record)>& visit,
+                  const std::function<void(Nanos, Nanos)>& note_warmup) {
+  const auto read_line = [&](Json line) {
+    if (auto record = read_record(line)) return visit(std::move(*record));
+    const auto start = line["metadata"]["request_start_ns"].integer();
+    const auto end = line["metadata"]["request_end_ns"].integer();
+    if (note_warmup && start > 0 && end >= start)
+      note_warmup(Nanos(start.value_or(0)), Nanos(end.value_or(0)));
+  };
   return read_json_lines(file, "restore the line, or remove it to count its row as unknown",
-                         [&](Json line) {
-                           if (auto record = read_record(line)) visit(std::move(*record));
-                         });
+                         read_line);
 }
 
 fs::path place_shard(const std::optional<fs::path>& out, Nanos start_at, uint32_t index) {

@@ -26,6 +26,8 @@ inline constexpr std::string_view server_metrics = "server_metrics_export.json";
 
 inline constexpr std::string_view server_metrics_csv = "server_metrics_export.csv";
 inline constexpr std::string_view server_metrics_lines = "server_metrics_export.jsonl";
+inline constexpr std::string_view windows = "windows";  // A folder, with this file:
+inline constexpr std::string_view window_manifest = "manifest.json";
 inline constexpr std::array all{info,
                                 records,
                                 scrapes,
@@ -109,7 +111,8 @@ bool is_foreign_file(const fs::path& file);
 bool read_json_lines(const fs::path& file, std::string_view remedy,
                      const std::function<void(Json)>& visit);
 
-/// The same for the measured records of a run.
-bool read_records(const fs::path& file, const std::function<void(Record)>& visit);
+/// The same for the measured records of a run. `note_warmup` gets the start and end of the others.
+bool read_records(const fs::path& file, const std::function<void(Record)>& visit,
+                  const std::function<void(Nanos, Nanos)>& note_warmup = nullptr);
 
 }  // namespace replay

@@ -1,10 +1,12 @@
 #include "record/measure.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/format.h>
 
 #include "base/limits.hpp"
+#include "math/distribution.hpp"
 
 namespace replay {
 namespace {
@@ -50,7 +52,8 @@ void count_tokens(const Reply& reply, Record& record) {
   record.estimated = !usage.prompt || !usage.completion;
   metrics.set(Metric::input_tokens, usage.prompt.value_or(record.input_length));
   if (!usage.completion && !reply.streamed) return;
-  const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
+  const double output =
+      usage.completion.value_or(static_cast<double>(reply.chunks.size() + reply.other_chunks));
   metrics.set(Metric::output_tokens, output);
   metrics.set(Metric::answer_tokens, std::max(output - usage.reasoning.value_or(0), 0.0));
 }
@@ -94,11 +97,55 @@ void time_stream(const Reply& reply, Nanos since_due, Metrics& metrics) {
   set_decode(reply.end, Metric::full_decode, Metric::full_itl, Metric::full_output_rate);
 }
 
+/// The part of the usage that is of further choices. Some servers count only one.
+double tokens_of_other_choices(const Reply& reply) {
+  if (!reply.usage.completion || reply.other_chunks == 0) return reply.other_chunks;
+  const double own = std::max<double>(static_cast<double>(reply.chunks.size()), 1);
+  const double share = own / (own + reply.other_chunks);
+  const bool counts_all = *reply.usage.completion * std::sqrt(share) > reply.tokens_shown;
+  return counts_all ? std::round(*reply.usage.completion * (1 - share)) : 0;
+}
+
+/// A tool parser swallows the tokens of its own syntax, and may hold back a name or all arguments.
+/// The pace is known only if the later chunks are single tokens that came evenly.
+double untimed_tokens_of_tool_call(const Reply& reply, double counted) {
+  const std::vector<Nanos>& chunks = reply.chunks;
+  const auto later_chunks = static_cast<double>(chunks.size() - 1);
+  if (later_chunks == 0 || later_chunks >= 0.9 * (counted - 1))
+    return std::max(counted - 1 - later_chunks, 0.0);
+  std::vector<double> gaps;
+  for (size_t i = 1; i < chunks.size(); ++i) gaps.push_back(to_ms(chunks[i] - chunks[i - 1]));
+  const bool are_even =
+      to_ms(chunks.back() - chunks.front()) <= 1.15 * later_chunks * percentile_or_zero(gaps, 50);
+  const bool are_single = reply.tokens_shown - reply.tokens_shown_first <= 1.5 * later_chunks;
+  return counted - 1 - (are_even && are_single ? later_chunks : 0);
+}
+
+void set_itl(Record& record, double timed_tokens) {
+  Metrics& metrics = record.metrics;
+  const auto set = [&](Metric duration, Metric per_token, Metric rate) {
+    metrics.clear(per_token);
+    metrics.clear(rate);
+    const auto ms = metrics[duration];
+    if (!ms || timed_tokens < 1) return;
+    metrics.set(per_token, *ms / timed_tokens);
+    metrics.set(rate, ratio(1000 * timed_tokens, *ms));
+  };
+  set(Metric::decode, Metric::itl, Metric::output_rate);
+  set(Metric::full_decode, Metric::full_itl, Metric::full_output_rate);
+}
+
 }  // namespace
 
 void compare_count_with_text(const Reply& reply, Record& record) {
+  const double of_others = tokens_of_other_choices(reply);
+  if (!reply.chunks.empty()) record.untimed_tokens = as_tokens(of_others);
   if (!reply.usage.completion) return;
-  const double counted = *reply.usage.completion;
+  const double counted = *reply.usage.completion - of_others;
+  if (reply.calls_tools && !reply.counts_each_chunk && !reply.chunks.empty()) {
+    record.untimed_tokens += as_tokens(untimed_tokens_of_tool_call(reply, counted));
+    return;
+  }
   const auto chunks = static_cast<double>(reply.chunks.size());
   // Without a reasoning parser, the reasoning is counted apart but streamed as the answer.
   double unstreamed = reply.shows_reasoning ? 0 : reply.usage.reasoning.value_or(0);
@@ -108,7 +155,7 @@ void compare_count_with_text(const Reply& reply, Record& record) {
   const double untimed = unstreamed + reply.tokens_shown_first - 1 +
                          std::min<double>(textless, reply.empty_events_at_end);
   // Each later chunk has a token at least, whatever the first one's text suggests.
-  if (chunks > 0) record.untimed_tokens = as_tokens(std::min(untimed, counted - chunks));
+  if (chunks > 0) record.untimed_tokens += as_tokens(std::min(untimed, counted - chunks));
   const double to_show = counted - unstreamed - textless;
   if (reply.calls_tools || to_show <= std::max(1.15 * reply.tokens_shown, reply.tokens_shown + 2))
     return;
@@ -127,17 +174,8 @@ void settle_itl(Record& record) {
   const double timed = record.hidden_tokens > 0
                            ? 0
                            : tokens_after_first_burst(record.chunks, usual - record.untimed_tokens);
-  if (timed >= 0.9 * usual) return;  // So that an ordinary stream has the figure that AIPerf gives.
-  const auto settle = [&](Metric duration, Metric per_token, Metric rate) {
-    metrics.clear(per_token);
-    metrics.clear(rate);
-    const auto ms = metrics[duration];
-    if (!ms || timed < 1) return;
-    metrics.set(per_token, *ms / timed);
-    metrics.set(rate, ratio(1000 * timed, *ms));
-  };
-  settle(Metric::decode, Metric::itl, Metric::output_rate);
-  settle(Metric::full_decode, Metric::full_itl, Metric::full_output_rate);
+  // An ordinary stream keeps the figure that AIPerf gives.
+  if (timed < 0.9 * usual) set_itl(record, timed);
 }
 
 Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, Nanos start) {
@@ -184,7 +222,8 @@ void measure(Reply reply, Record& record) {
   } else {
     count_tokens(reply, record);
     const Nanos since_due = record.start - record.due.value_or(record.start);
-    const Nanos latency = reply.chunks.empty() ? reply.end : reply.chunks.back();
+    const Nanos latency =
+        reply.chunks.empty() ? reply.end : std::max(reply.chunks.back(), reply.last_other_chunk);
     metrics.set(Metric::latency, to_ms(latency));
     metrics.set(Metric::latency_from_due, to_ms(since_due + latency));
     if (const auto output = metrics[Metric::output_tokens]) {
@@ -192,6 +231,8 @@ void measure(Reply reply, Record& record) {
     }
     if (!reply.chunks.empty()) time_stream(reply, since_due, metrics);
     compare_count_with_text(reply, record);
+    if (reply.counts_each_chunk && metrics[Metric::itl])
+      set_itl(record, metrics[Metric::output_tokens].value_or(0) - 1 - record.untimed_tokens);
   }
   record.failure = std::move(reply.failure);
   record.chunks = std::move(reply.chunks);

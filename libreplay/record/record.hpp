@@ -57,7 +57,8 @@ struct Record {
   // own text.
   uint32_t generated_length = 0;
   uint32_t own_text_length = 0;
-  uint32_t untimed_tokens = 0;  // Made before the first chunk, beyond one, or after the last.
+  /// Made before the first chunk, beyond one, or after the last, or for a further choice.
+  uint32_t untimed_tokens = 0;
   uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
   uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
   LengthRule own_output_rule = LengthRule::exact;  // Set by the row's own body fields.

@@ -69,6 +69,9 @@ struct AiperfRules {
   bool is_overridden = true;  // The run breaks the scenario's rules.
   std::optional<PublicDataset> dataset;
   std::optional<double> failed_request_threshold;
+  /// The results leave out the requests that began before this. The pacing's duration includes it.
+  std::optional<Nanos> measurement_start;
+  std::optional<Nanos> window_interval;  // Between the starts of the summaries in windows/.
 };
 
 /// Where a run's records come from.

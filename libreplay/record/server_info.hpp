@@ -27,6 +27,9 @@ struct MetricsInfo {
   std::optional<bool> kv_offload;  // Not declared is not the same as off.
 };
 
+/// SGLang's name for the running requests that it really allows each rank.
+inline constexpr std::string_view sglang_running_limit = "effective_max_running_requests_per_dp";
+
 /// What an engine shows of itself. Where workers differ, a value lists theirs: "1024 | 4096".
 struct EngineInfo {
   std::string name;

@@ -47,8 +47,6 @@ void write_start_and_end(JsonWriter& json, Span window) {
   json.field("end_time", local_time(window.to));
 }
 
-namespace {
-
 void write_figures(JsonWriter& json, const Figures& figures) {
   for (const Figure& figure : figures.all) {
     json.key(figure.name.tag).object([&] {
@@ -64,6 +62,8 @@ void write_figures(JsonWriter& json, const Figures& figures) {
     });
   }
 }
+
+namespace {
 
 void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfalls) {
   const auto write = [&](const Shortfall& shortfall) {
@@ -262,6 +262,8 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
         json.field("num_dataset_entries", info.load.trees);
       });
     }
+    if (const auto lead = info.aiperf.measurement_start)
+      json.field("measurement_start_seconds", to_seconds(*lead));
     if (!submission) return;
     json.field("scenario", info.aiperf.scenario);
     json.field("submission_valid", submission->invalid_reasons.empty());
@@ -323,8 +325,8 @@ std::string summary_json(const RunData& run, const Summary& summary) {
   });
 }
 
-std::string summary_csv(const RunData& run, const Summary& summary) {
-  std::vector<Figure> figures = summary.overall.figures.all;
+std::string summary_csv(const RunData& run, const Figures& overall) {
+  std::vector<Figure> figures = overall.all;
   std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
   std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
   std::string scalars = "Metric,Value\n";

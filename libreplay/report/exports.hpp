@@ -17,6 +17,7 @@ namespace replay {
 void write_percentiles(JsonWriter& json, const Distribution& values, std::span<const int> ranks);
 void write_start_and_end(JsonWriter& json, Span window);
 void write_distribution(JsonWriter& json, const Distribution& values);
+void write_figures(JsonWriter& json, const Figures& figures);
 void write_hit_rates(JsonWriter& json, const HitRates& rates);
 void write_summary(JsonWriter& json, const RunData& run, const Summary& summary);
 void write_figures_by_kind(JsonWriter& json, const Summary& summary);
@@ -26,7 +27,7 @@ void write_steady(JsonWriter& json, const RunInfo& info, const Summary& summary)
 void write_offered(JsonWriter& json, const OfferedLoad& offered);
 
 std::string summary_json(const RunData& run, const Summary& summary);
-std::string summary_csv(const RunData& run, const Summary& summary);
+std::string summary_csv(const RunData& run, const Figures& overall);
 /// Gives `write` the file a piece at a time.
 void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write);
 

@@ -126,6 +126,20 @@ std::string csv_table(const CsvRows& rows) {
   return text;
 }
 
+void write_updates(JsonWriter& json, const std::vector<Nanos>& updates) {
+  json.field("unique_updates", updates.size());
+  if (updates.empty()) return;
+  std::vector<double> gaps;
+  for (size_t i = 1; i < updates.size(); ++i) gaps.push_back(to_ms(updates[i] - updates[i - 1]));
+  const auto intervals = distribution_of(gaps);
+  json.field("first_update_ns", updates.front());
+  json.field("last_update_ns", updates.back());
+  json.field("duration_seconds", to_seconds(updates.back() - updates.front()));
+  json.field("avg_update_interval_ms", intervals ? intervals->mean : 0);
+  if (intervals && gaps.size() > 1)
+    json.field("median_update_interval_ms", intervals->percentile(50));
+}
+
 void write_endpoints(JsonWriter& json, const RunData& run) {
   std::vector<std::string> configured;
   std::vector<std::string> successful;
@@ -142,8 +156,7 @@ void write_endpoints(JsonWriter& json, const RunData& run) {
         json.field("last_fetch_ns", history.times.back());
         json.field("avg_fetch_latency_ms",
                    to_ms(history.time_fetching / std::ssize(history.times)));
-        json.field("unique_updates", history.updates);
-        json.field("duration_seconds", to_seconds(history.times.back() - history.times.front()));
+        write_updates(json, history.updates);
       });
     }
   });
@@ -260,13 +273,23 @@ void write_server_figures(JsonWriter& json, const RunData& run, const ServerFigu
 std::string server_metrics_json(const RunData& run, const std::vector<ScrapedMetric>& metrics) {
   const Span window = run.window();
   return json_document([&](JsonWriter& json) {
-    json.field("schema_version", "1.0");
+    json.field("schema_version", "1.1");
     json.field("replay_version", run.info.replay_version);
     json.field("benchmark_id", run.info.id);
     json.key("summary").object([&] {
       write_endpoints(json, run);
       write_start_and_end(json, window);
+      json.key("phase_time_ranges").object([&] {
+        for (const auto& [phase, time] : {std::pair("profiling", window), {"warmup", run.warmup}}) {
+          if (time.length() <= 0ns) continue;
+          json.key(phase).object([&, span = time] {
+            json.field("start_ns", span.from);
+            json.field("end_ns", span.to);
+          });
+        }
+      });
     });
+    json.field("metrics_phase", "profiling");
     json.key("metrics").object([&] {
       for (const ScrapedMetric& metric : metrics)
         json.key(metric.name).object([&] { write_exported(json, metric); });

@@ -10,6 +10,7 @@
 #include "report/exports.hpp"
 #include "report/run_page.hpp"
 #include "report/server_export.hpp"
+#include "report/window_exports.hpp"
 
 namespace replay {
 namespace {
@@ -138,13 +139,15 @@ void write_report(const fs::path& folder, const Page& page, std::string_view dat
 void write_exports(const fs::path& folder, const RunData& run, const Summary& summary) {
   // Beside another tool's records, our exports would be taken for its own.
   if (run.is_from_other_tool() && is_present(folder / run_file::records)) return;
-  write_if_free(folder / run_file::summary_csv, summary_csv(run, summary));
+  write_if_free(folder / run_file::summary_csv, summary_csv(run, summary.overall.figures));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
   if (!run.scrapes.empty() && !run.scrapes_are_totals) {
     const std::vector<ScrapedMetric> metrics = scraped_metrics(run);
     write_if_free(folder / run_file::server_metrics_csv, server_metrics_csv(metrics));
     write_if_free(folder / run_file::server_metrics, server_metrics_json(run, metrics));
   }
+  if (run.info.aiperf.window_interval && !summary.verdict.partial)
+    write_window_exports(folder, run);
   if (!is_free(folder / run_file::slices)) return;
   replace_file(folder / run_file::slices, [&](File& file) {
     write_slices_json(run, [&](std::string_view piece) { file.write(piece); });

@@ -161,17 +161,21 @@ Figures figures_of(const RunData& run) {
   Figures figures = figures_of(run, run.records, window.length(), all_metrics);
   figures.add(chunk_gaps, run.chunk_gaps.distribution());
   figures.add(total::concurrency, Concurrency(run).over(window));
-  for (const auto& [metric, name] : token_totals) figures.add(name, sum_of(run.records, metric));
-  if (!run.records.empty() && run.timed_window()) {
+  add_totals(run, run.records, figures);
+  return figures;
+}
+
+void add_totals(const RunData& run, Records records, Figures& figures) {
+  for (const auto& [metric, name] : token_totals) figures.add(name, sum_of(records, metric));
+  if (!records.empty() && run.timed_window()) {
     // As in AIPerf, a successful request ends here at its last token.
     Nanos last{};
-    for (const Record* record : run.records) {
+    for (const Record* record : records) {
       const auto latency = record->metrics[Metric::latency];
       last = std::max(last, latency ? record->start + from_ms(*latency) : record->end);
     }
-    figures.add(total::duration, to_seconds(last - run.records.front()->start));
+    figures.add(total::duration, to_seconds(last - records.front()->start));
   }
-  return figures;
 }
 
 HitRates hit_rates(const RunData& run, Records records) {

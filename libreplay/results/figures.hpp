@@ -93,6 +93,8 @@ Figures figures_of(const RunData& run, Records records, const Work& work, Nanos 
                    std::span<const Metric> metrics);
 /// Every figure, for the whole run.
 Figures figures_of(const RunData& run);
+/// Adds the sums of their tokens, and AIPerf's duration.
+void add_totals(const RunData& run, Records records, Figures& figures);
 
 /// Shares of prompt tokens.
 struct HitRates {

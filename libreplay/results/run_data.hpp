@@ -73,6 +73,8 @@ struct RunData {
   std::vector<Span> dead_waits;
 
   std::vector<const Record*> records;  // By start.
+  std::deque<Record> unmeasured;       // Those before AgentX's --measurement-start.
+  Span warmup;                         // From its first request to the end of its last.
   bool cache_reported = false;  // The replies' counts of cached tokens are there, and are believed.
 
   uint64_t replies_with_itl = 0;

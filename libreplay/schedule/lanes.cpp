@@ -57,6 +57,7 @@ void Lanes::place_at_start_point(Lane& lane) const {
       options_.earliest_start + (draw * (options_.latest_start - options_.earliest_start));
   lane.start_point = first.time + std::min(scaled(span, share), span);
   lane.primers = lane.tree.skip_to(lane.start_point);
+  if (options_.starts_cold) lane.primers.clear();
 }
 
 void Lanes::begin_phase(Phase phase, std::optional<Nanos> end) {

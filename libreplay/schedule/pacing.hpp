@@ -58,6 +58,7 @@ struct LaneOptions {
   // How long a tree, and how long the whole run, may have nothing in flight.
   std::optional<Nanos> tree_idle_cap = 300s;
   std::optional<Nanos> idle_cap = 10s;
+  bool starts_cold = false;      // No primer puts the context before a start point into the cache.
   bool starts_in_burst = false;  // Every lane sends at once when a phase begins.
   /// AIPerf 0.12.0 differs from AgentX's own harness in two rules: a turn that a join holds loses
   /// its delay, and no idle cap moves a child's first turn.

@@ -70,6 +70,7 @@ class Scheduler {
   [[nodiscard]] const Pacing& pacing() const { return pacing_; }
   /// Whether one thread's requests may yet release some for another.
   [[nodiscard]] bool has_open_lanes() const { return lanes_ != nullptr && !has_sent_all(); }
+  [[nodiscard]] Shard shard() const { return options_.shard; }
   [[nodiscard]] uint32_t threads() const { return options_.threads; }
   /// A lane keeps to one thread. Any thread may take another dispatch.
   [[nodiscard]] std::optional<uint32_t> thread_of(const Dispatch& dispatch) const;

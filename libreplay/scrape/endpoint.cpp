@@ -80,6 +80,8 @@ MetricsEndpoint::Scrape scrape_once(Target& target, const Secrets& secrets) {
     throw Error(clean(error.what()));
   }
   const int status = response.head.status;
+  if (const auto why = status == 200 ? why_body_is_useless(response.head) : std::nullopt)
+    throw NotMetrics(clean(*why));
   if (status != 200) {
     const std::string message =
         clean(fmt::format("{} {}: {}", status, status_text(status), response.body));

@@ -39,6 +39,42 @@ bool Series::has_fallen() const {
   return false;
 }
 
+bool Series::goes_back_and_forth() const {
+  double before = 0;
+  std::optional<Point> fall;  // Its scrape, and the value before it.
+  for (const Point& point : points) {
+    if (!point.present || std::isnan(point.value) || point.value < 0) continue;
+    if (point.value < before) {
+      if (fall) return true;
+      fall = {point.scrape, true, before};
+    } else if (fall && point.scrape == fall->scrape + 1 && before > 0 &&
+               point.value >= fall->value) {
+      return true;
+    }
+    before = point.value;
+  }
+  return false;
+}
+
+bool History::is_counter(const Series& one) const {
+  const auto family = families.find(one.name);
+  return family != families.end() && !family->second.type.empty() ? family->second.type == "counter"
+                                                                  : one.name.ends_with("_total");
+}
+
+void History::begin_at(Nanos time) {
+  const auto first = static_cast<uint32_t>(scrape_at(time));
+  if (first == 0) return;
+  time_fetching -= scaled(time_fetching, first / static_cast<double>(times.size()));
+  times.erase(times.begin(), times.begin() + first);
+  std::erase_if(updates, [&](Nanos update) { return update < times.front(); });
+  for (Series& one : series) {
+    const auto later = std::ranges::upper_bound(one.points, first, {}, &Series::Point::scrape);
+    if (later != one.points.begin()) one.points.erase(one.points.begin(), std::prev(later));
+    for (Series::Point& point : one.points) point.scrape -= std::min(point.scrape, first);
+  }
+}
+
 size_t History::scrape_at(Nanos time) const {
   const auto later = std::ranges::upper_bound(times, time);
   return later == times.begin() ? 0 : static_cast<size_t>(later - times.begin()) - 1;

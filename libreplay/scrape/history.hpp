@@ -40,6 +40,8 @@ struct Series {
     }
   }
   [[nodiscard]] bool has_fallen() const;
+  /// As a counter, whether it falls twice, or falls and is back at once. A restart does neither.
+  [[nodiscard]] bool goes_back_and_forth() const;
 };
 
 /// All the scrapes of one endpoint. A failed one is a gap, and is only counted.
@@ -47,7 +49,7 @@ struct History {
   MetricsSource source;
   std::vector<Nanos> times;
   Nanos time_fetching{};
-  uint64_t updates = 0;  // Scrapes in which something had changed.
+  std::vector<Nanos> updates;  // The times of the scrapes in which something had changed.
   uint64_t failures = 0;
   std::string first_failure;
   bool has_baseline = false;
@@ -58,6 +60,9 @@ struct History {
 
   /// Adds a series that it does not have yet.
   void add(Series fresh);
+  /// Forgets what came before the last scrape at or before `time`.
+  void begin_at(Nanos time);
+  [[nodiscard]] bool is_counter(const Series& one) const;
   /// The last scrape at or before `time`, or else the first. There is at least one.
   [[nodiscard]] size_t scrape_at(Nanos time) const;
 };

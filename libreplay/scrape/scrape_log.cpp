@@ -51,7 +51,6 @@ void read_changes(Json line, History& history) {
   });
   line["gone"].for_each_item(
       [&](Json number) { series_of(number).points.push_back({scrape, false}); });
-  if (line["values"].front()) ++history.updates;
 }
 
 }  // namespace
@@ -71,6 +70,7 @@ void read_scrape(Json line, std::vector<History>& histories) {
   read_definitions(line, history);
   read_changes(line, history);
   history.times.push_back(time);
+  if (line["values"].front()) history.updates.push_back(time);
   history.time_fetching += std::clamp<Nanos>(Nanos(line["took_ns"].integer().value_or(0)), 0ns, 1h);
   history.has_baseline |= line["phase"].text() == name_of(ScrapePhase::baseline);
   history.has_last |= line["phase"].text() == name_of(ScrapePhase::last);

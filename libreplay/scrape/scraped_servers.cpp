@@ -32,6 +32,7 @@ ScrapedServers::ScrapedServers(std::span<const History> histories) : all_{.histo
   }
   choose_engine();
   if (problem_.empty()) check_roles();
+  check_for_hidden_replicas();
 }
 
 void ScrapedServers::choose_engine() {
@@ -94,6 +95,27 @@ void ScrapedServers::check_roles() {
     }
   }
   if (problem_.empty() && counted_.empty()) problem_ = "only decode endpoints were scraped";
+}
+
+void ScrapedServers::check_for_hidden_replicas() {
+  for (const size_t source : all_.sources) {
+    const History& history = all_.histories[source];
+    if (!shows_several_servers(history)) continue;
+    lacks_a_worker_ = true;
+    problem_ = fmt::format(
+        "the counters of {} go back and forth, so several servers answer it in turn; name each "
+        "replica with --metrics",
+        history.source.url);
+  }
+}
+
+bool shows_several_servers(const History& history) {
+  // A server of several processes may have other counters that are each one's own.
+  const EngineMetrics* engine = engine_of(history);
+  return engine != nullptr && std::ranges::any_of(history.series, [&](const Series& series) {
+           return history.is_counter(series) && series.goes_back_and_forth() &&
+                  (engine->is_frontend || engine->owns(canonical_metric_name(series.name)));
+         });
 }
 
 Counters ScrapedServers::all() const {

@@ -35,6 +35,7 @@ class ScrapedServers {
  private:
   void choose_engine();
   void check_roles();
+  void check_for_hidden_replicas();
   [[nodiscard]] bool is_silent_worker(const History& history) const;
   [[nodiscard]] Role role_of(const History& history, const Series& series) const;
   [[nodiscard]] Counters side_without(Role role) const;
@@ -47,5 +48,8 @@ class ScrapedServers {
   std::vector<size_t> counted_;  // The endpoints that must have counted prompts.
   std::string problem_;          // Why prompts cannot be counted once, if so.
 };
+
+/// Whether the endpoint is a load balancer, whose replicas answer scrapes in turn.
+bool shows_several_servers(const History& history);
 
 }  // namespace replay

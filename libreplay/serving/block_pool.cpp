@@ -16,6 +16,7 @@ BlockPool::Match BlockPool::match(const Tokens& tokens, uint32_t most) const {
     const uint32_t end = std::min(nodes_[node].end, stretch.end);
     if (nodes_[node].holders == 0) found.unheld += end - found.pages;
     found.pages = end;
+    found.stamp = nodes_[node].stamp;
   }
   return found;
 }
@@ -34,8 +35,9 @@ void BlockPool::cache(Hold& hold, const Tokens& tokens, uint32_t pages) {
   while (hold.cached < pages) {
     const Stretch stretch = stretch_at(tokens, hold.cached, pages);
     const uint32_t known = find(stretch.piece, hold.cached);
-    hold.last_node = known != 0 ? acquire(known, stretch.end)
-                                : add({stretch.piece, hold.cached, stretch.end, hold.last_node, 1});
+    hold.last_node =
+        known != 0 ? acquire(known, stretch.end)
+                   : add({stretch.piece, hold.cached, stretch.end, hold.last_node, 1, stamp_});
     const uint32_t count = nodes_[hold.last_node].end - hold.cached;
     const uint32_t given_up = std::min(count, hold.own);
     hold.cached += count;
@@ -67,7 +69,8 @@ Hold BlockPool::hold_prefix(const Tokens& tokens, uint32_t pages) {
   return hold;
 }
 
-void BlockPool::remember(const Tokens& tokens, uint32_t pages) {
+void BlockPool::remember(const Tokens& tokens, uint32_t pages, uint32_t stamp) {
+  stamp_ = stamp;
   Hold hold = hold_prefix(tokens, pages);
   release(hold);
 }

@@ -31,6 +31,7 @@ class BlockPool {
   struct Match {
     uint32_t pages = 0;
     uint32_t unheld = 0;  // How many of those pages no request holds.
+    uint32_t stamp = 0;   // With which the last of them was first remembered.
   };
 
   BlockPool(uint64_t pages, uint32_t page_size, Eviction eviction = Eviction::pages);
@@ -47,7 +48,7 @@ class BlockPool {
   /// Holds as many of the first `pages` as fit, all cached.
   Hold hold_prefix(const Tokens& tokens, uint32_t pages);
   /// The same, released at once: a use of a plain LRU cache.
-  void remember(const Tokens& tokens, uint32_t pages);
+  void remember(const Tokens& tokens, uint32_t pages, uint32_t stamp = 0);
   /// Evicts all that nobody holds.
   void drop_unheld() { evict(unheld_); }
 
@@ -66,6 +67,7 @@ class BlockPool {
     uint32_t end = 0;
     uint32_t parent = 0;
     uint32_t holders = 0;
+    uint32_t stamp = 0;
     // In the ring of unheld nodes. A node comes before its parent, so the oldest is a leaf.
     uint32_t older = 0;
     uint32_t newer = 0;
@@ -91,6 +93,7 @@ class BlockPool {
   uint64_t empty_;
   uint64_t unheld_ = 0;
   uint64_t evicted_ = 0;
+  uint32_t stamp_ = 0;               // For new nodes.
   std::vector<Node> nodes_{Node()};  // The first is the root, and the head of the ring.
   std::vector<uint32_t> spare_nodes_;
   boost::unordered_flat_map<std::pair<uint64_t, uint32_t>, uint32_t> by_start_;

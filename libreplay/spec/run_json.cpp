@@ -48,6 +48,8 @@ void list_options(auto& io, auto& info) {
     group("repo", dataset.repo);
   });
   io("failed_request_threshold", info.aiperf.failed_request_threshold);
+  io("measurement_start_ns", info.aiperf.measurement_start);
+  io("window_start_interval_ns", info.aiperf.window_interval);
   io.list("tiers", info.server.cache.tiers, [](auto& item, auto& tier) {
     item("name", tier.name);
     item("capacity_tokens", tier.capacity_tokens);
@@ -227,6 +229,9 @@ RunInfo read_run_info(const fs::path& file) {
     if (info.plan.shard.index >= info.plan.shard.count) fail("shard_index: wrong value");
     if (info.load.pacing.slots() <= info.plan.shard.index && info.load.pacing.lanes)
       fail("lanes: wrong value");
+    if (info.aiperf.measurement_start > longest_time) fail("measurement_start_ns: wrong value");
+    if (info.aiperf.window_interval == 0ns || info.aiperf.window_interval > longest_time)
+      fail("window_start_interval_ns: wrong value");
     if (info.gpus == 0U) fail("gpus: wrong value");
     if (info.slice_duration == 0ns) fail("slice_duration_ns: wrong value");
   });

@@ -284,6 +284,7 @@ Settings tree_settings() {
           .needs(lanes)
           .shapes_load("the idle cap")
           .help_with_default("Skip ahead once no lane has had a request in flight for this long"),
+      load_value("starts_cold", &LaneOptions::starts_cold, "starting with a cold cache"),
       load_value("starts_in_burst", &LaneOptions::starts_in_burst, "starting in a burst"),
       load_value("as_aiperf_0_12", &LaneOptions::as_aiperf_0_12, "timing as AIPerf 0.12.0"),
       setting("--max-context-length", "TOKENS", &Shaping::max_tree_context)

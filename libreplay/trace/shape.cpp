@@ -20,6 +20,12 @@
 namespace replay {
 namespace {
 
+/// Returns the row's ids in `old_ids`. Its new ones are those that are added to the trace next.
+std::span<const uint64_t> take_ids(Row& row, std::span<const uint64_t> old_ids,
+                                   const Trace& trace) {
+  return old_ids.subspan(std::exchange(row.first_id, trace.ids.size()), row.id_count);
+}
+
 constexpr double rounding_slack = 1e-9;
 
 uint32_t whole_size(double tokens) {
@@ -59,14 +65,14 @@ double scale_prompts(Trace& trace, double factor) {
   const double old_blocks_in_new = trace.block_size / old_size;
   const std::vector<uint64_t> old_ids = std::exchange(trace.ids, {});
   for (Row& row : trace.rows) {
+    const auto ids = take_ids(row, old_ids, trace);
     if (trace.is_literal(row)) continue;
-    const auto ids = std::span(old_ids).subspan(row.first_id, row.id_count);
     const bool covers_all = row.id_count * old_size + rounding_slack >= row.input_length * factor;
     row.input_length = scaled_length(row, row.input_length * factor);
     const uint32_t blocks = ((row.input_length - 1) / trace.block_size) + 1;
     const double covered = (row.id_count / old_blocks_in_new) + rounding_slack;
     row.id_count = covers_all ? blocks : static_cast<uint32_t>(std::min<double>(covered, blocks));
-    row.first_id = trace.ids.size();
+
     uint64_t chain = 0;
     size_t chained = 0;
     for (uint32_t block = 0; block < row.id_count; ++block) {
@@ -87,13 +93,15 @@ void multiply_prompts(Trace& trace, const PromptMultipliers& multipliers, uint32
   const uint32_t size = trace.block_size;
   const std::vector<uint64_t> old_ids = std::exchange(trace.ids, {});
   for (Row& row : trace.rows) {
-    const auto ids = std::span(old_ids).subspan(row.first_id, row.id_count);
+    const auto ids = take_ids(row, old_ids, trace);
     if (ids.empty()) continue;
     const auto shared = static_cast<size_t>(
         std::ranges::find_if(ids, [&](uint64_t id) { return uses[id] == 1; }) - ids.begin());
     const double wanted = static_cast<double>(shared) * multipliers.prefix;
+    // AIPerf keeps a block at least, even for a row that shares none, and so lengthens that row.
+    const double least = shared > 0 ? 1 : 0;
     const double prefix =
-        multipliers.prefix >= 1 ? std::ceil(wanted) : std::max(std::floor(wanted), 1.0);
+        multipliers.prefix >= 1 ? std::ceil(wanted) : std::max(std::floor(wanted), least);
     // Negative where a shared block is the row's last, and only part of one.
     const double rest = row.input_length - static_cast<double>(shared * size);
     const double length = (prefix * size) + (rest > 0 ? std::floor(rest * multipliers.rest) : rest);
@@ -102,7 +110,7 @@ void multiply_prompts(Trace& trace, const PromptMultipliers& multipliers, uint32
     const uint64_t root = Random(hash_numbers({row.index})).below(multipliers.roots);
     const auto stretch = static_cast<size_t>(std::max(multipliers.prefix, 1.0));
     const size_t kept = std::min(shared * stretch, static_cast<size_t>(prefix));
-    row.first_id = trace.ids.size();
+
     row.id_count = ((row.input_length - 1) / size) + 1;
     for (size_t block = 0; block < row.id_count; ++block) {
       trace.ids.push_back(block < kept ? hash_numbers({root, ids[block / stretch], block % stretch})

@@ -38,9 +38,11 @@ class Request(BaseHTTPRequestHandler):
     def prompt(self):
         return prompt_of(self.body)
 
-    def reply(self, status, body):
+    def reply(self, status, body, headers=None):
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)

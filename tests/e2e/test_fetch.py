@@ -75,7 +75,11 @@ def test_the_token_goes_to_the_hub_and_does_not_follow_a_redirect(mock, remote):
         ({"HUGGING_FACE_HUB_TOKEN": "older"}, "Bearer older"),
         ({"HUGGING_FACE_HUB_TOKEN": "older", "HF_TOKEN": "newer"}, "Bearer newer"),
         ({"HF_HOME": "nowhere"}, None),
+        ({"HF_HOME": "$HOME/hf"}, "Bearer in_hf_home"),
+        ({"HF_HOME": "${HOME}/$SUB", "SUB": "hf"}, "Bearer in_hf_home"),
+        ({"HF_HOME": "$HOME/hf$UNSET"}, None),
         ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "True"}, None),
+        ({"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_TOKEN": "given"}, None),
     ],
 )
 def test_the_token_of_a_login_goes_to_the_hub_alone(replay, mock, remote, env, expected):
@@ -124,6 +128,22 @@ def test_a_rate_limit_is_waited_for_within_a_bound(mock, remote, name, soon, lat
     result = remote(entry, "fetch", "t")
     assert result.code == 0 and "trying again in 1 s" in result.err
     assert len(times) == 3 and times[2] - times[1] >= 1
+
+
+@pytest.mark.parametrize(
+    ("env", "is_offline"),
+    [
+        ({"HF_HUB_OFFLINE": "1"}, True),
+        ({"TRANSFORMERS_OFFLINE": "yes"}, True),
+        ({"HF_HUB_OFFLINE": "0", "TRANSFORMERS_OFFLINE": "1"}, False),
+    ],
+)
+def test_offline_the_hub_gets_no_request(mock, remote, env, is_offline):
+    server = mock(get=lambda request: request.reply(404, b""))
+    entry = {"repo": "o/n", "revision": "a" * 40, "file": "t"}
+    result = remote(entry, "fetch", "t", env=env | {"HF_ENDPOINT": server.url})
+    assert result.code == 2 and (not server.gets) == is_offline
+    assert (f"{next(iter(env))} forbids" in result.err) == is_offline
 
 
 def test_a_busy_server_and_a_cut_download_are_tried_again(mock, remote):

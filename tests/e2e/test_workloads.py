@@ -79,7 +79,7 @@ def test_history_has_the_real_replies_and_a_conversation_keeps_its_server_and_id
         for first, second, third in by_id.values():
             reply = {"role": "assistant", "content": "xx"}
             assert second["messages"][:2] == [*first["messages"], reply]
-            assert third["messages"][:3] == second["messages"] and len(third["messages"]) == 4
+            assert third["messages"][:3] == second["messages"] and len(third["messages"]) == 5
 
 
 def test_history_is_not_added_twice(replay):

@@ -93,6 +93,8 @@ class Sender {
   /// Returns false if the scheduler holds it back.
   bool send(Prepared prepared);
   Task<> serve(Prepared prepared);
+  /// Keeps a closed loop's user from going on, as Retry-After asks. Returns when it may.
+  Task<Nanos> hold_user_until(Nanos time);
   void deliver(const Dispatch& dispatch, Nanos start, Reply reply);
   void end_task();
 
@@ -102,7 +104,10 @@ class Sender {
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - shared_.anchor.steady; }
   [[nodiscard]] Turn turn_of(const Dispatch& dispatch) const;
   [[nodiscard]] size_t target_of(const Dispatch& dispatch) const {
-    return dispatch.play.lane.value_or(dispatch.play.number) % pools_.size();
+    // A shard has every Nth play, so it counts its own.
+    const Shard shard = scheduler_.shard();
+    const uint32_t number = dispatch.play.lane.value_or(dispatch.play.number);
+    return ((number / shard.count) + shard.index) % pools_.size();
   }
   Pool& pool_of(const Dispatch& dispatch) { return pools_[target_of(dispatch)]; }
 
@@ -125,7 +130,7 @@ class Sender {
   bool playing_ = true;
   bool has_ended_ = false;
   std::list<Exchange> in_flight_;
-  std::list<Timer> pauses_;   // Of the released dispatches that are not due yet.
+  std::list<Timer> pauses_;   // Of released dispatches that are not due yet, and of held users.
   size_t about_to_send_ = 0;  // Those of them that need a connection soon.
   size_t tasks_ = 0;          // Calls of `serve` and `send_when_due` that have not ended.
 };
@@ -351,17 +356,28 @@ Task<> Sender::serve(Prepared prepared) {
     exchange->expect_at_most(dispatch.output_length(row));
   Reply reply = co_await exchange->run(pool_of(dispatch), std::move(prepared.request), monitor_);
   const Nanos start = exchange->start() - shared_.anchor.steady;
-  const Nanos end = start + reply.end;
+  Nanos end = start + reply.end;
   in_flight_.erase(exchange);
 
   // A request can fail without ever waiting. A closed loop of those would never let the loop run.
   if (reply.failure) co_await yield(context_.get_executor());
-  job_.prompter.end_turn(turn, reply.text());
+  job_.prompter.end_turn(turn, reply);
+  const auto wait = scheduler_.pacing().is_closed_loop() ? reply.retry_after : std::nullopt;
   const bool overflowed = reply.failure && reply.failure->cause == Cause::context_overflow;
   deliver(dispatch, start, std::move(reply));
+  if (wait) end = co_await hold_user_until(end + *wait);
   scheduler_.finished(dispatch, end, released, overflowed);
   schedule_released(released);
   end_task();
+}
+
+Task<Nanos> Sender::hold_user_until(Nanos time) {
+  time = std::min(time, std::max(scheduler_.pacing().duration.value_or(time), elapsed()));
+  scheduler_.heard(time);  // The silence until then is ours.
+  const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
+  co_await sleep_until(*timer, shared_.anchor.steady + time);
+  pauses_.erase(timer);
+  co_return std::min(time, elapsed());
 }
 
 void Sender::deliver(const Dispatch& dispatch, Nanos start, Reply reply) {

@@ -27,7 +27,7 @@ constexpr std::string_view response_fields =
     "response_id=id previous_response_id=previous_response_id error=error";
 
 constexpr LogLayout own_layout{
-    "a log", "input_length|text_input|payload|messages",
+    "a log", "",
     "timestamp=timestamp input_length=input_length output_length=output_length "
     "max_tokens=payload.max_completion_tokens|payload.max_tokens choices=extra.n|payload.n "
     "prompt=messages|text_input|payload.messages|payload.prompt tools=tools|payload.tools "
@@ -133,9 +133,10 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
      "timestamp=timestamp input_length=ContextTokens output_length=GeneratedTokens",
      LogRows::trace},
     openai_layout,
+    {"a Mooncake trace", "text_input|payload", own_layout.fields, LogRows::trace, 1ms},
     {"a file of chat messages", "messages", openai_layout.fields, LogRows::trace, 1ms, "",
-     openai_layout.requests, openai_layout.responses},
-    {"a Mooncake trace", own_layout.marks, own_layout.fields, LogRows::trace, 1ms},
+     ". payload.", openai_layout.responses},
+    {"a Mooncake trace", "input_length", own_layout.fields, LogRows::trace, 1ms},
 });
 
 /// The columns that `map` names, and then those of every known log.

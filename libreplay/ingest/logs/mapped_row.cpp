@@ -309,8 +309,10 @@ std::optional<Skip> MappedRow::reason_to_skip() {
   if (has_failed()) return Skip::failed;
   if (skip) return skip;
   if (lower_case(label(LogField::cache_hit)) == "true") return Skip::gateway_cache;
-  if (options_.model && model != *options_.model) return Skip::other_model;
-  return std::nullopt;
+  if (!options_.model || model == *options_.model) return std::nullopt;
+  const bool is_call =
+      !model.empty() || !at(LogField::input_length).is_empty() || !at(LogField::prompt).is_empty();
+  return is_call ? Skip::other_model : Skip::other;
 }
 
 }  // namespace replay

@@ -169,13 +169,25 @@ void read_usage(Json json, Usage& usage) {
         json["prompt_cache_hit_tokens"], json["cached_tokens"]});
 }
 
-bool has_tool_call(Json calls) {
-  bool found = false;
+void read_tool_calls(Json calls, ReplyContent& content) {
   calls.for_each_item([&](Json call) {
     const Json function = call["function"];
-    found |= !function["name"].text().empty() || !function["arguments"].text().empty();
+    content.tool_calls.push_back({call["index"].unsigned_integer(), call["id"].text(),
+                                  function["name"].text(), function["arguments"]});
   });
-  return found;
+}
+
+/// The choice with the lowest index.
+Json first_choice(Json body, ReplyContent& content) {
+  Json first;
+  body["choices"].for_each_item([&](Json choice) {
+    const uint64_t index = choice["index"].unsigned_integer().value_or(0);
+    if (first) ++content.other_choices;
+    if (first && index >= content.choice) return;
+    first = choice;
+    content.choice = index;
+  });
+  return first;
 }
 
 /// Reads a `delta` or a `message`.
@@ -186,7 +198,7 @@ void read_message(Json message, ReplyContent& content) {
     } else if (key == "reasoning_content" || key == "reasoning") {
       if (content.reasoning.empty()) content.reasoning = value.text();  // Some servers send both.
     } else if (key == "tool_calls") {
-      content.calls_tools = has_tool_call(value);
+      read_tool_calls(value, content);
     }
   });
 }
@@ -194,11 +206,11 @@ void read_message(Json message, ReplyContent& content) {
 /// `message_key` is where a chat reply has its text.
 ReplyContent read_first_choice(Json body, std::string_view message_key, Usage& usage) {
   if (const Json error = error_in(body)) return {.error = error};
-  const Json choice = body["choices"].front();
   const Json counts = body["usage"];
   if (counts) read_usage(counts, usage);
-  ReplyContent content{.is_output = static_cast<bool>(choice),
-                       .has_usage = static_cast<bool>(counts)};
+  ReplyContent content{.has_usage = static_cast<bool>(counts)};
+  const Json choice = first_choice(body, content);
+  content.is_output = static_cast<bool>(choice);
   choice.for_each_field([&](std::string_view key, Json value) {
     if (key == message_key) {
       read_message(value, content);

@@ -25,12 +25,15 @@ void warn_of_endpoint(const RunData& run, const History& history,
                                        : "",
                                    history.first_failure));
   }
+  if (shows_several_servers(history)) {
+    warnings.push_back(fmt::format(
+        "metrics: the counters of {} go back and forth, so they are not one server's, and its "
+        "figures are withheld; name each replica with --metrics, in place of their load balancer",
+        url));
+    return;
+  }
   const auto restarted = std::ranges::find_if(history.series, [&](const Series& series) {
-    const auto family = history.families.find(series.name);
-    const bool is_counter = family != history.families.end() && !family->second.type.empty()
-                                ? family->second.type == "counter"
-                                : series.name.ends_with("_total");
-    return is_counter && series.has_fallen();
+    return history.is_counter(series) && series.has_fallen();
   });
   if (restarted != history.series.end()) {
     warnings.push_back(fmt::format(

@@ -5,6 +5,8 @@
 #include <limits>
 #include <map>
 
+#include "scrape/scraped_servers.hpp"
+
 namespace replay {
 namespace {
 
@@ -169,6 +171,7 @@ std::optional<double> bucket_bound(std::string_view label) {
 std::map<std::string, ExportedMetric> gather_series(const RunData& run) {
   std::map<std::string, ExportedMetric> metrics;
   for (const History& history : run.scrapes) {
+    const bool mixes_servers = shows_several_servers(history);
     for (const Series& series : history.series) {
       const auto [name, family] = classify(history, series);
       if (family.type == "summary" || history.source.role == Role::gpu) continue;
@@ -178,7 +181,10 @@ std::map<std::string, ExportedMetric> gather_series(const RunData& run) {
       const bool is_histogram = family.type == "histogram";
       if (is_histogram) labels.erase("le");
       SeriesGroup& entry =
-          metric.entries.try_emplace({&history, labels}, SeriesGroup{&history, labels})
+          metric.entries
+              .try_emplace({&history, labels}, SeriesGroup{.history = &history,
+                                                           .labels = labels,
+                                                           .mixes_servers = mixes_servers})
               .first->second;
       if (is_histogram && series.name.ends_with("_bucket")) {
         entry.buckets.push_back(&series);

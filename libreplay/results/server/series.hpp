@@ -92,9 +92,11 @@ struct SeriesGroup {
   const Series* value = nullptr;  // A histogram's sum.
   const Series* count = nullptr;
   std::vector<const Series*> buckets;
+  bool mixes_servers = false;
 
   [[nodiscard]] double increase(const Series* series) const {
-    return series != nullptr ? series->increase(0, history->times.size()) : std::nan("");
+    return series != nullptr && !mixes_servers ? series->increase(0, history->times.size())
+                                               : std::nan("");
   }
 };
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/limits.hpp"
 #include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "scrape/scraped_servers.hpp"
@@ -18,8 +19,8 @@ struct Claims {
   std::map<std::string, std::set<std::string>> by_key;
   size_t workers = 0;
 
-  void add_count(const std::string& key, std::optional<double> count) {
-    if (count >= 1.0 && count < 1e15) by_key[key].insert(fmt::format("{:.0f}", *count));
+  void add_count(const std::string& key, std::optional<double> count, double most = 1e12) {
+    if (count >= 1.0 && count <= most) by_key[key].insert(fmt::format("{:.0f}", *count));
   }
 };
 
@@ -37,7 +38,11 @@ Claims claims_of_vllm(const Counters& counters) {
              other.series->label("worker_addr") == series.label("worker_addr");
     });
     claims.add_count("page_size", page);
-    if (page && blocks)
+    // The blocks of a hybrid model are not all of one size. This label is of one engine.
+    if (const auto tokens = to_number(series.label("kv_cache_size_tokens")); tokens >= 1.0)
+      claims.add_count("kv_tokens", tokens);
+    else if (page && blocks)
+
       claims.add_count("kv_tokens", std::floor(*blocks / static_cast<double>(ranks)) * *page);
     if (const auto caches = series.label("enable_prefix_caching");
         caches == "True" || caches == "False")
@@ -62,6 +67,50 @@ Claims claims_of_sglang(const Counters& counters) {
   return claims;
 }
 
+/// What SGLang's launch options say, where its gauges do not. Its sizes are those of one rank.
+void add_options_of_sglang(const RunData& run, Claims& claims) {
+  const auto& options = run.info.server.engine.settings;
+  const auto text = [&](std::string_view name) {
+    const auto found = options.find(name);
+    return found != options.end() ? std::string_view(found->second) : "";
+  };
+  const auto add_count = [&](const char* key, std::optional<double> count, double most = 1e12) {
+    if (!claims.by_key.contains(key)) claims.add_count(key, count, most);
+  };
+  const auto add_switch = [&](const char* key, std::string_view option, bool if_set) {
+    if (is_one_of(text(option), {"true", "false"}))
+      claims.by_key[key] = {fmt::to_string((text(option) == "true") == if_set)};
+  };
+  claims.by_key["engine"] = {"sglang"};
+  const double ranks =
+      std::clamp<double>(to_number(text("dp_size")).value_or(1), 1, limits::workers);
+  if (claims.workers == 0 && ranks > 1)
+    claims.workers = static_cast<size_t>(ranks) * run.info.server.urls.size();
+  const auto pool = to_number(text("max_total_num_tokens"));
+  add_count("kv_tokens", pool);
+  add_count("page_size", to_number(text("page_size")), 65'536);
+  if (const auto share = to_number(text("hicache_ratio"));
+      text("enable_hierarchical_cache") == "true" && pool && share &&
+      to_number(text("hicache_size")) <= 0.0)
+    add_count("cpu_tokens", *pool * *share);
+
+  const auto chunk = to_number(text("chunked_prefill_size"));  // -1 turns it off.
+  const auto prefill = to_number(text("max_prefill_tokens"));
+  if (chunk)
+    add_count("batch_tokens", chunk > 0.0 && (!prefill || chunk < prefill) ? chunk : prefill,
+              limits::tokens);
+  add_count("max_running", to_number(text(sglang_running_limit)), limits::slots);
+  if (const auto running = to_number(text("max_running_requests")))
+    add_count("max_running",
+              std::floor(*running / (text("enable_dp_attention") == "true" ? ranks : 1)),
+              limits::slots);
+  if (enum_named<serving::QueueOrder>(text("schedule_policy")))
+    claims.by_key["queue_order"] = {std::string(text("schedule_policy"))};
+  add_switch("prefix_caching", "disable_radix_cache", false);
+  add_switch("async_scheduling", "disable_overlap_schedule", false);
+  add_switch("mixed_chunk", "enable_mixed_chunk", true);
+}
+
 void add_cache_config(const Counters& counters, EngineInfo& engine) {
   for (const Located& config :
        find_series(counters.histories, counters.sources, {"vllm:cache_config_info"})) {
@@ -72,9 +121,7 @@ void add_cache_config(const Counters& counters, EngineInfo& engine) {
   }
 }
 
-}  // namespace
-
-serving::Overrides shown_settings(const RunData& run) {
+serving::Overrides settings_of(const RunData& run, bool with_launch_options) {
   serving::Overrides shown;
   if (run.info.simulation) {
     serving::Deployment simulated = run.info.simulation->deployment;
@@ -86,6 +133,8 @@ serving::Overrides shown_settings(const RunData& run) {
   Claims claims;
   if (scraped.engine() == &vllm_engine()) claims = claims_of_vllm(scraped.all());
   if (scraped.engine() == &sglang_engine()) claims = claims_of_sglang(scraped.all());
+  if (with_launch_options && run.info.server.engine.name == "SGLang")
+    add_options_of_sglang(run, claims);
   for (const auto& [key, values] : claims.by_key) {
     if (values.size() == 1) shown[key] = *values.begin();
   }
@@ -98,6 +147,10 @@ serving::Overrides shown_settings(const RunData& run) {
   return shown;
 }
 
+}  // namespace
+
+serving::Overrides shown_settings(const RunData& run) { return settings_of(run, true); }
+
 EngineInfo engine_tested(const RunData& run) {
   EngineInfo engine = run.info.server.engine;
   const ScrapedServers scraped(run.scrapes);
@@ -109,7 +162,8 @@ EngineInfo engine_tested(const RunData& run) {
     engine.name = scraped.engine()->name;
   }
   add_cache_config(scraped.all(), engine);
-  for (const auto& [key, value] : shown_settings(run)) {
+  // The launch options are there already, under the engine's own names.
+  for (const auto& [key, value] : settings_of(run, false)) {
     const bool is_inferred = !run.info.simulation && (key == "router" || key == "admission");
     if (key != "engine" && !is_inferred) engine.settings.try_emplace(key, value);
   }

@@ -177,9 +177,21 @@ void warn_of_unknown_itl(const RunData& run, Warnings& warnings) {
   if (!run.itl_is_in_doubt()) return;
   const size_t hidden =
       count_where(run, [](const Record& record) { return record.hidden_tokens > 0; });
-  const size_t bursts = count_where(run, [](const Record& record) {
-    return record.lacks_itl(1) && record.hidden_tokens == 0 && record.metrics[Metric::ttft];
+  const auto is_held_call = [](const Record& record) {
+    return record.metrics[Metric::second_token] &&
+           record.metrics[Metric::output_tokens] == record.untimed_tokens + 1.0;
+  };
+  const size_t bursts = count_where(run, [&](const Record& record) {
+    return record.lacks_itl(1) && record.hidden_tokens == 0 && record.metrics[Metric::ttft] &&
+           !is_held_call(record);
   });
+  if (const size_t calls = count_where(run, is_held_call); calls > 0) {
+    warnings.push_back(fmt::format(
+        "the server's tool parser held back tokens in {}, so their ITL is unknown; vLLM and SGLang "
+        "count each chunk with --extra "
+        "'{{\"stream_options\":{{\"continuous_usage_stats\":true}}}}'",
+        count_of(calls, "request")));
+  }
   if (bursts > 0) {
     warnings.push_back(
         fmt::format("the tokens of {} came in one burst, so their ITL is unknown and their TTFT is "

@@ -15,7 +15,7 @@ class CacheAwareRouter : public Router {
 
   uint32_t choose(const Request& request, const Fleet& fleet) override {
     const uint32_t worker = best_for(request, fleet);
-    routed_[worker].remember(request.tokens, request.prompt_tokens);
+    routed_[worker].remember(request.tokens, request.prompt_tokens, ++routed_count_);
     return worker;
   }
 
@@ -23,14 +23,21 @@ class CacheAwareRouter : public Router {
   uint32_t best_for(const Request& request, const Fleet& fleet) {
     const auto [least, most] = std::ranges::minmax(fleet.in_flight);
     if (most - least > 64 && most > 1.5 * least) return least_loaded(fleet);
-    // A match of at most 0.3 of the prompt counts as none.
-    return cheapest(fleet, [&](uint32_t worker) {
-      const int64_t match = routed_[worker].match(request.tokens, request.prompt_tokens).pages;
-      return std::pair(10 * match > int64_t{3} * request.prompt_tokens ? -match : 0,
-                       fleet.in_flight[worker]);
-    });
+    // Of workers with the same match, the first that got that text owns it, whatever its load.
+    uint32_t owner = 0;
+    BlockPool::Match best;
+    for (uint32_t worker = 0; worker < routed_.size(); ++worker) {
+      const BlockPool::Match match = routed_[worker].match(request.tokens, request.prompt_tokens);
+      if (match.pages < best.pages || (match.pages == best.pages && match.stamp >= best.stamp))
+        continue;
+      best = match;
+      owner = worker;
+    }
+    const bool is_enough = uint64_t{10} * best.pages > uint64_t{3} * request.prompt_tokens;
+    return is_enough ? owner : least_loaded(fleet);
   }
 
+  uint32_t routed_count_ = 0;
   std::vector<BlockPool> routed_;
 };
 

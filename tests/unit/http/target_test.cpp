@@ -47,7 +47,8 @@ TEST_CASE("the user's headers replace ours, and the key replaces the user's") {
   const std::string head = targets.at(0).request_head("POST", "/p", {{"Accept", "y"}}, 3);
   CHECK(head.starts_with("POST /p?v=2 HTTP/1.1\r\nHost: h:1\r\nUser-Agent: replay/"));
   CHECK(head.ends_with("\r\naccept: x\r\nAuthorization: Bearer k\r\nContent-Length: 3\r\n\r\n"));
-  CHECK_FALSE(contains(head, "Accept"));
+  CHECK_FALSE(contains(head, "Accept:"));
+  CHECK(contains(head, "\r\nAccept-Encoding: identity\r\n"));
 }
 
 TEST_CASE("keys, passwords and tokens in queries are secrets") {

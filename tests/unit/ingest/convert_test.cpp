@@ -230,7 +230,7 @@ TEST_CASE("convert: hidden text is not taken for shared text") {
         litellm_row(question_at(0, text), fmt::format(R"("prompt_tokens":{},)", tokens));
     const ConvertedLog result = convert_text(row + row);
     CHECK(result.column("hash_ids") == "- -");
-    CHECK(result.conversion.unknown_prefixes == 2);
+    CHECK(result.conversion.sharing.unknown_prompts == 2);
   }
 }
 

@@ -87,7 +87,7 @@ TEST_CASE("AIPerf's distributions and totals are rebuilt from its records" * nee
   CHECK(summary.errors.size() == 3);
 
   const std::string their_csv = read_file(data_file("aiperf-run") / run_file::summary_csv);
-  const std::string our_csv = summary_csv(run, summary);
+  const std::string our_csv = summary_csv(run, summary.overall.figures);
   size_t same_lines = 0;
   for (const std::string_view line : split(their_csv, '\n')) {
     if (!trim(line).empty() && contains(our_csv, std::string(trim(line)) + '\n')) ++same_lines;

@@ -51,10 +51,21 @@ TEST_CASE("cache-aware follows a match of over 30% until its worker is 65 reques
   for (uint64_t own = 2; own < 67; ++own)
     REQUIRE(rig.send(0s, after_shared(31, own), 100, 1).worker == 0);
   CHECK(rig.send(0s, after_shared(31, 67), 100, 1).worker == 1);
+  // Both have the shared text now. Its first owner keeps it, though the other is nearly idle.
+  CHECK(rig.send(0s, after_shared(31, 68), 100, 1).worker == 0);
 
   ClusterRig weak_match(behind(RouterKind::cache_aware, 2));
   CHECK(weak_match.send(0s, after_shared(30, 2), 100, 1).worker == 0);
   CHECK(weak_match.send(0s, after_shared(30, 3), 100, 1).worker == 1);
+}
+
+TEST_CASE("cache-aware gives a tie to the worker that got the text first, whatever its number") {
+  ClusterRig rig(behind(RouterKind::cache_aware, 2));
+  REQUIRE(rig.send(0s, text_of(99), 100, 1).worker == 0);
+  for (uint64_t own = 2; own < 68; ++own)
+    REQUIRE(rig.send(0s, after_shared(50, own), 100, 1).worker == 1);
+  REQUIRE(rig.send(0s, after_shared(50, 68), 100, 1).worker == 0);
+  CHECK(rig.send(0s, after_shared(50, 69), 100, 1).worker == 1);
 }
 
 TEST_CASE("the kv router sees evictions, and cache-aware does not") {
