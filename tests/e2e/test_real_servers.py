@@ -1,10 +1,12 @@
 """Against real engines with the Qwen3 tokenizer; docs/development.md says how to start them."""
 
+import json
 import os
 from itertools import pairwise
+from urllib.request import urlopen
 
 import pytest
-from harness import CASES, read_lines, row, values
+from harness import CASES, metadata, read_lines, row, values
 from trees import tree, write_trees
 
 TEMPLATE_TOKENS = 8
@@ -96,4 +98,26 @@ def test_vllm_reports_the_ideal_hits_of_conversations(replay, vllm, flags):
     assert result.code == 0 and cache["ideal"] > 0.6, result
     assert cache["reported"] == pytest.approx(cache["ideal"], abs=0.02)
     assert cache["reported"] == pytest.approx(cache["predicted"], abs=0.02)
+    print(result.out)
+
+
+def test_a_conversation_with_a_failed_turn_and_tool_calls_completes(replay):
+    url = os.environ.get("REPLAY_TEST_LLAMA_URL") or pytest.skip("set REPLAY_TEST_LLAMA_URL")
+    with urlopen(f"http://{url.removeprefix('http://')}/props") as reply:
+        if "roles must alternate" not in json.load(reply)["chat_template"]:
+            pytest.skip("needs the model of tiny_gguf.py --strict")
+    parameters = {"type": "object", "properties": {"dir": {"enum": ["src"]}}, "required": ["dir"]}
+    tools = [{"type": "function", "function": {"name": "ls", "parameters": parameters}}]
+    # These steer the random model through `<tool_call>`, a line end and `{"` into the grammar.
+    calls = {"tools": tools, "tool_choice": "required", "presence_penalty": 5000}
+    calls |= {"logit_bias": [[151657, 10_000], [198, 9000], [4913, 8000]], "repeat_last_n": 4}
+    calls |= {"chat_template_kwargs": {"enable_thinking": False}, "seed": 1}
+    refused = {"response_format": {"type": "unknown"}}
+    turns = [(30, {}), (30, refused), (150, calls), (14, calls), (5, {})]
+    trace = [row(0, 100, out, session_id="s", extra=extra) for out, extra in turns]
+    result = replay.run(trace, "--url", url, "--max-error-rate", 1, "--max-length-error", 1)
+    outcomes = metadata(result.records, "outcome")
+    assert outcomes == ["succeeded", "failed", *["succeeded"] * 3], result
+    # Five messages of 100 tokens, two replies of 30, and the calls.
+    assert values(result.records[-1:], "usage_prompt_tokens")[0] > 600 + 40
     print(result.out)

@@ -201,6 +201,7 @@ def test_a_closed_loop_waits_as_it_is_told_and_an_open_loop_never_does(replay, m
 )
 def test_the_wait_holds_between_turns_and_outlasts_the_grace_period(replay, mock, headers, status):
     flags = "--url", mock(refuse(headers, status)).url, "--closed-loop", "--grace-period", 1
+    flags += "--concurrency", 1
     run = replay.run([row(0, session_id="s"), row(None, session_id="s")], *flags, *TOLERANT)
     (pause,) = pauses_of(run)
     assert 0.4 <= pause < 100

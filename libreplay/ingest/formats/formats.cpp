@@ -14,17 +14,8 @@ void report_syntax(std::string_view text, const std::string& problem, TraceBuild
     builder.fault("", "the row is not valid UTF-8; save the file as UTF-8");
     return;
   }
-  std::string_view remedy = "write one JSON object a line";
-  if (text.starts_with("{'")) {
-    remedy = "this is Python's repr, so write rows with json.dumps";
-  } else if (text.starts_with('#') || text.starts_with("//") || text.starts_with("```")) {
-    remedy = "JSON has no comments or fences, so remove the line";
-  } else if (text.ends_with("},")) {
-    remedy = "remove the comma after the object";
-  } else if (text.starts_with('{') && !contains(text, "}")) {
-    remedy = "it is cut short, so complete or remove it";
-  }
-  builder.fault("", fmt::format("the row is {}: {};", problem, in_quotes(text)), remedy);
+  builder.fault("", fmt::format("the row is {}: {};", problem, in_quotes(text)),
+                remedy_for_broken_row(text));
 }
 
 /// Reads JSON rows in the format of the first one.

@@ -123,6 +123,8 @@ class LogReader {
   void look_at(std::string_view text, uint32_t line) {
     constexpr size_t most_rows = 100;
     const Json json = parser_.parse_generated(text).value_or(Json());
+    if (json["chat_id"] && json["parent_chat_id"] && options_.map.is_empty())
+      throw Unreadable("this is a Bailian trace, which has no text; replay it as it is");
     // An API gives a page of its log as {"data": [...]}.
     row_.read_object(json["data"].front());
     const bool is_page = recognise_log(row_) != nullptr;
@@ -150,6 +152,7 @@ class LogReader {
   void read_object(Json object) {
     row_.read_object(object);
     choose_layout();
+    if (fields_.is_trace()) row_.add_canonical_names();
     if (fields_.layout().rows != LogLayout::Rows::spans) {
       read_request();
       return;
@@ -164,8 +167,8 @@ class LogReader {
     line_ = line;
     const auto json = parser_.parse_generated(text);
     if (!json || !json->is_object()) {
-      add_fault({"", fmt::format("the row is {}; write one JSON object a line",
-                                 json ? "not an object" : parser_.problem())});
+      add_fault({"", fmt::format("the row is {}; {}", json ? "not an object" : parser_.problem(),
+                                 remedy_for_broken_row(text))});
       return;
     }
     const Json page = (*json)["data"];

@@ -30,7 +30,8 @@ constexpr LogLayout own_layout{
     "a log", "",
     "timestamp=timestamp input_length=input_length output_length=output_length "
     "max_tokens=payload.max_completion_tokens|payload.max_tokens choices=extra.n|payload.n "
-    "prompt=messages|text_input|payload.messages|payload.prompt tools=tools|payload.tools "
+    "prompt=messages|text_input|payload.messages|payload.prompt|payload.input "
+    "system=payload.system|payload.instructions tools=tools|payload.tools "
     "hash_ids=hash_ids session_id=session_id"};
 
 constexpr LogLayout openai_layout{
@@ -41,7 +42,13 @@ constexpr LogLayout openai_layout{
         "input_length=input_length output_length=output_length prompt=text_input "
         "choices=extra.n hash_ids=hash_ids session_id=session_id",
     .requests = ".",
-    .responses = ". response."};
+    .responses = "response. ."};
+
+constexpr LogLayout chat_trace(std::string_view marks) {
+  return {
+      "a file of chat messages", marks, openai_layout.fields, LogRows::trace, 1ms, "", ". payload.",
+      openai_layout.responses};
+}
 
 // A row has the first layout whose marks it has.
 constexpr auto log_layouts = std::to_array<LogLayout>({
@@ -132,11 +139,12 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
     {"a table of Azure", "ContextTokens&GeneratedTokens",
      "timestamp=timestamp input_length=ContextTokens output_length=GeneratedTokens",
      LogRows::trace},
+    {"a Mooncake trace", "text_input|payload.messages|payload.prompt", own_layout.fields,
+     LogRows::trace, 1ms},
+    chat_trace("messages&output_length|messages&delay"),
     openai_layout,
-    {"a Mooncake trace", "text_input|payload", own_layout.fields, LogRows::trace, 1ms},
-    {"a file of chat messages", "messages", openai_layout.fields, LogRows::trace, 1ms, "",
-     ". payload.", openai_layout.responses},
-    {"a Mooncake trace", "input_length", own_layout.fields, LogRows::trace, 1ms},
+    chat_trace("messages"),
+    {"a Mooncake trace", "input_length|payload", own_layout.fields, LogRows::trace, 1ms},
 });
 
 /// The columns that `map` names, and then those of every known log.

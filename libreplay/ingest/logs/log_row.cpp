@@ -6,6 +6,7 @@
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "ingest/rows/values.hpp"
 
 namespace replay {
 namespace {
@@ -68,7 +69,7 @@ void LogRow::clear() {
   fields_.clear();
   parsed_.clear();
   separator_.reset();
-  attributes_.clear();
+  kept_.clear();
   may_show_names_ = true;
 }
 
@@ -98,13 +99,21 @@ void LogRow::read_span(Json span) {
     attribute["value"].for_each_field([&](std::string_view /*type*/, Json value) {
       LogValue plain{value};
       if (value.is_object()) {
-        JsonWriter json(attributes_.emplace_back());
+        JsonWriter json(kept_.emplace_back());
         write_any_value(json, attribute["value"]);
-        plain = {.cell = attributes_.back()};
+        plain = {.cell = kept_.back()};
       }
       fields_.emplace_back(attribute["key"].text(), plain);
     });
   });
+}
+
+void LogRow::add_canonical_names() {
+  for (size_t i = 0, count = fields_.size(); i < count; ++i) {
+    const Field field = fields_[i];
+    if (std::string name = canonical_name(field.first); name != field.first)
+      fields_.emplace_back(kept_.emplace_back(std::move(name)), field.second);
+  }
 }
 
 Json LogRow::structure_of(const LogValue& value) {

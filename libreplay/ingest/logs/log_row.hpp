@@ -34,6 +34,9 @@ class LogRow {
   /// An OpenTelemetry span, with its attributes beside its own fields.
   void read_span(Json span);
 
+  /// Makes "Session ID" and the like also go by their names in a trace.
+  void add_canonical_names();
+
   [[nodiscard]] LogValue at(std::string_view path);
   /// The object or list that a value is, or holds as text.
   [[nodiscard]] Json structure_of(const LogValue& value);
@@ -51,7 +54,7 @@ class LogRow {
   std::vector<Field> fields_;
   std::optional<char> separator_;
   bool may_show_names_ = true;
-  std::deque<std::string> attributes_;  // Structured ones, as plain JSON.
+  std::deque<std::string> kept_;  // Canonical names, and structured attributes as plain JSON.
   std::deque<JsonParser> parsers_;
   std::vector<std::pair<const char*, Json>> parsed_;  // By the start of the text.
 };

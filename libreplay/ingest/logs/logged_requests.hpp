@@ -28,7 +28,6 @@ struct LoggedPrompt {
   Form form = Form::absent;
   bool is_chat = false;  // Its whole units reach to its very end.
   bool is_cut = false;
-  bool has_media = false;
 };
 
 /// A request of a log, without its text. Ids and names are hashes, and 0 where there is none.
@@ -55,6 +54,8 @@ struct LoggedRequest {
   OutputSource output_source = OutputSource::logged;
 
   bool is_timed = false;
+  bool counts_one_choice = false;  // As a trace's output_length does, unlike a usage.
+  std::optional<Skip> skip;  // It is kept until it has been joined with other reports of its call.
 
   // Of a trace's row, whose session means what it does to `run`.
   bool is_of_trace = false;
@@ -88,7 +89,7 @@ void settle_trace(LoggedRequests& log, const ConvertOptions& options);
 /// nothing.
 void sort_requests(LoggedRequests& log);
 
-/// Makes one request of all the rows and spans that report one call, and drops calls with media.
+/// Makes one request of all the rows and spans that report one call, and drops those to skip.
 /// Sets `output_length` from the usage.
 void merge_reports(LoggedRequests& log, Conversion& conversion);
 

@@ -35,6 +35,7 @@ std::optional<Skip> skip_for_operation(std::string_view operation) {
   while (operation.ends_with('/')) operation.remove_suffix(1);
   const std::string_view last = operation.substr(operation.find_last_of("/:") + 1);
   if (names_embeddings(last)) return Skip::embeddings;
+  if (has_word(last, {"get", "list", "delete", "cancel"})) return Skip::other;
   const bool is_for_text =
       has_word(last, {"chat", "completion", "completions", "generate", "response", "responses",
                       "message", "messages", "passthrough"}) ||
@@ -93,6 +94,7 @@ std::optional<Nanos> unit_in_path(std::string_view path) {
 
 void MappedRow::use_layout(const LogLayout& layout) {
   layout_ = &layout;
+  counts_from_start_ = false;
   map_ = layout.map();
   map_.override_with(options_.map);
   is_trace_ = layout.rows == LogLayout::Rows::trace &&
@@ -187,6 +189,10 @@ bool MappedRow::has_anthropics_usage() {
          count_beside_input({"cache_read_input_tokens", "cache_creation_input_tokens"});
 }
 
+bool MappedRow::is_anthropics() {
+  return has_anthropics_usage() || has_word(lower_case(label(LogField::model)), {"claude"});
+}
+
 std::optional<LoggedUsage> MappedRow::usage() {
   const auto input = count(LogField::input_length);
   auto output = count(LogField::output_length);
@@ -195,6 +201,9 @@ std::optional<LoggedUsage> MappedRow::usage() {
   LoggedUsage usage{.output = output.value_or(0)};
   if (output == 0U) return std::nullopt;
   if (!input) return usage;
+  if (is_trace_ && path_of(LogField::input_length) == "input_length" &&
+      options_.map[LogField::cached_tokens].empty())
+    return *input > 0 ? std::optional(LoggedUsage{*input, usage.output}) : std::nullopt;
 
   usage.cached = count(LogField::cached_tokens);
   if (!usage.cached)
@@ -244,16 +253,19 @@ std::optional<Timestamp> MappedRow::stamp_of(const LogValue& value, std::string_
   return parse_timestamp(plain_cell(std::string(value.cell), *separator, false));
 }
 
-Nanos MappedRow::unit_for(const Timestamp& stamp, LogField field) const {
+Nanos MappedRow::unit_for(const Timestamp& stamp, LogField field) {
   if (stamp.form != Timestamp::Form::number) return 1s;
   const std::string_view path = path_of(field);
   const auto named = unit_in_path(path);
   if (named && field == LogField::end_time) return *named;
   if (options_.time_unit) return *options_.time_unit;
   if (named) return *named;
-  if (const auto unit = unit_of_unix_time(stamp)) return *unit;
+  if (const auto unit = unit_of_unix_time(stamp); unit && !counts_from_start_) return *unit;
   if (field == LogField::end_time) return start_unit_;
-  if (layout_->time_unit && options_.map[LogField::timestamp].empty()) return *layout_->time_unit;
+  if (layout_->time_unit && options_.map[LogField::timestamp].empty()) {
+    counts_from_start_ = true;
+    return *layout_->time_unit;
+  }
   throw Unreadable(fmt::format(
       "{}: neither its name nor its size tells its unit; pass --time-unit s, ms, us or ns, or d "
       "for a spreadsheet's days",

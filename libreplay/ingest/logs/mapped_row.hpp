@@ -44,8 +44,8 @@ class MappedRow {
   [[nodiscard]] Nanos delay();
   /// Nothing if the row counts 0 tokens in or out, as a call that failed does.
   [[nodiscard]] std::optional<LoggedUsage> usage();
-  /// Whether the row's usage counts cached tokens apart, as Anthropic's does.
-  [[nodiscard]] bool has_anthropics_usage();
+  /// Whether the call went to one of Anthropic's models, or through its API.
+  [[nodiscard]] bool is_anthropics();
   [[nodiscard]] uint32_t choices();
   /// Judges the row by its status, its operation and its model.
   [[nodiscard]] std::optional<Skip> reason_to_skip();
@@ -65,9 +65,11 @@ class MappedRow {
       std::initializer_list<std::string_view> names);
   [[nodiscard]] std::optional<Timestamp> stamp_of(const LogValue& value,
                                                   std::string_view path) const;
-  [[nodiscard]] Nanos unit_for(const Timestamp& stamp, LogField field) const;
+  Nanos unit_for(const Timestamp& stamp, LogField field);
   LogValue last_input_event();
   bool has_failed();
+  /// Whether the row's usage counts cached tokens apart, as Anthropic's does.
+  bool has_anthropics_usage();
 
   LogRow& row_;
   const ConvertOptions& options_;
@@ -77,7 +79,8 @@ class MappedRow {
   /// Into each field's paths.
   std::array<std::optional<size_t>, enum_names<LogField>.size()> matches_;
   RowClock clock_;
-  Nanos start_unit_{};  // Of the row's timestamp.
+  Nanos start_unit_{};              // Of the row's timestamp.
+  bool counts_from_start_ = false;  // The file's times are in its layout's unit, and no Unix times.
 };
 
 }  // namespace replay

@@ -93,7 +93,10 @@ void PromptReader::add_numbered_messages() {
     } else if (rest == ".content" || rest.ends_with(".arguments")) {
       // A list of content parts is written as a string too.
       const Json parts = rest == ".content" && role != "tool" ? row_.structure_of(value) : Json();
-      parts.front()["type"] ? text_.add_content(parts) : text_.add_text(value.text());
+      const Json first = parts.front();
+      const bool has_parts =
+          first["type"] && (first["text"] || first["source"] || first[first["type"].text()]);
+      has_parts ? text_.add_content(parts) : text_.add_text(value.text());
     }
   }
 }
@@ -101,7 +104,7 @@ void PromptReader::add_numbered_messages() {
 /// Anthropic lays out the tools, the system prompt and the messages. Chat templates put the tools
 /// at the end of the system message.
 void PromptReader::collect_text(const LogValue& value) {
-  if (fields_.has_anthropics_usage() ||
+  if (fields_.is_anthropics() ||
       has_anthropics_schema(row_.structure_of(fields_.at(LogField::tools))))
     add_tools();
   add_system();
@@ -122,6 +125,9 @@ void PromptReader::collect_text(const LogValue& value) {
       text_.add_message(message);
     });
     add_tools();
+  } else if (!messages && value.text().starts_with("[{") &&
+             fields_.path_of(LogField::prompt).ends_with("messages")) {
+    text_.clear();  // A logger has cut the list's JSON short.
   } else {
     add_tools();
     if (!text_.pieces().empty()) text_.open_message("user");
@@ -150,7 +156,11 @@ void PromptReader::collect() {
   text_.clear();
   header_pieces_ = 0;
   has_added_tools_ = has_tools_ = false;
-  const LogValue value = fields_.at(LogField::prompt);
+  LogValue value = fields_.at(LogField::prompt);
+  // In the Responses API, `prompt` names a stored template.
+  if (const std::string_view path = fields_.path_of(LogField::prompt);
+      value.json["id"] && path.ends_with("prompt"))
+    value = row_.at(fmt::format("{}input", path.substr(0, path.rfind("prompt"))));
   if (!read_token_ids(value, token_ids_)) collect_text(value);
   collect_hashes();
 }
@@ -216,14 +226,15 @@ LoggedPrompt PromptReader::index_text(std::span<const TextPiece> pieces) {
   // Tokenizers differ, most of all on digits and on scripts other than Latin, and a template adds
   // text of its own, the more so for tools. No such difference reaches a factor of two.
   const double by_size = bytes / 5;
+  // Many models drop the thinking of earlier turns.
+  const double kept = 1 - (static_cast<double>(text_.thinking_bytes()) / std::max(bytes, 1.0));
   const double of_template = has_tools_ ? 600 : 64;
-  prompt.least_tokens = whole_tokens((std::min(estimate, by_size) / 2) - 16);
+  prompt.least_tokens = whole_tokens((std::min(estimate, by_size) * kept / 2) - 16);
   prompt.most_tokens = whole_tokens((2 * std::max(estimate, by_size)) + of_template);
   return prompt;
 }
 
 LoggedPrompt PromptReader::index(LoggedUsage& usage) {
-  if (text_.has_media()) return {.has_media = true};
   if (!hashes_.empty()) return index_hashes(usage.input);
   if (!token_ids_.empty()) {
     if (usage.input == 0) usage.input = static_cast<uint32_t>(token_ids_.size());

@@ -50,7 +50,7 @@ bool is_medium(Json part) {
   if (type == "document") return !is_one_of(part["source"]["type"].text(), {"text", "content"});
   return is_one_of(type, {"image", "image_url", "image_file", "image_embeds", "input_image",
                           "audio", "audio_url", "input_audio", "video", "video_url", "input_video",
-                          "file", "input_file", "blob", "uri"});
+                          "file", "input_file", "blob", "uri", "computer_screenshot"});
 }
 
 /// Whether all of `text` is what a logger writes in place of a prompt, such as "[REDACTED]".
@@ -60,6 +60,13 @@ bool is_placeholder(std::string_view text) {
   std::string word = lower_case(text);
   std::erase_if(word, [](char c) { return contains("[]<>(){}*_- ", {&c, 1}); });
   return word == "redacted" || word == "redactedbylitellm";
+}
+
+/// Older LiteLLM keeps the first 1,000 characters of a string, and then says how many it left out.
+bool has_lost_its_end(std::string_view text) {
+  if (!text.ends_with(" chars)")) return false;
+  const size_t marker = text.rfind("... (");
+  return marker != std::string_view::npos && count_characters(text.substr(0, marker)) == 1000;
 }
 
 /// The two ends of a string that LiteLLM has cut. It keeps 35% of its limit in front of its marker
@@ -129,15 +136,19 @@ double estimate_tokens(std::span<const TextPiece> pieces) {
 
 std::string_view role_of(Json message) {
   const std::string_view role = message["role"].string().value_or(message["from"].text());
-  if (role == "human") return "user";
-  const bool is_assistant =
-      is_one_of(role, {"gpt", "chatgpt", "bing", "bard", "bot", "model", "function_call"});
+  if (is_one_of(role, {"user", "assistant", "system", "tool"})) return role;
+  const std::string name = lower_case(trim(role));
+  if (name == "system") return "system";
+  if (name == "human" || name == "user") return "user";
+  const bool is_assistant = is_one_of(
+      name, {"assistant", "gpt", "chatgpt", "bing", "bard", "bot", "model", "function_call"});
   return is_assistant ? "assistant" : role;
 }
 
 void PromptText::clear() {
   pieces_.clear();
   kept_.clear();
+  thinking_bytes_ = 0;
   has_media_ = is_redacted_ = false;
 }
 
@@ -145,8 +156,9 @@ void PromptText::add_message(Json message) {
   open_message(role_of(message));
   if (!message.is_object()) add_content(message);
   for (const char* name :
-       {"content", "value", "parts", "tool_calls", "function_call", "arguments", "output"})
+       {"content", "value", "parts", "tool_calls", "function_call", "arguments", "input", "output"})
     add_content(message[name]);
+  add_data(message["action"]);
 }
 
 void PromptText::add_content(Json content) {
@@ -158,6 +170,7 @@ void PromptText::add_content(Json content) {
 
 void PromptText::add_part(Json part) {
   has_media_ |= is_medium(part);
+  thinking_bytes_ += part["thinking"].text().size();
   if (part["type"].text() == "redacted_thinking") return;  // Its data is encrypted.
   for (const auto& [name, value] : sorted_fields(part)) {
     if (is_one_of(name, {"type", "signature", "id", "media_type"}) || name.ends_with("_id"))
@@ -172,7 +185,7 @@ void PromptText::add_part(Json part) {
 }
 
 void PromptText::add_text(std::string_view text) {
-  is_redacted_ |= is_placeholder(text);
+  is_redacted_ |= is_placeholder(text) || has_lost_its_end(text);
   if (const auto ends = ends_of_cut(text)) {
     pieces_.insert(pieces_.end(), {ends->first, ends->second});
   } else if (!text.empty()) {

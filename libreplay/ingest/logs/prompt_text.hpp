@@ -40,8 +40,9 @@ class PromptText {
   void add_data(Json data);
 
   [[nodiscard]] std::span<const TextPiece> pieces() const { return pieces_; }
+  [[nodiscard]] size_t thinking_bytes() const { return thinking_bytes_; }
   [[nodiscard]] bool has_media() const { return has_media_; }
-  /// False if there is no text, or if a placeholder stands for some of it.
+  /// False if there is no text, or if a placeholder stands for some of it or for its end.
   [[nodiscard]] bool has_text() const { return !pieces_.empty() && !is_redacted_; }
 
  private:
@@ -51,6 +52,7 @@ class PromptText {
 
   std::vector<TextPiece> pieces_;
   std::deque<std::string> kept_;
+  size_t thinking_bytes_ = 0;
   bool has_media_ = false;
   bool is_redacted_ = false;
 };

@@ -5,6 +5,8 @@
 #include <functional>
 #include <tuple>
 
+#include <boost/container/small_vector.hpp>
+
 #include "ingest/logs/logged_requests.hpp"
 
 namespace replay {
@@ -15,6 +17,10 @@ bool has_usage(const LoggedRequest& request) { return request.usage.output > 0; 
 bool may_have_same_prompt(const LoggedRequest& a, const LoggedRequest& b) {
   return a.prompt.form == LoggedPrompt::Form::absent ||
          b.prompt.form == LoggedPrompt::Form::absent || a.prompt.entry.hash == b.prompt.entry.hash;
+}
+
+bool have_same_usage(const LoggedRequest& a, const LoggedRequest& b) {
+  return has_usage(a) && a.usage.output == b.usage.output && a.usage.input == b.usage.input;
 }
 
 /// Adds to `kept` what only `other` knows of their call.
@@ -35,9 +41,9 @@ void take_over(LoggedRequest& kept, const LoggedRequest& other) {
                 std::max(kept.usage.output, other.usage.output),
                 std::max(kept.usage.cached, other.usage.cached),
                 std::max(kept.usage.written, other.usage.written)};
-  const bool has_media = kept.prompt.has_media || other.prompt.has_media;
   if (other.prompt.entry.units.length > kept.prompt.entry.units.length) kept.prompt = other.prompt;
-  kept.prompt.has_media = has_media;
+  // Media that either saw count, and so does either one's name for the model.
+  if (kept.skip != Skip::media && other.skip != Skip::other_model) kept.skip = other.skip;
   kept.choices = std::max(kept.choices, other.choices);
   if (other.output_source < kept.output_source) {
     kept.output_source = other.output_source;
@@ -50,21 +56,27 @@ class ReportMerger {
   explicit ReportMerger(LoggedRequests& log)
       : requests_(log.requests), parents_(log.span_parents), is_repeat_(requests_.size()) {}
 
-  /// Merges each request into the latest one before it that has its key, ran at the same time, and
-  /// passes `is_same`. A key of 0 is none.
+  /// Merges each request into an earlier one that has its key, ran at the same time, and passes
+  /// `is_same`. A key of 0 is none.
   void merge_by(const auto& key_of, const auto& is_same) {
-    boost::unordered_flat_map<uint64_t, uint32_t> latest;
+    constexpr size_t most_open = 16;
+    boost::unordered_flat_map<uint64_t, boost::container::small_vector<uint32_t, 1>> open_calls;
     for (uint32_t place = 0; place < requests_.size(); ++place) {
       const LoggedRequest& request = requests_[place];
       const uint64_t key = is_repeat_[place] ? 0 : std::invoke(key_of, request);
       if (key == 0) continue;
-      const auto [entry, is_new] = latest.try_emplace(key, place);
-      const LoggedRequest& earlier = requests_[entry->second];
-      if (!is_new && request.start <= earlier.end && is_same(earlier, request)) {
-        merge(entry->second, place);
-      } else {
-        entry->second = place;
+      auto& open = open_calls[key];
+      const auto same = std::ranges::find_if(open, [&](uint32_t other) {
+        const LoggedRequest& earlier = requests_[other];
+        const Nanos end = earlier.end > earlier.start ? earlier.end : earlier.start + 10ms;
+        return request.start <= end && is_same(earlier, request);
+      });
+      if (same != open.end()) {
+        merge(*same, place);
+        continue;
       }
+      if (open.size() == most_open) open.erase(open.begin());
+      open.push_back(place);
     }
   }
 
@@ -116,8 +128,7 @@ class ReportMerger {
     uint64_t output = 0;
     for (const uint32_t call : calls) {
       const LoggedRequest& inner = requests_[call];
-      if (has_usage(inner) && inner.usage.output == outer.usage.output &&
-          inner.usage.input == outer.usage.input) {
+      if (have_same_usage(inner, outer) || (inner.id != 0 && inner.id == outer.id)) {
         merge(call, place);
         return true;
       }
@@ -140,10 +151,10 @@ class ReportMerger {
 void sort_requests(LoggedRequests& log) {
   const auto content = [&](const LoggedRequest& one) {
     // A longer prompt may be the next turn, and a longer call may enclose a report of itself.
-    return std::tuple(one.usage.input, log.index.estimate(one.prompt.entry.units), -one.end,
-                      one.usage.output, one.output_length, one.prompt.entry.hash, one.usage.cached,
-                      one.session, one.id, one.span, one.operation,
-                      std::string_view(log.kinds[one.kind]));
+    return std::tuple(one.previous_id != 0, one.usage.input,
+                      log.index.estimate(one.prompt.entry.units), -one.end, one.usage.output,
+                      one.output_length, one.prompt.entry.hash, one.usage.cached, one.session,
+                      one.id, one.span, one.operation, std::string_view(log.kinds[one.kind]));
   };
   const auto is_earlier = [&](const LoggedRequest& a, const LoggedRequest& b) {
     if (a.start != b.start) return a.start < b.start;
@@ -156,8 +167,9 @@ void sort_requests(LoggedRequests& log) {
 void merge_reports(LoggedRequests& log, Conversion& conversion) {
   ReportMerger merger(log);
   const auto is_same_call = [](const LoggedRequest& a, const LoggedRequest& b) {
-    return (!has_usage(a) || !has_usage(b) || a.usage.output == b.usage.output) &&
-           may_have_same_prompt(a, b);
+    return have_same_usage(a, b) ||
+           ((!has_usage(a) || !has_usage(b) || a.usage.output == b.usage.output) &&
+            may_have_same_prompt(a, b));
   };
   merger.merge_by(&LoggedRequest::span, is_same_call);
   merger.merge_nested_spans();
@@ -176,11 +188,12 @@ void merge_reports(LoggedRequests& log, Conversion& conversion) {
   for (size_t place = 0; place < log.requests.size(); ++place) {
     LoggedRequest& request = log.requests[place];
     if (has_usage(request))
-      request.output_length =
-          whole_tokens(static_cast<double>(request.usage.output) / request.choices);
-    if (merger.is_repeat(place) || request.prompt.has_media) {
-      conversion.skip(merger.is_repeat(place) ? Skip::duplicate : Skip::media,
-                      log.files[request.file], request.line);
+      request.output_length = whole_tokens(static_cast<double>(request.usage.output) /
+                                           (request.counts_one_choice ? 1 : request.choices));
+    if (merger.is_repeat(place) || request.skip) {
+      conversion.skip(
+          merger.is_repeat(place) ? Skip::duplicate : request.skip.value_or(Skip::other),
+          log.files[request.file], request.line);
     } else {
       log.requests[kept++] = request;
     }

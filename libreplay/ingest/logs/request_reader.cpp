@@ -39,7 +39,9 @@ uint64_t RequestReader::note_span() {
   if (own == 0) return 0;
   const uint64_t trace = hash_of(LogField::trace_id);
   const uint64_t span = hash_numbers({trace, own});
-  if (const uint64_t parent = hash_of(LogField::parent_span_id); parent != 0)
+  // A call that a tool makes is not the call that asked for the tool.
+  if (const uint64_t parent = hash_of(LogField::parent_span_id);
+      parent != 0 && fields_.label(LogField::operation) != "execute_tool")
     log_.span_parents[span] = hash_numbers({trace, parent});
   return span;
 }
@@ -151,18 +153,24 @@ std::optional<Skip> RequestReader::add_conversation(LoggedRequest request) {
 
 std::optional<Skip> RequestReader::read(uint32_t line) {
   const uint64_t span = note_span();
-  if (const auto skip = fields_.reason_to_skip()) return skip;
+  auto skip = fields_.reason_to_skip();
+  if (skip && (skip != Skip::other_model || span == 0)) return skip;
   const auto usage = fields_.usage();
   if (!usage) return Skip::failed;
   prompt_.collect();
-  LoggedRequest request{.usage = *usage,
-                        .id = hash_of(LogField::response_id),
-                        .span = span,
-                        .line = line,
-                        .file = static_cast<uint32_t>(log_.files.size() - 1)};
-  // A call with media is kept for now if another row may report it without them.
-  const bool has_media = prompt_.text().has_media();
-  if (has_media && span == 0 && (request.id == 0 || usage->output == 0)) return Skip::media;
+  if (prompt_.text().has_media()) skip = Skip::media;
+  LoggedRequest request{
+      .usage = *usage,
+      .id = hash_of(LogField::response_id),
+      .span = span,
+      .line = line,
+      .file = static_cast<uint32_t>(log_.files.size() - 1),
+      .counts_one_choice = fields_.path_of(LogField::output_length) == "output_length",
+      .skip = skip};
+  const bool has_usage = usage->output > 0 && !request.counts_one_choice;
+  // Only a response's own `id` names a call. A dataset's rows may share one.
+  if (!has_usage && fields_.path_of(LogField::response_id) == "id") request.id = 0;
+  if (skip && span == 0 && (request.id == 0 || !has_usage)) return skip;
   if (usage->input == 0 && !prompt_.has_prompt()) {
     if (usage->output == 0) return Skip::other;
     throw BadRow{fields_.path_of(LogField::input_length),
@@ -176,11 +184,14 @@ std::optional<Skip> RequestReader::read(uint32_t line) {
   request.operation = static_cast<uint32_t>(hash_of(LogField::operation));
   request.kind = kind_of_row();
   request.prefix_length = fields_.count(LogField::prefix_length);
-  if (fields_.is_trace()) read_turn_of_trace(request);
+  if (fields_.is_trace() &&
+      !(has_usage && contains(fields_.path_of(LogField::output_length), "usage.")))
+    read_turn_of_trace(request);
   read_times(request);
-  if (!has_media && holds_its_replies(*usage)) return add_conversation(request);
+  const bool is_sent_as_it_is = request.is_of_trace && request.is_timed;
+  if (!skip && !is_sent_as_it_is && holds_its_replies(*usage)) return add_conversation(request);
   read_output(request);
-  request.prompt = prompt_.index(request.usage);
+  if (skip != Skip::media) request.prompt = prompt_.index(request.usage);
   keep(request);
   return std::nullopt;
 }

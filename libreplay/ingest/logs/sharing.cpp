@@ -46,16 +46,17 @@ void check_lengths(LoggedRequests& log, LogSharing& sharing) {
 /// One pass over the requests, in order of time.
 class SharingFinder {
  public:
-  /// Without `trusts_text`, the cached tokens decide wherever they are logged.
+  /// Without `trusts_text`, the cached tokens decide for each request that had some.
   SharingFinder(LoggedRequests& log, uint32_t block_size, bool trusts_text, LogSharing& sharing)
       : log_(log),
         sharing_(sharing),
         block_size_(block_size),
         trusts_text_(trusts_text),
-        placer_(log.index, block_size),
-        // Some servers log 0 for what they do not know.
-        has_cached_tokens_(std::ranges::any_of(
-            log.requests, [](const LoggedRequest& one) { return one.usage.cached > 0U; })) {}
+        placer_(log.index, block_size) {
+    for (const LoggedRequest& request : log.requests) {
+      if (request.usage.cached > 0U) cache_entries_.try_emplace(request.model);
+    }
+  }
 
   void place_all() {
     for (LoggedRequest& request : log_.requests) {
@@ -63,12 +64,13 @@ class SharingFinder {
       sharing_.prompt_tokens += request.placed.tokens;
       sharing_.shared_tokens += request.placed.shared;
       if (request.session != 0) last_in_session_[request.session] = &request;
-      if (!has_cached_tokens_) continue;
+      const auto entries = cache_entries_.find(request.model);
+      if (entries == cache_entries_.end()) continue;
       const LoggedUsage& usage = request.usage;
       const uint32_t cached = usage.cached.value_or(0);
       if (usage.cached) sharing_.cached_tokens = sharing_.cached_tokens.value_or(0) + cached;
       for (const uint32_t end : {cached, cached + usage.written, request.placed.tokens})
-        cache_entries_[end] = &request;
+        entries->second[end] = &request;
     }
     log_.blocks = placer_.blocks();
   }
@@ -80,13 +82,17 @@ class SharingFinder {
   [[nodiscard]] const LogSharing::Mismatch& unexplained() const { return unexplained_; }
 
  private:
+  /// The latest request that ended, was cached, or wrote to the cache up to each length.
+  using CacheEntries = std::map<uint32_t, const LoggedRequest*>;
+
   PlacedPrompt place(const LoggedRequest& request) {
     const LoggedPrompt& prompt = request.prompt;
     const LoggedRequest* before =
         request.follows != Row::none ? &log_.requests[request.follows] : nullptr;
     if (before != nullptr && request.appends == true) return place_after_history(request, *before);
-    const bool knows_cached = has_cached_tokens_ && request.usage.cached;
-    const bool prefers_cached = knows_cached && (!trusts_text_ || prompt.is_cut);
+    const bool knows_cached = request.usage.cached && cache_entries_.contains(request.model);
+    const bool prefers_cached =
+        knows_cached && (prompt.is_cut || (!trusts_text_ && request.usage.cached > 0U));
     if (prompt.form == Form::keys)
       return placer_.place_keys(prompt.entry.whole_units, prompt.unit_tokens, request.usage.input);
     if (prompt.form == Form::text && !prefers_cached &&
@@ -153,9 +159,10 @@ class SharingFinder {
     const uint32_t cached = request.usage.cached.value_or(0);
     const LoggedRequest* last = last_in_session(request);
     if (last != nullptr && last->placed.tokens + last->output_length >= cached) return last;
-    const auto entry = cache_entries_.lower_bound(cached);
-    if (entry != cache_entries_.end()) return entry->second;
-    return cache_entries_.empty() ? nullptr : cache_entries_.rbegin()->second;
+    const CacheEntries& entries = cache_entries_.at(request.model);
+    const auto entry = entries.lower_bound(cached);
+    if (entry != entries.end()) return entry->second;
+    return entries.empty() ? nullptr : entries.rbegin()->second;
   }
 
   PlacedPrompt place_by_cached_tokens(const LoggedRequest& request, uint32_t tokens) {
@@ -168,12 +175,13 @@ class SharingFinder {
   /// A server cannot hit more than was sent before, but it may also have kept the last reply.
   void check_cached_tokens(const LoggedRequest& request, const PlacedPrompt& placed) {
     const uint32_t cached = request.usage.cached.value_or(0);
-    if (cached == 0 || &request == &log_.requests.front()) return;
+    const CacheEntries& entries = cache_entries_.at(request.model);
+    if (entries.empty()) return;
     ++checked_;
 
     uint32_t reply = 0;
-    for (auto entry = cache_entries_.lower_bound(placed.shared);
-         entry != cache_entries_.end() && entry->first < placed.shared + block_size_; ++entry)
+    for (auto entry = entries.lower_bound(placed.shared);
+         entry != entries.end() && entry->first < placed.shared + block_size_; ++entry)
       reply = std::max(reply, entry->second->output_length);
     if (cached <= placed.shared + reply + (2 * block_size_) + (placed.tokens / 10)) return;
     ++unexplained_.requests;
@@ -186,11 +194,12 @@ class SharingFinder {
   uint32_t block_size_;
   bool trusts_text_;
   BlockPlacer placer_;
-  bool has_cached_tokens_;
+
   boost::unordered_flat_map<uint64_t, const LoggedRequest*> last_in_session_;
   boost::unordered_flat_map<uint64_t, uint64_t> histories_;  // In tokens, by session.
-  /// The latest request that ended, was cached, or wrote to the cache up to each length.
-  std::map<uint32_t, const LoggedRequest*> cache_entries_;
+  /// By model. One that never had a hit is left out, as some servers log 0 for what they do not
+  /// know.
+  std::map<uint32_t, CacheEntries> cache_entries_;
   uint64_t checked_ = 0;
   LogSharing::Mismatch unexplained_;
 };

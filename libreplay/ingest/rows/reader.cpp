@@ -184,6 +184,16 @@ void RowReader::count_line_end(char c) {
   after_cr_ = c == '\r';
 }
 
+std::string_view remedy_for_broken_row(std::string_view text) {
+  if (text.starts_with("{'")) return "this is Python's repr, so write rows with json.dumps";
+  if (text.starts_with('#') || text.starts_with("//") || text.starts_with("```"))
+    return "JSON has no comments or fences, so remove the line";
+  if (text.ends_with("},")) return "remove the comma after the object";
+  if (text.starts_with('{') && !contains(text, "}"))
+    return "it is cut short, so complete or remove it";
+  return "write one JSON object a line";
+}
+
 std::string_view JsonSkimmer::next() {
   rest_.remove_prefix(std::min(rest_.find_first_of("\"{}[]"), rest_.size()));
   size_t last = 0;

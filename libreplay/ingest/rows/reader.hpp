@@ -74,6 +74,9 @@ class RowReader {
   bool escaped_ = false;
 };
 
+/// What to do about a row that is not valid JSON.
+std::string_view remedy_for_broken_row(std::string_view text);
+
 /// Steps through the strings and brackets of JSON text that may be broken or cut short.
 class JsonSkimmer {
  public:
