@@ -137,8 +137,11 @@ std::optional<std::string> why_body_is_useless(const MessageHead& head) {
     if (location.empty()) return "the server redirects, but names no Location; check --url";
     // Its credentials or its query may hold a key.
     std::string shown(location.substr(0, location.find_first_of("?#")));
-    if (const size_t host = shown.find("//"), at = shown.rfind('@'); host < at && at < shown.size())
-      shown.erase(host + 2, at - host - 1);
+    if (const size_t slashes = shown.find("//"); slashes != std::string::npos) {
+      const size_t host = slashes + 2;
+      const size_t at = shown.rfind('@', shown.find('/', host));
+      if (at != std::string::npos && at >= host) shown.erase(host, at + 1 - host);
+    }
     return fmt::format(
         "the server redirects to {} (its Location header), and a redirect is not followed, as it "
         "would take the key elsewhere and add to the latency; give --url that address",
@@ -157,7 +160,7 @@ std::optional<std::string> why_body_is_useless(const MessageHead& head) {
 
 std::optional<Nanos> requested_wait(const MessageHead& head) {
   constexpr double longest_seconds = 300;
-  if (head.status != 429 && head.status != 503 && head.status != 529) return std::nullopt;
+  if (!may_ask_to_wait(head.status)) return std::nullopt;
   const auto date_in = [&](std::string_view name) {
     const time_t time = curl_getdate(std::string(head[name]).c_str(), nullptr);
     return time > 0 ? std::optional(static_cast<double>(time)) : std::nullopt;

@@ -34,7 +34,8 @@ std::string status_text(int status);
 /// The cause and the remedy, for a response that is compressed, redirects, or only accepts a job.
 std::optional<std::string> why_body_is_useless(const MessageHead& head);
 
-/// The wait, up to 5 minutes, that a 429, 503 or 529 asks for before the next request.
+inline bool may_ask_to_wait(int status) { return status == 429 || status == 503 || status == 529; }
+/// The wait, up to 5 minutes, that such a response asks for before the next request.
 std::optional<Nanos> requested_wait(const MessageHead& head);
 
 /// A whole response, with its head.

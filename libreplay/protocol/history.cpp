@@ -1,5 +1,7 @@
 #include "protocol/history.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "base/hash.hpp"
@@ -27,7 +29,7 @@ std::vector<ToolCall> calls_answered_in(std::string_view messages, JsonParser& p
 /// Servers parse the arguments of earlier calls, so a call that was cut short is added to `text`.
 std::vector<ToolCall> whole_calls(const Reply& reply, std::string& text, JsonParser& parser) {
   std::vector<ToolCall> calls;
-  for (const auto& [index, call] : reply.tool_calls) {
+  for (const ToolCall& call : reply.tool_calls) {
     const bool takes_nothing = trim(call.arguments).empty() && !reply.reached_limit;
     const std::string arguments = takes_nothing ? "{}" : call.arguments;
     if (!call.name.empty() && parser.parse_strictly(arguments).value_or(Json()).is_object()) {
@@ -66,25 +68,25 @@ void append_reply(std::string& history, const Reply& reply, const PromptSpec& st
   std::string text;
   std::vector<ToolCall> calls;
   if (!reply.failure) {
-    text = reply.answer;
-    calls = whole_calls(reply, text, parser);
-    if (calls.empty() && trim(text).empty()) text = reply.reasoning;
+    std::string cut;
+    calls = whole_calls(reply, cut, parser);
+    text = calls.empty() && trim(reply.answer).empty() ? reply.reasoning : reply.answer;
+    text += text.empty() || cut.empty() ? cut : ' ' + cut;
   }
   if (calls.empty() && trim(text).empty()) {
     text.clear();
     append_prompt(text, stand_in);
   }
 
-  // A trace's own results keep their ids, so the calls take those.
+  // A trace's own results keep their ids, so the last calls take those.
   const std::vector<ToolCall> answered = calls_answered_in(next, parser);
-  for (size_t i = 0; i < answered.size(); ++i) {
-    if (i == calls.size()) calls.push_back(answered[i]);
-    calls[i].id = answered[i].id;
-  }
+  while (calls.size() < answered.size()) calls.push_back(answered[calls.size()]);
+  const size_t unanswered = calls.size() - answered.size();
+  for (size_t i = 0; i < answered.size(); ++i) calls[unanswered + i].id = answered[i].id;
   std::string results;
-  for (size_t i = answered.size(); i < calls.size(); ++i) {
+  for (size_t i = 0; i < unanswered; ++i) {
     // Mistral's template takes only ids of nine letters and digits.
-    if (calls[i].id.empty())
+    if (calls[i].id.empty() || std::ranges::count(calls, calls[i].id, &ToolCall::id) > 1)
       calls[i].id = fmt::format("{:09x}", hash_numbers({stand_in.row, i}) >> 28U);
     results += fmt::format(R"({{"role":"tool","tool_call_id":{},"content":"ok"}},)",
                            json_string(calls[i].id));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -47,6 +46,7 @@ struct Usage {
 struct ToolCall {
   std::string id, name;
   std::string arguments;  // JSON, unless the call was cut short.
+  uint64_t index = 0;
 };
 
 /// What came back for one request. Times count from its start. Of several choices, the chunks and
@@ -57,9 +57,9 @@ struct Reply {
   std::optional<Nanos> first_answer;  // The first of those that is not reasoning.
   Nanos end{};
   bool streamed = false;
-  bool garbled = false;                     // An event was broken JSON, and was skipped.
-  std::string answer, reasoning;            // Only if the text was to be kept.
-  std::map<uint64_t, ToolCall> tool_calls;  // Likewise. By their index.
+  bool garbled = false;              // An event was broken JSON, and was skipped.
+  std::string answer, reasoning;     // Only if the text was to be kept.
+  std::vector<ToolCall> tool_calls;  // Likewise.
   Usage usage;
   /// About how many tokens the chunks showed, by their text or by the usage that came with them.
   double tokens_shown = 0;
@@ -69,6 +69,7 @@ struct Reply {
   uint32_t empty_events_at_end = 0;
   bool shows_reasoning = false;
   bool calls_tools = false;
+  bool begins_with_call = false;
   bool counts_each_chunk = false;  // Usage came with the chunks, so `tokens_shown` is exact.
   bool reached_limit = false;
   /// The chunks of further choices or, in a reply that is not streamed, those choices.

@@ -192,10 +192,11 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
   if (delta.answer || delta.reasoning) delta.tokens = guess_tokens(text) + call_tokens;
   // Usage that comes with each event counts exactly, and tells of tokens that have no text.
   const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
-  if (counted > 0 && content.is_output && !finished_ && (counted_before || reply_.chunks.empty()) &&
+  const bool is_running = !finished_ || (delta.tokens > 0 && reply_.counts_each_chunk);
+  if (counted > 0 && content.is_output && is_running && (counted_before || reply_.chunks.empty()) &&
       reply_.other_chunks == 0) {
     delta.tokens = counted;
-    reply_.counts_each_chunk = true;
+    reply_.counts_each_chunk = counted_before.has_value();
   }
   if (delta.tokens == 0 && content.is_output && !finished_ && !reply_.chunks.empty()) {
     ++reply_.empty_events;
@@ -222,12 +223,15 @@ bool ReplyReader::take_other_choices(const ReplyContent& content) {
 
 void ReplyReader::keep_tool_call(const ToolCallPiece& piece) {
   auto& calls = reply_.tool_calls;
-  // Without an index, a name begins a call.
-  const uint64_t last = calls.empty() ? 0 : calls.rbegin()->first;
-  const uint64_t index =
-      piece.index.value_or(piece.name.empty() || calls.empty() ? last : last + 1);
-  if (calls.size() == limits::tool_calls && !calls.contains(index)) return;
-  ToolCall& call = calls[index];
+  const auto latest =
+      std::ranges::find(calls.rbegin(), calls.rend(), piece.index.value_or(0), &ToolCall::index);
+  // Some servers give no index, or 0 to every call.
+  const bool is_new =
+      latest == calls.rend() || (!piece.name.empty() && !latest->name.empty() &&
+                                 (!piece.index || (!piece.id.empty() && piece.id != latest->id)));
+  if (is_new && calls.size() == limits::tool_calls) return;
+  ToolCall& call =
+      is_new ? calls.emplace_back(ToolCall{.index = piece.index.value_or(0)}) : *latest;
   if (call.id.empty()) call.id = piece.id;
   if (call.name.empty()) call.name = piece.name;
   if (call.arguments.size() < limits::reply_bytes)
@@ -245,6 +249,7 @@ double ReplyReader::take_content(const ReplyContent& content) {
     if (keeps_text_) keep_tool_call(piece);
   }
   reply_.calls_tools |= tokens > 0;
+  reply_.begins_with_call |= tokens > 0 && reply_.chunks.empty();
   finished_ |= !content.finish_reason.empty();
   reply_.reached_limit |= content.finish_reason == "length";
   judge_finish_reason(content.finish_reason);

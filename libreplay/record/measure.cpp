@@ -106,9 +106,11 @@ double tokens_of_other_choices(const Reply& reply) {
   return counts_all ? std::round(*reply.usage.completion * (1 - share)) : 0;
 }
 
-/// A tool parser swallows the tokens of its own syntax, and may hold back a name or all arguments.
-/// The pace is known only if the later chunks are single tokens that came evenly.
+/// Of a reply that begins with a call. A tool parser swallows the tokens of its own syntax, and may
+/// hold back a name or all arguments. The pace is known only if the later chunks are single tokens
+/// that came evenly.
 double untimed_tokens_of_tool_call(const Reply& reply, double counted) {
+  constexpr double most_swallowed = 48;
   const std::vector<Nanos>& chunks = reply.chunks;
   const auto later_chunks = static_cast<double>(chunks.size() - 1);
   if (later_chunks == 0 || later_chunks >= 0.9 * (counted - 1))
@@ -117,7 +119,8 @@ double untimed_tokens_of_tool_call(const Reply& reply, double counted) {
   for (size_t i = 1; i < chunks.size(); ++i) gaps.push_back(to_ms(chunks[i] - chunks[i - 1]));
   const bool are_even =
       to_ms(chunks.back() - chunks.front()) <= 1.15 * later_chunks * percentile_or_zero(gaps, 50);
-  const bool are_single = reply.tokens_shown - reply.tokens_shown_first <= 1.5 * later_chunks;
+  const bool are_single = reply.tokens_shown - reply.tokens_shown_first <= 1.5 * later_chunks &&
+                          counted - later_chunks <= most_swallowed;
   return counted - 1 - (are_even && are_single ? later_chunks : 0);
 }
 
@@ -142,7 +145,12 @@ void compare_count_with_text(const Reply& reply, Record& record) {
   if (!reply.chunks.empty()) record.untimed_tokens = as_tokens(of_others);
   if (!reply.usage.completion) return;
   const double counted = *reply.usage.completion - of_others;
-  if (reply.calls_tools && !reply.counts_each_chunk && !reply.chunks.empty()) {
+  if (reply.calls_tools && reply.counts_each_chunk) {  // The call's closing tokens have no chunk.
+    record.untimed_tokens +=
+        as_tokens(counted - 1 - (reply.tokens_shown - reply.tokens_shown_first));
+    return;
+  }
+  if (reply.begins_with_call && !reply.chunks.empty()) {
     record.untimed_tokens += as_tokens(untimed_tokens_of_tool_call(reply, counted));
     return;
   }

@@ -231,7 +231,7 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
     write_failure(json.key("error_details"), group.example);
     json.field("count", group.count);
   });
-  write_start_and_end(json, run.window());
+  write_start_and_end(json, run.measured_window());
   if (run.is_from_other_tool()) return;
   write_options(json.key("input_config"), info);
   json.key("run_info").object([&] {

@@ -102,6 +102,10 @@ std::vector<GridRow> load_rows(const Result& result) {
                                              run.info.load.pacing.lanes ? "lane" : "slot"))});
   }
   rows.push_back({"Output", describe_output_rates(run, figures)});
+  if (const auto lead = run.info.aiperf.measurement_start)
+    rows.push_back({"Measured", fmt::format("from {} on: {} of the {}", format_duration(*lead),
+                                            format_count(run.measured_records().size()),
+                                            count_of(run.records.size(), "request"))});
   rows.push_back({"Steady window", describe_window(run, summary)});
   if (summary.window.counted)
     rows.push_back({"Whole run", describe_rates(summary.overall.figures)});

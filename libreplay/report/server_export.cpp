@@ -271,7 +271,7 @@ void write_server_figures(JsonWriter& json, const RunData& run, const ServerFigu
 }
 
 std::string server_metrics_json(const RunData& run, const std::vector<ScrapedMetric>& metrics) {
-  const Span window = run.window();
+  const Span window = run.measured_window();
   return json_document([&](JsonWriter& json) {
     json.field("schema_version", "1.1");
     json.field("replay_version", run.info.replay_version);
@@ -311,7 +311,7 @@ std::string server_metrics_csv(const std::vector<ScrapedMetric>& metrics) {
 }
 
 void write_scrape_lines(const RunData& run, const std::function<void(std::string_view)>& write) {
-  const std::map<std::string, ExportedMetric> metrics = gather_series(run);
+  const std::map<std::string, ExportedMetric> metrics = gather_series(run.scrapes);
   std::vector<std::tuple<Nanos, const History*, size_t>> scrapes;
   for (const History& history : run.scrapes) {
     for (size_t scrape = 0; scrape < history.times.size() && history.source.role != Role::gpu;

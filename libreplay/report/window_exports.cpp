@@ -47,20 +47,16 @@ void export_window(JsonWriter& manifest, const fs::path& folder, const RunData& 
 
 void write_window_exports(const fs::path& folder, const RunData& run) {
   const fs::path file = folder / run_file::windows / run_file::window_manifest;
-  std::vector<const Record*> all;
-  for (const Record& record : run.unmeasured) all.push_back(&record);
-  std::ranges::sort(all, {}, &Record::start);
-  all.insert(all.end(), run.records.begin(), run.records.end());
-
-  const Nanos origin = run.info.start - run.info.aiperf.measurement_start.value_or(0ns);
+  const Nanos origin = run.info.start;
   const Nanos end = run.window().to;
   const std::string manifest = json_document([&](JsonWriter& json) {
     json.field("schema_version", 1);
     json.key("windows").array([&] {
       for (uint32_t window = 0; window < limits::export_windows; ++window) {
         const Nanos offset = window * run.info.aiperf.window_interval.value_or(0ns);
-        const Records records(std::ranges::lower_bound(all, origin + offset, {}, &Record::start),
-                              all.end());
+        const Records records(
+            std::ranges::lower_bound(run.records, origin + offset, {}, &Record::start),
+            run.records.end());
         if (records.empty()) break;
         json.object(
             [&] { export_window(json, folder, run, records, {origin + offset, end}, offset); });

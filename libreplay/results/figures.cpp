@@ -157,11 +157,11 @@ Figures figures_of(const RunData& run, Records records, const Work& work, Nanos 
 }
 
 Figures figures_of(const RunData& run) {
-  const Span window = run.window();
-  Figures figures = figures_of(run, run.records, window.length(), all_metrics);
+  const Span window = run.measured_window();
+  Figures figures = figures_of(run, run.measured_records(), window.length(), all_metrics);
   figures.add(chunk_gaps, run.chunk_gaps.distribution());
   figures.add(total::concurrency, Concurrency(run).over(window));
-  add_totals(run, run.records, figures);
+  add_totals(run, run.measured_records(), figures);
   return figures;
 }
 

@@ -8,7 +8,6 @@
 #include "record/folder.hpp"
 #include "record/measure.hpp"
 #include "results/aiperf_folder.hpp"
-#include "results/later_start.hpp"
 #include "scrape/scrape_log.hpp"
 #include "scrape/scraped_servers.hpp"
 #include "spec/run_json.hpp"
@@ -30,13 +29,11 @@ Selection due_by_records(const RunData& run) {
   if (!was_cut && !pacing.is_endless()) return selected;
 
   // A closed loop's rows are those that it got to before --duration.
-  selected = {.rows = std::max<uint64_t>(run.end ? run.end->started : 0,
-                                         run.records.size() + run.unmeasured.size()),
+  selected = {.rows = std::max<uint64_t>(run.end ? run.end->started : 0, run.records.size()),
               .last_due = selected.last_due,
               .duration = selected.duration,
               .cut = true};
   for (const Record* record : run.records) selected.input_tokens += record->input_length;
-  for (const Record& record : run.unmeasured) selected.input_tokens += record.input_length;
   return selected;
 }
 
@@ -167,7 +164,7 @@ void RunData::add(Record record) {
     const Nanos time = record.start + chunks[i];
     if (i == 0 || gap > info.rules.stall) signals.push_back({time, time});
     signals.back().to = time;
-    if (i > 0 && !record.failure) chunk_gaps.add(gap);
+    if (i > 0 && !record.failure && is_measured(record)) chunk_gaps.add(gap);
   }
   note_gaps(*this, record, chunks);
   record.chunk_marks = marks_of(chunks);
@@ -193,6 +190,16 @@ Span RunData::window() const {
   Span span{info.start, std::max(info.start, end ? end->time : 0ns)};
   for (const Record* record : records) span.to = std::max(span.to, record->end);
   return span;
+}
+
+Span RunData::measured_window() const {
+  const Span whole = window();
+  return {std::min(whole.from + info.aiperf.measurement_start.value_or(0ns), whole.to), whole.to};
+}
+
+Records RunData::measured_records() const {
+  return {std::ranges::find_if(records, [&](const Record* record) { return is_measured(*record); }),
+          records.end()};
 }
 
 std::optional<Span> RunData::timed_window() const {
@@ -222,14 +229,8 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
   run.end = end;
   if (!end) run.end = read_end_if_written(folder / run_file::end);
   if (run.info.merged.shards > 0) run.newer_shard = find_newer_shard(folder, run.info.start);
-  const auto lead = run.info.aiperf.measurement_start;
   run.last_line_cut = read_records(
-      folder / run_file::records,
-      [&](Record record) {
-        if (!lead || record.start >= run.info.start + *lead) return run.add(std::move(record));
-        record.chunks = {};
-        run.unmeasured.push_back(std::move(record));
-      },
+      folder / run_file::records, [&](Record record) { run.add(std::move(record)); },
       [&](Nanos start, Nanos stop) {
         run.warmup = {run.warmup.from > 0ns ? std::min(run.warmup.from, start) : start,
                       std::max(run.warmup.to, stop)};
@@ -239,7 +240,6 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
   run.scrapes = read_scrape_log(folder / run_file::scrapes, run.info.server.metrics.sources);
 
   run.selected = run.end && run.end->due ? *run.end->due : due_by_records(run);
-  if (lead) start_later(run, *lead);
   check_records(run, folder / run_file::records);
   if (!run.info.server.claims_fresh_hits && !run.cache_reported)
     run.cache_reported = counters_show_no_hit(run);

@@ -73,7 +73,6 @@ struct RunData {
   std::vector<Span> dead_waits;
 
   std::vector<const Record*> records;  // By start.
-  std::deque<Record> unmeasured;       // Those before AgentX's --measurement-start.
   Span warmup;                         // From its first request to the end of its last.
   bool cache_reported = false;  // The replies' counts of cached tokens are there, and are believed.
 
@@ -87,7 +86,14 @@ struct RunData {
 
   /// From when the first row was due until the run ended.
   [[nodiscard]] Span window() const;
-  /// The same, but absent for a simulation that gives only cache figures, whose times mean nothing.
+  /// The part of the run that its figures are of: all of it, or from AgentX's --measurement-start.
+  [[nodiscard]] Span measured_window() const;
+  [[nodiscard]] Records measured_records() const;
+  [[nodiscard]] bool is_measured(const Record& record) const {
+    const auto lead = info.aiperf.measurement_start;
+    return !lead || record.start >= info.start + *lead;
+  }
+  /// `window`, but absent for a simulation that gives only cache figures, whose times mean nothing.
   [[nodiscard]] std::optional<Span> timed_window() const;
   /// More than a stray reply lacks its ITL, so those that have one do not speak for the run.
   [[nodiscard]] bool itl_is_in_doubt() const {

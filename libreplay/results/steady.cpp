@@ -188,8 +188,14 @@ SteadyWindow find_steady_window(const RunData& run) {
     return {.reason = "the run was killed, or is still going, so its last requests have no record"};
   const Nanos stopped =
       run.end && run.end->reason != RunEnd::Reason::finished ? run.end->time : Nanos::max();
-  return run.info.load.pacing.is_closed_loop() ? window_of_loop(run, stopped)
-                                               : window_of_open_loop(run, stopped);
+  SteadyWindow window = run.info.load.pacing.is_closed_loop() ? window_of_loop(run, stopped)
+                                                              : window_of_open_loop(run, stopped);
+  if (!window.span || !run.info.aiperf.measurement_start) return window;
+  window.span->from = std::max(window.span->from, run.measured_window().from);
+  if (window.span->length() <= 0ns)
+    return {.reason = "the load ended before --measurement-start", .settling = window.settling};
+  window.counted = window.span;
+  return window;
 }
 
 }  // namespace replay

@@ -34,7 +34,8 @@ constexpr std::array server_metrics{Metric::ttft,
 Group group_of(const RunData& run, std::string name, Records records, const SteadyWindow& window,
                std::span<const Metric> metrics) {
   if (!window.span) {
-    return {std::move(name), figures_of(run, records, run.window().length(), metrics),
+    while (!records.empty() && !run.is_measured(*records.front())) records = records.subspan(1);
+    return {std::move(name), figures_of(run, records, run.measured_window().length(), metrics),
             hit_rates(run, records)};
   }
   std::vector<const Record*> counted(records.begin(), records.end());
@@ -93,7 +94,7 @@ std::vector<ErrorGroup> group_errors(const RunData& run) {
 /// AIPerf's figure for a Weka trace counts ids in their recorded order, whatever was really sent.
 void add_theoretical_hits(const RunData& run, Figures& figures) {
   Figure::Fraction ids;
-  for (const Record* record : run.records) {
+  for (const Record* record : run.measured_records()) {
     if (record->failure || !record->tree) continue;
     ids.sum += record->tree->seen_ids;
     ids.count += record->tree->ids;
@@ -104,12 +105,13 @@ void add_theoretical_hits(const RunData& run, Figures& figures) {
 
 AiperfCoverage aiperf_coverage(const RunData& run) {
   const Nanos duration = expected_duration(run);
+  const Nanos start = run.measured_window().from;
   const auto extend = [&](double& covered, Nanos time) {
-    const auto share = ratio(to_seconds(time - run.info.start), to_seconds(duration));
+    const auto share = ratio(to_seconds(time - start), to_seconds(duration));
     covered = std::clamp(share.value_or(1), covered, 1.0);
   };
   AiperfCoverage coverage;
-  for (const Record* record : run.records) {
+  for (const Record* record : run.measured_records()) {
     const auto ttft = record->metrics[Metric::ttft];
     if (ttft) extend(coverage.ttft, record->start + from_ms(*ttft));
     if (record->metrics[Metric::itl]) extend(coverage.itl, record->end);
@@ -127,14 +129,15 @@ std::optional<double> Summary::good_share() const {
 Nanos expected_duration(const RunData& run) {
   // A count of requests must not let a few seconds pass for a scenario's hour.
   const Pacing& pacing = run.info.load.pacing;
-  return run.info.aiperf.scenario && pacing.lanes ? pacing.duration.value_or(0ns)
-                                                  : run.selected.duration;
+  const Nanos whole = run.info.aiperf.scenario && pacing.lanes ? pacing.duration.value_or(0ns)
+                                                               : run.selected.duration;
+  return std::max(whole - run.info.aiperf.measurement_start.value_or(0ns), 0ns);
 }
 
 Summary summarize(const RunData& run, const Waits& waits) {
   Summary summary;
   const SteadyWindow& window = summary.window = find_steady_window(run);
-  summary.overall = {"", figures_of(run), hit_rates(run, run.records)};
+  summary.overall = {"", figures_of(run), hit_rates(run, run.measured_records())};
   summary.kinds = group_by_kind(run);
   summary.servers = group_by_server(run);
   if (window.span) {
@@ -166,7 +169,8 @@ Summary summarize(const RunData& run, const Waits& waits) {
   std::ranges::copy(summary.server.warnings, std::back_inserter(summary.verdict.warnings));
   ClientCounts client;
   for (const Record* record : run.records) {
-    summary.rows_outside += is_due_within(*record, window.counted) ? 0U : 1U;
+    summary.rows_outside +=
+        is_due_within(*record, window.counted) && run.is_measured(*record) ? 0U : 1U;
     summary.estimated += record->estimated ? 1 : 0;
     client.resent += record->resent ? 1 : 0;
     client.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;
@@ -189,7 +193,9 @@ std::optional<Submission> judge_submission(const RunData& run, const Summary& su
   if (overflows * 100 > summary.rows.succeeded + summary.rows.failed)
     submission.invalid_reasons.emplace_back("context_overflow_rate_exceeded");
   if (summary.verdict.partial) submission.invalid_reasons.emplace_back("run_cancelled");
-  submission.coverage_applies = !summary.verdict.partial && run.info.load.pacing.duration >= 900s;
+  submission.coverage_applies =
+      !summary.verdict.partial &&
+      run.info.load.pacing.duration >= 900s + run.info.aiperf.measurement_start.value_or(0ns);
   submission.coverage_fails =
       submission.coverage_applies &&
       std::max(summary.coverage.ttft, summary.coverage.itl) < aiperf_min_coverage;

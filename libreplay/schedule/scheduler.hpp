@@ -70,6 +70,8 @@ class Scheduler {
   [[nodiscard]] const Pacing& pacing() const { return pacing_; }
   /// Whether one thread's requests may yet release some for another.
   [[nodiscard]] bool has_open_lanes() const { return lanes_ != nullptr && !has_sent_all(); }
+  /// Whether this is a warm-up that a measured phase will follow.
+  [[nodiscard]] bool is_warming_up() const { return options_.drains && !is_closed(); }
   [[nodiscard]] Shard shard() const { return options_.shard; }
   [[nodiscard]] uint32_t threads() const { return options_.threads; }
   /// A lane keeps to one thread. Any thread may take another dispatch.

@@ -40,17 +40,24 @@ bool Series::has_fallen() const {
 }
 
 bool Series::goes_back_and_forth() const {
+  constexpr double leap = 10;  // Such a factor in one step is another server's count.
   double before = 0;
+  double before_leap = 0;
   std::optional<Point> fall;  // Its scrape, and the value before it.
   for (const Point& point : points) {
     if (!point.present || std::isnan(point.value) || point.value < 0) continue;
+    const bool leaps = before > 0 && point.value >= leap * before;
     if (point.value < before) {
-      if (fall) return true;
+      const bool is_back =
+          before_leap > 0 && point.value >= before_leap && leap * point.value <= before;
+      if (fall || is_back) return true;
       fall = {point.scrape, true, before};
-    } else if (fall && point.scrape == fall->scrape + 1 && before > 0 &&
-               point.value >= fall->value) {
+    } else if (fall && point.value >= fall->value && before > 0 &&
+               (leaps || point.scrape == fall->scrape + 1)) {
       return true;
     }
+    if (leaps) before_leap = before;
+    if (point.value > 1.5 * before && !leaps) before_leap = 0;  // It is simply growing fast.
     before = point.value;
   }
   return false;
@@ -65,9 +72,8 @@ bool History::is_counter(const Series& one) const {
 void History::begin_at(Nanos time) {
   const auto first = static_cast<uint32_t>(scrape_at(time));
   if (first == 0) return;
-  time_fetching -= scaled(time_fetching, first / static_cast<double>(times.size()));
   times.erase(times.begin(), times.begin() + first);
-  std::erase_if(updates, [&](Nanos update) { return update < times.front(); });
+
   for (Series& one : series) {
     const auto later = std::ranges::upper_bound(one.points, first, {}, &Series::Point::scrape);
     if (later != one.points.begin()) one.points.erase(one.points.begin(), std::prev(later));

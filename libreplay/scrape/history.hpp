@@ -40,7 +40,7 @@ struct Series {
     }
   }
   [[nodiscard]] bool has_fallen() const;
-  /// As a counter, whether it falls twice, or falls and is back at once. A restart does neither.
+  /// As a counter, whether it falls twice, or leaps to another level and back. A restart does not.
   [[nodiscard]] bool goes_back_and_forth() const;
 };
 
@@ -60,7 +60,7 @@ struct History {
 
   /// Adds a series that it does not have yet.
   void add(Series fresh);
-  /// Forgets what came before the last scrape at or before `time`.
+  /// Forgets the values from before the last scrape at or before `time`.
   void begin_at(Nanos time);
   [[nodiscard]] bool is_counter(const Series& one) const;
   /// The last scrape at or before `time`, or else the first. There is at least one.

@@ -103,8 +103,8 @@ void ScrapedServers::check_for_hidden_replicas() {
     if (!shows_several_servers(history)) continue;
     lacks_a_worker_ = true;
     problem_ = fmt::format(
-        "the counters of {} go back and forth, so several servers answer it in turn; name each "
-        "replica with --metrics",
+        "the counters of {} go back and forth, so they are not one server's; name each replica "
+        "with --metrics",
         history.source.url);
   }
 }

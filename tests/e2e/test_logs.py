@@ -100,7 +100,8 @@ def test_spans_of_one_call_are_joined_and_others_are_not(replay):
         span("b2", 12, (200, 20), "b"),
         # A call whose tool makes a call of its own.
         span("c", 20, (400, 40), length=5),
-        span("c1", 22, (50, 5), "c"),
+        span("tool", 21, None, "c", **{"operation.name": "execute_tool"}),
+        span("c1", 22, (50, 40), "tool"),
         # No parent, but one id.
         span("d", 30, (600, 60), **{"response.id": "r"}),
         span("d-server", 30.1, (600, 60), **{"request.id": "r"}),
@@ -265,6 +266,53 @@ def test_cached_tokens_beyond_the_sharing_withhold_the_figure(replay):
     for cached in 800, 0:
         sound = converted(replay, [call(k, text(0, 1000), cached) for k in range(5)])
         assert share(sound) == pytest.approx(0.8, abs=0.01)
+
+
+def test_cached_tokens_speak_only_of_their_own_model_and_a_warm_start_of_nothing(replay):
+    def call(k, words, cached, **more):
+        return litellm(k, chat(words), metadata={"usage_object": {"cache_read_input_tokens": cached}}, **more)
+
+    warm = [call(k, text(k, 1000), 800) for k in range(3)]
+    alike = [call(3 + k, text("s", 1000), 0) for k in range(7)]
+    assert share(converted(replay, warm + alike)) == pytest.approx(0.6, abs=0.01)
+    hidden = [call(k, "[REDACTED]", 800, model=f"m{k}", prompt_tokens=1000) for k in range(3)]
+    assert share(converted(replay, hidden)) == 0
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda words: chat(words[:1000] + f"... (truncated {len(words) - 1000} chars)"),
+        lambda words: json.dumps(chat(words))[:1000],
+    ],
+    ids=["text", "json"],
+)
+def test_a_prompt_that_has_lost_its_end_shares_what_is_unknown(replay, cut):
+    prompts = [f"{text(0, 300)} {text(k, 150)}" for k in range(1, 4)]
+    log = [litellm(k, chat(words)) | {"messages": cut(words)} for k, words in enumerate(prompts)]
+    assert share(converted(replay, log)) is None
+
+
+def test_thinking_that_the_model_drops_contradicts_nothing(replay):
+    reply = [{"type": "thinking", "thinking": text(0, 2000)}, {"type": "text", "text": "yes"}]
+    messages = chat(text(1, 100), "yes", text(2, 100))
+    logged = litellm(0, messages) | {"messages": chat(text(1, 100), reply, text(2, 100))}
+    assert converted(replay, [logged]).json["input_tokens"] == tokens_of(messages)
+
+
+def test_rows_of_a_dataset_that_share_an_id_are_separate_requests(replay):
+    log = [{"id": "q", "model": "m", "messages": chat("a"), "seed": seed} for seed in range(3)]
+    assert converted(replay, log, "--rate", 1).json["requests"] == 3
+
+
+def test_a_trace_of_any_rows_keeps_their_lengths(replay):
+    trace = [row(0, 100, 48, extra={"n": 4}, cached_tokens=512), row(1.5e9, 200, 5, model="m")]
+    result = converted(replay, trace)
+    assert [(r["timestamp"], r["input_length"], r["output_length"]) for r in result.trace] == [
+        (0, 100, 48),
+        (1.5e9, 200, 5),
+    ]
+    assert converted(replay, result.path, "--block-size", 16).trace == result.trace
 
 
 def lengths_sent(replay, trace):

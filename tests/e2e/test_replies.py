@@ -110,16 +110,18 @@ def test_a_call_that_was_cut_goes_back_as_text(replay, mock):
 
 @pytest.mark.parametrize("fails", [False, True])
 def test_a_traces_own_tool_result_answers_the_live_call(replay, mock, fails):
-    result = {"role": "tool", "tool_call_id": "theirs", "content": "a.cpp"}
+    result = {"role": "tool", "tool_call_id": "c0", "content": "a.cpp"}
     turn = {"session_id": "s", "assistant_responses": "live", "output_length": 3}
     trace = [turn | {"timestamp": 0, "messages": [{"role": "user", "content": "go"}]}]
     trace += [turn | {"messages": [result]}]
 
     def first_reply(request):
-        request.reply(500, {}) if fails else stream(request, LS, "tool_calls", 3)
+        request.reply(500, {}) if fails else stream(request, calls, "tool_calls", 3)
 
-    _, assistant, last = second_prompt(replay, mock, first_reply, trace)
-    assert last == result and [one["id"] for one in assistant["tool_calls"]] == ["theirs"]
+    calls = [*LS, call(1, name="pwd")]
+    _, assistant, *_, last = second_prompt(replay, mock, first_reply, trace)
+    ids = [one["id"] for one in assistant["tool_calls"]]
+    assert last == result and ids[-1] == "c0" and len(set(ids)) == (1 if fails else 2)
 
 
 def choices(request, count, tokens, counted):
@@ -205,6 +207,18 @@ def test_the_wait_holds_between_turns_and_outlasts_the_grace_period(replay, mock
     run = replay.run([row(0, session_id="s"), row(None, session_id="s")], *flags, *TOLERANT)
     (pause,) = pauses_of(run)
     assert 0.4 <= pause < 100
+
+
+def test_a_wait_that_the_warm_up_was_told_holds_back_the_run(replay, mock):
+    def answer(request):
+        is_first = len(server.requests) == 1
+        refuse(lambda: {"Retry-After": "0.5"})(request) if is_first else request.serve()
+
+    server = mock(answer)
+    flags = "--closed-loop", "--concurrency", 1, "--warmup-requests", 1
+    run = replay.run(rows(1), "--url", server.url, *flags)
+    first, second = sorted(run.records, key=lambda r: r["metadata"]["request_start_ns"])
+    assert second["metadata"]["request_start_ns"] - first["metadata"]["request_end_ns"] >= 0.5e9
 
 
 def test_a_lane_waits_too_and_the_duration_ends_a_long_wait(replay, mock):

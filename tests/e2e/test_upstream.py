@@ -5,7 +5,8 @@ import json
 import re
 
 import pytest
-from harness import INSTANT, metadata, read_lines, row, rows, values
+from harness import INSTANT, metadata, read_lines, row, rows, values, wait_until
+
 from mock_server import MODELS
 from trees import tree, write_trees
 
@@ -54,16 +55,28 @@ def test_calibrate_takes_sglangs_recorded_options(replay, mock):
     assert model.items() >= (expected | {"async_scheduling": "true", "page_size": "32"}).items()
 
 
-def test_replicas_that_answer_one_endpoint_in_turn_give_no_figure(replay, mock):
-    turns = itertools.cycle([(1_000_000, 900_000), (1_000, 100)])
+LARGE, SMALL = (1_000_000, 900_000), (10_000, 1_000)
+
+
+@pytest.mark.parametrize(
+    "start, rest",
+    [([], [LARGE, SMALL]), ([SMALL] * 3 + [LARGE], [SMALL]), ([LARGE] * 3 + [SMALL] * 2, [LARGE])],
+    ids=["in turn", "one leap", "one dip"],
+)
+def test_replicas_that_answer_one_endpoint_give_no_figure(replay, mock, start, rest):
+    turns = itertools.chain(start, itertools.cycle(rest))
 
     def metrics():
         queries, hits = next(turns)
         served = len(server.requests)
         return vllm_counters(queries + 400 * served, hits + 100 * served).encode()
 
-    server = mock(get=serving({"/metrics": metrics}))
-    run = replay.run(rows(10, every=100), "--url", server.url, "--metrics-interval", 0.1)
+    def answer(request):
+        wait_until(lambda: server.gets.count("/metrics") > 8)
+        request.serve()
+
+    server = mock(answer, get=serving({"/metrics": metrics}))
+    run = replay.run(rows(1), "--url", server.url, "--metrics-interval", 0.1)
     assert run.summary["cache"]["server"]["overall"] is None
     assert run.summary["server"]["prompt_tokens"] is None
     assert "back and forth" in run.warnings and "restarted" not in run.warnings
@@ -131,7 +144,8 @@ def test_a_measurement_starts_late_and_has_its_windows(replay):
     measured = [r for r in run.records if r["metadata"]["request_start_ns"] >= start + 10**9]
     tokens = sum(values(measured, "input_sequence_length"))
     assert run.code == 0 and len(run.records) == 10 and len(measured) >= 5
-    assert run.rows == {"succeeded": len(measured)} and run.summary["total_isl"]["avg"] == tokens
+    assert run.summary["request_count"]["avg"] == len(measured)  and "someone" not in run.warnings
+    assert run.summary["total_isl"]["avg"] == tokens and run.rows == {"succeeded": 10}
     assert run.summary["metadata"]["measurement_start_seconds"] == 1
     phases = run.file("server_metrics_export.json")["summary"]["phase_time_ranges"]
     assert phases["profiling"]["start_ns"] == start + 10**9

@@ -365,17 +365,22 @@ Task<> Sender::serve(Prepared prepared) {
   const auto wait = scheduler_.pacing().is_closed_loop() ? reply.retry_after : std::nullopt;
   const bool overflowed = reply.failure && reply.failure->cause == Cause::context_overflow;
   deliver(dispatch, start, std::move(reply));
-  if (wait) end = co_await hold_user_until(end + *wait);
+  if (wait) {
+    end = co_await hold_user_until(end + *wait);
+    prepared.dispatch.play.is_users_first = false;  // Its length is no measure to spread users by.
+  }
   scheduler_.finished(dispatch, end, released, overflowed);
   schedule_released(released);
   end_task();
 }
 
 Task<Nanos> Sender::hold_user_until(Nanos time) {
-  time = std::min(time, std::max(scheduler_.pacing().duration.value_or(time), elapsed()));
+  if (!scheduler_.is_warming_up())
+    time = std::min(time, std::max(scheduler_.pacing().duration.value_or(time), elapsed()));
   scheduler_.heard(time);  // The silence until then is ours.
   const auto timer = pauses_.emplace(pauses_.end(), context_.get_executor());
-  co_await sleep_until(*timer, shared_.anchor.steady + time);
+  while (elapsed() < time && (scheduler_.is_warming_up() || !scheduler_.has_sent_all()))
+    co_await sleep_until(*timer, shared_.anchor.steady + time);
   pauses_.erase(timer);
   co_return std::min(time, elapsed());
 }

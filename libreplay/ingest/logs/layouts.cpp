@@ -65,7 +65,7 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
          "metadata.additional_usage_values.cache_creation_input_tokens "
          "response=response.choices.0.message response_id=request_id|id "
          "session_id=session_id|trace_id model=model_group|model status=status error=error_str "
-         "operation=call_type cache_hit=cache_hit",
+         "operation=call_type cache_hit=cache_hit provider=custom_llm_provider",
      .requests = "proxy_server_request. model_parameters. metadata.proxy_server_request."},
     {"a file of OpenTelemetry spans",
      "resourceSpans|resource_spans|resourceMetrics|resourceLogs|attributes&context.span_id|"
@@ -82,7 +82,8 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
      "trace_id=traceId|trace_id|context.trace_id span_id=spanId|span_id|context.span_id "
      "parent_span_id=parentSpanId|parent_span_id|parent_id "
      "model=gen_ai.request.model|gen_ai.response.model status=status.code|status.status_code "
-     "error=error.type operation=gen_ai.operation.name|llm.request.type",
+     "provider=gen_ai.provider.name|gen_ai.system error=error.type "
+     "operation=gen_ai.operation.name|llm.request.type",
      LogRows::spans},
     {"a request trace of Dynamo", "event.schema&event.event_type|schema&event_type",
      "timestamp=event.request.request_received_ms|request.request_received_ms "

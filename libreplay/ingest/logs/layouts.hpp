@@ -38,6 +38,7 @@ enum class LogField : uint8_t {
   parent_span_id,
   kind,
   model,
+  provider,
   status,
   error,
   operation,
@@ -45,11 +46,10 @@ enum class LogField : uint8_t {
 };
 
 BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, input_length, output_length, cached_tokens,
-                    cache_write_tokens,
-                    choices,
-                    max_tokens, prompt, system, tools, response, hash_ids, block_size,
-                    prefix_length, session_id, response_id, previous_response_id, trace_id, span_id,
-                    parent_span_id, kind, model, status, error, operation, cache_hit)
+                    cache_write_tokens, choices, max_tokens, prompt, system, tools, response,
+                    hash_ids, block_size, prefix_length, session_id, response_id,
+                    previous_response_id, trace_id, span_id, parent_span_id, kind, model, provider,
+                    status, error, operation, cache_hit)
 
 /// Where each field stands in a row. Of several paths, the first that has a value counts.
 struct FieldMap {

@@ -190,7 +190,8 @@ bool MappedRow::has_anthropics_usage() {
 }
 
 bool MappedRow::is_anthropics() {
-  return has_anthropics_usage() || has_word(lower_case(label(LogField::model)), {"claude"});
+  return has_anthropics_usage() || has_word(lower_case(label(LogField::model)), {"claude"}) ||
+         lower_case(label(LogField::provider)) == "anthropic";
 }
 
 std::optional<LoggedUsage> MappedRow::usage() {

@@ -26,10 +26,11 @@ void warn_of_endpoint(const RunData& run, const History& history,
                                    history.first_failure));
   }
   if (shows_several_servers(history)) {
-    warnings.push_back(fmt::format(
-        "metrics: the counters of {} go back and forth, so they are not one server's, and its "
-        "figures are withheld; name each replica with --metrics, in place of their load balancer",
-        url));
+    warnings.push_back(
+        fmt::format("metrics: the counters of {} go back and forth, so its figures are withheld: "
+                    "several servers answer it in turn, or one keeps restarting; name each replica "
+                    "with --metrics, in place of their load balancer",
+                    url));
     return;
   }
   const auto restarted = std::ranges::find_if(history.series, [&](const Series& series) {

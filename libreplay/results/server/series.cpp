@@ -168,9 +168,9 @@ std::optional<double> bucket_bound(std::string_view label) {
   return to_number(label);
 }
 
-std::map<std::string, ExportedMetric> gather_series(const RunData& run) {
+std::map<std::string, ExportedMetric> gather_series(std::span<const History> histories) {
   std::map<std::string, ExportedMetric> metrics;
-  for (const History& history : run.scrapes) {
+  for (const History& history : histories) {
     const bool mixes_servers = shows_several_servers(history);
     for (const Series& series : history.series) {
       const auto [name, family] = classify(history, series);
@@ -197,9 +197,12 @@ std::map<std::string, ExportedMetric> gather_series(const RunData& run) {
 }
 
 std::vector<ScrapedMetric> scraped_metrics(const RunData& run) {
-  const double seconds = to_seconds(run.window().length());
+  const double seconds = to_seconds(run.measured_window().length());
+  std::vector<History> later;
+  if (run.info.aiperf.measurement_start) later = run.scrapes;
+  for (History& history : later) history.begin_at(run.measured_window().from);
   std::vector<ScrapedMetric> metrics;
-  for (const auto& [name, gathered] : gather_series(run)) {
+  for (const auto& [name, gathered] : gather_series(later.empty() ? run.scrapes : later)) {
     ScrapedMetric& metric = metrics.emplace_back(ScrapedMetric{name, gathered.family});
     for (const auto& [key, entry] : gathered.entries) {
       SeriesFigures& series =

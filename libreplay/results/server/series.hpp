@@ -106,7 +106,7 @@ struct ExportedMetric {
 };
 
 /// The series of all endpoints, under the names that they are exported by.
-std::map<std::string, ExportedMetric> gather_series(const RunData& run);
+std::map<std::string, ExportedMetric> gather_series(std::span<const History> histories);
 
 /// By name. Summaries and the GPU exporters' series are left out.
 std::vector<ScrapedMetric> scraped_metrics(const RunData& run);

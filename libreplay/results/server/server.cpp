@@ -213,7 +213,7 @@ GpuTelemetry read_gpus(const RunData& run) {
           series.label(series.labels.contains("Hostname") ? "Hostname" : "hostname");
       gpu.name = printable(fmt::format("{} GPU {}", host, series.label("gpu")), 80);
       gpu.model = printable(series.label("modelName"), 80);
-      if (const auto level = read_gauges(run, {found}, Combine::sum).over(run.window())) {
+      if (const auto level = read_gauges(run, {found}, Combine::sum).over(run.measured_window())) {
         gpu.*figure = Level{level->mean * scale, level->max * scale};
       }
       all.push_back(found);
@@ -250,17 +250,20 @@ ServerFigures server_figures(const RunData& run) {
   const ScrapedServers scraped(run.scrapes);
   const GpuTelemetry telemetry = read_gpus(run);
   const ActivityReader reader(run, scraped, telemetry.power_w);
-  const Span window = run.window();
+  const Span window = run.measured_window();
   ServerFigures figures{.whole = reader.over(window), .gpus = telemetry.gpus};
   if (scraped.engine() != nullptr) figures.engine = scraped.engine()->name;
   if (!run.scrapes_are_totals && (!figures.engine.empty() || !figures.gpus.empty())) {
     for (const Span span : server_windows(run)) figures.windows.push_back(reader.over(span));
   }
   if (const auto power = figures.whole.power_w) {
-    figures.output_tokens_per_joule = quotient(sum_of(run.records, Metric::output_tokens),
-                                               power->mean * to_seconds(window.length()));
+    figures.output_tokens_per_joule =
+        quotient(sum_of(run.measured_records(), Metric::output_tokens),
+                 power->mean * to_seconds(window.length()));
   }
-  figures.warnings = warnings_of_metrics(run, figures.whole, reader.requests());
+  figures.warnings = warnings_of_metrics(
+      run, run.info.aiperf.measurement_start ? reader.over(run.window()) : figures.whole,
+      reader.requests());
   std::ranges::copy(telemetry.warnings, std::back_inserter(figures.warnings));
   return figures;
 }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "http/message.hpp"
 #include "results/figures.hpp"
 #include "results/verdict/stalls.hpp"
 #include "results/verdict/warnings.hpp"
@@ -28,6 +29,11 @@ Nanos last_signal_owed(const RunData& run) {
   Selection selected = run.selected;
   if (!run.info.plan.selected.times_known) {
     if (!run.end) selected.last_due = selected.duration;  // What was in flight is unknown.
+    // A closed loop that is told to wait sends nothing more, but is owed replies all the same.
+    if (const Record* last = run.records.empty() ? nullptr : run.records.back();
+        last != nullptr && last->failure && may_ask_to_wait(last->failure->code.value_or(0)) &&
+        run.info.load.pacing.is_endless())
+      selected.last_due = selected.duration;
     for (const Span& wait : run.dead_waits)
       selected.last_due = std::max(selected.last_due, wait.to - run.info.start);
   }

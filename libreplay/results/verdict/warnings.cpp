@@ -347,6 +347,8 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
     warnings.push_back(fmt::format("the shards began up to {} apart; give a later --start-at",
                                    format_duration(skew.value_or(0ns))));
   }
+  if (run.measured_records().empty() && !run.records.empty())
+    warnings.emplace_back("the run ended before --measurement-start, so it has no figures");
   if (run.last_line_cut) warnings.emplace_back("the last record was cut short, and is left out");
   return warnings;
 }

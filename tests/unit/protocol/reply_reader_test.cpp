@@ -274,6 +274,24 @@ TEST_CASE("reasoning and tool calls are tokens, and the first answer token is it
   CHECK(tool.metrics[Metric::ttft] == 100);
 }
 
+TEST_CASE("a tool call's ITL leaves out the tokens that its parser swallowed before it") {
+  // At 10 ms a token: `thoughts` chunks, then the name after 10 tokens, then 20 of arguments.
+  const auto itl = [](int thoughts, int pause_ms) {
+    std::vector<std::pair<int, std::string>> events;
+    int ms = 100;
+    for (int k = 0; k < thoughts; ++k) events.emplace_back(ms += 10, delta(R"("reasoning":"Hm")"));
+    events.emplace_back(ms += 100, delta(R"("tool_calls":[{"function":{"name":"f"}}])"));
+    ms += pause_ms;
+    for (int k = 0; k < 20; ++k)
+      events.emplace_back(ms += 10, delta(R"("tool_calls":[{"function":{"arguments":"a"}}])"));
+    events.emplace_back(ms, finish("tool_calls") + usage(thoughts + 30));
+    return timed(events).metrics[Metric::itl];
+  };
+  CHECK(itl(0, 0) == 10);
+  CHECK(itl(40, 0) == 10);
+  CHECK_FALSE(itl(0, 60).has_value());  // The pause may be a stall, or more swallowed tokens.
+}
+
 TEST_CASE("tokens come from usage, and are estimates without it") {
   std::vector<std::pair<int, std::string>> events;
   for (int ms = 40; ms <= 200; ms += 40) events.emplace_back(ms, token());
