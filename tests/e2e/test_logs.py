@@ -233,7 +233,9 @@ def test_each_file_and_field_has_its_own_unit_of_time(replay):
     assert column(result, "session_id") == ["1", "2", "2"]
 
 
-@pytest.mark.parametrize("first", ["Lovelace,what is an engine", "2026-03-01 10:00,Lovelace,engine"])
+@pytest.mark.parametrize(
+    "first", ["Lovelace,what is an engine", "2026-03-01 10:00,Lovelace,engine"]
+)
 def test_a_table_with_no_heading_shows_no_value(replay, first):
     path = write(replay, f"{first}\n{first.replace('Lovelace', 'Babbage')}\n")
     for result in convert(replay, path), replay("validate", path):
@@ -270,7 +272,9 @@ def test_cached_tokens_beyond_the_sharing_withhold_the_figure(replay):
 
 def test_cached_tokens_speak_only_of_their_own_model_and_a_warm_start_of_nothing(replay):
     def call(k, words, cached, **more):
-        return litellm(k, chat(words), metadata={"usage_object": {"cache_read_input_tokens": cached}}, **more)
+        return litellm(
+            k, chat(words), metadata={"usage_object": {"cache_read_input_tokens": cached}}, **more
+        )
 
     warm = [call(k, text(k, 1000), 800) for k in range(3)]
     alike = [call(3 + k, text("s", 1000), 0) for k in range(7)]

@@ -6,7 +6,6 @@ import re
 
 import pytest
 from harness import INSTANT, metadata, read_lines, row, rows, values, wait_until
-
 from mock_server import MODELS
 from trees import tree, write_trees
 
@@ -101,22 +100,12 @@ def test_the_server_export_has_the_keys_of_schema_1_1(replay):
     assert endpoint["first_update_ns"] < endpoint["last_update_ns"] <= endpoint["last_fetch_ns"]
 
 
-def test_per_chunk_usage_is_asked_for_and_leaves_out_the_first_chunks_tokens(replay, mock):
-    def answer(request):
-        request.begin()
-        for count in range(4, 101):
-            usage = {"prompt_tokens": 18, "completion_tokens": count}
-            request.event({"choices": [{"delta": {"content": "x"}}], "usage": usage})
-        request.end(100)
-
-    server = mock(answer)
-    flags = "--per-chunk-usage", "--use-server-token-count"
-    run = profile(replay, rows(1, output_length=100), server.url, *flags)
+def test_per_chunk_usage_is_asked_for_beside_the_users_own_options(replay, mock):
+    server = mock()
+    flags = "--per-chunk-usage", "--extra-inputs", '{"stream_options":{"a":1}}'
+    profile(replay, rows(1), server.url, *flags)
     options = server.requests[0]["body"]["stream_options"]
-    assert options == {"include_usage": True, "continuous_usage_stats": True}
-    if "inter_token_latency" in run.records[0]["metrics"]:  # Not if all came in one late burst.
-        decode, itl = (values(run.records, t)[0] for t in ("decode_duration", "inter_token_latency"))
-        assert decode / itl <= 96.01
+    assert options == {"include_usage": True, "continuous_usage_stats": True, "a": 1}
 
 
 @pytest.mark.parametrize("variable", [None, "false"])
@@ -130,7 +119,10 @@ def test_session_affinity_is_sent_unless_it_is_turned_off(replay, mock, variable
 
 def test_a_smaller_prefix_lengthens_no_prompt(replay, mock):
     server = mock()
-    trace = [row(0, 600, hash_ids=[1, 2]), *(row(0, 2100, hash_ids=[3, 4, 5, 6, n]) for n in (7, 8))]
+    trace = [
+        row(0, 600, hash_ids=[1, 2]),
+        *(row(0, 2100, hash_ids=[3, 4, 5, 6, n]) for n in (7, 8)),
+    ]
     run = profile(replay, [*trace, row()], server.url, "--synthesis-prefix-len-multiplier", 0.5)
     assert metadata(run.records, "input_length") == [600, 1076, 1076, 10]
 
@@ -144,7 +136,7 @@ def test_a_measurement_starts_late_and_has_its_windows(replay):
     measured = [r for r in run.records if r["metadata"]["request_start_ns"] >= start + 10**9]
     tokens = sum(values(measured, "input_sequence_length"))
     assert run.code == 0 and len(run.records) == 10 and len(measured) >= 5
-    assert run.summary["request_count"]["avg"] == len(measured)  and "someone" not in run.warnings
+    assert run.summary["request_count"]["avg"] == len(measured) and "someone" not in run.warnings
     assert run.summary["total_isl"]["avg"] == tokens and run.rows == {"succeeded": 10}
     assert run.summary["metadata"]["measurement_start_seconds"] == 1
     phases = run.file("server_metrics_export.json")["summary"]["phase_time_ranges"]

@@ -16,11 +16,11 @@ using LogRows = LogLayout::Rows;
 
 // The bodies of OpenAI's chat, completions and Responses APIs, and of Anthropic's Messages. The
 // cached tokens are found beside `input_length`.
-constexpr std::string_view request_fields =
+constexpr std::string_view request_body_fields =
     "max_tokens=max_completion_tokens|max_tokens|max_output_tokens prompt=messages|prompt|input "
     "system=system|instructions tools=tools|functions choices=n model=model "
     "previous_response_id=previous_response_id";
-constexpr std::string_view response_fields =
+constexpr std::string_view response_body_fields =
     "input_length=usage.prompt_tokens|usage.input_tokens "
     "output_length=usage.completion_tokens|usage.output_tokens "
     "response=choices.0.message|choices.0.text|output|content choices=choices model=model "
@@ -229,8 +229,8 @@ FieldMap LogLayout::map() const {
     }
   };
   add(fields, ".");
-  for (const std::string_view prefix : split(requests, ' ')) add(request_fields, prefix);
-  for (const std::string_view prefix : split(responses, ' ')) add(response_fields, prefix);
+  for (const std::string_view prefix : split(requests, ' ')) add(request_body_fields, prefix);
+  for (const std::string_view prefix : split(responses, ' ')) add(response_body_fields, prefix);
   return map;
 }
 

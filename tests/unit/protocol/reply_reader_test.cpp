@@ -278,6 +278,7 @@ TEST_CASE("a tool call's ITL leaves out the tokens that its parser swallowed bef
   // At 10 ms a token: `thoughts` chunks, then the name after 10 tokens, then 20 of arguments.
   const auto itl = [](int thoughts, int pause_ms) {
     std::vector<std::pair<int, std::string>> events;
+    events.reserve(64);
     int ms = 100;
     for (int k = 0; k < thoughts; ++k) events.emplace_back(ms += 10, delta(R"("reasoning":"Hm")"));
     events.emplace_back(ms += 100, delta(R"("tool_calls":[{"function":{"name":"f"}}])"));
@@ -290,6 +291,20 @@ TEST_CASE("a tool call's ITL leaves out the tokens that its parser swallowed bef
   CHECK(itl(0, 0) == 10);
   CHECK(itl(40, 0) == 10);
   CHECK_FALSE(itl(0, 60).has_value());  // The pause may be a stall, or more swallowed tokens.
+}
+
+TEST_CASE("usage on each chunk leaves out exactly the tokens of the first") {
+  std::vector<std::pair<int, std::string>> events;
+  events.reserve(100);
+  for (int count = 4; count <= 100; ++count) {
+    events.emplace_back(10 * count,
+                        fmt::format(R"(data: {{"choices":[{{"delta":{{"content":"x"}}}}],)"
+                                    R"("usage":{{"completion_tokens":{}}}}})"
+                                    "\n\n",
+                                    count));
+  }
+  events.emplace_back(1000, finish() + usage(100));
+  CHECK(timed(events).metrics[Metric::itl] == 10);
 }
 
 TEST_CASE("tokens come from usage, and are estimates without it") {
