@@ -1,6 +1,14 @@
 find_package(doctest REQUIRED)
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+if(REPLAY_SANITIZE STREQUAL thread)  # tools/test.sh runs only these cases, so build no others.
+  foreach(source IN LISTS unit_sources)
+    file(STRINGS ${source} wanted REGEX "TEST_CASE.*(thread|record)|DOCTEST_CONFIG_IMPLEMENT")
+    if(NOT wanted)
+      list(REMOVE_ITEM unit_sources ${source})
+    endif()
+  endforeach()
+endif()
 add_executable(unit_tests ${unit_sources})
 unite_by_folder(${CMAKE_CURRENT_SOURCE_DIR}/unit unit_tests)
 target_include_directories(unit_tests PRIVATE unit)

@@ -17,6 +17,8 @@ if [[ ${1:-} == --[at]san ]]; then
   build_dir+=/$REPLAY_SANITIZE
   sanitizer=("$1")
   [[ $1 == --asan ]] || unit_filter=("--test-case=*thread*,*record*") # The others start no thread.
+  # Two frames of each allocation, and a small quarantine, save a tenth of the time.
+  export ASAN_OPTIONS=malloc_context_size=2:quarantine_size_mb=32:${ASAN_OPTIONS:-}
   shift
 fi
 CMAKE_FLAGS="-DREPLAY_WERROR=ON ${CMAKE_FLAGS:-}" \

@@ -307,4 +307,8 @@ std::vector<SweepPoint> judge_points(const std::vector<SweepPoint>& runs, LoadAx
   return points;
 }
 
+std::span<const Summary> SweepPoint::summaries() const {
+  return repeats.empty() ? std::span(&summary, 1) : repeats;
+}
+
 }  // namespace replay

@@ -89,9 +89,7 @@ struct SweepPoint {
     return finding == PointFinding::passed || is_unconfirmed;
   }
   /// Its repeats, or else its one run.
-  [[nodiscard]] std::span<const Summary> summaries() const {
-    return repeats.empty() ? std::span(&summary, 1) : repeats;
-  }
+  [[nodiscard]] std::span<const Summary> summaries() const;
   /// The share of its runs' requests that failed, of those that came to an end.
   [[nodiscard]] std::optional<double> error_share() const;
   /// The figures that its runs lead with.

@@ -1,5 +1,6 @@
 #include "experiment/place.hpp"
 
+#include <algorithm>
 #include <cctype>
 
 #include <fmt/format.h>
@@ -35,6 +36,10 @@ Place place_at(LoadAxis axis, double load, const Setup& labels, std::string load
   for (const auto& [setting, value] : labels)
     place.folder += fmt::format("_{}-{}", setting, as_name_part(value));
   return place;
+}
+
+bool has_same_axes(const Setup& first, const Setup& second) {
+  return std::ranges::equal(first, second, {}, &Label::setting, &Label::setting);
 }
 
 }  // namespace replay

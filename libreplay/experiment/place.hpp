@@ -31,9 +31,7 @@ struct Label {
 /// One value on each axis but the load's.
 using Setup = std::vector<Label>;
 
-inline bool has_same_axes(const Setup& first, const Setup& second) {
-  return std::ranges::equal(first, second, {}, &Label::setting, &Label::setting);
-}
+bool has_same_axes(const Setup& first, const Setup& second);
 
 struct Place {
   std::string folder;  // Of the point, inside the experiment's.

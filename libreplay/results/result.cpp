@@ -202,4 +202,10 @@ Results load_results(const std::vector<fs::path>& folders, const std::vector<Slo
   return results;
 }
 
+Result::Result(RunData data, std::string name) : label(std::move(name)), run(std::move(data)) {
+  const Waits waits(run);
+  summary = summarize(run, waits);
+  breakdown = break_down(run, waits);
+}
+
 }  // namespace replay

@@ -69,12 +69,7 @@ Breakdown break_down(const RunData& run, const Waits& waits);
 
 /// A run, and all that follows from it. Its parts point into `run`, so it stays where it is made.
 struct Result {
-  explicit Result(RunData data, std::string name = "")
-      : label(std::move(name)), run(std::move(data)) {
-    const Waits waits(run);
-    summary = summarize(run, waits);
-    breakdown = break_down(run, waits);
-  }
+  explicit Result(RunData data, std::string name = "");
   Result(const Result&) = delete;
   Result& operator=(const Result&) = delete;
   ~Result() = default;

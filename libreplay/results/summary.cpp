@@ -204,4 +204,6 @@ std::optional<Submission> judge_submission(const RunData& run, const Summary& su
   return submission;
 }
 
+Summary summarize(const RunData& run) { return summarize(run, Waits(run)); }
+
 }  // namespace replay

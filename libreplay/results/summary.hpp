@@ -83,7 +83,7 @@ struct Summary : Groups {
 Nanos expected_duration(const RunData& run);
 
 Summary summarize(const RunData& run, const Waits& waits);
-inline Summary summarize(const RunData& run) { return summarize(run, Waits(run)); }
+Summary summarize(const RunData& run);
 
 /// What AIPerf would make of a run under one of its scenarios.
 struct Submission {

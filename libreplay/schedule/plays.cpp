@@ -110,4 +110,9 @@ Nanos Plays::next_arrival() {
   return bounded_nanos(arrival_s_ * 1e9);
 }
 
+std::span<const uint32_t> Conversations::rows_of(uint32_t conversation) const {
+  return std::span(rows_).subspan(starts_[conversation],
+                                  starts_[conversation + 1] - starts_[conversation]);
+}
+
 }  // namespace replay

@@ -31,10 +31,7 @@ class Conversations {
   [[nodiscard]] const Trace& trace() const { return trace_; }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(starts_.size() - 1); }
   /// Their places in the trace, the first turn first.
-  [[nodiscard]] std::span<const uint32_t> rows_of(uint32_t conversation) const {
-    return std::span(rows_).subspan(starts_[conversation],
-                                    starts_[conversation + 1] - starts_[conversation]);
-  }
+  [[nodiscard]] std::span<const uint32_t> rows_of(uint32_t conversation) const;
   /// When the trace has a row of a play due, from the start of the run. For a turn with no
   /// timestamp that is only a lower bound.
   [[nodiscard]] Nanos time_of(const Row& row, const Play& play, const Pacing& pacing) const;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <limits>
@@ -24,10 +23,7 @@ struct ExtraField {
 };
 
 /// A later field replaces an earlier one of its name.
-inline void set_field(std::vector<ExtraField>& fields, ExtraField field) {
-  std::erase_if(fields, [&](const ExtraField& old) { return old.name == field.name; });
-  fields.push_back(std::move(field));
-}
+void set_field(std::vector<ExtraField>& fields, ExtraField field);
 
 /// What a row gives beyond lengths and ids.
 struct Content {
@@ -188,23 +184,15 @@ struct Trace {
   [[nodiscard]] bool has_trees() const { return !agent_turns.empty(); }
 
   [[nodiscard]] const Stream& stream_of(const Row& row) const { return streams[row.stream]; }
-  [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const {
-    return std::span(ids).subspan(row.first_id, row.id_count);
-  }
+  [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const;
   [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
   /// The last time that does not depend on how long replies take.
-  [[nodiscard]] Nanos last_timestamp() const {
-    Nanos last{};
-    for (const Row& row : rows) last = row.timed || row.turn == 0 ? std::max(last, row.time) : last;
-    return last;
-  }
+  [[nodiscard]] Nanos last_timestamp() const;
   /// Whether the row brings its own text, whose length and sharing we can only guess.
   [[nodiscard]] bool is_literal(const Row& row) const {
     return contents[row.content].mode != Content::Mode::generated;
   }
-  [[nodiscard]] bool has_own_text() const {
-    return std::ranges::any_of(rows, [&](const Row& row) { return is_literal(row); });
-  }
+  [[nodiscard]] bool has_own_text() const;
   [[nodiscard]] bool appends(const Row& row) const { return sessions[row.session].appends == true; }
 
   // For a row that is an agent's turn.
@@ -216,15 +204,8 @@ struct Trace {
   [[nodiscard]] uint64_t salt_of(const Row& row) const {
     return id_spaces[stream_of(row).id_space].salt + sessions[row.session].copy;
   }
-  [[nodiscard]] std::vector<PrefixTree::Node> blocks_of(const Row& row) const {
-    return id_spaces[stream_of(row).id_space].blocks.nodes_of(turn_of(row).blocks);
-  }
-  [[nodiscard]] std::vector<Message> messages_of(const Row& row) const {
-    std::vector<Message> list{messages[turn_of(row).last_message]};
-    while (const auto before = list.back().before) list.push_back(messages[*before]);
-    std::ranges::reverse(list);
-    return list;
-  }
+  [[nodiscard]] std::vector<PrefixTree::Node> blocks_of(const Row& row) const;
+  [[nodiscard]] std::vector<Message> messages_of(const Row& row) const;
 };
 
 /// How a kind is named in results.

@@ -31,12 +31,12 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   attempt([&] { parse_mix(text); });
   attempt([&] {
     require_lines(
-        make_targets({parse_url(text)}, {.api_key = "", .tls = {.insecure = true}}).front(), 5);
+        make_targets({parse_url(text)}, {.api_key = "", .tls = {.insecure = true}}).front(), 6);
   });
   attempt([&] {
     Target target;
     target.headers.push_back(parse_header("X" + std::string(text)));
-    require_lines(target, 6);
+    require_lines(target, 7);
   });
   if (const auto stamp = parse_timestamp(text)) time_between({}, *stamp, 1ms);
 

@@ -70,9 +70,9 @@ struct LoggedRequest {
 
 struct LoggedRequests {
   std::deque<LoggedRequest> requests;
-  PromptIndex index{32};
+  PromptIndex index{PromptIndex::Grain::fine};
   /// The prompts once more, as they would be if the first line of the system prompt never changed.
-  PromptIndex steady_index{256};
+  PromptIndex steady_index{PromptIndex::Grain::rough};
   boost::unordered_flat_map<uint64_t, uint64_t> span_parents;
   std::vector<std::string> files;
   std::vector<std::string> kinds{""};

@@ -26,6 +26,8 @@ PromptIndex::Entry PromptIndex::add_text(std::span<const TextPiece> pieces) {
   // What a chat template puts in front of the first message, and between two.
   constexpr uint64_t opening = 300;
   constexpr uint64_t between_messages = 500;
+  constexpr uint64_t centitokens_a_byte = 22;
+  const size_t unit_bytes = grain_ == Grain::fine ? 32 : 256;
   Entry entry;
   for (const TextPiece& piece : pieces) {
     const std::string_view text = piece.text;
@@ -38,10 +40,12 @@ PromptIndex::Entry PromptIndex::add_text(std::span<const TextPiece> pieces) {
     if (piece.cut_before > 0)
       add_unit(entry, hash_numbers({hash_text(text), piece.cut_before}), true,
                [&] { return estimate_cut_centitokens(piece); });
-    for (size_t from = 0; from < text.size(); from += unit_bytes_) {
-      const std::string_view unit = text.substr(from, unit_bytes_);
-      add_unit(entry, hash_text(unit), unit.size() == unit_bytes_,
-               [&] { return estimate_centitokens(text, from, from + unit.size()); });
+    for (size_t from = 0; from < text.size(); from += unit_bytes) {
+      const std::string_view unit = text.substr(from, unit_bytes);
+      add_unit(entry, hash_text(unit), unit.size() == unit_bytes, [&] {
+        return grain_ == Grain::fine ? estimate_centitokens(text, from, from + unit.size())
+                                     : centitokens_a_byte * unit.size();
+      });
     }
   }
   return entry;

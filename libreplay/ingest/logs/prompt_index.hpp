@@ -25,7 +25,12 @@ class PromptIndex {
     uint64_t hash = 0;  // Of all its units.
   };
 
-  explicit PromptIndex(size_t unit_bytes) : unit_bytes_(unit_bytes) {}
+  enum class Grain : uint8_t {
+    fine,
+    rough,  // Larger units, whose tokens are guessed from their size alone.
+  };
+
+  explicit PromptIndex(Grain grain) : grain_(grain) {}
 
   Entry add_text(std::span<const TextPiece> pieces);
   /// Each key counts as one token in `estimate`.
@@ -40,7 +45,7 @@ class PromptIndex {
  private:
   void add_unit(Entry& entry, uint64_t key, bool is_whole, const auto& count_centitokens);
 
-  size_t unit_bytes_;
+  Grain grain_;
   PrefixTree units_;
   // Deques, since a growing vector briefly takes three times its size.
   BasicPrefixIndex<std::deque<uint32_t>> index_{units_};

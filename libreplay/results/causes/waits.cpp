@@ -200,4 +200,6 @@ std::optional<TtftSplit> split_ttft(const Waits& waits, const std::optional<Span
                    distribution_of(std::move(behind)).value_or(Distribution())};
 }
 
+std::span<const Wait> Waits::all() const { return all_; }
+
 }  // namespace replay

@@ -51,7 +51,7 @@ class Waits {
   ~Waits() = default;
 
   /// By start.
-  [[nodiscard]] std::span<const Wait> all() const { return all_; }
+  [[nodiscard]] std::span<const Wait> all() const;
   [[nodiscard]] std::span<const Wait* const> at(uint32_t server) const;
   /// The requests that were in flight at a server during some of `span`.
   [[nodiscard]] std::vector<const Wait*> during(uint32_t server, Span span) const;
