@@ -304,6 +304,12 @@ def test_thinking_that_the_model_drops_contradicts_nothing(replay):
     assert converted(replay, [logged]).json["input_tokens"] == tokens_of(messages)
 
 
+def test_token_ids_in_quotes_are_ids(replay):
+    log = [{"input_ids": [str(n) for n in range(40)], "output_ids": ["1", "2"]}]
+    (only,) = converted(replay, log, "--rate", 1).trace
+    assert (only["input_length"], only["output_length"]) == (40, 2)
+
+
 def test_rows_of_a_dataset_that_share_an_id_are_separate_requests(replay):
     log = [{"id": "q", "model": "m", "messages": chat("a"), "seed": seed} for seed in range(3)]
     assert converted(replay, log, "--rate", 1).json["requests"] == 3

@@ -137,7 +137,7 @@ std::string MappedRow::label(LogField field) {
   if (row_.separator() && has_lost_digits(value.cell))
     throw BadRow{path_of(field), "was rounded in a spreadsheet; export the column as text"};
   if (value.json.boolean()) return value.json.dump();
-  return value.json ? session_name(value.json) : std::string(value.cell);
+  return std::string(trim(value.json ? session_name(value.json) : std::string(value.cell)));
 }
 
 std::optional<double> MappedRow::number_of(const LogValue& value, bool is_count) const {

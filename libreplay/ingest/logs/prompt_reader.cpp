@@ -44,11 +44,13 @@ bool has_anthropics_schema(Json tools) {
 
 }  // namespace
 
-bool PromptReader::read_token_ids(const LogValue& value, std::vector<uint64_t>& ids) {
+bool PromptReader::read_token_ids(const LogValue& value, std::string_view path,
+                                  std::vector<uint64_t>& ids) {
   ids.clear();
   // Only in a table is a text of numbers taken for a list.
   const Json list = row_.separator() ? row_.structure_of(value) : value.json;
-  if (!list.front().number()) return false;
+  // Digits in quotes are ids only under a name that says so.
+  if (!(path.ends_with("ids") ? number_in(list.front()) : list.front().number())) return false;
   list.for_each_item([&](Json item) {
     const auto id = exact_id(item);
     if (!id || ids.size() == limits::tokens)
@@ -161,7 +163,7 @@ void PromptReader::collect() {
   if (const std::string_view path = fields_.path_of(LogField::prompt);
       value.json["id"] && path.ends_with("prompt"))
     value = row_.at(fmt::format("{}input", path.substr(0, path.rfind("prompt"))));
-  if (!read_token_ids(value, token_ids_)) collect_text(value);
+  if (!read_token_ids(value, fields_.path_of(LogField::prompt), token_ids_)) collect_text(value);
   collect_hashes();
 }
 

@@ -28,7 +28,7 @@ class PromptReader {
   LoggedPrompt index_text(std::span<const TextPiece> pieces);
 
   /// Returns false if `value` is no list of numbers.
-  bool read_token_ids(const LogValue& value, std::vector<uint64_t>& ids);
+  bool read_token_ids(const LogValue& value, std::string_view path, std::vector<uint64_t>& ids);
 
  private:
   void collect_text(const LogValue& value);

@@ -78,7 +78,7 @@ void RequestReader::read_output(LoggedRequest& request) {
   request.choices = fields_.choices();
   if (request.usage.output > 0) return;
   const LogValue value = fields_.at(LogField::response);
-  if (prompt_.read_token_ids(value, reply_ids_)) {
+  if (prompt_.read_token_ids(value, fields_.path_of(LogField::response), reply_ids_)) {
     request.output_length = static_cast<uint32_t>(reply_ids_.size());
     return;
   }
