@@ -73,7 +73,6 @@ std::string remedy_for_status(int status) {
   if (status == 401 || status == 403) return "give the right key with --api-key or OPENAI_API_KEY";
   if (status == 407) return "put the proxy's user and password in --proxy";
   if (status == 404) return "check --url, --model and --endpoint-type";
-
   return "see the server's log";
 }
 

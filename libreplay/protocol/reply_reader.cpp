@@ -93,7 +93,7 @@ void ReplyReader::feed(std::string_view bytes, Nanos time) {
   });
   if (reply_.headers || http_.head() == nullptr) return;
   reply_.headers = time;
-  read_head(*http_.head());
+  if (status_ == 0) read_head(*http_.head());
 }
 
 void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
@@ -103,7 +103,7 @@ void ReplyReader::feed_whole(const MessageHead& head, std::string_view body) {
 }
 
 void ReplyReader::read_head(const MessageHead& head) {
-  if (std::exchange(status_, head.status) != 0) return;
+  status_ = head.status;
   content_type_ = head["content-type"];
   reply_.retry_after = requested_wait(head);
   auto why = why_body_is_useless(head);
@@ -188,8 +188,8 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
   if (take_other_choices(content)) return {};
   const double call_tokens = take_content(content);
   const std::string_view text = content.answer.empty() ? content.reasoning : content.answer;
-  Delta delta{!content.answer.empty() || call_tokens > 0, !content.reasoning.empty()};
-  if (delta.answer || delta.reasoning) delta.tokens = guess_tokens(text) + call_tokens;
+  Delta delta{!content.answer.empty() || call_tokens > 0, !content.reasoning.empty(),
+              guess_tokens(text) + call_tokens};
   // Usage that comes with each event counts exactly, and tells of tokens that have no text.
   const double counted = reply_.usage.completion.value_or(0) - counted_before.value_or(0);
   const bool is_running = !finished_ || (delta.tokens > 0 && reply_.counts_each_chunk);

@@ -197,9 +197,10 @@ Span RunData::measured_window() const {
   return {std::min(whole.from + info.aiperf.measurement_start.value_or(0ns), whole.to), whole.to};
 }
 
-Records RunData::measured_records() const {
-  return {std::ranges::find_if(records, [&](const Record* record) { return is_measured(*record); }),
-          records.end()};
+Records RunData::measured_among(Records by_start) const {
+  const auto first =
+      std::ranges::find_if(by_start, [&](const Record* record) { return is_measured(*record); });
+  return {first, by_start.end()};
 }
 
 std::optional<Span> RunData::timed_window() const {

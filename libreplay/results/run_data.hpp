@@ -88,7 +88,8 @@ struct RunData {
   [[nodiscard]] Span window() const;
   /// The part of the run that its figures are of: all of it, or from AgentX's --measurement-start.
   [[nodiscard]] Span measured_window() const;
-  [[nodiscard]] Records measured_records() const;
+  [[nodiscard]] Records measured_records() const { return measured_among(records); }
+  [[nodiscard]] Records measured_among(Records by_start) const;
   [[nodiscard]] bool is_measured(const Record& record) const {
     const auto lead = info.aiperf.measurement_start;
     return !lead || record.start >= info.start + *lead;

@@ -34,7 +34,7 @@ constexpr std::array server_metrics{Metric::ttft,
 Group group_of(const RunData& run, std::string name, Records records, const SteadyWindow& window,
                std::span<const Metric> metrics) {
   if (!window.span) {
-    while (!records.empty() && !run.is_measured(*records.front())) records = records.subspan(1);
+    records = run.measured_among(records);
     return {std::move(name), figures_of(run, records, run.measured_window().length(), metrics),
             hit_rates(run, records)};
   }

@@ -12,8 +12,6 @@
 namespace replay::serving {
 namespace {
 
-constexpr uint64_t largest_pool = 1'000'000'000'000;
-
 template <typename Count>
 ModelField count_field(std::string_view key, Count& value, uint64_t min, uint64_t max,
                        std::string_view help, const char* unit = "TOKENS") {
@@ -84,9 +82,9 @@ ModelFields fields_of(Deployment& deployment) {
       choice_field(
           "router", deployment.router, router_names,
           "How requests reach the workers: round-robin, session, least-loaded, cache-aware or kv"),
-      count_field("kv_tokens", deployment.kv_tokens, 1, largest_pool,
+      count_field("kv_tokens", deployment.kv_tokens, 1, limits::pool_tokens,
                   "The size of each worker's KV cache on its GPUs, in tokens"),
-      count_field("page_size", deployment.page_size, 1, 65'536,
+      count_field("page_size", deployment.page_size, 1, limits::page_size,
                   "The number of tokens in one KV block"),
       count_field("batch_tokens", deployment.batch_tokens, 1, limits::tokens,
                   "The most tokens in one step: max_num_batched_tokens, or chunked_prefill_size"),
@@ -94,10 +92,10 @@ ModelFields fields_of(Deployment& deployment) {
           "max_running", deployment.max_running, 1, 1'000'000,
           "The most requests that a worker runs at once: max_num_seqs, or max_running_requests",
           "N"),
-      count_field("cpu_tokens", deployment.cpu_tokens, 0, largest_pool,
+      count_field("cpu_tokens", deployment.cpu_tokens, 0, limits::pool_tokens,
                   "A worker's cache in host memory; 0 for none"),
       count_field(
-          "load_back_rate", deployment.load_back_rate, 0, largest_pool,
+          "load_back_rate", deployment.load_back_rate, 0, limits::pool_tokens,
           "How many tokens a second load from host memory; 0 for ten times the rate of prefill"),
       count_field("template_tokens", deployment.template_tokens, 0, 4096,
                   "The number of tokens that the chat template adds to a prompt"),
@@ -138,7 +136,7 @@ ModelFields fields_of(Calibration& calibration) {
           choice_field("engine", calibration.engine, engine_names, ""),
           count_field("workers", calibration.workers, 1, limits::workers, ""),
           choice_field("router", calibration.router, router_names, ""),
-          count_field("cpu_tokens", calibration.cpu_tokens, 0, largest_pool, ""),
+          count_field("cpu_tokens", calibration.cpu_tokens, 0, limits::pool_tokens, ""),
           count_field("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX, ""),
           count_field("most_running", reach.running, 0, UINT32_MAX, ""),
           count_field("most_step_tokens", reach.step_tokens, 0, UINT64_MAX, ""),

@@ -255,7 +255,6 @@ Conversion convert_logs(const std::vector<LogFile>& logs, const ConvertOptions& 
   for (const LogFile& file : logs) reader.read(file);
   reader.finish();
   settle_trace(log, options);
-  sort_requests(log);
   merge_reports(log, conversion);
   if (log.requests.empty()) reader.refuse_empty_log();
   follow_chains(log);

@@ -221,9 +221,10 @@ std::vector<std::string> FieldMap::columns() const {
 FieldMap LogLayout::map() const {
   FieldMap map;
   const auto add = [&](std::string_view assignments, std::string_view prefix) {
+    if (prefix.empty()) return;
     FieldMap more;
     for (const std::string_view assignment : split(assignments, ' ')) more.set(assignment);
-    for (size_t i = 0; i < map.paths.size() && !prefix.empty(); ++i) {
+    for (size_t i = 0; i < map.paths.size(); ++i) {
       for (const std::string& path : more.paths.at(i))
         map.paths.at(i).push_back(prefix == "." ? path : std::string(prefix) + path);
     }

@@ -85,12 +85,8 @@ struct LoggedRequests {
 /// Settles what the sessions of a trace mean, and the size of its blocks, as `run` does.
 void settle_trace(LoggedRequests& log, const ConvertOptions& options);
 
-/// Sorts the requests by time. What they hold breaks ties, so the order of the rows changes
-/// nothing.
-void sort_requests(LoggedRequests& log);
-
 /// Makes one request of all the rows and spans that report one call, and drops those to skip.
-/// Sets `output_length` from the usage.
+/// Sets `output_length` from the usage, and leaves the requests sorted by time.
 void merge_reports(LoggedRequests& log, Conversion& conversion);
 
 /// Sets `follows`, and gives chained responses the session of their first.

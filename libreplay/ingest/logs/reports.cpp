@@ -121,7 +121,7 @@ class ReportMerger {
     is_repeat_[repeat] = true;
   }
 
-  /// Returns false if the span is a call of its own, as it is when its tool made the inner `calls`.
+  /// Returns false if the span is a call of its own: its output is not that of the inner `calls`.
   bool merge_outer_span(uint32_t place, const std::vector<uint32_t>& calls) {
     const LoggedRequest& outer = requests_[place];
     bool all_have_usage = has_usage(outer);
@@ -146,8 +146,7 @@ class ReportMerger {
   std::vector<bool> is_repeat_;
 };
 
-}  // namespace
-
+/// By time. What the requests hold breaks ties, so the order of the rows changes nothing.
 void sort_requests(LoggedRequests& log) {
   const auto content = [&](const LoggedRequest& one) {
     // A longer prompt may be the next turn, and a longer call may enclose a report of itself.
@@ -164,7 +163,10 @@ void sort_requests(LoggedRequests& log) {
     std::ranges::sort(log.requests, is_earlier);
 }
 
+}  // namespace
+
 void merge_reports(LoggedRequests& log, Conversion& conversion) {
+  sort_requests(log);
   ReportMerger merger(log);
   const auto is_same_call = [](const LoggedRequest& a, const LoggedRequest& b) {
     return have_same_usage(a, b) ||
@@ -199,7 +201,7 @@ void merge_reports(LoggedRequests& log, Conversion& conversion) {
     }
   }
   log.requests.resize(kept);
-  sort_requests(log);
+  sort_requests(log);  // A merged call may have an earlier start.
 }
 
 }  // namespace replay

@@ -167,10 +167,10 @@ std::optional<Skip> RequestReader::read(uint32_t line) {
       .file = static_cast<uint32_t>(log_.files.size() - 1),
       .counts_one_choice = fields_.path_of(LogField::output_length) == "output_length",
       .skip = skip};
-  const bool has_usage = usage->output > 0 && !request.counts_one_choice;
+  const bool is_response = usage->output > 0 && !request.counts_one_choice;
   // Only a response's own `id` names a call. A dataset's rows may share one.
-  if (!has_usage && fields_.path_of(LogField::response_id) == "id") request.id = 0;
-  if (skip && span == 0 && (request.id == 0 || !has_usage)) return skip;
+  if (!is_response && fields_.path_of(LogField::response_id) == "id") request.id = 0;
+  if (skip && span == 0 && (request.id == 0 || !is_response)) return skip;
   if (usage->input == 0 && !prompt_.has_prompt()) {
     if (usage->output == 0) return Skip::other;
     throw BadRow{fields_.path_of(LogField::input_length),
@@ -185,7 +185,7 @@ std::optional<Skip> RequestReader::read(uint32_t line) {
   request.kind = kind_of_row();
   request.prefix_length = fields_.count(LogField::prefix_length);
   if (fields_.is_trace() &&
-      !(has_usage && contains(fields_.path_of(LogField::output_length), "usage.")))
+      !(is_response && contains(fields_.path_of(LogField::output_length), "usage.")))
     read_turn_of_trace(request);
   read_times(request);
   const bool is_sent_as_it_is = request.is_of_trace && request.is_timed;

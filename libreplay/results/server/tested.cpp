@@ -19,7 +19,8 @@ struct Claims {
   std::map<std::string, std::set<std::string>> by_key;
   size_t workers = 0;
 
-  void add_count(const std::string& key, std::optional<double> count, double most = 1e12) {
+  void add_count(const std::string& key, std::optional<double> count,
+                 double most = limits::pool_tokens) {
     if (count >= 1.0 && count <= most) by_key[key].insert(fmt::format("{:.0f}", *count));
   }
 };
@@ -42,7 +43,6 @@ Claims claims_of_vllm(const Counters& counters) {
     if (const auto tokens = to_number(series.label("kv_cache_size_tokens")); tokens >= 1.0)
       claims.add_count("kv_tokens", tokens);
     else if (page && blocks)
-
       claims.add_count("kv_tokens", std::floor(*blocks / static_cast<double>(ranks)) * *page);
     if (const auto caches = series.label("enable_prefix_caching");
         caches == "True" || caches == "False")
@@ -74,7 +74,8 @@ void add_options_of_sglang(const RunData& run, Claims& claims) {
     const auto found = options.find(name);
     return found != options.end() ? std::string_view(found->second) : "";
   };
-  const auto add_count = [&](const char* key, std::optional<double> count, double most = 1e12) {
+  const auto add_count = [&](const char* key, std::optional<double> count,
+                             double most = limits::pool_tokens) {
     if (!claims.by_key.contains(key)) claims.add_count(key, count, most);
   };
   const auto add_switch = [&](const char* key, std::string_view option, bool if_set) {
@@ -88,7 +89,7 @@ void add_options_of_sglang(const RunData& run, Claims& claims) {
     claims.workers = static_cast<size_t>(ranks) * run.info.server.urls.size();
   const auto pool = to_number(text("max_total_num_tokens"));
   add_count("kv_tokens", pool);
-  add_count("page_size", to_number(text("page_size")), 65'536);
+  add_count("page_size", to_number(text("page_size")), limits::page_size);
   if (const auto share = to_number(text("hicache_ratio"));
       text("enable_hierarchical_cache") == "true" && pool && share &&
       to_number(text("hicache_size")) <= 0.0)
