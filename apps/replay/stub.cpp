@@ -54,6 +54,8 @@ Command stub_command() {
              parse_text),
       option("--model", "NAME", "The name of the model that it lists (default stub)", options.model,
              parse_text),
+      repeatable({"--adapter", "NAME", "Also list a LoRA adapter of this name. Repeatable",
+                  [&](std::string_view text) { options.adapters.insert(parse_text(text)); }}),
       option("--max-context", "TOKENS",
              "Refuse requests with more prompt plus output tokens than this", options.max_context,
              as_count(2, 1'000'000'000)),

@@ -46,10 +46,15 @@ Flags axis_flags(SweepOptions& options) {
              "Run a closed loop at each of these concurrencies, such as 1,2,4. That gives the "
              "curve of output tokens/s per GPU against tokens/s per user",
              options.concurrencies, as_counts(limits::slots)),
-      repeatable({"--vary", "NAME=A,B,...",
+      repeatable({"--vary", "[KIND:]NAME=A,B,...",
                   "Compare these values of any setting, named as its flag without the dashes, such "
-                  "as kv-tokens=200k,400k. A switch takes on,off. Repeatable",
+                  "as kv-tokens=200k,400k, or as for --for, such as chat:priority=normal,high. A "
+                  "switch takes on,off. Repeatable",
                   [&](std::string_view text) { options.axes.push_back(parse_axis(text)); }}),
+      toggle("--without-each-kind",
+             "Run the whole mix, and then the mix without each kind in turn, to measure which kind "
+             "slows which",
+             options.without_each_kind),
       option("--repeats", "N",
              "Run each point this often, and give intervals across the runs (default 1)",
              options.repeats, as_count(1, limits::repeats)),

@@ -6,6 +6,7 @@
 
 #include "base/hash.hpp"
 #include "trace/prefix_index.hpp"
+#include "trace/tenant.hpp"
 
 namespace replay {
 
@@ -69,6 +70,8 @@ struct BlockSequence::State {
       keys.push_back(hash_numbers({row.index, keys.size(), 0}));
     if (!row.is_agent_turn() && !trace.laps_share_ids && !keys.empty())
       keys.front() = hash_numbers({keys.front(), prefix_set});
+    if (const uint64_t scope = tenant_of(trace, row).cache_scope; scope != 0 && !keys.empty())
+      keys.front() = hash_numbers({keys.front(), scope});
     return keys;
   }
 };

@@ -96,6 +96,8 @@ std::vector<std::string> candidates_for(std::string_view key, const PastRun& run
                                         const serving::Deployment& deployment) {
   if (key == "admission") return {"chunk"};
   if (key == "async_scheduling") return {"true"};
+  if (key == "queue_order") return {"priority"};
+  if (key == "max_loras") return {"2", "4", "8", "64"};
   const bool is_budget = key == "batch_tokens";
   uint64_t most = 0;  // A higher value is as good as none.
   for (const PastRequest& request : run.requests) {
@@ -143,10 +145,18 @@ void fit_model(const PastRun& run, const Overrides& known, serving::Model& model
   serving::Deployment& deployment = model.deployment;
   const StepFitter search(run, deployment, tokens_to_search_on, true);
   StepFit fit = search.fit(deployment, search.first_guess(), 0.1, 15);
+  const auto differ_in = [&](auto member) {
+    return std::ranges::any_of(run.requests, [&](const PastRequest& request) {
+      return request.tenant.*member != run.requests.front().tenant.*member;
+    });
+  };
+  const bool has_priorities = differ_in(&Tenant::priority);
+  const bool has_adapters = differ_in(&Tenant::adapter);
   for (const serving::ModelField& setting : fields_of(deployment)) {
     const bool can_be_inferred =
         setting.key == "batch_tokens" || setting.key == "max_running" ||
-        setting.key == "async_scheduling" ||
+        setting.key == "async_scheduling" || (setting.key == "queue_order" && has_priorities) ||
+        (setting.key == "max_loras" && has_adapters) ||
         (setting.key == "admission" && deployment.engine == serving::EngineKind::vllm);
     if (can_be_inferred && !known.contains(setting.key))
       infer(setting, run, search, deployment, fit, model.calibration->notes);

@@ -154,6 +154,11 @@ std::optional<PastRequest> request_of(const RunData& run, const Record& record,
       .output_tokens = clamp_tokens(metrics[Metric::output_tokens].value_or(record.output_length)),
       .session = hash_text(record.session),
       .url_index = record.url_index};
+  if (!record.model.empty() && record.model != json_string(run.info.load.body.model))
+    request.tenant.adapter = hash_text(record.model);
+  const Priority priority =
+      run.info.priority_of(kind_label(record.kind)).value_or(Priority::normal);
+  request.tenant.priority = 100 * (static_cast<int64_t>(priority) - 1);
   if (record.failure) return request;
   if (metrics[Metric::ttft] > 0.0) request.measured.ttft = metrics[Metric::ttft];
   if (metrics[Metric::itl] > 0.0 && request.output_tokens > 1)
@@ -271,7 +276,10 @@ Playback play_back(const PastRun& run, const PlaybackRules& rules,
                          .prompt_tokens = next.prompt_tokens,
                          .output_tokens = next.output_tokens,
                          .session = next.session,
+                         .tenant = next.tenant,
                          .known_hit = rules.forces_hits ? next.hit : std::nullopt});
+    if (deployment.engine == serving::EngineKind::sglang)
+      request.tenant.priority = -next.tenant.priority.value_or(0);
     if (run.knows_workers) request.known_worker = next.url_index % deployment.workers;
     starts.push_back(now);
     cluster.submit(request, now);

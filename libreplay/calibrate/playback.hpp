@@ -26,6 +26,7 @@ struct PastRequest {
   uint32_t output_tokens = 0;
   serving::Tokens tokens;
   uint64_t session = 0;
+  Tenant tenant;  // Its priority is 0 for normal, and lower for more urgent.
   uint32_t url_index = 0;
   std::optional<uint32_t> hit;  // As its reply reported it.
   Latencies measured;

@@ -73,11 +73,11 @@ bool ask_one(Target target, const std::string& root, const Secrets& secrets,
 
 }  // namespace
 
-EngineInfo ask_for_engine(const Servers& servers) {
+EngineInfo ask_for_engine(const std::vector<Target>& targets, const Servers& servers) {
   const auto deadline = Clock::now() + time_for_all_servers;
   EngineInfo engine;
   bool is_known = false;
-  for (const Target& target : servers.targets) {
+  for (const Target& target : targets) {
     const std::string base = api_base(target.url);
     is_known |=
         ask_one(target, base.substr(0, base.rfind("/v")), servers.secrets, deadline, engine);

@@ -78,6 +78,12 @@ class ContextFit {
   uint32_t shortest_input_ = limits::tokens;
 };
 
+std::string name_row(const LoadedTrace& loaded, const Row& row) {
+  if (row.is_agent_turn()) return loaded.trace.sessions[row.session].name;
+  return loaded.added_files.contains(row.kind) ? loaded.place_of(row)
+                                               : fmt::format("line {}", row.line);
+}
+
 }  // namespace
 
 void apply_advice(const Advice& advice, bool force, std::vector<std::string>& warnings) {
@@ -115,7 +121,7 @@ void advise_on_schedule(const Selection& selected, const Pacing& pacing, const R
 }
 
 void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Rules& rules,
-                       const ContextLimit& limit, Advice& advice) {
+                       const ContextLimit& limit, Advice& advice, const std::set<uint32_t>& kinds) {
   const Trace& trace = loaded.trace;
   ContextFit fit(limit);
   Losses refused;
@@ -127,6 +133,7 @@ void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Ru
     const int64_t prompt = row.prompt_length() + limit.template_tokens;
     const int64_t needed = prompt + row.output_limit().value_or(1);
     if (needed <= limit.tokens || trace.is_literal(row)) return;
+    if (!kinds.empty() && !kinds.contains(row.kind)) return;
     fit.add(row);
     if (needed > most_needed) longest = &row;
     most_needed = std::max(most_needed, needed);
@@ -139,9 +146,7 @@ void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Ru
   if (longest == nullptr) return;
   const std::string remedy =
       fmt::format("a limit of {} would hold them all ({} needs the most){}{}",
-                  format_count(static_cast<uint64_t>(most_needed)),
-                  trace.has_trees() ? trace.sessions[longest->session].name
-                                    : fmt::format("line {}", longest->line),
+                  format_count(static_cast<uint64_t>(most_needed)), name_row(loaded, *longest),
                   trace.has_trees() ? ", and --max-context-length leaves out such traces" : "",
                   fit.remedies(loaded));
   const Selection selected = select_rows(trace, pacing);

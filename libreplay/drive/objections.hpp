@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct ContextLimit {
   int64_t template_tokens = 0;
   bool shortens_replies = false;     // As llama.cpp does, where others refuse the request.
   bool needs_whole_replies = false;  // The run asks for exact lengths.
+
+  auto operator<=>(const ContextLimit&) const = default;
 };
 
 /// Throws an Error that refuses the run or, with `force`, keeps the objections as warnings.
@@ -31,9 +34,11 @@ void apply_advice(const Advice& advice, bool force, std::vector<std::string>& wa
 void advise_on_schedule(const Selection& selected, const Pacing& pacing, const Rules& rules,
                         Advice& advice);
 
-/// Objects if the rows over the limit would alone fail the run, and otherwise warns of them.
+/// Objects if the rows over the limit would alone fail the run, and otherwise warns of them. With
+/// `kinds`, the limit is on those alone.
 void advise_on_context(const LoadedTrace& loaded, const Pacing& pacing, const Rules& rules,
-                       const ContextLimit& limit, Advice& advice);
+                       const ContextLimit& limit, Advice& advice,
+                       const std::set<uint32_t>& kinds = {});
 
 /// What `replay validate` found.
 struct Validation {

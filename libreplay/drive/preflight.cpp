@@ -16,7 +16,6 @@ namespace replay {
 namespace {
 
 constexpr Nanos list_timeout = 15s;
-constexpr Nanos probe_timeout = 120s;  // A server's first request may compile kernels.
 
 /// Why a server is not fit for the run.
 struct Problem {
@@ -30,7 +29,7 @@ struct ListedModel {
   std::optional<ContextLimit> context;
   bool is_stub = false;
   std::string simulates;
-  bool is_vllm = false;
+  std::string owner;
 };
 
 std::optional<std::vector<ListedModel>> read_models(std::string_view body) {
@@ -45,7 +44,8 @@ std::optional<std::vector<ListedModel>> read_models(std::string_view body) {
                                         .parent = std::string(item["parent"].text()),
                                         .is_stub = item["owned_by"].text() == stub_owner,
                                         .simulates = printable(item["simulates"].text(), 300),
-                                        .is_vllm = item["owned_by"].text() == "vllm"});
+                                        .owner = std::string(item["owned_by"].text())});
+    if (model.is_stub) model.owner = item["imitates"].text();
     const Json slot = item["meta"]["n_ctx"];  // llama.cpp's
     for (const Json limit : {slot, item["max_model_len"], item["context_window"]}) {
       const auto tokens = limit.integer().value_or(0);
@@ -78,8 +78,9 @@ std::string remedy_for_status(int status) {
 
 class Inspection {
  public:
-  Inspection(Target& target, const RunSpec& spec, const Secrets& secrets, Preflight& found)
-      : target_(target), spec_(spec), secrets_(secrets), found_(found) {}
+  Inspection(Target& target, const Route& route, const RunSpec& spec, const Secrets& secrets,
+             Preflight& found)
+      : target_(target), route_(route), spec_(spec), secrets_(secrets), found_(found) {}
 
   std::optional<Problem> run() {
     try {
@@ -121,30 +122,54 @@ class Inspection {
       return Problem{answer + "; " + remedy_for_status(status)};
     }
     if (found_.model.empty()) {
-      return Problem{answer + "; check --url, or name the model with --model"};
+      return Problem{answer + "; check --url, or name the model with " + model_flag()};
     }
     log::notice(fmt::format("{} gives no list of models, so the model's name is not checked",
                             target_.url.shown()));
     return std::nullopt;
   }
 
+  [[nodiscard]] std::string model_flag() const {
+    const KindSpec* kind = route_.own;
+    const bool is_own = kind != nullptr && (kind->model || !kind->urls.empty());
+    return is_own ? fmt::format("--for {}:model=NAME", kind->kind) : "--model";
+  }
+
+  /// The only model or, in a run that gives adapters to kinds, the only base model. Otherwise "".
+  [[nodiscard]] std::string default_among(std::vector<ListedModel> models) const {
+    if (models.size() > 1 && std::ranges::any_of(spec_.kinds, [](const KindSpec& kind) {
+          return kind.model.has_value();
+        }))
+      std::erase_if(models, [](const ListedModel& model) { return !model.parent.empty(); });
+    return models.size() == 1 ? models.front().id : "";
+  }
+
   std::optional<Problem> choose_model(const std::vector<ListedModel>& models) {
     if (models.empty()) return Problem{"the server has no model yet", true};
-    if (found_.model.empty() && models.size() > 1) {
-      return Problem{"the server has several models; choose with --model: " +
-                     quote(names_of(models))};
+    if (found_.model.empty()) found_.model = default_among(models);
+    if (found_.model.empty()) {
+      return Problem{fmt::format("the server has several models; choose with {}: {}", model_flag(),
+                                 quote(names_of(models)))};
     }
-    if (found_.model.empty()) found_.model = models.front().id;
+    // Ollama lists the tag that it assumes, and SGLang takes an adapter as BASE:ADAPTER.
     auto model = std::ranges::find(models, found_.model, &ListedModel::id);
-    if (model == models.end())  // Ollama lists the tag that it assumes.
-      model = std::ranges::find(models, found_.model + ":latest", &ListedModel::id);
     if (model == models.end()) {
-      return Problem{fmt::format("the server has no model {}; give --model one of {}",
-                                 in_quotes(found_.model), quote(names_of(models))),
+      model = std::ranges::find_if(models, [&](const ListedModel& listed) {
+        return listed.id == found_.model + ":latest" ||
+               listed.parent + ':' + listed.id == found_.model;
+      });
+    }
+    if (model == models.end()) {
+      return Problem{fmt::format("the server has no model {}; give {} one of {}",
+                                 in_quotes(found_.model), model_flag(), quote(names_of(models))),
                      spec_.require_ready};
     }
+    // It would serve an adapter's bare name with the base model.
+    if (route_.own != nullptr && route_.own->model && model->owner == "sglang" && !model->is_stub &&
+        !model->parent.empty())
+      found_.model = model->parent + ':' + model->id;
     found_.is_stub |= model->is_stub;
-    found_.is_vllm |= model->is_vllm;
+    if (found_.owner.empty()) found_.owner = model->owner;
     if (model->is_stub && !model->simulates.empty()) found_.simulates = model->simulates;
     if (model->context && (!found_.context || model->context->tokens < found_.context->tokens)) {
       found_.context = model->context;
@@ -153,7 +178,7 @@ class Inspection {
   }
 
   std::optional<Problem> check_probe() {
-    BodyOptions body = spec_.body;
+    BodyOptions body = route_.body;
     body.model = found_.model;
     const Reply reply = probe(target_, body, probe_timeout);
     if (reply.failure) return explain(*reply.failure, body);
@@ -203,6 +228,7 @@ class Inspection {
   }
 
   Target& target_;
+  const Route& route_;
   const RunSpec& spec_;
   const Secrets& secrets_;
   Preflight& found_;
@@ -210,12 +236,11 @@ class Inspection {
 
 }  // namespace
 
-Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const Secrets& secrets,
-                        Advice& advice) {
-  Preflight found{.model = spec.body.model};
+Preflight check_servers(Route& route, const RunSpec& spec, const Secrets& secrets, Advice& advice) {
+  Preflight found{.model = route.body.model};
   const auto deadline = Clock::now() + spec.wait_ready;
-  for (Target& target : targets) {
-    Inspection inspection(target, spec, secrets, found);
+  for (Target& target : route.targets) {
+    Inspection inspection(target, route, spec, secrets, found);
     auto problem = inspection.run();
     if (problem && problem->may_pass && Clock::now() < deadline) {
       log::info(fmt::format("Waiting up to {} for {} ...", format_duration(spec.wait_ready),
@@ -227,6 +252,7 @@ Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const
     }
     if (!problem) continue;
     std::string message = fmt::format("{}: {}", target.url.shown(), problem->message);
+    if (route.own != nullptr) message = fmt::format("for {}, {}", route.own->kind, message);
     if (problem->may_pass)
       message += "; if the server is still starting, give it time with --wait-ready";
     // Not even --force could go on without a model.
@@ -236,7 +262,7 @@ Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const
   if (spec.max_context) found.context = {*spec.max_context};
   if (found.context) {
     found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
-    found.context->needs_whole_replies = spec.body.output_rule() == LengthRule::exact;
+    found.context->needs_whole_replies = route.body.output_rule() == LengthRule::exact;
   }
   return found;
 }

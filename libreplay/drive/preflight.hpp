@@ -6,6 +6,7 @@
 
 #include "base/secrets.hpp"
 #include "drive/objections.hpp"
+#include "drive/routes.hpp"
 #include "spec/run_spec.hpp"
 
 namespace replay {
@@ -13,7 +14,7 @@ namespace replay {
 struct Preflight {
   std::string model;
   bool is_stub = false;
-  bool is_vllm = false;
+  std::string owner;  // The `owned_by` of the model, such as "vllm", or what the stub imitates.
   std::optional<std::string> simulates;  // The deployment of a stub with a model.
   std::optional<int64_t> template_tokens;
   std::optional<bool> reports_usage;
@@ -21,9 +22,8 @@ struct Preflight {
   std::optional<ContextLimit> context;  // The tightest of the servers'.
 };
 
-/// Checks that each server answers, has the model and serves a small request, and finds its
-/// address. What fails goes to `advice`, with no secret in it.
-Preflight check_servers(std::vector<Target>& targets, const RunSpec& spec, const Secrets& secrets,
-                        Advice& advice);
+/// Checks that each server of a route answers, has its model and serves a small request, and finds
+/// its address. What fails goes to `advice`, with no secret in it.
+Preflight check_servers(Route& route, const RunSpec& spec, const Secrets& secrets, Advice& advice);
 
 }  // namespace replay

@@ -9,7 +9,6 @@
 #include "drive/objections.hpp"
 #include "results/goodput.hpp"
 #include "schedule/assumed_order.hpp"
-#include "trace/conversations.hpp"
 
 namespace replay {
 namespace {
@@ -51,8 +50,8 @@ Load load_of(const RunSpec& spec, const Workload& workload) {
             .body = spec.body,
             .pacing = workload.pacing,
             .warmup = spec.warmup};
-  if (trace.has_trees()) load.trees = static_cast<uint32_t>(count_conversations(trace));
   for (const Row& row : trace.rows) {
+    if (row.turn == 0 && row.is_agent_turn()) load.trees = load.trees.value_or(0) + 1;
     if (row.turn > 0) load.appends_history = load.appends_history == true || trace.appends(row);
   }
   return load;
@@ -73,6 +72,7 @@ RunInfo info_of(const RunSpec& spec, const Workload& workload, uint64_t seed) {
                .slice_duration = spec.slice_duration,
                .gpus = spec.gpus,
                .load = load_of(spec, workload),
+               .kinds = treatments_of(spec.kinds),
                .plan = {shard.count > 1 ? select_rows(trace, pacing, shard) : whole, shard, whole},
                .server = {.cache = spec.like ? CacheOptions() : spec.cache.options()},
                .rules = spec.rules,
@@ -114,8 +114,8 @@ void check_endpoint(const LoadedTrace& loaded, Endpoint endpoint) {
   for (const Row& row : trace.rows) {
     const bool has_messages = trace.contents[row.content].mode == Content::Mode::messages;
     if (endpoint == Endpoint::chat || (!has_messages && row.history_length == 0)) continue;
-    fail("{}:{}: {}: the completions endpoint takes one text; use --endpoint-type chat{}",
-         loaded.identity.file, row.line, has_messages ? "messages" : "session_id",
+    fail("{}: {}: the completions endpoint takes one text; use --endpoint-type chat{}",
+         loaded.place_of(row), has_messages ? "messages" : "session_id",
          has_messages ? "" : " or --history none");
   }
 }
@@ -140,6 +140,11 @@ PreparedRun prepare_run(const RunSpec& spec) {
   check_export_names(spec.output, workload.loaded);
 
   RunInfo info = info_of(spec, workload, seed);
+  std::erase_if(info.rules.slos, [&](const Slo& slo) {
+    return std::ranges::any_of(spec.kinds, [&](const KindSpec& kind) {
+      return kind.copies == 0.0 && slo.kind == kind.kind;
+    });
+  });
   check_slos(info.rules.slos, info.plan.whole, info.load.body.stream);
   check_endpoint(workload.loaded, info.load.body.endpoint);
   if (info.load.body.dynamo_session_timeout && !info.load.trees)

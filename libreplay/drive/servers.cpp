@@ -1,7 +1,10 @@
 #include "drive/servers.hpp"
 
+#include "base/json_writer.hpp"
 #include "drive/engine_info.hpp"
+#include "drive/mix.hpp"
 #include "drive/preflight.hpp"
+#include "drive/priorities.hpp"
 #include "http/fetch.hpp"
 #include "spec/settings.hpp"
 
@@ -14,11 +17,68 @@ void find_metrics(const RunSpec& spec, Servers& servers, RunInfo& info) {
   servers.endpoints = find_endpoints(metrics, spec.http, servers.targets, servers.secrets);
   apply_advice({check_required(metrics.required_prefixes, servers.endpoints, servers.secrets)},
                spec.force, info.warnings);
-  // All shards refuse alike, but only one scrapes.
+}
+
+/// All shards find and refuse alike, but only one scrapes.
+void note_metrics(const MetricsOptions& metrics, Servers& servers, RunInfo& info) {
   if (info.plan.shard.index > 0) servers.endpoints.clear();
   info.server.metrics = {.interval = metrics.interval, .kv_offload = metrics.kv_offload};
   for (const MetricsEndpoint& endpoint : servers.endpoints)
     info.server.metrics.sources.push_back({endpoint.target.url.shown(), endpoint.role});
+}
+
+/// What the preflight found on each route. Throws an Error to refuse the run.
+std::vector<Preflight> check_routes(const RunSpec& spec, Servers& servers, PreparedRun& run) {
+  RunInfo& info = run.info;
+  Advice advice;
+  std::vector<Preflight> all;
+  std::map<ContextLimit, std::set<uint32_t>> kinds_by_limit;
+  for (Route& route : servers.routes.all) {
+    const Preflight& found = all.emplace_back(check_servers(route, spec, servers.secrets, advice));
+    if (found.context)
+      kinds_by_limit[*found.context].insert(route.kinds.begin(), route.kinds.end());
+    route.body.model = found.model;
+  }
+  for (const auto& [limit, kinds] : kinds_by_limit)
+    advise_on_context(run.loaded, info.load.pacing, info.rules, limit, advice, kinds);
+  apply_advice(advice, spec.goes_on_despite_objections(), info.warnings);
+  return all;
+}
+
+/// The run's model is that of the kinds that have none of their own, if there are such.
+void settle_models(const Routes& routes, PreparedRun& run) {
+  BodyOptions& body = run.info.load.body;
+  Trace& trace = run.loaded.trace;
+  for (const Route& route : routes.all) {
+    if (body.model.empty() && (route.own == nullptr || !route.own->model))
+      body.model = route.body.model;
+    if (route.own != nullptr)
+      set_field(trace.kind_fields[route.kinds.front()], {"model", json_string(route.body.model)});
+  }
+  trace.run_fields = body.fields();
+}
+
+void note_findings(const std::vector<Preflight>& all, RunInfo& info) {
+  const Preflight& first = all.front();
+  info.source = std::ranges::any_of(all, &Preflight::is_stub) ? Source::stub : Source::server;
+  info.server.template_tokens = first.template_tokens;
+  info.server.reports_usage = first.reports_usage;
+  std::optional<std::string> simulates;
+  for (const Preflight& found : all) {
+    if (found.simulates) simulates = found.simulates;
+    if (found.context)
+      info.server.context_limit =
+          std::max(info.server.context_limit.value_or(0), found.context->tokens);
+    // The verdict then takes each template from the replies.
+    if (found.template_tokens != first.template_tokens) info.server.template_tokens.reset();
+    info.server.claims_fresh_hits |= found.claims_fresh_hits;
+    if (found.owner == "vllm" && !found.is_stub) add_distinct(info.server.engine.name, "vLLM");
+  }
+  if (!simulates) return;
+  info.warnings.push_back(fmt::format(
+      "the times and hits are SIMULATED: the stub served a model of {}; `replay simulate` lists "
+      "what lies outside its calibration",
+      *simulates));
 }
 
 }  // namespace
@@ -27,40 +87,31 @@ Servers connect_servers(const RunSpec& spec, PreparedRun& run) {
   Servers servers;
   if (spec.backend == Backend::stub)
     servers.stub = std::make_unique<StubProcess>(stub_arguments(spec));
-  servers.targets = make_targets(
-      servers.stub ? std::vector{parse_url(servers.stub->url())} : spec.urls, spec.http);
-  for (const Target& target : servers.targets) add_secrets(target, servers.secrets);
+  servers.routes =
+      routes_of(spec, servers.stub ? std::vector{parse_url(servers.stub->url())} : spec.urls,
+                run.loaded.trace);
+  for (const Route& route : servers.routes.all) {
+    for (const Target& target : route.targets) add_secrets(target, servers.secrets);
+    add_secrets(route.body.extra, servers.secrets);
+  }
   add_secrets(spec.body.extra, servers.secrets);
 
   RunInfo& info = run.info;
-  Advice advice;
-  const Preflight found = check_servers(servers.targets, spec, servers.secrets, advice);
-  if (found.context)
-    advise_on_context(run.loaded, info.load.pacing, info.rules, *found.context, advice);
-  apply_advice(advice, spec.goes_on_despite_objections(), info.warnings);
-  info.source = found.is_stub ? Source::stub : Source::server;
-  if (found.simulates) {
-    info.warnings.push_back(fmt::format(
-        "the times and hits are SIMULATED: the stub served a model of {}; `replay simulate` lists "
-        "what lies outside its calibration",
-        *found.simulates));
-  }
-  info.load.body.model = found.model;
-  if (found.context) info.server.context_limit = found.context->tokens;
-  info.server.template_tokens = found.template_tokens;
-  info.server.reports_usage = found.reports_usage;
-  info.server.claims_fresh_hits = found.claims_fresh_hits;
+  const std::vector<Preflight> found = check_routes(spec, servers, run);
+  settle_models(servers.routes, run);
+  servers.targets = servers.routes.servers();
   for (Target& target : servers.targets) {
     assume_address(target);
     info.server.urls.push_back(recorded_url(target.url));
   }
   find_metrics(spec, servers, info);
-  if (!found.is_stub) info.server.engine = ask_for_engine(servers);
-  if (found.is_vllm) add_distinct(info.server.engine.name, "vLLM");
+  if (has_priorities(spec)) send_priorities(spec, found, servers, run);
+  note_metrics(spec.metrics, servers, info);
+  if (!std::ranges::any_of(found, &Preflight::is_stub))
+    info.server.engine = ask_for_engine(servers.targets, servers);
+  note_findings(found, info);
   return servers;
 }
-
-std::string recorded_url(const Url& url) { return url.with_path(api_base(url)).shown(); }
 
 Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,
             Prompter& prompter) {
@@ -69,6 +120,7 @@ Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler
           .prompter = prompter,
           .body = run.info.load.body,
           .run_id = run.info.id,
+          .routes = servers.routes,
           .targets = servers.targets,
           .secrets = servers.secrets};
 }

@@ -13,7 +13,8 @@ namespace replay {
 /// The servers of a live run, found and checked.
 struct Servers {
   std::unique_ptr<StubProcess> stub;
-  std::vector<Target> targets;
+  Routes routes;
+  std::vector<Target> targets;  // One for each server.
   std::vector<MetricsEndpoint> endpoints;
   Secrets secrets;
 };
@@ -21,9 +22,6 @@ struct Servers {
 /// Starts the stub if it is asked for, checks each server, and adds what they say to the run's
 /// info. Throws an Error to refuse the run; no trace row has been sent.
 Servers connect_servers(const RunSpec& spec, PreparedRun& run);
-
-/// A server's address as run.json has it: up to the API's base, and with no credentials.
-std::string recorded_url(const Url& url);
 
 /// The caller adds `on_start` and `deliver`.
 Job job_for(const PreparedRun& run, const Servers& servers, Scheduler& scheduler,

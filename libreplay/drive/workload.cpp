@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
+#include "drive/mix.hpp"
 #include "schedule/selection.hpp"
 #include "trace/conversations.hpp"
 
@@ -29,6 +30,7 @@ void settle_synthetic(RunSpec& spec) {
   load.lengths.output = {static_cast<double>(std::exchange(shaping.default_output, {}).value_or(0)),
                          shaping.output_deviation};
   load.rounding = shaping.rounding;
+  if (spec.adds_kinds()) return;  // They get both in the mix.
   Pacing& pacing = spec.pacing;
   auto count = shaping.max_rows;
   if (!count) count = pacing.max_conversations ? pacing.max_conversations : pacing.max_rows;
@@ -153,9 +155,9 @@ void check_first_timestamps(const LoadedTrace& loaded) {
     const Row& first = *first_turns[row.conversation];
     if (!row.timed || first.timed) continue;
     fail(
-        "{}:{}: timestamp: missing, and the turn on line {} counts from it; give this row one, or "
+        "{}: timestamp: missing, and the turn on line {} counts from it; give this row one, or "
         "that turn a delay",
-        loaded.identity.file, first.line, row.line);
+        loaded.place_of(first), row.line);
   }
 }
 
@@ -211,14 +213,15 @@ Workload prepare_workload(RunSpec spec) {
     pacing.max_rows.reset();  // The flag replaces a scenario's count.
   check_lanes(spec);
   check_rate(spec);
-  check_source(spec.trace);
+  check_source(spec);
   if (spec.trace.synthetic.is_wanted()) settle_synthetic(spec);
   if (pacing.timing != Timing::timestamps || spec.lanes.count > 0)
     spec.trace.timestamps = Timestamps::optional;
-  Workload workload{read_checked_trace(spec.trace), pacing};
+  Workload workload{read_mix(spec), pacing};
   LoadedTrace& loaded = workload.loaded;
   if (loaded.findings.fault_count > 0) return workload;
   loaded.trace.laps_share_ids = pacing.prefixes == Prefixes::synthetic;
+  treat_kinds(spec, loaded);
 
   if (pacing.timing == Timing::timestamps && !loaded.trace.has_timestamps)
     pacing.timing = Timing::closed_loop;
@@ -231,12 +234,12 @@ Workload prepare_workload(RunSpec spec) {
     settle_sequence(spec, loaded);
   }
   check_tree_limits(spec, loaded);
-  if (loaded.trace.has_trees() && spec.has("--history"))
+  if (loaded.trace.has_trees() && spec.has("--history") && !spec.adds_kinds())
     fail(
         "--history has no effect, as each request of a Weka trace is a whole prompt; leave it out");
   if (pacing.rate) check_first_timestamps(loaded);
   settle_ramp(spec, loaded.findings.notices);
-  if (!pacing.is_random()) {
+  if (!pacing.is_random() && !spec.has_kind_rates()) {
     pacing.seed.reset();
   } else if (!pacing.seed) {
     pacing.seed = spec.default_schedule_seed.value_or(0);

@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "drive/workload.hpp"
 #include "experiment/points.hpp"
 #include "spec/settings.hpp"
 
@@ -52,15 +53,56 @@ std::vector<uint32_t> parse_counts(const SettingAxis& axis, uint32_t most) {
   return counts;
 }
 
+/// The value of a repeatable flag comes on top of those given, but URLs would take turns.
+bool is_given_too(const SettingAxis& axis, const RunSpec& base) {
+  return std::ranges::any_of(base.given, [&](const Given& given) {
+    if (given.flag != axis.flag) return false;
+    if (axis.subject.empty()) return !find_setting(axis.flag)->repeatable || axis.flag == "--url";
+    const KindSetting setting = split_kind_setting(given.value.value_or(""));
+    return setting.subject() == axis.subject && !setting.adds_up();
+  });
+}
+
+/// The whole mix first.
+SettingAxis axis_of_kinds_to_leave_out(const SweepOptions& options) {
+  if (!options.axes.empty() || options.traces.size() > 1 || options.find_max)
+    fail(
+        "--without-each-kind goes with neither --vary, --find-max nor several traces; sweep those "
+        "apart");
+  RunSpec whole = options.base;
+  whole.trace.shaping.marks_own_text = true;
+  if (lacks_end(whole))
+    fail("--without-each-kind needs an end for the synthetic rows; give --duration");
+  const auto [loaded, pacing] = prepare_workload(whole);
+  loaded.require_sound();
+  if (pacing.timing != Timing::timestamps || !options.concurrencies.empty() ||
+      !options.lanes.empty()) {
+    fail(
+        "--without-each-kind needs the rows' own times, since at a rate or in a loop the other "
+        "kinds "
+        "would fill the gaps; play the trace at its timestamps");
+  }
+  SettingAxis axis{"--for", {std::string(nothing_left_out)}, std::string(left_out_label)};
+  for (const KindRows& kind : select_rows(loaded.trace, pacing).kinds)
+    axis.values.push_back(kind.kind);
+  const size_t kinds = axis.values.size() - 1;
+  if (kinds < 2 || kinds > limits::kinds) {
+    fail(
+        "--without-each-kind takes 2 to {} kinds, and the rows have {}; give them a `kind`, or add "
+        "one with --for",
+        limits::kinds, format_count(kinds));
+  }
+  return axis;
+}
+
 /// Refuses an axis that repeats a value, another axis or a flag.
 void check_axes(SweepOptions& options) {
   std::set<std::string> flags;
   for (SettingAxis& axis : options.axes) {
-    // The value of a repeatable flag comes on top of those given, but URLs would take turns.
-    const bool adds = find_setting(axis.flag)->repeatable && axis.flag != "--url";
-    if (!flags.insert(axis.flag).second || (options.base.has(axis.flag) && !adds) ||
+    if (!flags.insert(axis.name()).second || is_given_too(axis, options.base) ||
         (axis.flag == "--lanes" && !options.lanes.empty()))
-      fail("{} is varied, so another value of it would have no effect; give it once", axis.flag);
+      fail("{} is varied, so another value of it would have no effect; give it once",
+           axis.subject.empty() ? axis.flag : axis.subject);
     std::set<std::string> seen;
     std::erase_if(axis.values,
                   [&](const std::string& value) { return !seen.insert(value).second; });
@@ -75,8 +117,17 @@ void check_axes(SweepOptions& options) {
                       [](const std::string& value) { return parse_count(value, 1, UINT32_MAX); });
   }
   // The order of the flags must not matter to a resume.
-  std::ranges::sort(options.axes, {},
-                    [](const SettingAxis& axis) { return find_setting(axis.flag); });
+  std::ranges::sort(options.axes, {}, [](const SettingAxis& axis) {
+    return std::pair(find_setting(axis.flag), axis.subject);
+  });
+}
+
+bool has_pools(const SweepOptions& options) {
+  return std::ranges::any_of(options.base.kinds,
+                             [](const KindSpec& kind) { return kind.workers > 0; }) ||
+         std::ranges::any_of(options.axes, [](const SettingAxis& axis) {
+           return axis.subject.ends_with(":workers");
+         });
 }
 
 std::vector<Setup> list_setups(const SweepOptions& options, size_t loads) {
@@ -84,13 +135,14 @@ std::vector<Setup> list_setups(const SweepOptions& options, size_t loads) {
   for (const SettingAxis& axis : options.axes) {
     std::vector<Setup> longer;
     for (const Setup& labels : setups) {
-      const bool needs_no_router =
-          axis.flag == "--router" && std::ranges::count(labels, Label{"workers", "1"}) > 0;
+      const bool needs_no_router = axis.flag == "--router" &&
+                                   std::ranges::count(labels, Label{"workers", "1"}) > 0 &&
+                                   !has_pools(options);
       for (size_t place = 0; place < (needs_no_router ? 1 : axis.values.size()); ++place) {
         if (longer.size() * loads >= limits::points)
           fail("the lists give over {} combinations; shorten them", format_count(limits::points));
         longer.push_back(labels);
-        longer.back().push_back({name_of_flag(axis.flag), axis.label_of(place)});
+        longer.back().push_back({axis.name(), axis.label_of(place)});
       }
     }
     setups = std::move(longer);
@@ -213,8 +265,15 @@ void choose_backend(SweepOptions& options) {
 
 }  // namespace
 
+std::string SettingAxis::name() const { return subject.empty() ? name_of_flag(flag) : subject; }
+
 void SettingAxis::apply(RunSpec& spec, const std::string& value) const {
   try {
+    if (subject == left_out_label) {
+      if (value != nothing_left_out) set(spec, flag, value + ":copies=0");
+      return;
+    }
+    if (!subject.empty()) return set(spec, flag, fmt::format("{}={}", subject, value));
     if (!find_setting(flag)->value.empty()) return set(spec, flag, value);
     if (parse_either(value, "on", "off")) set(spec, flag);
   } catch (const Error& error) {
@@ -224,8 +283,10 @@ void SettingAxis::apply(RunSpec& spec, const std::string& value) const {
 
 std::string SettingAxis::label_of(size_t place) const {
   const std::string& value = values[place];
-  const Given given{flag, value, find_setting(flag)->in_command};
-  if (given.shown_value() == shell_word(value)) return printable(value);
+  if (subject == left_out_label) return value;
+  const std::string whole = subject.empty() ? value : fmt::format("{}={}", subject, value);
+  const Given given{flag, whole, find_setting(flag)->in_command};
+  if (given.shown_value() == shell_word(whole)) return printable(value);
   // 16 bits tell a resumed sweep that the value is another, and are too few to give a secret away.
   return fmt::format("#{}-{:04x}", place + 1, hash_text(value) >> 48U);
 }
@@ -236,6 +297,9 @@ SettingAxis parse_axis(std::string_view text) {
   if (name.starts_with("--")) name.remove_prefix(2);
   if (equals == std::string_view::npos)
     fail("{} has no values; write it as kv-tokens=200k,400k", in_quotes(name));
+  if (contains(name, ":"))
+    return {"--for", split_values(text.substr(equals + 1)), split_kind_setting(text).subject()};
+  if (name == "for") fail("name the kind and its setting, as in chat:priority=high,normal");
   const Setting* setting = find_setting(flag_of_name(name));
   if (setting == nullptr || (setting->commands & in_run) == 0)
     fail("{} is not a setting of a run; name a flag of `replay run`, without its dashes",
@@ -253,6 +317,7 @@ Experiment plan_sweep(SweepOptions options) {
   RunSpec& base = options.base;
   base.seed.reset();  // A scenario file's would let each point hit the cache of the one before.
   if (!options.traces.empty()) set(base, "TRACE", options.traces.front());
+  if (options.without_each_kind) options.axes = {axis_of_kinds_to_leave_out(options)};
   check_axes(options);
   choose_backend(options);
   const auto varied_load = take_load_axis(options);

@@ -15,14 +15,17 @@ namespace replay {
 struct SettingAxis {
   std::string flag;
   std::vector<std::string> values;
+  std::string subject;  // Under --for: "KIND:NAME", or `left_out_label` if the values are kinds.
 
+  /// What labels and folders call it.
+  [[nodiscard]] std::string name() const;
   /// A switch has the values on and off. Throws an Error that names the flag.
   void apply(RunSpec& spec, const std::string& value) const;
   /// The value in this place or, if that may hold a secret, "#", its number and a checksum.
   [[nodiscard]] std::string label_of(size_t place) const;
 };
 
-/// "NAME=A,B,...", as --vary takes it. Throws an Error for a setting that cannot be varied.
+/// "[KIND:]NAME=A,B,...", as --vary takes it. Throws an Error for a setting that cannot be varied.
 SettingAxis parse_axis(std::string_view text);
 
 struct SweepOptions {
@@ -35,6 +38,7 @@ struct SweepOptions {
   std::vector<uint32_t> lanes;
   bool find_max = false;
 
+  bool without_each_kind = false;
   std::optional<bool> by_copies;
   std::optional<double> precision;
   std::optional<uint32_t> max_points;

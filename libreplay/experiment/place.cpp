@@ -10,9 +10,9 @@
 namespace replay {
 namespace {
 
-/// A value as a part of a folder's name. One that had to be changed gets a hash, to keep it apart.
-std::string as_name_part(const std::string& value) {
-  std::string part = value.substr(0, 24);
+/// Text as a part of a folder's name. One that had to be changed gets a hash, to keep it apart.
+std::string as_name_part(const std::string& value, size_t longest) {
+  std::string part = value.substr(0, longest);
   for (char& c : part) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '.') c = '-';
   }
@@ -34,7 +34,7 @@ Place place_at(LoadAxis axis, double load, const Setup& labels, std::string load
   }
   Place place{"point-" + load_name, load, labels};
   for (const auto& [setting, value] : labels)
-    place.folder += fmt::format("_{}-{}", setting, as_name_part(value));
+    place.folder += fmt::format("_{}-{}", as_name_part(setting, 64), as_name_part(value, 24));
   return place;
 }
 

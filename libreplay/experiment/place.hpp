@@ -28,6 +28,10 @@ struct Label {
   auto operator<=>(const Label&) const = default;
 };
 
+/// The label of --without-each-kind, and its value for the whole mix.
+inline constexpr std::string_view left_out_label = "without";
+inline constexpr std::string_view nothing_left_out = "(nothing)";
+
 /// One value on each axis but the load's.
 using Setup = std::vector<Label>;
 

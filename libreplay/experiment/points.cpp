@@ -32,8 +32,10 @@ void set_load(RunSpec& spec, LoadAxis axis, double load) {
   if (!counts_users(axis) && lacks_end(spec)) set_number(spec, "--max-rows", rows_at_a_rate);
   switch (axis) {
     case LoadAxis::speed:
-      return pacing.rate ? set_number(spec, "--rate", *pacing.rate * load)
-                         : set_number(spec, "--speed", pacing.speed * load);
+      // Beside kinds with rates of their own, --rate is that of one kind, and the clock is common.
+      return pacing.rate && !spec.has_kind_rates()
+                 ? set_number(spec, "--rate", *pacing.rate * load)
+                 : set_number(spec, "--speed", pacing.speed * load);
     case LoadAxis::copies: return set_number(spec, "--copies", spec.trace.shaping.copies * load);
     case LoadAxis::rate: return set_number(spec, "--rate", load);
     case LoadAxis::concurrency:
@@ -79,7 +81,8 @@ bool lengthen(RunSpec& spec, const SweptTrace& trace, double speedup, Nanos dura
   if (!trace.last_timestamp) {
     forget(spec, "--max-rows");
     spec.trace.shaping.max_rows = spec.pacing.max_rows = spec.pacing.max_conversations = {};
-    if (!spec.trace.synthetic.is_wanted() && spec.lanes.count == 0) set(spec, "--loop");
+    if (!spec.trace.synthetic.is_wanted() && !spec.has_kind_rates() && spec.lanes.count == 0)
+      set(spec, "--loop");
     return true;
   }
   const double laps = std::ceil(to_seconds(duration) * speedup / to_seconds(*trace.last_timestamp));
@@ -166,7 +169,7 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
     axis.apply(spec, place < axis.values.size() ? axis.values[place] : labels[i].value);
     const CommandSet commands = find_setting(axis.flag)->commands;
     if ((commands & in_validate) != 0) of_trace.push_back(labels[i]);
-    if (axis.flag != "--workers" && axis.flag != "--router") of_model.push_back(labels[i]);
+    if (!is_one_of(axis.flag, {"--workers", "--router", "--for"})) of_model.push_back(labels[i]);
   }
   if (options_.find_max && spec.rules.slos.empty())
     fail("--find-max needs an objective, such as --slo ttft:p99=2000");
@@ -175,7 +178,7 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
   }
   settled(at_load(spec, spec.trace.trace, reference_load()));
   if (spec.backend == Backend::simulation) {
-    // A run folder takes seconds to calibrate on, and these two do not change the fit.
+    // A run folder takes seconds to calibrate on, and these do not change the fit.
     if (!models_.contains(of_model)) models_[of_model] = model_of(spec);
     spec.model = models_[of_model];
     apply_overrides(deployment_overrides(spec), spec.model->deployment);
@@ -209,6 +212,8 @@ std::vector<SweptTrace> PointMaker::read_traces(const RunSpec& spec) const {
     SweptTrace& trace = traces.emplace_back(SweptTrace{name, loaded.identity});
     trace.rate = ratio(static_cast<double>(selected.rows), to_seconds(length)).value_or(0);
     trace.has_own_text = loaded.trace.has_own_text();
+    // Synthetic kinds go on for as long as the run does.
+    if (loaded.is_synthetic && spec.has_kind_rates()) continue;
     if (pacing.timing == Timing::timestamps)
       trace.last_timestamp = at_speed(loaded.trace.last_timestamp(), pacing.speed);
     pacing.duration.reset();

@@ -56,15 +56,21 @@ const Candidate* Ranking::best(double load, SetupOutcome outcome) const {
   return found;
 }
 
+bool Ranking::leaves_out_kinds() const {
+  return !candidates.empty() &&
+         std::ranges::count(candidates.front().sweep->labels, left_out_label, &Label::setting) > 0;
+}
+
 bool Ranking::has_objectives() const {
-  return !candidates.empty() && candidates.front().outcome != SetupOutcome::not_judged;
+  return !candidates.empty() && !leaves_out_kinds() &&
+         candidates.front().outcome != SetupOutcome::not_judged;
 }
 
 bool Ranking::has_answer() const {
   if (has_objectives())
     return std::ranges::all_of(loads, [&](double load) { return best(load) != nullptr; });
   return std::ranges::any_of(candidates, [](const Candidate& candidate) {
-    return candidate.point->summary.verdict.is_valid();
+    return candidate.point->summary.verdict.is_sound();
   });
 }
 

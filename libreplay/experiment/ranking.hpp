@@ -41,8 +41,10 @@ struct Ranking {
   /// the fewest workers, then the highest capacity, and then the most room under its objectives.
   [[nodiscard]] const Candidate* best(double load,
                                       SetupOutcome outcome = SetupOutcome::narrowly_met) const;
+  /// Whether the setups are those of --without-each-kind, among which there is none to choose.
+  [[nodiscard]] bool leaves_out_kinds() const;
   [[nodiscard]] bool has_objectives() const;
-  /// Whether some setup meets the objectives at each load or, with none, whether some run is valid.
+  /// Whether some setup meets the objectives at each load or, with none, whether some run is sound.
   [[nodiscard]] bool has_answer() const;
 };
 

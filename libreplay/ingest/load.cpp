@@ -184,6 +184,11 @@ LoadedTrace make_synthetic(const FixedLoad& load) {
 
 }  // namespace
 
+std::string LoadedTrace::place_of(const Row& row) const {
+  const auto added = added_files.find(row.kind);
+  return fmt::format("{}:{}", added != added_files.end() ? added->second : identity.file, row.line);
+}
+
 void LoadedTrace::require_sound() const {
   if (findings.fault_count == 0) return;
   const std::string faults = findings.list_faults(identity.file);
@@ -202,6 +207,7 @@ LoadedTrace read_checked_trace(const TraceOptions& options) {
   settle_block_size(source, options, loaded);
   put_rows_in_order(loaded);
   check_pins(source, options, loaded);
+  loaded.shaped = changes_in_reading(loaded);
   return loaded;
 }
 
@@ -209,11 +215,12 @@ void apply_options(const TraceOptions& options, LoadedTrace& loaded) {
   Trace& trace = loaded.trace;
   std::vector<std::string>& notices = loaded.findings.notices;
   const uint32_t block_size = trace.block_size;
-  loaded.shaped = shape(trace, options.shaping, changes_in_reading(loaded));
+  loaded.shaped = shape(trace, options.shaping, loaded.shaped);
   if (trace.block_size != block_size)
     loaded.block_size_origin = fmt::format("scaled from {}", block_size);
   std::ranges::copy(loaded.shaped.changes, std::back_inserter(notices));
-  settle_history(trace, options.append_history, loaded.findings);
+  decide_history(trace, options.append_history, loaded.findings);
+  count_history(trace, loaded.findings);
 
   uint64_t unlimited = 0;
   uint64_t literal = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,7 +54,10 @@ struct LoadedTrace {
   uint64_t conversations = 0;  // As a lock file counts them, before any shaping.
   Shaped shaped;
   bool is_synthetic = false;
+  std::map<uint32_t, std::string> added_files;  // Where the kinds that were added came from.
 
+  /// "trace.jsonl:12".
+  [[nodiscard]] std::string place_of(const Row& row) const;
   /// Throws an Error that lists the faults, if there are any.
   void require_sound() const;
 };

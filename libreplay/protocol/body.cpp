@@ -27,7 +27,9 @@ std::string field(std::string_view name, std::string_view json) {
 }
 
 void add_secrets(std::string_view name, Json value, Secrets& secrets) {
-  if (names_a_secret(name)) secrets.add(value.text());
+  // Whoever knows a salt can probe its tenant's cache. A short one is a mere label.
+  if (names_a_secret(name) || (name == "cache_salt" && value.text().size() >= 6))
+    secrets.add(value.text());
   value.for_each_item([&](Json item) { add_secrets(name, item, secrets); });
   value.for_each_field([&](std::string_view key, Json inner) { add_secrets(key, inner, secrets); });
 }
@@ -66,6 +68,16 @@ void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object) 
   });
 }
 
+std::string with_member(std::string_view object, std::string_view name, std::string_view json) {
+  std::string text = field(name, json);
+  JsonParser parser;
+  parser.parse(object).value_or(Json()).for_each_field([&](std::string_view other, Json value) {
+    if (other != name) text += field(other, value.dump());
+  });
+  text.front() = '{';
+  return text + '}';
+}
+
 void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets) {
   JsonParser parser;
   for (const auto& [name, json] : fields) {
@@ -77,6 +89,18 @@ LengthRule BodyOptions::output_rule() const {
   const bool is_exact =
       ignore_eos || std::ranges::count(extra, ExtraField{"ignore_eos", "true"}) > 0;
   return length_rule(is_exact ? LengthRule::exact : LengthRule::at_most, extra);
+}
+
+BodyOptions BodyOptions::with(const std::vector<ExtraField>& fields) const {
+  BodyOptions changed = *this;
+  for (const ExtraField& field : fields) set_field(changed.extra, field);
+  return changed;
+}
+
+std::vector<ExtraField> BodyOptions::fields() const {
+  std::vector<ExtraField> all = extra;
+  if (!model.empty()) set_field(all, {"model", json_string(model)});
+  return all;
 }
 
 BodyMaker::BodyMaker(BodyOptions options)

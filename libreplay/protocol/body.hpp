@@ -37,6 +37,9 @@ std::string_view route_of(Endpoint endpoint);
 /// Adds the fields of a JSON object to `fields`; a later one replaces an earlier.
 void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object);
 
+/// The JSON object `object`, which may be "", with this member in front.
+std::string with_member(std::string_view object, std::string_view name, std::string_view json);
+
 /// Adds the strings in `fields` that stand under a name such as "api_key", at any depth.
 void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets);
 
@@ -65,6 +68,10 @@ struct BodyOptions {
 
   /// For a row that has a limit, and no fields of its own.
   [[nodiscard]] LengthRule output_rule() const;
+  /// For a kind that has these fields of its own, which may name the model too.
+  [[nodiscard]] BodyOptions with(const std::vector<ExtraField>& fields) const;
+  /// `extra`, and the model if it is known.
+  [[nodiscard]] std::vector<ExtraField> fields() const;
 };
 
 /// Makes request bodies. All that does not depend on the row is worked out once.
@@ -84,6 +91,8 @@ class BodyMaker {
 
   /// Appends a row's prompt as the endpoint takes it: messages with no brackets, or a string.
   void append_turn(std::string& out, const Content& content, const PromptSpec& prompt) const;
+
+  [[nodiscard]] const BodyOptions& options() const { return options_; }
 
   /// All fields but the prompt, each after a comma, and the closing brace.
   [[nodiscard]] std::string tail(const std::vector<ExtraField>& row_fields,

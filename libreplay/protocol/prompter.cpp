@@ -40,13 +40,11 @@ std::string marker_of(uint64_t bits) { return fmt::format(R"([rid:{:012x}]\n\n)"
 
 /// The field `nvext`, with what `extra` gives it.
 ExtraField dynamo_session_field(const BodyOptions& options, std::string_view id, bool is_last) {
-  std::string json = fmt::format(
-      R"({{"session_control":{{"session_id":"{}","action":{}}})", id,
+  const std::string control = fmt::format(
+      R"({{"session_id":"{}","action":{}}})", id,
       is_last ? R"("close")"
               : fmt::format(R"("bind","timeout":{})", options.dynamo_session_timeout.value_or(0)));
-  const auto given = std::ranges::find(options.extra, "nvext", &ExtraField::name);
-  const bool has_more = given != options.extra.end() && given->json.starts_with("{\"");
-  return {"nvext", json + (has_more ? ',' + given->json.substr(1) : "}")};
+  return {"nvext", with_member(field_named(options.extra, "nvext"), "session_control", control)};
 }
 
 /// Puts `marker` at the start of the first text in compact JSON: a string, or a list of messages.
@@ -71,25 +69,38 @@ Prompter::Prompter(const Trace& trace, BodyOptions options, uint64_t seed, const
       corpus_(corpus),
       own_text_(own_text) {
   if (!trace.messages.empty()) block_texts_.emplace(seed, corpus);
+  for (const auto& [kind, fields] : trace.kind_fields)
+    bodies_of_kinds_.emplace(kind, options_.with(fields));
+}
+
+const BodyMaker& Prompter::bodies_of(const Row& row) const {
+  const auto own = bodies_of_kinds_.find(row.kind);
+  return own != bodies_of_kinds_.end() ? own->second : bodies_;
+}
+
+LengthRule Prompter::output_rule(const Row& row) const {
+  return length_rule(bodies_of(row).options().output_rule(), trace_.contents[row.content].fields);
 }
 
 std::string Prompter::body_of(const Turn& turn) {
   const Row& row = turn.row;
   const bool has_history = row.turn > 0 && trace_.appends(row);
-  if (row.content == 0 && !has_history) return bodies_.make(prompt_of(turn), row.output_limit());
+  const BodyMaker& bodies = bodies_of(row);
+  if (row.content == 0 && !has_history) return bodies.make(prompt_of(turn), row.output_limit());
   Content altered;
   const Content& content = content_of(turn, altered);
   std::string messages = has_history ? history_of(turn.play) : "";
-  bodies_.append_turn(messages, content, prompt_of(turn));
-  return bodies_.make(content, messages, row.output_limit());
+  bodies.append_turn(messages, content, prompt_of(turn));
+  return bodies.make(content, messages, row.output_limit());
 }
 
 TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
                                 std::string_view session_id) const {
+  const BodyMaker& bodies = bodies_of(turn.row);
   std::vector<ExtraField> fields;
   if (options_.dynamo_session_timeout) {
     const bool is_last = trace_.turn_of(turn.row).turn + 1 == trace_.stream_of(turn.row).turns;
-    fields.push_back(dynamo_session_field(options_, session_id, is_last));
+    fields.push_back(dynamo_session_field(bodies.options(), session_id, is_last));
   }
   if (!block_texts_) throw std::logic_error("the trace has no agent trees");
   return {
@@ -97,7 +108,7 @@ TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
       trace_,
       turn.row,
       {turn.prefix_set == 0 ? "" : marker_of(hash_numbers({seed_, marker_salt_, turn.prefix_set})),
-       options_.shares_system_prompt, bodies_.tail(fields, output_limit)}};
+       options_.shares_system_prompt, bodies.tail(fields, output_limit)}};
 }
 
 void Prompter::end_turn(const Turn& turn, const Reply& reply) {

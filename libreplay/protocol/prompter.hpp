@@ -37,6 +37,8 @@ class Prompter {
   /// For a row of an agent tree. `session_id` is its stream's.
   [[nodiscard]] TreeBody tree_body_of(const Turn& turn, uint32_t output_limit,
                                       std::string_view session_id) const;
+  /// What the body of a row with an output limit asks of its reply's length.
+  [[nodiscard]] LengthRule output_rule(const Row& row) const;
   /// Gives the plays of agent trees markers that do not follow from the seed alone.
   void salt_markers(uint64_t salt) { marker_salt_ = salt; }
   /// Whether the next turn is sent with this one's reply.
@@ -51,10 +53,12 @@ class Prompter {
   /// The row's own content, or `altered` if this turn needs a changed copy of it.
   [[nodiscard]] const Content& content_of(const Turn& turn, Content& altered) const;
   std::string& history_of(uint32_t play);
+  [[nodiscard]] const BodyMaker& bodies_of(const Row& row) const;
 
   const Trace& trace_;
   BodyOptions options_;
   BodyMaker bodies_;
+  std::map<uint32_t, BodyMaker> bodies_of_kinds_;  // Those with fields of their own.
   uint64_t seed_;
   const Corpus* corpus_;
   OwnText own_text_;

@@ -201,9 +201,12 @@ Record begin_record(const Trace& trace, const Dispatch& dispatch, Nanos origin, 
       .was_spread = dispatch.was_spread,
       .length_guessed = trace.is_literal(row) || row.history_length > 0,
       .kind = trace.kinds[row.kind],
+      .model = std::string(trace.field_of(row, "model")),
       .session = trace.sessions[row.session].name,
       .due = origin + dispatch.due,
       .start = origin + start};
+  if (const auto own = trace.kind_fields.find(row.kind); own != trace.kind_fields.end())
+    record.own_output_rule = length_rule(record.own_output_rule, own->second);
   if (row.is_agent_turn()) place_in_tree(trace, dispatch, record);
   if (record.length_guessed) {
     record.generated_length = row.earlier_words;

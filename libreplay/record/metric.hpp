@@ -45,6 +45,7 @@ enum class Metric : uint8_t {
   // These follow from the others when a record is read, and are not in the file.
   ttft_from_ready,
   latency_from_ready,
+  longest_stall,
 };
 
 /// How a figure is called in JSON and in CSV, and what it counts in.
@@ -89,6 +90,7 @@ inline constexpr auto metric_table = std::to_array<Naming>({
     {"prefill_rounds", "Prefill Rounds", "steps"},
     {"time_to_first_token_from_ready", "Time to First Token From Ready", "ms"},
     {"request_latency_from_ready", "Request Latency From Ready", "ms"},
+    {"longest_stall", "Longest Stall", "ms"},
 });
 
 /// The one metric that is a list: the gaps between a reply's chunks.
@@ -99,7 +101,7 @@ inline constexpr auto all_metrics = [] {
   for (size_t i = 0; i < metrics.size(); ++i) metrics.at(i) = static_cast<Metric>(i);
   return metrics;
 }();
-static_assert(all_metrics.back() == Metric::latency_from_ready);
+static_assert(all_metrics.back() == Metric::longest_stall);
 
 inline constexpr auto metric_tags = [] {
   std::array<std::string_view, metric_table.size()> tags{};

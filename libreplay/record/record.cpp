@@ -63,6 +63,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field("conversation_num", record.conversation);
   if (record.lap > 0) json.field("lap", record.lap);
   if (!record.kind.empty()) json.field("kind", record.kind);
+  if (!record.model.empty()) json.key("model").raw(record.model);
   json.field_if("due_ns", record.due);
   json.field("outcome", name_of(record.outcome()));
   json.field("input_length", record.input_length);
@@ -264,6 +265,7 @@ std::optional<Record> read_record(Json line) {
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,
       .kind = printable(metadata["kind"].text(), 200),
+      .model = metadata["model"] ? metadata["model"].dump() : "",
       .session = printable(metadata["conversation_id"].text(), 450),
       .tree = read_tree_place(metadata),
       .due = as_time(metadata["due_ns"], "due_ns"),

@@ -61,7 +61,7 @@ struct Record {
   uint32_t untimed_tokens = 0;
   uint32_t hidden_tokens = 0;  // Counted by the server, but too many for the text that it streamed.
   uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
-  LengthRule own_output_rule = LengthRule::exact;  // Set by the row's own body fields.
+  LengthRule own_output_rule = LengthRule::exact;  // By the fields of the row and of its kind.
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
   bool resent = false;
   bool warmup = false;
@@ -71,6 +71,7 @@ struct Record {
   bool estimated = false;       // The server did not count its tokens.
   bool garbled = false;         // An event of its reply was broken JSON.
   std::string kind;
+  std::string model;  // As JSON, since a row may give it.
   std::string session;
   std::shared_ptr<const TreePlace> tree;  // Null in any other trace.
 
@@ -85,6 +86,8 @@ struct Record {
   std::vector<ChunkMark> chunk_marks;  // Between two of them, the chunks came at an even pace.
   Nanos before_longest_gap{};
   Nanos longest_gap{};
+  uint32_t stalls = 0;  // See results/mix/reading.hpp for these two.
+  double fluidity = 0;
 
   Metrics metrics;
   std::optional<Failure> failure;

@@ -12,6 +12,7 @@
 #include "cache/curve.hpp"
 #include "ingest/load.hpp"
 #include "protocol/body.hpp"
+#include "protocol/priority.hpp"
 #include "record/server_info.hpp"
 #include "record/slo.hpp"
 #include "schedule/dispatch.hpp"
@@ -28,6 +29,21 @@ struct Warmup {
   std::optional<Nanos> grace_period;  // In place of the run's.
 
   [[nodiscard]] bool is_wanted() const { return requests || duration; }
+};
+
+/// How --for had one kind treated. It holds no secret: a header has only its name here, and a cache
+/// salt its number among the run's.
+struct KindTreatment {
+  std::string kind;
+  std::map<std::string, std::string, std::less<>> settings;  // Under the names that --for takes.
+
+  [[nodiscard]] std::string_view setting(std::string_view name) const {
+    const auto found = settings.find(name);
+    return found != settings.end() ? found->second : std::string_view();
+  }
+  [[nodiscard]] bool has_own_servers() const {
+    return settings.contains("url") || settings.contains("workers");
+  }
 };
 
 /// All that shapes the load of a run. Runs with equal loads ask the same of their servers.
@@ -115,6 +131,7 @@ struct RunInfo {
   std::optional<uint32_t> gpus;  // Of the whole deployment, as the user said.
 
   Load load;
+  std::vector<KindTreatment> kinds;  // By name.
   Plan plan;
   ServerInfo server;
   Rules rules;
@@ -125,6 +142,14 @@ struct RunInfo {
 
   /// All runs have latencies and rates, but for a simulation that gives only cache figures.
   [[nodiscard]] bool has_times() const { return !simulation || simulation->step_time; }
+
+  /// Absent for a kind that was given none.
+  [[nodiscard]] std::optional<Priority> priority_of(std::string_view kind) const {
+    for (const KindTreatment& one : kinds) {
+      if (one.kind == kind) return enum_named<Priority>(one.setting("priority"));
+    }
+    return std::nullopt;
+  }
 
   /// In AgentX a context overflow is neither a success nor an error, and has a limit of its own.
   [[nodiscard]] bool sets_overflows_apart() const { return aiperf.in_force && load.pacing.lanes; }

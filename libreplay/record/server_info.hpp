@@ -36,6 +36,15 @@ struct EngineInfo {
   std::string version;
   std::map<std::string, std::string, std::less<>> settings;
 
+  /// "" if it is not known.
+  [[nodiscard]] std::string_view setting(std::string_view key) const {
+    const auto found = settings.find(key);
+    return found != settings.end() ? found->second : std::string_view();
+  }
+  /// Only SGLang shows that.
+  [[nodiscard]] bool ignores_priorities() const {
+    return setting("enable_priority_scheduling") == "false";
+  }
   void add_setting(std::string_view key, std::string_view value) {
     add_distinct(settings[std::string(key)], value);
   }

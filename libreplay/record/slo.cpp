@@ -13,6 +13,7 @@ std::string Slo::subject() const {
   if (metric == Metric::ttft_from_due) name = "TTFT";
   if (metric == Metric::itl) name = "ITL";
   if (metric == Metric::latency_from_due) name = "latency";
+  if (metric == Metric::longest_stall) name = "longest stall";
   return fmt::format("{}{}{}", kind ? *kind + ": " : "", name,
                      rank ? " p" + format_plain(*rank, 6) : "");
 }
@@ -56,8 +57,10 @@ Slo parse_slo(std::string_view text) {
     slo.metric = Metric::itl;
   } else if (given.metric == "e2e") {
     slo.metric = Metric::latency_from_due;
+  } else if (given.metric == "stall") {
+    slo.metric = Metric::longest_stall;
   } else if (given.metric != "ttft") {
-    fail("{} is not a metric; use ttft, itl (or tpot) or e2e", in_quotes(given.metric));
+    fail("{} is not a metric; use ttft, itl (or tpot), e2e or stall", in_quotes(given.metric));
   }
   slo.limit = to_ms(parse_duration(given.value, 1ms));
   if (slo.limit <= 0) fail("no request can meet a limit of 0; give milliseconds");

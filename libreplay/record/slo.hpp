@@ -37,7 +37,7 @@ struct Objective {
 /// Throws an Error that shows `form` and `example`.
 Objective split_objective(std::string_view text, std::string_view form, std::string_view example);
 
-/// "[KIND:]METRIC[:pNN]=MS", where METRIC is ttft, itl or e2e.
+/// "[KIND:]METRIC[:pNN]=MS", where METRIC is ttft, itl, e2e or stall.
 Slo parse_slo(std::string_view text);
 
 /// AIPerf's "time_to_first_token" and a limit in that metric's unit.

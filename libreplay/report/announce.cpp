@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/terminal.hpp"
+#include "report/mix.hpp"
 #include "report/setup.hpp"
 
 namespace replay {
@@ -19,7 +20,9 @@ std::string describe_metrics(const MetricsInfo& metrics) {
 }
 
 std::string describe_server(const RunInfo& info) {
-  std::vector<std::string> parts{fmt::format("model {}", in_quotes(info.load.body.model))};
+  std::vector<std::string> parts{info.load.body.model.empty()
+                                     ? "a model for each kind"
+                                     : "model " + in_quotes(info.load.body.model)};
   if (const EngineInfo& engine = info.server.engine; !engine.version.empty())
     parts.push_back(describe_engine(info, engine));
   if (const auto limit = info.server.context_limit) {
@@ -53,6 +56,8 @@ void announce(const PreparedRun& run, const RunSpec& spec, const fs::path& folde
                                {"metrics", describe_metrics(info.server.metrics)},
                                {"seed", describe_seed(info)}});
   }
+  for (const KindTreatment& treatment : info.kinds)
+    facts.push_back({"for " + treatment.kind, describe_treatment(treatment)});
   facts.push_back({"folder", folder.string()});
   log::info(fmt::format("{}\n{}", title, format_table(facts, 2)));
   if (spec.start_at)

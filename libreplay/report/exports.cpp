@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "base/limits.hpp"
+#include "page/page.hpp"
 #include "report/causes.hpp"
 #include "report/server_export.hpp"
 #include "report/setup.hpp"
@@ -63,6 +64,17 @@ void write_figures(JsonWriter& json, const Figures& figures) {
   }
 }
 
+void write_interference(JsonWriter& json, const std::vector<Interference>& pairs) {
+  json.key("interference").objects(pairs, [&](const Interference& pair) {
+    json.field("kind", pair.kind);
+    json.field("by", pair.by);
+    json.field("ttft_ms", pair.ttft_ms);
+    json.field("decode_ms", pair.decode_ms);
+    json.field("ttft_share", pair.ttft_share);
+    json.field("decode_share", pair.decode_ms ? std::optional(pair.decode_share) : std::nullopt);
+  });
+}
+
 namespace {
 
 void write_shortfalls(JsonWriter& json, const std::optional<Shortfalls>& shortfalls) {
@@ -105,12 +117,26 @@ void write_slo(JsonWriter& json, const SloResult& result) {
   json.field("rows_within", result.met);
 }
 
+void write_reading(JsonWriter& json, const Group& group) {
+  json.key("stalls").object_or_null(group.reading.stalls, [&](const Stalls& stalls) {
+    json.field("longer_than_ms", to_ms(shortest_stall));
+    json.field("count", stalls.count);
+    json.field("requests", stalls.requests);
+    json.field("share", stalls.share);
+    json.field("longest_ms", group.figures.longest(Metric::longest_stall));
+  });
+  json.field("fluidity", group.reading.fluidity);
+  json.field_if("offered", group.offered);
+  json.field_if("served_share", group.served_share);
+}
+
 void write_groups(JsonWriter& json, const std::vector<Group>& groups) {
   json.object([&] {
     for (const Group& group : groups) {
       json.key(group.name).object([&] {
         write_figures(json, group.figures);
         json.key("cache").object([&] { write_hit_rates(json, group.cache); });
+        write_reading(json, group);
       });
     }
   });
@@ -207,6 +233,16 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
   });
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
   write_causes(json, run, summary);
+  write_interference(json, summary.interference.pairs);
+  json.field("interference_reason", unless_empty(summary.interference.reason));
+  if (const auto& order = summary.service_order) {
+    json.key("priority").object([&] {
+      json.field("chances", order->chances);
+      json.field("passed", order->passed);
+      json.field("no_effect",
+                 order->is_telling() ? std::optional(order->shows_no_effect()) : std::nullopt);
+    });
+  }
   if (summary.agents) json.key("agents").object([&] { write_agents(json, run, *summary.agents); });
   if (!summary.client) return;
   json.key("client").object([&] {
@@ -271,10 +307,32 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   });
 }
 
-std::string csv_label(const Naming& name) {
-  return name.unit == "requests" ? std::string(name.label)
-                                 : fmt::format("{} ({})", name.label, name.unit);
-}
+/// The two tables of AIPerf's CSV.
+struct CsvTables {
+  std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
+  std::string scalars = "Metric,Value\n";
+
+  void add(std::vector<Figure> figures, std::string_view kind = "") {
+    std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
+    for (const auto& [name, value, fraction] : figures) {
+      std::string label(name.label);
+      if (name.unit != "requests") label += fmt::format(" ({})", name.unit);
+      if (!kind.empty()) {  // It comes last, so that no spreadsheet takes it for a formula.
+        label += fmt::format(" [{}]", kind);
+        replace_all(label, "\"", "\"\"");
+        label = fmt::format("\"{}\"", label);
+      }
+      if (const auto* values = std::get_if<Distribution>(&value)) {
+        distributions += fmt::format("{},{:.2f},{:.2f},{:.2f},{},{:.2f},{:.2f}\n", label,
+                                     values->mean, values->min, values->max,
+                                     values->count > 0 ? fmt::format("{:.2f}", values->sum) : "",
+                                     fmt::join(values->percentiles, ","), values->deviation);
+      } else {
+        scalars += fmt::format("{},{:.2f}\n", label, std::get<double>(value));
+      }
+    }
+  }
+};
 
 }  // namespace
 
@@ -325,24 +383,21 @@ std::string summary_json(const RunData& run, const Summary& summary) {
   });
 }
 
-std::string summary_csv(const RunData& run, const Figures& overall) {
-  std::vector<Figure> figures = overall.all;
-  std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
-  std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
-  std::string scalars = "Metric,Value\n";
-  for (const auto& [name, value, fraction] : figures) {
-    const auto* values = std::get_if<Distribution>(&value);
-    if (values == nullptr) {
-      scalars += fmt::format("{},{:.2f}\n", csv_label(name), std::get<double>(value));
-      continue;
-    }
-    distributions += fmt::format("{},{:.2f},{:.2f},{:.2f},{},{:.2f},{:.2f}\n", csv_label(name),
-                                 values->mean, values->min, values->max,
-                                 values->count > 0 ? fmt::format("{:.2f}", values->sum) : "",
-                                 fmt::join(values->percentiles, ","), values->deviation);
+std::string summary_csv(const RunData& run, const Figures& overall, std::span<const Group> kinds) {
+  CsvTables tables;
+  tables.add(overall.all);
+  // Under AIPerf's rules the file has AIPerf's rows alone.
+  for (const Group& kind : kinds.first(run.info.aiperf.in_force ? 0 : kinds.size())) {
+    Figures figures = kind.figures;
+    figures.add({"served_share", "Served Share", "%"}, in_percent(kind.served_share));
+    figures.add({"fluidity", "Fluidity", "%"}, in_percent(kind.reading.fluidity));
+    if (const auto& stalls = kind.reading.stalls)
+      figures.add({"stalled", "Stalled Request Count", "requests"},
+                  static_cast<double>(stalls->requests));
+    tables.add(figures.all, kind.name);
   }
-  if (run.info.simulation) scalars += "Source,SIMULATED\n";
-  return distributions + '\n' + scalars;
+  if (run.info.simulation) tables.scalars += "Source,SIMULATED\n";
+  return tables.distributions + '\n' + tables.scalars;
 }
 
 void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -28,9 +29,13 @@ Plot<Window> scalar_plot(std::string name, const Naming& figure) {
           [&figure](const Window& window) { return window.figures.scalar(figure); }};
 }
 
-Plot<Window> rank_plot(Metric metric, int rank) {
-  return {fmt::format("p{}", rank),
-          [=](const Window& window) { return shown_percentile(window.figures, metric, rank); }};
+Plot<Window> rank_plot(Metric metric, int rank, const std::optional<std::string>& kind) {
+  return {fmt::format("p{}", rank), [=](const Window& window) {
+            if (!kind) return shown_percentile(window.figures, metric, rank);
+            const auto own = window.of_kinds.find(*kind);
+            return own != window.of_kinds.end() ? shown_percentile(own->second, metric, rank)
+                                                : Value();
+          }};
 }
 
 Plot<ServerActivity> level_plot(std::string name, std::optional<Level> ServerActivity::* member,
@@ -90,26 +95,25 @@ Chart panel(const Results& results, std::string title, std::string unit,
   });
 }
 
-bool is_on(const Slo& slo, Metric metric) {
-  return slo.metric == metric || (metric == Metric::ttft && slo.metric == Metric::ttft_from_due) ||
-         (metric == Metric::latency && slo.metric == Metric::latency_from_due);
-}
-
-/// TTFT, ITL or latency, at the percentile of its objective among others.
-Chart latency_panel(const Results& results, std::string title, Metric metric, bool in_markdown) {
-  const std::vector<Slo>& slos = results.front().run.info.rules.slos;
+/// TTFT, ITL, latency or stalls of all requests or of one kind, at the percentile of their
+/// objective among others.
+Chart latency_panel(const Results& results, std::string title, Metric metric, bool in_markdown,
+                    const std::optional<std::string>& kind = std::nullopt) {
+  std::vector<Slo> slos = results.front().run.info.rules.slos;
+  std::erase_if(slos, [&](const Slo& slo) { return slo.kind != kind; });
   const Slo* leading = leading_objective(slos, metric);
   const double wanted = leading != nullptr ? leading->rank.value_or(90) : 90;
   const int rank =
       std::ranges::min(percentile_ranks, {}, [&](int known) { return std::abs(known - wanted); });
   std::vector<int> ranks{50, rank == 50 || rank == 99 ? 90 : rank, 99};
+  if (kind) title += " of " + printable(*kind, 40);
   if (results.size() > 1) {
     ranks = {rank};
     title += fmt::format(" p{}", rank);
   }
   std::vector<Plot<Window>> plots;
   plots.reserve(ranks.size());
-  for (const int each : ranks) plots.push_back(rank_plot(metric, each));
+  for (const int each : ranks) plots.push_back(rank_plot(metric, each, kind));
   Chart chart = panel(results, std::move(title), "ms", plots, in_markdown);
   chart.y_marks = limits_on(slos, metric);
   return chart;
@@ -223,6 +227,11 @@ Grid window_table(const Result& result, bool several) {
 
 }  // namespace
 
+bool is_on(const Slo& slo, Metric metric) {
+  return slo.metric == metric || (metric == Metric::ttft && slo.metric == Metric::ttft_from_due) ||
+         (metric == Metric::latency && slo.metric == Metric::latency_from_due);
+}
+
 std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric) {
   std::vector<Mark> marks;
   for (const Slo& slo : slos) {
@@ -251,6 +260,19 @@ Charts opening_charts(const Results& results) {
                 latency_panel(results, "ITL", Metric::itl, false)};
   if (opens_with_latency(results))
     charts.push_back(latency_panel(results, "Latency", Metric::latency, true));
+  // A kind's objective is drawn over that kind's own curve.
+  for (const auto& [title, metric] : {std::pair("TTFT", Metric::ttft),
+                                      {"ITL", Metric::itl},
+                                      {"Latency", Metric::latency},
+                                      {"Longest stall", Metric::longest_stall}}) {
+    std::set<std::optional<std::string>> kinds;
+    for (const Slo& slo : results.front().run.info.rules.slos) {
+      if (is_on(slo, metric) && (slo.kind || metric == Metric::longest_stall))
+        kinds.insert(slo.kind);
+    }
+    for (const auto& kind : kinds)
+      charts.push_back(latency_panel(results, title, metric, true, kind));
+  }
   shade_episodes(results, charts, true);
   return charts;
 }

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "report/causes.hpp"
+#include "report/mix.hpp"
 #include "report/run_sections.hpp"
 #include "report/setup.hpp"
 
@@ -140,6 +141,7 @@ void open_with_one_run(const Result& result, Section& section) {
   }
   section.add(Prose{std::string(trim(answer))});
   if (!episodes.empty()) section.add(what_to_try(run, episodes.front()));
+  section.add(Prose{describe_interference(summary.interference.pairs)}, Shown::everywhere);
   if (!summary.verdict.is_valid() && !summary.errors.empty()) {
     const auto& [example, line, count, turn] = summary.errors.front();
     section.add(Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),
@@ -265,6 +267,8 @@ std::vector<GridRow> facts_of(const Result& result) {
         rows.end(),
         {{"Server", server}, {"Requests", describe_pacing(info)}, {"Seed", describe_seed(info)}});
   }
+  for (const KindTreatment& treatment : info.kinds)
+    rows.push_back({"For " + treatment.kind, describe_treatment(treatment)});
   if (info.gpus) rows.push_back({"GPUs", format_count(*info.gpus)});
   if (!info.load.shaped.changes.empty())
     rows.push_back({"Shaping", join(info.load.shaped.changes, "; ")});

@@ -35,6 +35,8 @@ Metric from_ready(Metric metric);
 std::vector<Mark> limits_on(const std::vector<Slo>& slos, Metric metric);
 /// The objective on `metric` whose percentile a chart should show: a general one before a kind's.
 const Slo* leading_objective(const std::vector<Slo>& slos, Metric metric);
+/// Whether an objective limits this metric, from whichever start it counts.
+bool is_on(const Slo& slo, Metric metric);
 
 /// The hit rate, in percent, against the capacity.
 Line curve_line(std::string name, const std::vector<CurvePoint>& curve, uint64_t input_tokens);

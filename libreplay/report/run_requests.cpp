@@ -112,63 +112,6 @@ std::vector<GridRow> load_rows(const Result& result) {
   return rows;
 }
 
-/// The figures of each kind or of each server, for the times that any run has.
-Grid groups_grid(const Results& results, const char* name, std::vector<Group> Groups::* groups) {
-  Grid grid{"By " + lower_case(name), {name, "OK", "Failed"}};
-  std::vector<std::pair<Metric, int>> times;
-  const auto add_times = [&](std::string_view label, Metric metric,
-                             std::initializer_list<int> ranks) {
-    if (!any_run_has(results, naming(metric))) return;
-    for (const int rank : ranks) {
-      grid.heading.push_back(fmt::format("{}p{}", std::exchange(label, ""), rank));
-      times.emplace_back(metric, rank);
-    }
-  };
-  add_times("TTFT ", Metric::ttft, {50, 90, 99});
-  add_times("ITL ", Metric::itl, {50, 99});
-  add_times("Latency ", Metric::latency, {50, 99});
-  if (!times.empty()) grid.caption += ", with times in ms";
-  grid.heading.insert(grid.heading.end(), {"Ideal hits", "Hits"});
-  const bool with_goodput = has_goodput(results);
-  if (with_goodput) grid.heading.emplace_back("Goodput");
-  return grid_of_runs(results, grid, [&](const Result& result) {
-    std::vector<GridRow> rows;
-    for (const auto& [group, figures, cache] : result.summary.leading().*groups) {
-      GridRow& row = rows.emplace_back(GridRow{group, format_count(figures.count(total::requests)),
-                                               format_count(figures.count(total::errors))});
-      for (const auto& [metric, rank] : times)
-        row.emplace_back(format_known(shown_percentile(figures, metric, rank)));
-      row.insert(row.end(), {format_share(cache.ideal), format_share(cache.reported)});
-      if (with_goodput) row.emplace_back(format_known(figures.scalar(total::goodput)));
-    }
-    return first_rows(std::move(rows));
-  });
-}
-
-std::vector<GridRow> length_rows(const Result& result) {
-  std::vector<GridRow> rows;
-  for (const LengthBand& band : result.breakdown.by_length) {
-    GridRow row = spread_row(
-        fmt::format("{} to {}", format_count(band.from), format_count(band.to - 1)), band.ttft);
-    row.emplace(row.begin() + 1, format_count(band.ttft.count));
-    row.emplace_back(format_share(band.hit_rate));
-    rows.push_back(std::move(row));
-  }
-  return rows;
-}
-
-Chart length_chart(const Results& results, int rank) {
-  const Chart chart{fmt::format("TTFT from send, p{}, by prompt length", rank), "ms", Axis::tokens,
-                    "prompt tokens, up to"};
-  return chart_of_runs(results, chart, [&](const Result& result) {
-    Line line{fmt::format("p{}", rank), {}, rank == 50 ? 0U : 2U};
-    for (const LengthBand& band : result.breakdown.by_length) {
-      line.points.push_back({static_cast<double>(band.to), band.ttft.percentile(rank)});
-    }
-    return std::vector{line};
-  });
-}
-
 std::string place_in_trace(uint32_t line, const std::string& turn) {
   if (!turn.empty()) return turn;
   return line > 0 ? std::to_string(line) : "n/a";
@@ -281,27 +224,6 @@ Section load_section(const Results& results) {
            "counts only successes. For a closed loop or a rate the figures are those of the steady "
            "window, which leaves out the ramp, the opening burst and the drain."},
       Shown::in_files);
-  return section;
-}
-
-Section kinds_section(const Results& results) {
-  Section section{"By kind and length"};
-  section.add(groups_grid(results, "Kind", &Groups::kinds), shown_for_successes(results));
-  section.add(Charts{length_chart(results, 50), length_chart(results, 99)});
-  section.add(
-      grid_of_runs(results,
-                   {.caption = "TTFT from send, by prompt length, in ms",
-                    .heading = {"Prompt tokens", "Requests", "p50", "p90", "p99", "max", "Hits"},
-                    .collapsed = results.size() > 1},
-                   length_rows));
-  return section;
-}
-
-Section servers_section(const Results& results) {
-  Section section{.title = "Servers", .shown = shown_for_successes(results)};
-  if (std::ranges::any_of(results,
-                          [](const Result& result) { return result.summary.servers.size() > 1; }))
-    section.add(groups_grid(results, "Server", &Groups::servers));
   return section;
 }
 

@@ -139,7 +139,8 @@ void write_report(const fs::path& folder, const Page& page, std::string_view dat
 void write_exports(const fs::path& folder, const RunData& run, const Summary& summary) {
   // Beside another tool's records, our exports would be taken for its own.
   if (run.is_from_other_tool() && is_present(folder / run_file::records)) return;
-  write_if_free(folder / run_file::summary_csv, summary_csv(run, summary.overall.figures));
+  write_if_free(folder / run_file::summary_csv,
+                summary_csv(run, summary.overall.figures, summary.kinds));
   write_if_free(folder / run_file::summary, summary_json(run, summary));
   if (!run.scrapes.empty() && !run.scrapes_are_totals) {
     const std::vector<ScrapedMetric> metrics = scraped_metrics(run);

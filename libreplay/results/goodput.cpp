@@ -41,6 +41,7 @@ std::optional<double> value_for(const Slo& slo, const Record& record) {
 }
 
 bool is_untimed(const Slo& slo, const Record& record) {
+  if (slo.metric == Metric::longest_stall) return record.lacks_itl() && !record.metrics[slo.metric];
   return slo.metric == Metric::itl && record.lacks_itl();
 }
 
@@ -100,7 +101,8 @@ SloResult judge_slo(const RunData& run, const Slo& slo, const std::optional<Span
   std::ranges::sort(values);
   if (!slo.rank) return result;
   if (!values.empty()) result.observed = percentile_with_losses(values, *slo.rank);
-  if (slo.metric != Metric::itl || !run.itl_is_in_doubt() || !result.holds()) return result;
+  const bool is_on_pace = slo.metric == Metric::itl || slo.metric == Metric::longest_stall;
+  if (!is_on_pace || !run.itl_is_in_doubt() || !result.holds()) return result;
   // It holds for the replies that were timed, which is enough only if the rest cannot change that.
   values.insert(values.end(), untimed, never);
   result.is_unknown = values.empty() ? run.replies_with_itl == 0

@@ -16,7 +16,7 @@ struct SloResult {
   /// At its percentile: infinite if that falls on a row that did not succeed, and absent if it has
   /// no percentile or no row has the metric.
   std::optional<double> observed;
-  bool is_unknown = false;      // An ITL objective, where too few replies could be timed.
+  bool is_unknown = false;      // On ITL or stalls, where too few replies could be timed.
   std::optional<Span> counted;  // As in SteadyWindow.
 
   [[nodiscard]] std::optional<double> share_met() const {

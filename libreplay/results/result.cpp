@@ -64,8 +64,12 @@ std::vector<Window> windows_of(const RunData& run, Nanos width) {
   const Concurrency concurrency(run);
   const std::vector<double> output = output_by_window(run, origin, width);
   // Pages show the times from when a request was ready, and data.json those from its send.
-  constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency, Metric::ttft_from_ready,
-                               Metric::latency_from_ready};
+  constexpr std::array metrics{Metric::ttft,
+                               Metric::itl,
+                               Metric::latency,
+                               Metric::ttft_from_ready,
+                               Metric::latency_from_ready,
+                               Metric::longest_stall};
   std::vector<Window> windows;
   Records left = run.records;
   for (Nanos from = origin; from < last; from += width) {
@@ -78,6 +82,13 @@ std::vector<Window> windows_of(const RunData& run, Nanos width) {
         Window{lead_of(run) + from - origin, time.length(), time.length() < width,
                figures_of(run, started, time.length(), metrics), started.empty() && tokens == 0});
     window.figures.add(total::concurrency, concurrency.over(time));
+    for (const Slo& slo : run.info.rules.slos) {
+      if (!slo.kind || window.of_kinds.contains(*slo.kind)) continue;
+      std::vector<const Record*> own(started.begin(), started.end());
+      std::erase_if(own,
+                    [&](const Record* record) { return kind_label(record->kind) != slo.kind; });
+      window.of_kinds[*slo.kind] = figures_of(run, own, time.length(), metrics);
+    }
     if (!output.empty() && run.timed_window())
       window.figures.set(total::output_rate, time.per_second(tokens));
   }

@@ -33,8 +33,9 @@ struct Window {
   bool partial = false;
   /// Of the requests that started in it, but for the concurrency and the output tokens that came.
   Figures figures;
-  bool is_empty = false;               // No request started, and no token came.
-  std::optional<double> offered_rate;  // Of the rows due in it.
+  bool is_empty = false;                    // No request started, and no token came.
+  std::optional<double> offered_rate;       // Of the rows due in it.
+  std::map<std::string, Figures> of_kinds;  // That have an objective of their own.
 
   [[nodiscard]] std::optional<double> mean_in_flight() const {
     const auto level = figures.distribution(total::concurrency);

@@ -8,6 +8,7 @@
 #include "record/folder.hpp"
 #include "record/measure.hpp"
 #include "results/aiperf_folder.hpp"
+#include "results/mix/reading.hpp"
 #include "scrape/scrape_log.hpp"
 #include "scrape/scraped_servers.hpp"
 #include "spec/run_json.hpp"
@@ -152,6 +153,27 @@ void note_gaps(RunData& run, Record& record, std::span<const Nanos> chunks) {
 
 }  // namespace
 
+void GapSamples::add(const Record& record, std::span<const Nanos> chunks) {
+  constexpr size_t most = 16'384;
+  constexpr size_t most_of_a_reply = 15;  // Odd, so that no stride keeps to one place in replies.
+  if (record.failure || chunks.size() < 2) return;
+  const size_t gaps = chunks.size() - 1;
+  const size_t count = std::min(gaps, most_of_a_reply);
+  for (size_t i = 0; i < count; ++i) {
+    if (offered_++ % stride_ != 0) continue;
+    const size_t place = (2 * i + 1) * gaps / (2 * count);
+    gaps_.push_back({&record, {record.start + chunks[place], record.start + chunks[place + 1]}});
+  }
+  if (gaps_.size() < most) return;
+  for (size_t i = 0; 2 * i < gaps_.size(); ++i) gaps_[i] = gaps_[2 * i];
+  gaps_.resize((gaps_.size() + 1) / 2);
+  stride_ *= 2;
+}
+
+bool RunData::divides_servers() const {
+  return std::ranges::any_of(info.kinds, &KindTreatment::has_own_servers);
+}
+
 void RunData::add(Record record) {
   if (!is_from_other_tool()) settle_itl(record);  // An older release did not.
   if (record.metrics[Metric::itl]) ++replies_with_itl;
@@ -167,13 +189,14 @@ void RunData::add(Record record) {
     if (i > 0 && !record.failure && is_measured(record)) chunk_gaps.add(gap);
   }
   note_gaps(*this, record, chunks);
+  note_reading(record, chunks);
   record.chunk_marks = marks_of(chunks);
   if (record.failure)
     dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
   record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));
   record.metrics.set(Metric::latency_from_ready, record.from_ready(Metric::latency_from_due));
   cache_reported |= record.metrics[Metric::usage_cached] && !info.server.claims_fresh_hits;
-  storage.push_back(std::move(record));
+  gap_samples.add(storage.emplace_back(std::move(record)), chunks);
 }
 
 void RunData::index() {

@@ -38,6 +38,24 @@ struct DecodeInterval {
   [[nodiscard]] double streams() const { return to_ms(sum) / to_ms(length); }
 };
 
+/// A bounded sample of the gaps between chunks, spread evenly over replies and within each.
+class GapSamples {
+ public:
+  struct Gap {
+    const Record* record = nullptr;
+    Span time;
+  };
+
+  /// `record` stays where it is.
+  void add(const Record& record, std::span<const Nanos> chunks);
+  [[nodiscard]] const std::vector<Gap>& all() const { return gaps_; }
+
+ private:
+  std::vector<Gap> gaps_;
+  uint64_t offered_ = 0;
+  uint64_t stride_ = 1;
+};
+
 /// For each check that a run's data cannot decide, the reason. It is empty for the others.
 struct Unjudged {
   std::string silence;  // For both coverage and stall.
@@ -63,7 +81,8 @@ struct RunData {
   std::vector<History> scrapes;         // One for each of `info.server.metrics.sources`.
   bool scrapes_are_totals = false;      // Only each counter's increase, with no series over time.
 
-  std::deque<Record> storage;  // Without their chunks, which the next three sum up.
+  std::deque<Record> storage;  // Without their chunks, which the next four sum up.
+  GapSamples gap_samples;
   DurationPool chunk_gaps;
   /// By server, and by Unix time divided by the length of an interval.
   std::map<std::pair<uint32_t, int64_t>, DecodeInterval> decode_intervals;
@@ -109,6 +128,9 @@ struct RunData {
   }
   /// Its URL, or "worker 3".
   [[nodiscard]] std::string server_name(uint32_t index) const;
+
+  /// Whether some kind has a URL or a pool of its own, so that no router chose among all servers.
+  [[nodiscard]] bool divides_servers() const;
 
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
 };

@@ -17,6 +17,7 @@ constexpr std::array kind_metrics{Metric::ttft,
                                   Metric::latency_from_due,
                                   Metric::ttft_from_ready,
                                   Metric::latency_from_ready,
+                                  Metric::longest_stall,
                                   Metric::output_rate,
                                   Metric::input_tokens,
                                   Metric::output_tokens,
@@ -36,25 +37,63 @@ Group group_of(const RunData& run, std::string name, Records records, const Stea
   if (!window.span) {
     records = run.measured_among(records);
     return {std::move(name), figures_of(run, records, run.measured_window().length(), metrics),
-            hit_rates(run, records)};
+            hit_rates(run, records), reading_of(records)};
   }
   std::vector<const Record*> counted(records.begin(), records.end());
   std::erase_if(counted,
                 [&](const Record* record) { return !is_due_within(*record, window.counted); });
   const Work work = work_within(run, records, *window.span);
   return {std::move(name), figures_of(run, counted, work, window.span->length(), metrics),
-          hit_rates(run, counted)};
+          hit_rates(run, counted), reading_of(counted)};
 }
 
 std::vector<Group> group_by_kind(const RunData& run, const SteadyWindow& window = {}) {
   std::map<std::string, std::vector<const Record*>> by_kind;
   for (const Record* record : run.records) by_kind[kind_label(record->kind)].push_back(record);
-  if (by_kind.size() == 1 && run.records.front()->kind.empty()) return {};
+  std::map<std::string, uint64_t> offered;
+  for (const auto& [kind, rows] : run.selected.kinds) {
+    offered[kind] = rows;
+    by_kind.try_emplace(kind);  // A kind with no record must not go unseen.
+  }
+  if (by_kind.size() == 1 && by_kind.begin()->first == kind_label("")) return {};
   std::vector<Group> groups;
   groups.reserve(by_kind.size());
-  for (const auto& [kind, records] : by_kind)
-    groups.push_back(group_of(run, kind, records, window, kind_metrics));
+  for (const auto& [kind, records] : by_kind) {
+    Group& group = groups.emplace_back(group_of(run, kind, records, window, kind_metrics));
+    if (!offered.contains(kind)) continue;
+    group.offered = offered[kind];
+    group.served_share = ratio(
+        static_cast<double>(std::ranges::count(records, Outcome::succeeded, &Record::outcome)),
+        static_cast<double>(offered[kind]));
+  }
   return groups;
+}
+
+/// What the figures of all requests together would hide.
+void warn_of_kinds(Summary& summary) {
+  std::vector<std::string>& warnings = summary.verdict.warnings;
+  std::vector<const Group*> kinds;
+  for (const Group& kind : summary.kinds) {
+    if (kind.served_share && kind.offered >= 10U) kinds.push_back(&kind);
+  }
+  if (!kinds.empty() && !summary.verdict.partial) {
+    const auto [worst, best] = std::ranges::minmax(kinds, {}, &Group::served_share);
+    if (worst->served_share < best->served_share.value_or(0) - 0.2) {
+      warnings.push_back(fmt::format(
+          "the kind {} was starved: {} of its {} succeeded, against {} for {}", worst->name,
+          format_share(worst->served_share), count_of(worst->offered.value_or(0), "request"),
+          format_share(best->served_share), best->name));
+    }
+  }
+  // Where the settings show it, the run has said so before its start.
+  if (const auto& order = summary.service_order;
+      order && order->shows_no_effect() && !order->is_off) {
+    warnings.push_back(fmt::format(
+        "priority had no effect: of {} that came while a less urgent one was queued, {} went ahead "
+        "of it; start vLLM with --scheduling-policy priority, or SGLang with "
+        "--enable-priority-scheduling",
+        count_of(order->chances, "request"), format_count(order->passed)));
+  }
 }
 
 /// URLs that differ only in their credentials or query have one name, and so one group.
@@ -161,6 +200,9 @@ Summary summarize(const RunData& run, const Waits& waits) {
   summary.ttft_split = split_ttft(waits, std::nullopt);
   summary.causes = find_causes(run, waits, summary.slos);
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
+  summary.interference = find_interference(run, waits);
+  summary.service_order = find_service_order(run, waits);
+  warn_of_kinds(summary);
   if (run.info.load.trees) {
     add_theoretical_hits(run, summary.overall.figures);
   } else if (const auto ideal = summary.overall.cache.ideal) {

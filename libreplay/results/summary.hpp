@@ -11,6 +11,9 @@
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
+#include "results/mix/interference.hpp"
+#include "results/mix/reading.hpp"
+#include "results/mix/service_order.hpp"
 #include "results/server/server.hpp"
 #include "results/steady.hpp"
 #include "results/verdict/verdict.hpp"
@@ -22,6 +25,10 @@ struct Group {
   std::string name;
   Figures figures;
   HitRates cache;
+  Reading reading;
+  /// Of a kind over the whole run: its rows that became due, and the share of them that succeeded.
+  std::optional<uint64_t> offered;
+  std::optional<double> served_share;
 };
 
 struct Groups {
@@ -67,6 +74,8 @@ struct Summary : Groups {
   std::optional<AgentFigures> agents;
   EngineInfo engine;
   Causes causes;
+  InterferenceMatrix interference;
+  std::optional<ServiceOrder> service_order;
 
   uint64_t estimated = 0;              // Requests whose replies had no usage.
   std::optional<ClientCounts> client;  // Only our own records show them.

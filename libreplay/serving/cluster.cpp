@@ -22,14 +22,16 @@ std::unique_ptr<Router> make_router(const Deployment& deployment) {
 
 }  // namespace
 
-Cluster::Cluster(const Deployment& deployment, const StepTime& step_time)
+Cluster::Cluster(const Deployment& deployment, const StepTime& step_time,
+                 std::vector<uint32_t> pool_sizes)
     : deployment_(deployment),
       step_time_(step_time),
-      router_(make_router(deployment)),
+      in_flight_(deployment.workers),
       wake_times_(deployment.workers, Nanos::max()) {
-  fleet_.in_flight.resize(deployment.workers);
   for (uint32_t i = 0; i < deployment.workers; ++i)
-    fleet_.workers.push_back(std::make_unique<SteppedWorker>(deployment_, step_time_, counts_));
+    workers_.push_back(std::make_unique<SteppedWorker>(deployment_, step_time_, counts_));
+  if (pool_sizes.empty()) pool_sizes = {deployment.workers};
+  for (const uint32_t size : pool_sizes) add_pool(size);
 }
 
 Cluster::Cluster(const FixedServer& server)
@@ -37,10 +39,21 @@ Cluster::Cluster(const FixedServer& server)
                   .page_size = server.page_size,
                   .cpu_tokens =
                       server.cache.tiers.size() > 1 ? server.cache.tiers[1].capacity_tokens : 0},
-      router_(make_router(deployment_)),
+      in_flight_(1),
       wake_times_{Nanos::max()} {
-  fleet_.in_flight.resize(1);
-  fleet_.workers.push_back(make_fixed_worker(server, counts_));
+  workers_.push_back(make_fixed_worker(server, counts_));
+  add_pool(1);
+}
+
+void Cluster::add_pool(uint32_t size) {
+  uint32_t first = 0;
+  for (const WorkerPool& pool : pools_) first += static_cast<uint32_t>(pool.fleet.workers.size());
+  Deployment part = deployment_;
+  part.workers = size;
+  pools_.push_back(
+      {first,
+       {std::span(workers_).subspan(first, size), std::span(in_flight_).subspan(first, size)},
+       make_router(part)});
 }
 
 void Cluster::submit(Request& request, Nanos now) {
@@ -56,15 +69,18 @@ void Cluster::submit(Request& request, Nanos now) {
     request.tokens = Tokens();
     request.tokens.finish(request.id);
   }
-  request.worker = request.known_worker ? *request.known_worker : router_->choose(request, fleet_);
-  ++fleet_.in_flight[request.worker];
+  const WorkerPool& pool = pools_[request.pool];
+  request.worker = request.known_worker
+                       ? *request.known_worker
+                       : pool.first_worker + pool.router->choose(request, pool.fleet);
+  ++in_flight_[request.worker];
   request.queued = now + from_ms(step_time_.delay_ms);
   arrivals_.emplace_back(request.queued, &request);
 }
 
 void Cluster::cancel(Request& request) {
   const auto is_it = [&](const auto& arrival) { return arrival.second == &request; };
-  if (std::erase_if(arrivals_, is_it) == 0) fleet_.workers[request.worker]->remove(request);
+  if (std::erase_if(arrivals_, is_it) == 0) workers_[request.worker]->remove(request);
   forget(request);
 }
 
@@ -75,7 +91,7 @@ Nanos Cluster::next_event() const {
 
 Nanos Cluster::next_event_for(const Request& request) const {
   const Nanos wake_time = wake_times_[request.worker];
-  return fleet_.workers[request.worker]->is_in_step() ? wake_time : next_event();
+  return workers_[request.worker]->is_in_step() ? wake_time : next_event();
 }
 
 const std::vector<Request*>& Cluster::run_until(Nanos limit) {
@@ -84,7 +100,7 @@ const std::vector<Request*>& Cluster::run_until(Nanos limit) {
     if (!arrivals_.empty() && arrivals_.front().first == now) {
       Request& request = *arrivals_.front().second;
       arrivals_.pop_front();
-      Worker& worker = *fleet_.workers[request.worker];
+      Worker& worker = *workers_[request.worker];
       worker.receive(request);
       if (!worker.is_in_step()) plan(request.worker, now);
     } else {
@@ -97,37 +113,37 @@ const std::vector<Request*>& Cluster::run_until(Nanos limit) {
 }
 
 void Cluster::count_until(Nanos now) {
-  for (const auto& worker : fleet_.workers) worker->count_until(now);
+  for (const auto& worker : workers_) worker->count_until(now);
 }
 
 void Cluster::wake(uint32_t worker, Nanos now) {
-  if (fleet_.workers[worker]->is_in_step()) last_step_end_ = now;
+  if (workers_[worker]->is_in_step()) last_step_end_ = now;
   notable_.clear();
-  fleet_.workers[worker]->wake(now, notable_);
+  workers_[worker]->wake(now, notable_);
   for (Request* request : notable_) {
     if (request->has_ended()) {
       forget(*request);
       ended_.push_back(request);
     } else if (!request->known_worker) {
-      router_->note_first_token(*request);
+      pools_[request->pool].router->note_first_token(*request);
     }
   }
   plan(worker, now);
 }
 
 void Cluster::plan(uint32_t worker, Nanos now) {
-  wake_times_[worker] = fleet_.workers[worker]->plan(now);
+  wake_times_[worker] = workers_[worker]->plan(now);
   if (wake_times_[worker] != Nanos::max()) alarms_.emplace(wake_times_[worker], worker);
 }
 
 void Cluster::forget(const Request& request) {
-  --fleet_.in_flight[request.worker];
-  if (!request.known_worker) router_->note_end(request);
+  --in_flight_[request.worker];
+  if (!request.known_worker) pools_[request.pool].router->note_end(request);
 }
 
 Gauges Cluster::gauges() const {
   Gauges gauges;
-  for (const auto& worker : fleet_.workers) worker->add_to(gauges);
+  for (const auto& worker : workers_) worker->add_to(gauges);
   return gauges;
 }
 

@@ -11,11 +11,14 @@
 
 namespace replay::serving {
 
-/// A router and its workers. A driver gives it requests and tells it how far time has come.
+/// Pools of workers, each behind a router. A driver gives it requests and tells it how far time has
+/// come.
 class Cluster {
  public:
-  /// `deployment` has passed `check_deployment`.
-  Cluster(const Deployment& deployment, const StepTime& step_time);
+  /// `deployment` has passed `check_deployment`. Its workers are one pool, unless `pool_sizes`
+  /// divide them.
+  Cluster(const Deployment& deployment, const StepTime& step_time,
+          std::vector<uint32_t> pool_sizes = {});
   explicit Cluster(const FixedServer& server);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
@@ -33,7 +36,7 @@ class Cluster {
   /// When a request's `count`th token was made or will be, if that is known yet. The request has
   /// `keeps_token_times`.
   [[nodiscard]] std::optional<Nanos> token_time(const Request& request, uint32_t count) const {
-    return fleet_.workers[request.worker]->token_time(request, count);
+    return workers_[request.worker]->token_time(request, count);
   }
   /// Goes through the events up to `limit`, but stops after one at which requests end. Returns
   /// those, which the driver may then destroy.
@@ -48,7 +51,14 @@ class Cluster {
 
  private:
   using Alarm = std::pair<Nanos, uint32_t>;  // And its worker.
+  struct WorkerPool {
+    uint32_t first_worker = 0;
+    Fleet fleet;
+    std::unique_ptr<Router> router;
+  };
 
+  /// Of the workers after those of the pools so far.
+  void add_pool(uint32_t size);
   void plan(uint32_t worker, Nanos now);
   void wake(uint32_t worker, Nanos now);
   void forget(const Request& request);
@@ -56,8 +66,9 @@ class Cluster {
   const Deployment deployment_;
   const StepTime step_time_{};
   Counts counts_;
-  Fleet fleet_;
-  std::unique_ptr<Router> router_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::vector<uint32_t> in_flight_;  // By worker.
+  std::vector<WorkerPool> pools_;
   std::deque<std::pair<Nanos, Request*>> arrivals_;  // On their way to a queue.
   std::priority_queue<Alarm, std::vector<Alarm>, std::greater<>> alarms_;
   std::vector<Nanos> wake_times_;  // By worker. An alarm for another time no longer holds.

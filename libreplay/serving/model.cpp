@@ -49,7 +49,7 @@ void check_deployment(const Deployment& deployment) {
 std::string describe(const Deployment& deployment) {
   const bool several = deployment.workers > 1;
   return fmt::format(
-      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}",
+      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}{}",
       count_of(deployment.workers, "worker"), name_of(deployment.engine),
       several ? fmt::format(" behind the {} router, each", name_of(deployment.router)) : "",
       format_count(deployment.kv_tokens), format_count(deployment.page_size),
@@ -57,6 +57,7 @@ std::string describe(const Deployment& deployment) {
           ? fmt::format(", {} more in host memory", format_count(deployment.cpu_tokens))
           : "",
       count_of(deployment.batch_tokens, "token"), format_count(deployment.max_running),
+      deployment.queue_order == QueueOrder::priority ? ", by priority" : "",
       deployment.prefix_caching ? "" : ", without prefix caching");
 }
 

@@ -17,7 +17,7 @@ enum class EngineKind : uint8_t { vllm, sglang };
 enum class RouterKind : uint8_t { round_robin, session, least_loaded, cache_aware, kv };
 /// What vLLM's free blocks must cover for a waiting request to start.
 BOOST_DEFINE_FIXED_ENUM_CLASS(Admission, uint8_t, chunk, prompt)
-BOOST_DEFINE_FIXED_ENUM_CLASS(QueueOrder, uint8_t, fcfs, lpm)
+BOOST_DEFINE_FIXED_ENUM_CLASS(QueueOrder, uint8_t, fcfs, lpm, priority)
 
 inline constexpr auto engine_names = std::to_array<std::string_view>({"vllm", "sglang"});
 inline constexpr auto router_names = std::to_array<std::string_view>(
@@ -44,11 +44,12 @@ struct Deployment {
   uint32_t template_tokens = 0;
   bool prefix_caching = true;
   bool async_scheduling = false;  // Each step is planned as the one before it begins.
+  QueueOrder queue_order = QueueOrder::fcfs;
+  uint32_t max_loras = 0;  // The adapters in one batch. 0 stands for the engine's default.
   // vLLM's.
   Admission admission = Admission::prompt;
   uint32_t long_prefill_tokens = 0;  // 0: no limit.
   // SGLang's.
-  QueueOrder queue_order = QueueOrder::fcfs;
   bool mixed_chunk = false;
 
   bool operator==(const Deployment&) const = default;
@@ -56,6 +57,11 @@ struct Deployment {
   /// vLLM keeps one block as a placeholder.
   [[nodiscard]] uint64_t pool_pages() const {
     return (kv_tokens / page_size) - (engine == EngineKind::vllm ? 1 : 0);
+  }
+  /// In SGLang the base model takes one of these places, and in vLLM it does not.
+  [[nodiscard]] uint32_t adapter_places() const {
+    if (max_loras > 0) return max_loras;
+    return engine == EngineKind::vllm ? 1 : 8;
   }
   /// The most tokens of prompt and reply that one request can have.
   [[nodiscard]] uint64_t longest_request() const { return pool_pages() * page_size; }

@@ -110,7 +110,12 @@ ModelFields fields_of(Deployment& deployment) {
                   "0 for no limit",
                   "N"),
       choice_field("queue_order", deployment.queue_order, enum_names<QueueOrder>,
-                   "The order in which SGLang takes waiting requests: its schedule_policy"),
+                   "The order in which waiting requests start: first come, SGLang's longest "
+                   "prefix match, or by priority"),
+      count_field("max_loras", deployment.max_loras, 0, 4096,
+                  "The most LoRA adapters in one batch; 0 for the engine's default, which is 1 in "
+                  "vLLM and 8 in SGLang",
+                  "N"),
       switch_field("mixed_chunk", deployment.mixed_chunk,
                    "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk")};
   fields[2].value = "NAME";

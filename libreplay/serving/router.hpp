@@ -8,10 +8,10 @@
 
 namespace replay::serving {
 
-/// What a router can know of the workers.
+/// What a router can know of the workers of its pool.
 struct Fleet {
-  std::vector<std::unique_ptr<Worker>> workers;
-  std::vector<uint32_t> in_flight;  // By worker: the requests routed there that have not ended.
+  std::span<const std::unique_ptr<Worker>> workers;
+  std::span<const uint32_t> in_flight;  // By worker: the requests routed there that have not ended.
 };
 
 /// Chooses each request's worker. Each has a file in routers/.

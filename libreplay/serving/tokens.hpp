@@ -18,10 +18,11 @@ class Tokens {
  public:
   Tokens() = default;
   /// They begin with the part of a chat template that comes before the prompt. The 5 tokens that
-  /// close the message and open the reply come after it, as in ChatML.
-  explicit Tokens(uint32_t template_tokens)
+  /// close the message and open the reply come after it, as in ChatML. Not even that part is
+  /// shared between two scopes of the cache.
+  explicit Tokens(uint32_t template_tokens, uint64_t cache_scope = 0)
       : offset_(template_tokens > 5 ? template_tokens - 5 : 0) {
-    add(0, 0);
+    add(cache_scope, 0);
   }
 
   /// `end` counts the prompt's own tokens, without the template's.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/hash.hpp"
+#include "trace/tenant.hpp"
 
 namespace replay::serving {
 
@@ -24,12 +25,13 @@ Tokens TraceTokens::add(const Row& row, uint32_t prefix_set) {
   // Such a conversation is one text, of which each turn sends more, replies included.
   const bool is_one_text = trace_.appends(row) && (row.turn > 0 || row.next_turn != Row::none);
   const uint64_t length = is_one_text ? shared_lengths_[row.session] : prompt.tokens;
-  Tokens tokens(template_tokens_);
+  const uint64_t scope = tenant_of(trace_, row).cache_scope;
+  Tokens tokens(template_tokens_, scope);
   for (const auto& [first, blocks] : sent.tree.branches_of(prompt.blocks)) {
     tokens.add(uint64_t{first} + 1,
                static_cast<uint32_t>(std::min(uint64_t{blocks} * sent.block_size, length)));
   }
-  tokens.finish(is_one_text ? hash_numbers({row.session, prefix_set})
+  tokens.finish(is_one_text ? hash_numbers({row.session, prefix_set, scope})
                             : hash_numbers({sent.rows.size()}));
   return tokens;
 }

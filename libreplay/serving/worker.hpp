@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "serving/block_pool.hpp"
 #include "serving/model.hpp"
+#include "trace/tenant.hpp"
 
 namespace replay::serving {
 
@@ -21,13 +22,15 @@ struct Request {
   uint32_t prompt_tokens = 0;  // With the template's.
   uint32_t output_tokens = 0;
   std::optional<uint64_t> session;
+  Tenant tenant;
+  uint32_t pool = 0;  // Of workers.
   bool keeps_token_times = false;
   // Where a recorded run is played again, what the real servers did.
   std::optional<uint32_t> known_worker;
   std::optional<uint32_t> known_hit;
 
   // What becomes of it.
-  uint32_t worker = 0;
+  uint32_t worker = 0;    // Numbered through all pools.
   bool is_empty = false;  // It was to have no output, so its one token is the end of sequence.
   /// As of its first admission, which is what engines report.
   std::optional<uint32_t> cached_tokens;

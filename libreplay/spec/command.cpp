@@ -8,6 +8,7 @@
 #include "base/secrets.hpp"
 #include "base/text.hpp"
 #include "protocol/body.hpp"
+#include "spec/kinds.hpp"
 
 namespace replay {
 namespace {
@@ -23,13 +24,18 @@ std::string without_credentials(std::string url) {
   return url.erase(from, at + 1 - from);
 }
 
-std::string header_with_variable(const std::string& value) {
+/// "X_API_KEY" for "x-api-key".
+std::string variable_for(std::string name) {
+  for (char& c : name)
+    c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? static_cast<char>(std::toupper(c)) : '_';
+  return name;
+}
+
+/// `owner` goes before the variable's name.
+std::string header_with_variable(const std::string& value, const std::string& owner = "") {
   if (trim(value).starts_with('{')) return R"("$HEADERS")";
   const std::string header(trim(split(value, ':').front()));
-  std::string variable = header;
-  for (char& c : variable)
-    c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? static_cast<char>(std::toupper(c)) : '_';
-  return fmt::format(R"({}": ${}")", shell_word(header), variable);
+  return fmt::format(R"({}": ${}")", shell_word(header), variable_for(owner + header));
 }
 
 std::string without_secret_fields(const std::string& json) {
@@ -38,6 +44,17 @@ std::string without_secret_fields(const std::string& json) {
   Secrets secrets;
   add_secrets(fields, secrets);
   return secrets.redact(json);
+}
+
+std::string shown_kind_setting(const std::string& text) {
+  const auto [kind, name, value] = split_kind_setting(text);
+  const std::string subject = fmt::format("{}:{}=", kind, name);
+  const std::string owner = fmt::format("for_{}_", kind);
+  if (name == "header") return shell_word(subject) + header_with_variable(value, owner);
+  if (name == "api-key" || name == "cache-salt")
+    return fmt::format(R"({}"${}")", shell_word(subject), variable_for(owner + name));
+  if (name == "url") return shell_word(subject + without_credentials(value));
+  return shell_word(subject + (name == "extra" ? without_secret_fields(value) : value));
 }
 
 }  // namespace
@@ -51,6 +68,7 @@ std::string Given::shown_value() const {
     case InCommand::extra_json: return shell_word(without_secret_fields(text));
     case InCommand::extra_inputs:
       return names_a_secret(text) ? R"("$EXTRA_INPUTS")" : shell_word(text);
+    case InCommand::kind_setting: return shown_kind_setting(text);
     case InCommand::as_given:
     case InCommand::left_out:
     case InCommand::may_pin_seed: break;

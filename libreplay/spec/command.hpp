@@ -20,6 +20,7 @@ enum class InCommand : uint8_t {
   without_credentials,  // A URL loses its user, password and query.
   extra_json,           // A JSON object loses the strings under names such as "api_key".
   extra_inputs,         // AIPerf's NAME:VALUE, for which a variable stands if it names a secret.
+  kind_setting,         // KIND:NAME=VALUE, whose value appears as that of the flag --NAME would.
 };
 
 /// A flag as the user gave it.

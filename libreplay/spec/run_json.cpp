@@ -61,6 +61,10 @@ void list_options(auto& io, auto& info) {
     item("role", source.role);
   });
   io("gpus", info.gpus);
+  io.list("kinds", info.kinds, [](auto& item, auto& treatment) {
+    item("kind", treatment.kind);
+    item("settings", treatment.settings);
+  });
 }
 
 void list_selection(auto& io, auto& selection) {

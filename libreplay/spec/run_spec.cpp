@@ -49,11 +49,40 @@ void check_shards_and_lanes(const RunSpec& spec) {
          lanes, spec.shard->count);
 }
 
+void check_backend(const RunSpec& spec) {
+  const bool is_simulated = spec.backend == Backend::simulation;
+  bool has_url = !spec.urls.empty();
+  for (const KindSpec& kind : spec.kinds) {
+    has_url |= !kind.urls.empty();
+    if (kind.workers > 0 && !is_simulated) {
+      fail(
+          "--for {0}:workers is a pool of a simulation; give a live run that pool's address with "
+          "--for {0}:url=URL",
+          kind.kind);
+    }
+    if (!kind.urls.empty() && spec.backend != Backend::server) {
+      fail("--for {0}:url is a real server, and this run uses none; leave it out{1}", kind.kind,
+           is_simulated ? fmt::format(", and model its pool with --for {}:workers=N", kind.kind)
+                        : "");
+    }
+    if (is_simulated && (!kind.headers.empty() || kind.api_key))
+      fail(
+          "--for {}: header and api-key are for a live run, and this one is simulated; leave them "
+          "out",
+          kind.kind);
+  }
+  if (!is_simulated && (spec.backend == Backend::stub) == has_url)
+    fail("give either --url URL for a real server, or --stub for a dry run");
+}
+
 /// A URL that ends in a route names the endpoint, and must agree with one that was chosen.
 void settle_endpoint(RunSpec& spec) {
   Endpoint& endpoint = spec.body.endpoint;
   bool is_chosen = spec.has("--endpoint-type") || endpoint != BodyOptions().endpoint;
-  for (const Url& url : spec.urls) {
+  std::vector<Url> urls = spec.urls;
+  for (const KindSpec& kind : spec.kinds)
+    urls.insert(urls.end(), kind.urls.begin(), kind.urls.end());
+  for (const Url& url : urls) {
     if (!url.path.ends_with(route_of(Endpoint::completions))) continue;
     const Endpoint named =
         url.path.ends_with(route_of(Endpoint::chat)) ? Endpoint::chat : Endpoint::completions;
@@ -99,13 +128,23 @@ const Given* RunSpec::first_model_flag() const {
   return found != given.end() ? &*found : nullptr;
 }
 
-void check_source(const TraceOptions& trace) {
+bool RunSpec::adds_kinds() const { return std::ranges::any_of(kinds, &KindSpec::is_added); }
+
+bool RunSpec::has_kind_rates() const {
+  return std::ranges::any_of(kinds, [&](const KindSpec& kind) {
+    return kind.rate || (kind.is_added() && trace.synthetic.is_wanted());
+  });
+}
+
+void check_source(const RunSpec& spec) {
+  std::ranges::for_each(spec.kinds, check_kind);
+  const TraceOptions& trace = spec.trace;
   const FixedLoad& load = trace.synthetic;
   if (load.is_wanted() && (!trace.trace.empty() || trace.sha256))
     fail(
         "--isl makes synthetic rows, in place of a trace; leave one out, or change the trace's "
         "lengths with --scale-isl");
-  if (!load.is_wanted() && trace.trace.empty())
+  if (!load.is_wanted() && trace.trace.empty() && (!spec.adds_kinds() || trace.sha256))
     fail(
         "TRACE is missing; give a path, a pinned name such as synthetic-enterprise-1h, or --isl "
         "and --osl for synthetic rows");
@@ -114,13 +153,12 @@ void check_source(const TraceOptions& trace) {
 }
 
 RunSpec settled(RunSpec spec) {
-  check_source(spec.trace);
+  check_source(spec);
   settle_servers(spec);
   settle_endpoint(spec);
   refuse_unused(spec, spec.backend == Backend::simulation ? in_simulate : in_run);
   check_concurrency(spec);
-  if (spec.backend != Backend::simulation && (spec.backend == Backend::stub) != spec.urls.empty())
-    fail("give either --url URL for a real server, or --stub for a dry run");
+  check_backend(spec);
   check_shards_and_lanes(spec);
   for (const std::string& name : spec.body.session_headers) {
     if (name != correlation_header && has_header(spec.http.headers, name))

@@ -15,6 +15,7 @@
 #include "scrape/endpoint.hpp"
 #include "serving/model_fields.hpp"
 #include "spec/command.hpp"
+#include "spec/kinds.hpp"
 #include "stub/options.hpp"
 
 namespace replay {
@@ -47,6 +48,7 @@ struct RunSpec {
   bool allows_wrap = false;      // Two lanes may send the very same prompts.
   Warmup warmup;
   std::optional<uint32_t> max_context;
+  std::vector<KindSpec> kinds;  // By name.
 
   // The requests.
   BodyOptions body;  // With no model, the server's only one is taken.
@@ -98,6 +100,9 @@ struct RunSpec {
   std::optional<std::string> command;     // In place of the one that `given` makes.
 
   [[nodiscard]] bool has(std::string_view flag) const;
+  /// Whether --for brings rows of its own, and whether the mix then has synthetic ones.
+  [[nodiscard]] bool adds_kinds() const;
+  [[nodiscard]] bool has_kind_rates() const;
   [[nodiscard]] bool goes_on_despite_objections() const { return force || objections_only_warn; }
   /// The first flag that was given of those that only a model of a deployment takes, or null.
   [[nodiscard]] const Given* first_model_flag() const;
@@ -106,8 +111,8 @@ struct RunSpec {
 /// Throws an Error for settings of a run that do not go together, and fills in what follows from
 /// several of them or from the environment.
 RunSpec settled(RunSpec spec);
-/// Throws an Error unless the rows come from either a trace or a synthetic load.
-void check_source(const TraceOptions& trace);
+/// Throws an Error unless it is clear where the rows come from.
+void check_source(const RunSpec& spec);
 
 /// `spec.deployment`, with the pool and the host tier of --tier. Throws an Error for a tier or a
 /// policy that the model does not have.

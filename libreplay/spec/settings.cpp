@@ -104,6 +104,9 @@ std::vector<std::string> stub_arguments(const RunSpec& spec) {
   }
   if (spec.output.overwrite || spec.replaces_stub_log) flags.emplace_back("--overwrite");
   if (!spec.body.model.empty()) pass("--model", spec.body.model);
+  for (const KindSpec& kind : spec.kinds) {
+    if (kind.model) pass("--adapter", *kind.model);
+  }
   if (spec.max_context) pass("--max-context", *spec.max_context);
   // The stub gets the bytes of a token, since config.json may have been a pipe.
   for (const auto& [name, capacity] : spec.cache.tiers)

@@ -158,8 +158,18 @@ Settings shaping_settings() {
   };
 }
 
+Settings kind_settings() {
+  return {setting("--for", "KIND:NAME=VALUE", &RunSpec::kinds)
+              .repeatable()
+              .applied_by([](RunSpec& spec, Text text) { set_for_kind(spec.kinds, text); })
+              .in_command(InCommand::kind_setting)
+              .help("A setting for one kind of rows, such as chat:priority=high. With trace, or "
+                    "with isl, osl and rate, it adds a kind. Repeatable. NAME is one of " +
+                    kind_setting_names())};
+}
+
 bool has_random_schedule(const RunSpec& spec, CommandSet /*command*/) {
-  return spec.pacing.is_random() || spec.lanes.count > 0;
+  return spec.pacing.is_random() || spec.lanes.count > 0 || spec.has_kind_rates();
 }
 
 Settings pacing_settings() {
@@ -181,7 +191,9 @@ Settings pacing_settings() {
           .shapes_load("the rate")
           .help("Ignore the first turns' timestamps, and begin R conversations a second"),
       setting("--arrivals", "poisson|constant", &Pacing::arrivals)
-          .needs({[](const RunSpec& spec, CommandSet) { return spec.pacing.rate.has_value(); },
+          .needs({[](const RunSpec& spec, CommandSet) {
+                    return spec.pacing.rate || spec.has_kind_rates();
+                  },
                   "needs --rate, the conversations to begin each second"})
           .shapes_load("the arrival pattern")
           .help_with_default("How the conversations of --rate are spaced"),
@@ -466,7 +478,8 @@ Settings verdict_settings() {
       setting("--slo", "[KIND:]METRIC[:pNN]=MS", &Rules::slos)
           .lists(parse_slo)
           .recorded("slos")
-          .help("An objective on ttft, itl (or tpot) or e2e, such as ttft:p99=2s. It gives "
+          .help("An objective on ttft, itl (or tpot), e2e or stall (a reply's longest pause), such "
+                "as ttft:p99=2s. It gives "
                 "goodput and, with a percentile, decides the verdict. Repeatable"),
       setting("--max-context", "TOKENS", &RunSpec::max_context)
           .only(in_validate | in_any_run)
@@ -819,6 +832,7 @@ Settings make_table() {
   section("Schedule", in_any_workload, pacing_settings());
   section("Objectives and checks", in_any_run, verdict_settings());
   section("Shaping", in_any_workload, shaping_settings());
+  section("Mixed traffic", in_any_workload, kind_settings());
   section("Agent trees", in_any_workload, tree_settings());
   section("Requests", in_run, request_settings());
   section("Warm-up of a live run", in_any_run, warmup_settings());

@@ -114,7 +114,8 @@ Answer StubHandler::complete(const Api& api, const MessageHead& head, std::strin
   const bool is_too_long = completion.tokens > faults.fail_over.value_or(UINT32_MAX);
   const uint32_t prompt_tokens = change_lengths(faults, completion);
   if (head["x-request-id"].starts_with(probe_id_prefix))
-    return {completion, probe_cluster_.submit("", 0, completion.tokens, "", arrived), options_};
+    return {completion, probe_cluster_.submit("", {.output_tokens = completion.tokens}, arrived),
+            options_};
 
   if (is_too_long) return Answer(error_response(504, "a fault of the stub's --fail-over", api));
   if (!first_arrival_) first_arrival_ = arrived;
@@ -138,8 +139,11 @@ Answer StubHandler::complete(const Api& api, const MessageHead& head, std::strin
     // An engine caches its reply too, which the next turn will send like this.
     prompt_.append("\t").append(completion.words(0, completion.tokens));
   }
-  auto ticket =
-      cluster_.submit(prompt_, prompt_tokens, completion.tokens, head["x-correlation-id"], arrived);
+  serving::Request request{
+      .prompt_tokens = prompt_tokens, .output_tokens = completion.tokens, .tenant = tenant_};
+  if (const std::string_view session = head["x-correlation-id"]; !session.empty())
+    request.session = hash_text(session);
+  auto ticket = cluster_.submit(prompt_, std::move(request), arrived);
   prompt_.resize(prompt_size);
   return {completion, std::move(ticket), options_};
 }
@@ -149,6 +153,9 @@ Completion StubHandler::read_request(const Api& api, std::string_view body) {
   if (!json) fail("the body is {}", parser_.problem());
   const ApiRequest request = api.read_request(*json);
   append_prompt_text(prompt_, request.prompt);
+  tenant_ =
+      tenant_of([&](std::string_view name) { return (*json)[name] ? (*json)[name].dump() : ""; },
+                json_string(options_.model));
   const Json limit = request.output_limit;
   const int64_t tokens = limit ? limit.integer().value_or(0) : tokens_with_no_limit;
   if (tokens < 1 || tokens > limits::tokens) fail("the token limit must be from 1 to 16 M");
@@ -171,16 +178,21 @@ Completion StubHandler::read_request(const Api& api, std::string_view body) {
 }
 
 std::string StubHandler::models() const {
+  std::vector<std::string> names{options_.model};
+  std::ranges::remove_copy(options_.adapters, std::back_inserter(names), options_.model);
+  const bool is_sglang = options_.like
+                             ? options_.like->deployment.engine == serving::EngineKind::sglang
+                             : options_.sglang_metrics;
   return json_document([&](JsonWriter& json) {
     json.field("object", "list");
-    json.key("data").array([&] {
-      json.object([&] {
-        json.field("id", options_.model);
-        json.field("object", "model");
-        json.field("owned_by", stub_owner);
-        if (options_.like) json.field("simulates", describe(options_.like->deployment));
-        json.field_if("max_model_len", options_.max_context);
-      });
+    json.key("data").objects(names, [&](const std::string& name) {
+      json.field("id", name);
+      json.field("object", "model");
+      json.field("owned_by", stub_owner);
+      json.field("imitates", is_sglang ? "sglang" : "vllm");
+      if (name != options_.model) json.field("parent", options_.model);
+      if (options_.like) json.field("simulates", describe(options_.like->deployment));
+      json.field_if("max_model_len", options_.max_context);
     });
   });
 }

@@ -34,7 +34,8 @@ class StubHandler {
   LiveCluster cluster_;
   LiveCluster probe_cluster_;  // With no queue and no cache, and not in /metrics.
   JsonParser parser_;
-  std::string prompt_;
+  std::string prompt_;  // This and `tenant_` are of the last request.
+  Tenant tenant_;
   uint64_t completions_ = 0;
   std::optional<Clock::time_point> first_arrival_;
 };

@@ -66,17 +66,12 @@ Clock::time_point LiveCluster::Ticket::next_event() const {
 }
 
 std::unique_ptr<LiveCluster::Ticket> LiveCluster::submit(std::string_view text,
-                                                         uint32_t prompt_tokens,
-                                                         uint32_t output_tokens,
-                                                         std::string_view session,
+                                                         serving::Request request,
                                                          Clock::time_point arrived) {
-  serving::Request request{.id = ++submitted_,
-                           .tokens = serving::Tokens(cluster_.deployment().template_tokens),
-                           .prompt_tokens = prompt_tokens,
-                           .output_tokens = output_tokens,
-                           .keeps_token_times = true};
-  if (!session.empty()) request.session = hash_text(session);
-  uint64_t chain = 0;  // A hash of all the text so far.
+  uint64_t chain = request.tenant.cache_scope;  // A hash of that and all the text so far.
+  request.id = ++submitted_;
+  request.tokens = serving::Tokens(cluster_.deployment().template_tokens, chain);
+  request.keeps_token_times = true;
   for (uint32_t end = 0;;) {
     const size_t length = length_of_words(text, piece_words_);
     if (length == 0) break;

@@ -39,8 +39,7 @@ class LiveCluster {
       : cluster_(server), piece_words_(server.page_size), takes_past_arrivals_(true) {}
 
   /// `text` is what the cache may keep of the request, which fits into a pool.
-  std::unique_ptr<Ticket> submit(std::string_view text, uint32_t prompt_tokens,
-                                 uint32_t output_tokens, std::string_view session,
+  std::unique_ptr<Ticket> submit(std::string_view text, serving::Request request,
                                  Clock::time_point arrived);
   /// The cluster with its counts and gauges as of `now`.
   const serving::Cluster& as_of(Clock::time_point now);

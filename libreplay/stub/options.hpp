@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -56,6 +57,7 @@ struct StubOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;  // 0: any free one.
   std::string model = "stub";
+  std::set<std::string> adapters;  // It lists them beside the model.
   Nanos ttft = 20ms;
   Nanos itl = 2ms;
   std::optional<uint32_t> prefill_rate;  // Uncached tokens a second, shared by all requests.

@@ -250,7 +250,7 @@ void reorder_and_link(Trace& trace) {
   order_and_link(trace);
 }
 
-void settle_history(Trace& trace, std::optional<bool> append, Findings& findings) {
+void decide_history(Trace& trace, std::optional<bool> append, Findings& findings) {
   const TurnCounts turns = count_extending_turns(trace);
   const bool cumulative = turns.extending > 0 && 2 * turns.extending >= turns.with_ids;
   for (size_t i = 1; i < trace.sessions.size(); ++i) {
@@ -269,6 +269,9 @@ void settle_history(Trace& trace, std::optional<bool> append, Findings& findings
                     "it twice; --history none sends each row as it stands",
                     count_of(turns.extending, "turn")));
   }
+}
+
+void count_history(Trace& trace, Findings& findings) {
   for (const Row& row : trace.rows) {
     if (row.next_turn == Row::none || !trace.appends(row)) continue;
     Row& next = trace.rows[row.next_turn];

@@ -22,7 +22,9 @@ void reorder_and_link(Trace& trace);
 
 /// Settles for each session whether its turns are sent after the earlier ones, by `append` or else
 /// by their ids, and says so in `findings`.
-void settle_history(Trace& trace, std::optional<bool> append, Findings& findings);
+void decide_history(Trace& trace, std::optional<bool> append, Findings& findings);
+/// Gives each turn that is sent after the earlier ones the length of those.
+void count_history(Trace& trace, Findings& findings);
 
 size_t count_conversations(const Trace& trace);
 

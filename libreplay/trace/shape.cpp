@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numbers>
 #include <set>
 #include <utility>
 
@@ -13,9 +12,9 @@
 #include "base/hash.hpp"
 #include "base/limits.hpp"
 #include "base/random.hpp"
-#include "base/system.hpp"
 #include "base/text.hpp"
 #include "trace/conversations.hpp"
+#include "trace/copies.hpp"
 
 namespace replay {
 namespace {
@@ -126,6 +125,8 @@ class Shaper {
 
   Shaped run() {
     trace_.marks_own_text = shaping_.marks_own_text;
+    for (const std::string& kind : shaping_.kinds)
+      kept_kinds_.insert(trace_.kind_named(kind, "--kind"));
     scale_lengths();
     if (shaping_.max_tree_context || shaping_.max_trees) drop_trees();
     drop_rows();
@@ -134,7 +135,8 @@ class Shaper {
     if (trace_.has_trees() && shaping_.max_delay) close_gaps_in_trees(*shaping_.max_delay);
     limit_delays();
     move_times();
-    if (shaping_.copies != 1 || shaping_.laps > 1) overlay_copies();
+    overlay_copies(trace_, shaping_, shaped_.changes);
+    leave_out_kinds();
     if (shaping_.aligns_trees) align_trees();
     if (!shaped_.changes.empty()) shaped_.digest = digest();
     return shaped_;
@@ -142,7 +144,7 @@ class Shaper {
 
  private:
   [[nodiscard]] uint64_t digest() const {
-    uint64_t hash = 0;
+    uint64_t hash = shaped_.digest.value_or(0);
     for (const Row& row : trace_.rows) {
       hash = hash_numbers({hash, row.index, static_cast<uint64_t>(row.time.count()),
                            static_cast<uint64_t>(row.delay.count()), row.output_length});
@@ -247,17 +249,9 @@ class Shaper {
 
   void drop_rows() {
     if (shaping_.from_ms || shaping_.to_ms) drop_outside_offsets();
-    std::vector<std::string> labels(trace_.kinds.size());
-    std::ranges::transform(trace_.kinds, labels.begin(), kind_label);
-    for (const std::string& kind : shaping_.kinds) {
-      if (std::ranges::count(labels, kind) > 0) continue;
-      fail("--kind: no row has the kind {}; the kinds are {}", in_quotes(kind),
-           printable(join(labels, ", "), 400));
-    }
-    if (!shaping_.kinds.empty()) {
-      drop("of kinds other than " + join(shaping_.kinds, ", "), [&](const Row& row) {
-        return std::ranges::count(shaping_.kinds, labels[row.kind]) == 0;
-      });
+    if (!kept_kinds_.empty()) {
+      drop("of kinds other than " + join(shaping_.kinds, ", "),
+           [&](const Row& row) { return !kept_kinds_.contains(row.kind); });
     }
     if (const auto most = shaping_.max_input) {
       drop(fmt::format("with over {} input tokens", format_count(*most)),
@@ -362,111 +356,20 @@ class Shaper {
     if (trace_.sessions.size() > 1) reorder_and_link(trace_);
   }
 
-  /// How far a copy moves each conversation in time. It is rotated by a multiple of the golden
-  /// ratio, which spreads any number of copies evenly, among the start times that let its last
-  /// timestamp stay within the trace's.
-  static std::vector<Nanos> moves_of_copy(const Trace& original, uint32_t number) {
-    std::vector<Nanos> begins;
-    std::vector<Nanos> ends;
-    for (const Row& row : original.rows) {
-      if (row.turn == 0) {
-        begins.push_back(row.time);
-        ends.push_back(row.time);
-      }
-      if (row.timed) ends[row.conversation] = row.time;
+  /// Last of all, so that the other kinds are sent just as they would be beside these.
+  void leave_out_kinds() {
+    for (const auto& [kind, copies] : shaping_.kind_copies) {
+      if (copies > 0) continue;
+      drop("of the kind " + kind,
+           [number = trace_.find_kind(kind)](const Row& row) { return row.kind == number; });
     }
-    const Nanos span = std::ranges::max(ends);
-    std::vector<Nanos> moves(begins.size());
-    for (size_t i = 0; i < moves.size(); ++i) {
-      const Nanos latest_begin = span - (ends[i] - begins[i]);
-      moves[i] = scaled(latest_begin, std::fmod(number / std::numbers::phi, 1.0));
-      if (begins[i] + moves[i] > latest_begin) moves[i] -= latest_begin;
-    }
-    return moves;
-  }
-
-  void add_copy(const Trace& original, uint32_t copy, uint32_t lap, Nanos lap_length) {
-    const uint32_t number = copy + (lap * static_cast<uint32_t>(std::ceil(shaping_.copies)));
-    const double share = shaping_.copies - copy;
-    const auto sessions_before = static_cast<uint32_t>(trace_.sessions.size() - 1);
-    for (const Session& session : std::span(original.sessions).subspan(1)) {
-      trace_.sessions.push_back(
-          {number == 0 ? session.name : fmt::format("{}#{}", session.name, number), session.appends,
-           number});
-    }
-
-    const std::vector<Nanos> moves = moves_of_copy(original, copy);
-    for (Row row : original.rows) {
-      // A part of a copy is conversations spread evenly over it, from the first on. Each lap
-      // takes others.
-      const double place = (row.conversation / std::numbers::phi) + (lap * std::numbers::sqrt2);
-      if (std::fmod(place, 1.0) >= share) continue;
-      row.time += moves[row.conversation] + (lap * lap_length);
-      const auto ids = original.ids_of(row);
-      row.first_id = trace_.ids.size();
-      for (const uint64_t id : ids)
-        trace_.ids.push_back(number == 0 ? id : hash_numbers({number, id}));
-      if (row.session != 0) row.session += sessions_before;
-      row.index += number * trace_.indexes_a_copy;
-      trace_.rows.push_back(row);
-    }
-  }
-
-  /// A lap begins one average gap after the last row of the lap before, so the rate stays the same.
-  [[nodiscard]] Nanos length_of_lap() const {
-    if (shaping_.laps == 1) return 0ns;
-    std::set<Nanos> times;
-    for (const Row& row : trace_.rows) {
-      if (row.timed || row.turn == 0) times.insert(row.time);
-    }
-    if (times.size() < 2)
-      fail("--laps: all conversations begin at once, so a lap has no length; use --copies");
-    const Nanos span = *times.rbegin() - *times.begin();
-    const Nanos length = span + (span / (std::ssize(times) - 1));
-    if (length > longest_time / shaping_.laps)
-      fail("--laps: the trace would last over 50 years; use fewer");
-    return length;
-  }
-
-  void overlay_copies() {
-    const double copies = shaping_.copies;
-    const uint32_t laps = shaping_.laps;
-    const char* flag = laps > 1 ? "--laps" : "--copies";
-    if (std::ceil(copies) * laps > 1 && trace_.has_own_text() && !trace_.marks_own_text) {
-      fail(
-          "{}: rows that bring their own text would hit the cache of their originals; "
-          "--mark-text sets them apart",
-          flag);
-    }
-    trace_.indexes_a_copy = std::ranges::max(trace_.rows, {}, &Row::index).index + 1;
-    const double indexes = std::ceil(copies) * laps * trace_.indexes_a_copy;
-    const double bytes =
-        copies * laps *
-        static_cast<double>((trace_.rows.size() * sizeof(Row)) + (trace_.ids.size() * 8));
-    if (indexes > limits::rows || 4 * bytes > static_cast<double>(memory_limit())) {
-      fail("{}: {} copies are more than 50 M rows, or than memory holds; use fewer, or fewer rows",
-           flag, format_plain(copies * laps));
-    }
-    const Nanos lap_length = length_of_lap();
-    const Trace original{.rows = std::exchange(trace_.rows, {}),
-                         .ids = std::exchange(trace_.ids, {}),
-                         .sessions = std::exchange(trace_.sessions, {Session()})};
-    for (uint32_t lap = 0; lap < laps; ++lap) {
-      for (uint32_t copy = 0; copy < copies; ++copy) add_copy(original, copy, lap, lap_length);
-    }
-    reorder_and_link(trace_);
-    if (copies != 1) {
-      shaped_.changes.push_back(
-          fmt::format("overlaid {} copies, each with its own prefixes", format_plain(copies, 6)));
-    }
-    if (laps > 1)
-      shaped_.changes.push_back(fmt::format("made {} laps, each with its own prefixes", laps));
   }
 
   Trace& trace_;
   const Shaping& shaping_;
 
   Shaped shaped_;
+  std::set<uint32_t> kept_kinds_;
   bool has_new_prompts_ = false;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,6 +54,8 @@ struct Shaping {
   double delay_factor = 1;
 
   double copies = 1;
+  /// Factors on `copies` for the conversations that begin with these kinds. 0 leaves a kind out.
+  std::map<std::string, double> kind_copies;
   uint32_t laps = 1;            // The trace, with its copies, is played so often in a row.
   bool marks_own_text = false;  // See Trace.
   bool aligns_trees = false;    // Each agent tree begins at 0, so they keep the dataset's order.

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +25,8 @@ struct ExtraField {
 
 /// A later field replaces an earlier one of its name.
 void set_field(std::vector<ExtraField>& fields, ExtraField field);
+/// The JSON of the field of this name, or "".
+std::string_view field_named(const std::vector<ExtraField>& fields, std::string_view name);
 
 /// What a row gives beyond lengths and ids.
 struct Content {
@@ -170,6 +173,9 @@ struct Trace {
   std::vector<AgentTurn> agent_turns;
   std::vector<Message> messages;
   std::vector<IdSpace> id_spaces;
+  // Body fields. A row's own come before those of its kind, and those before the run's.
+  std::vector<ExtraField> run_fields;                       // Its model and --extra.
+  std::map<uint32_t, std::vector<ExtraField>> kind_fields;  // From --for, by `Row::kind`.
   uint32_t block_size = 0;
   double origin_ms = 0;        // The file's own timestamp for time 0.
   bool has_timestamps = true;  // On every conversation's first turn.
@@ -193,6 +199,14 @@ struct Trace {
     return contents[row.content].mode != Content::Mode::generated;
   }
   [[nodiscard]] bool has_own_text() const;
+  /// The JSON that the row is sent with under this name, or "".
+  [[nodiscard]] std::string_view field_of(const Row& row, std::string_view name) const;
+  /// The numbers of the kinds that some row has, in order.
+  [[nodiscard]] std::vector<uint32_t> kinds_in_use() const;
+  /// The number of the kind that results call `label`.
+  [[nodiscard]] std::optional<uint32_t> find_kind(std::string_view label) const;
+  /// The same for a kind that `flag` names. Throws an Error that lists the kinds.
+  [[nodiscard]] uint32_t kind_named(std::string_view label, std::string_view flag) const;
   [[nodiscard]] bool appends(const Row& row) const { return sessions[row.session].appends == true; }
 
   // For a row that is an agent's turn.

@@ -7,6 +7,7 @@ from functools import cache
 # These tell of an earlier run, so they name the flags of the command that made it.
 RETELLING = {"compare", "merge", "report"}
 OF_SERVERS = {"--enable-prefix-caching", "--enable-prompt-tokens-details", "--enable-cache-report"}
+OF_SERVERS |= {"--scheduling-policy", "--enable-priority-scheduling"}
 OF_SERVERS |= {"--error-rate"}  # The stub names it in its errors, which a run quotes.
 FOR_A_LATER_RUN = {"convert --osl"}
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]+"

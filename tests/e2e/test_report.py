@@ -1,5 +1,6 @@
 """report.md, report.html and data.json, and `replay compare`."""
 
+import csv
 import json
 import re
 import shlex
@@ -281,7 +282,9 @@ def test_foreign_text_stays_text_in_every_form(replay, mock, browser):
         assert "<img" not in text and "1+1|" not in text and "[a](" not in text
         charts = re.findall(r"```mermaid(.*?)```", text, re.DOTALL)
         assert charts and not any("onerror" in chart for chart in charts)
-    assert "1+1" not in (run.folder / "profile_export_aiperf.csv").read_text()
+    table = csv.reader((run.folder / "profile_export_aiperf.csv").read_text().splitlines())
+    cells = [cell for line in table for cell in line if "1+1" in cell]
+    assert cells and all(cell[0].isalpha() and cell.endswith(f"[{HOSTILE}]") for cell in cells)
 
 
 def test_a_run_with_no_success_shows_nothing_as_zero_latency(replay, browser):

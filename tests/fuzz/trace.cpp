@@ -22,7 +22,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     trace.block_size = infer_block_size(trace).value_or(default_block_size);
     check_blocks(trace, findings);
     order_and_link(trace);
-    settle_history(trace, std::nullopt, findings);
+    decide_history(trace, std::nullopt, findings);
+    count_history(trace, findings);
     return findings.fault_count > 0 ? 0 : trace.rows.size() + trace.ids.size();
   };
   if (read(size) != read(7)) std::abort();

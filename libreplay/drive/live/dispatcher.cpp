@@ -103,17 +103,24 @@ class Sender {
 
   [[nodiscard]] Nanos elapsed() const { return Clock::now() - shared_.anchor.steady; }
   [[nodiscard]] Turn turn_of(const Dispatch& dispatch) const;
+  [[nodiscard]] const Route& route_of(const Dispatch& dispatch) const {
+    return dispatch.row == Row::none ? job_.routes.all.front()
+                                     : job_.routes.of(job_.trace.rows[dispatch.row]);
+  }
+  /// Its place among the targets of its route.
   [[nodiscard]] size_t target_of(const Dispatch& dispatch) const {
     // A shard has every Nth play, so it counts its own.
     const Shard shard = scheduler_.shard();
     const uint32_t number = dispatch.play.lane.value_or(dispatch.play.number);
-    return ((number / shard.count) + shard.index) % pools_.size();
+    return ((number / shard.count) + shard.index) % route_of(dispatch).targets.size();
   }
-  Pool& pool_of(const Dispatch& dispatch) { return pools_[target_of(dispatch)]; }
+  [[nodiscard]] uint32_t server_of(const Dispatch& dispatch) const {
+    return route_of(dispatch).servers[target_of(dispatch)];
+  }
+  Pool& pool_of(const Dispatch& dispatch) { return pools_[server_of(dispatch)]; }
 
   SharedBySenders& shared_;
   const Job& job_;
-  LengthRule output_rule_ = job_.body.output_rule();
   Scheduler& scheduler_;
   uint32_t number_;
   // Other threads post to it, but use none of its sockets or timers.
@@ -121,11 +128,12 @@ class Sender {
   Timer schedule_timer_{context_.get_executor()};
   Timer tick_timer_{context_.get_executor()};
   LoopMonitor monitor_;
-  std::deque<Pool> pools_;  // One a target.
+  std::deque<Pool> pools_;  // One a server.
 
   std::optional<Dispatch> next_to_prepare_;
   std::deque<Prepared> ready_;
   size_t ready_bytes_ = 0;
+  std::vector<size_t> ready_for_server_ = std::vector<size_t>(job_.targets.size());
   Nanos last_send_ = -1s;
   bool playing_ = true;
   bool has_ended_ = false;
@@ -224,6 +232,7 @@ bool Sender::send_next() {
   Prepared next = std::move(ready_.front());
   ready_.pop_front();
   ready_bytes_ -= next.weight();
+  --ready_for_server_[server_of(next.dispatch)];
   return send(std::move(next));
 }
 
@@ -239,6 +248,7 @@ bool Sender::prepare_ahead(Nanos now) {
          ready_bytes_ - bytes_before < 16 * limits::kibibyte;
        ++count) {
     ready_bytes_ += ready_.emplace_back(prepare(*next_to_prepare_)).weight();
+    ++ready_for_server_[server_of(*next_to_prepare_)];
     next_to_prepare_ = scheduler_.next_timed(number_);
   }
   return count > 0;
@@ -253,8 +263,10 @@ bool Sender::open_ahead() {
   const size_t wanted = std::min(
       {static_cast<size_t>(burst - ready_.begin()) + 64, ready_.size(), scheduler_.room()});
   bool opened = false;
-  for (Pool& pool : pools_)
-    opened |= pool.grow_towards((wanted + pools_.size() - 1) / pools_.size());
+  for (size_t server = 0; server < pools_.size(); ++server) {
+    const size_t share = ((wanted * ready_for_server_[server]) + ready_.size() - 1) / ready_.size();
+    opened |= pools_[server].grow_towards(share);
+  }
   return opened;
 }
 
@@ -309,7 +321,8 @@ Sender::Prepared Sender::prepare(const Dispatch& dispatch) const {
                        correlation_id(job_.run_id, turn.play, stream),
                        stream > 0 ? correlation_id(job_.run_id, turn.play) : ""};
   const auto head = [&](size_t body_size) {
-    return completion_head(job_.targets[target_of(dispatch)], job_.body, body_size, ids);
+    return completion_head(route_of(dispatch).targets[target_of(dispatch)], job_.body, body_size,
+                           ids);
   };
   if (!turn.row.is_agent_turn()) {
     const std::string body = job_.prompter.body_of(turn);
@@ -351,8 +364,7 @@ Task<> Sender::serve(Prepared prepared) {
                          [this](Clock::time_point now) { send_between_reads(now); });
   if (job_.prompter.needs_reply(turn)) exchange->keep_text();
   const Row& row = turn.row;
-  if (row.output_length > 0 &&
-      length_rule(output_rule_, job_.trace.contents[row.content].fields) != LengthRule::none)
+  if (row.output_length > 0 && job_.prompter.output_rule(row) != LengthRule::none)
     exchange->expect_at_most(dispatch.output_length(row));
   Reply reply = co_await exchange->run(pool_of(dispatch), std::move(prepared.request), monitor_);
   const Nanos start = exchange->start() - shared_.anchor.steady;
@@ -387,7 +399,7 @@ Task<Nanos> Sender::hold_user_until(Nanos time) {
 
 void Sender::deliver(const Dispatch& dispatch, Nanos start, Reply reply) {
   Record record = begin_record(job_.trace, dispatch, shared_.anchor.unix_time, start);
-  record.url_index = static_cast<uint32_t>(target_of(dispatch));
+  record.url_index = server_of(dispatch);
   measure(std::move(reply), record);
   if (record.failure) {
     std::string& message = record.failure->message;

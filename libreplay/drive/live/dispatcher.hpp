@@ -8,6 +8,7 @@
 
 #include "base/secrets.hpp"
 #include "base/text.hpp"
+#include "drive/routes.hpp"
 #include "http/target.hpp"
 #include "protocol/prompter.hpp"
 #include "record/record.hpp"
@@ -23,7 +24,8 @@ struct Job {
   Prompter& prompter;
   const BodyOptions& body;
   std::string run_id;
-  std::span<const Target> targets;  // With their addresses found. Conversations take them in turn.
+  const Routes& routes;
+  std::span<const Target> targets;  // One for each server, with its address found.
   const Secrets& secrets;
   // These are called on the timed threads, so they must not block.
   std::function<void(const Dispatch&)> on_start;

@@ -1,6 +1,7 @@
 #include "drive/simulated/caveats.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -100,6 +101,16 @@ std::vector<std::string> caveats_of(const serving::Model& model, const Load& loa
         "the trace has no conversations, so the session router places rows at random");
   if (model.calibration) std::ranges::copy(model.calibration->notes, std::back_inserter(caveats));
   return caveats;
+}
+
+void note_adapters(const Trace& trace, const serving::Deployment& deployment, Caveats& caveats) {
+  std::set<uint64_t> models;
+  for (const Row& row : trace.rows) models.insert(tenant_of(trace, row).adapter);
+  if (models.size() < 2) return;
+  caveats.push_back(fmt::format(
+      "the rows ask for {} models: all but that of --model are taken for LoRA adapters, which add "
+      "nothing to a step, and a batch has room for {} (--max-loras)",
+      models.size(), deployment.adapter_places()));
 }
 
 }  // namespace replay

@@ -100,6 +100,8 @@ class SimulatedDriver {
          .prompt_tokens = row.prompt_length() + job_.cluster.deployment().template_tokens,
          .output_tokens = dispatch.output_length(row),
          .session = hash_numbers({dispatch.play.number, stream}),
+         .tenant = tenant_of(job_.trace, row),
+         .pool = job_.pool_of_kind[row.kind],
          .keeps_token_times = job_.has_times}};
     serving::Request& request = flight.request;
     job_.on_start(dispatch);

@@ -18,6 +18,7 @@ struct SimulatedJob {
   const Trace& trace;
   serving::TraceTokens& tokens;
   serving::Cluster& cluster;
+  std::vector<uint32_t> pool_of_kind;
   std::optional<uint32_t> max_context;
   bool has_times = true;  // Otherwise a record has only its counts, and ends as it starts.
   Nanos origin{};         // From which the scheduler counts.

@@ -1,11 +1,15 @@
 #include "drive/simulated/simulate.hpp"
 
+#include <numeric>
+
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/json_reader.hpp"
+#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
 #include "calibrate/calibrate.hpp"
+#include "drive/mix.hpp"
 #include "drive/objections.hpp"
 #include "drive/prepare.hpp"
 #include "drive/run_writer.hpp"
@@ -23,7 +27,6 @@ namespace {
 /// Throws an Error for a row that the model cannot play.
 void check_simulated_rows(const PreparedRun& run, const serving::Deployment& deployment) {
   const Trace& trace = run.loaded.trace;
-  const std::string& file = run.loaded.identity.file;
   const Row* longest = nullptr;
   uint64_t most_needed = 0;
   uint32_t shortest_input = UINT32_MAX;  // Of the rows that do not fit.
@@ -31,13 +34,13 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
     const Row& row = planned.row;
     if (trace.is_literal(row)) {
       fail(
-          "{}:{}: the row brings its own text, whose length and sharing are unknown without a "
+          "{}: the row brings its own text, whose length and sharing are unknown without a "
           "tokenizer; simulate a trace with input_length and hash_ids",
-          file, row.line);
+          run.loaded.place_of(row));
     }
     if (row.output_length == 0) {
-      fail("{}:{}: output_length: missing, and only a real model can tell; give one with --osl",
-           file, row.line);
+      fail("{}: output_length: missing, and only a real model can tell; give one with --osl",
+           run.loaded.place_of(row));
     }
     const uint64_t needed =
         uint64_t{row.prompt_length()} + deployment.template_tokens + row.output_length;
@@ -51,15 +54,52 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
   });
   if (longest == nullptr) return;
   fail(
-      "{}:{}: the request needs {} tokens of KV cache, and a worker's whole pool holds {}; raise "
+      "{}: the request needs {} tokens of KV cache, and a worker's whole pool holds {}; raise "
       "--kv-tokens to {} or more, or leave out such rows with {}",
-      file, longest->line, format_count(most_needed), format_count(deployment.longest_request()),
+      run.loaded.place_of(*longest), format_count(most_needed),
+      format_count(deployment.longest_request()),
       ((most_needed / deployment.page_size) + 2) * deployment.page_size,
       trace.has_trees() ? fmt::format("--max-context-length {}",
                                       std::max<uint64_t>(deployment.longest_request(),
                                                          deployment.template_tokens + 1) -
                                           deployment.template_tokens)
                         : fmt::format("--max-isl {}", std::max(shortest_input, 2U) - 1));
+}
+
+struct WorkerPools {
+  std::vector<uint32_t> sizes;
+  std::vector<uint32_t> of_kind;
+};
+
+/// The deployment's own workers first, unless every kind has a pool of its own beside them.
+WorkerPools pools_of(const RunSpec& spec, const Trace& trace) {
+  std::map<uint32_t, uint32_t> own_sizes;
+  for (const KindSpec& kind : spec.kinds) {
+    if (kind.workers > 0) own_sizes[trace.find_kind(kind.kind).value_or(0)] = kind.workers;
+  }
+  WorkerPools pools{.of_kind = std::vector<uint32_t>(trace.kinds.size())};
+  if (std::ranges::any_of(trace.kinds_in_use(),
+                          [&](uint32_t kind) { return !own_sizes.contains(kind); }))
+    pools.sizes.push_back(spec.model.value().deployment.workers);
+  for (const auto& [kind, size] : own_sizes) {
+    pools.of_kind[kind] = static_cast<uint32_t>(pools.sizes.size());
+    pools.sizes.push_back(size);
+  }
+  return pools;
+}
+
+void simulate_priorities(const RunSpec& spec, PreparedRun& run) {
+  if (!has_priorities(spec)) return;
+  const serving::Deployment& deployment = spec.model.value().deployment;
+  Trace& trace = run.loaded.trace;
+  set_priorities(
+      spec, trace.kinds_in_use(),
+      deployment.engine == serving::EngineKind::vllm ? PriorityStyle::vllm : PriorityStyle::sglang,
+      trace);
+  if (deployment.queue_order == serving::QueueOrder::priority) return;
+  run.info.warnings.push_back(fmt::format(
+      "priority has no effect, as the simulated queue is {}; add --queue-order priority",
+      name_of(deployment.queue_order)));
 }
 
 /// Where a simulation's requests go.
@@ -80,12 +120,14 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
   RunInfo& info = run.info;
   const Trace& trace = run.loaded.trace;
   const Pacing& pacing = info.load.pacing;
-  serving::Cluster cluster(model.deployment, model.clock());
+  const WorkerPools pools = pools_of(spec, trace);
+  serving::Cluster cluster(info.simulation->deployment, model.clock(), pools.sizes);
   serving::TraceTokens tokens(trace, sharing_in(pacing, info.load.body.shares_system_prompt),
                               model.deployment.template_tokens);
   SimulatedJob job{.trace = trace,
                    .tokens = tokens,
                    .cluster = cluster,
+                   .pool_of_kind = pools.of_kind,
                    .max_context = info.server.context_limit,
                    .has_times = model.has_times(),
                    .on_start = outlet.on_start};
@@ -119,7 +161,7 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
     played.accounts = scheduler.accounts();
   }
   samples.take(cluster, played.end.time);
-  played.scrape_log = samples.scrape_log(model.deployment, model.has_times());
+  played.scrape_log = samples.scrape_log(cluster.deployment(), model.has_times());
   info.server.metrics = {.sources = {{"simulation", Role::unified}},
                          .interval = samples.interval()};
   if (auto end = interruption()) {
@@ -127,7 +169,10 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
   } else if (stop) {
     played.end = {played.end.time, RunEnd::Reason::stopped_early, *stop};
   }
-  info.simulation->caveats = caveats_of(model, info.load, cluster.counts());
+  serving::Model largest_pool = model;
+  largest_pool.deployment.workers = std::ranges::max(pools.sizes);
+  info.simulation->caveats = caveats_of(largest_pool, info.load, cluster.counts());
+  note_adapters(trace, model.deployment, info.simulation->caveats);
   return played;
 }
 
@@ -167,6 +212,11 @@ PreparedRun prepare_simulation(RunSpec spec) {
                  .template_tokens = deployment.template_tokens,
                  .reports_usage = true};
   info.simulation = {.deployment = deployment};
+  const std::vector<uint32_t> pools = pools_of(spec, run.loaded.trace).sizes;
+  info.simulation->deployment.workers = std::reduce(pools.begin(), pools.end());
+  if (info.simulation->deployment.workers > limits::workers)
+    fail("--for: the pools have over {} workers in all; use fewer", format_count(limits::workers));
+  simulate_priorities(spec, run);
   if (model.has_times()) info.simulation->step_time = model.step_time;
   if (const auto& calibration = model.calibration) {
     info.simulation->calibrated_on = calibration->run;

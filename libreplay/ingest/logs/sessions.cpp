@@ -115,7 +115,8 @@ void settle_trace(LoggedRequests& log, const ConvertOptions& options) {
   trace.block_size = size.value_or(0);
   if (!size) assume_block_size(trace, unused);
   order_and_link(trace);
-  settle_history(trace, std::nullopt, unused);
+  decide_history(trace, std::nullopt, unused);
+  count_history(trace, unused);
 
   std::vector<bool> is_bound(trace.sessions.size());
   for (const Row& row : trace.rows) {

@@ -6,7 +6,9 @@
 
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "experiment/kind_changes.hpp"
 #include "report/experiment/curve_report.hpp"
+#include "report/experiment/kinds_report.hpp"
 #include "report/experiment/repeats_report.hpp"
 #include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
@@ -24,9 +26,11 @@ bool is_about_workers(const Label& label) {
 /// Whether the question is how few workers will do.
 bool counts_workers(const Ranking& ranking) {
   const Setup& labels = ranking.candidates.front().sweep->labels;
-  return first_run(ranking).simulation &&
-         (std::ranges::all_of(labels, is_about_workers) ||
-          std::ranges::count(labels, "workers", &Label::setting) > 0);
+  return first_run(ranking).simulation && (std::ranges::all_of(labels, is_about_workers) ||
+                                           std::ranges::any_of(labels, [](const Label& label) {
+                                             return label.setting == "workers" ||
+                                                    label.setting.ends_with(":workers");
+                                           }));
 }
 
 /// The labels that have a column of their own, beside the workers and the router.
@@ -34,13 +38,6 @@ Setup other_labels(const Ranking& ranking, const Candidate& candidate) {
   Setup labels = candidate.sweep->labels;
   if (counts_workers(ranking)) std::erase_if(labels, is_about_workers);
   return labels;
-}
-
-std::string describe_labels(const Setup& labels) {
-  std::vector<std::string> parts;
-  parts.reserve(labels.size());
-  for (const auto& [setting, value] : labels) parts.push_back(fmt::format("{}={}", setting, value));
-  return join(parts, " and ");
 }
 
 std::string router_of(const Candidate& candidate) {
@@ -102,6 +99,7 @@ std::string answer_at(const Ranking& ranking, double load) {
 
 /// The one that answers the question at the highest load, or else the last.
 const Candidate& leading_candidate(const Ranking& ranking) {
+  if (ranking.leaves_out_kinds()) return ranking.candidates.front();
   const Candidate* best = ranking.best(*ranking.loads.rbegin());
   return best != nullptr ? *best : ranking.candidates.back();
 }
@@ -135,6 +133,7 @@ Banner setups_banner(const Ranking& ranking) {
   const RunInfo& run = first_run(ranking);
   Banner banner{Tone::plain, "",
                 "With an objective such as --slo ttft:p90=1s, the best setup is named."};
+  if (ranking.leaves_out_kinds()) banner.text = describe_largest_gain(ranking);
   if (!run.has_times()) banner.text = "Cache figures only.";
   if (ranking.has_objectives()) banner = objectives_banner(ranking);
   if (ranking.info.interrupted) {
@@ -383,9 +382,10 @@ std::string setups_json(const Ranking& ranking) {
     }
     json.field("axis", name_of(ranking.info.axis));
     json.field("interrupted", ranking.info.interrupted);
-    json.field("fewest_workers", leading != nullptr && leading->meets_objectives()
-                                     ? leading->workers()
-                                     : std::nullopt);
+    json.field("fewest_workers",
+               ranking.has_objectives() && leading != nullptr && leading->meets_objectives()
+                   ? leading->workers()
+                   : std::nullopt);
     const auto write = [&](const Candidate& candidate) {
       write_candidate(json, ranking, candidate);
     };
@@ -395,6 +395,7 @@ std::string setups_json(const Ranking& ranking) {
       json.key("fewest_with_slower_steps")
           .object_or_null(ranking.best(load, SetupOutcome::met), write);
     });
+    if (ranking.leaves_out_kinds()) write_interference(json, measured_interference(ranking));
     json.field("warnings", setup_warnings(ranking));
     json.key("deployments").objects(ranking.candidates, [&](const Candidate& candidate) {
       const SweepPoint& point = *candidate.point;
@@ -426,6 +427,7 @@ Page setups_page(const Ranking& ranking) {
   if (leading.source == Source::stub) top.add(dry_run_note());
   top.add(objective_charts(ranking));
   top.add(candidate_grid(ranking));
+  add_kind_comparison(ranking, top);
   for (const std::string& warning : setup_warnings(ranking)) top.add(Warning{warning});
   if (leading.simulation) add_simulation_notes(top, *leading.simulation);
   top.add(

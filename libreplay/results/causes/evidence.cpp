@@ -262,7 +262,7 @@ void EvidenceFinder::add_traffic(const SlowGroup& group, Evidence& evidence) con
 std::optional<Imbalance> EvidenceFinder::imbalance_in(Span span,
                                                       std::span<const SlowGroup> groups) const {
   std::vector<Imbalance> servers(run_.server_count());
-  if (servers.size() < 2) return std::nullopt;
+  if (servers.size() < 2 || run_.divides_servers()) return std::nullopt;
   std::vector<double> slow(servers.size());
   for (const SlowGroup& group : groups) {
     for (const SlowRequest& request : group.requests) {

@@ -50,6 +50,9 @@ Claims claims_of_vllm(const Counters& counters) {
     // The releases that still have this option are older than admission by the whole prompt.
     if (!series.label("swap_space").empty()) claims.by_key["admission"].insert("chunk");
   }
+  for (const Located& adapters :
+       find_series(counters.histories, counters.sources, {"vllm:lora_requests_info"}))
+    claims.add_count("max_loras", to_number(adapters.series->label("max_lora")), 4096);
   return claims;
 }
 
@@ -69,11 +72,7 @@ Claims claims_of_sglang(const Counters& counters) {
 
 /// What SGLang's launch options say, where its gauges do not. Its sizes are those of one rank.
 void add_options_of_sglang(const RunData& run, Claims& claims) {
-  const auto& options = run.info.server.engine.settings;
-  const auto text = [&](std::string_view name) {
-    const auto found = options.find(name);
-    return found != options.end() ? std::string_view(found->second) : "";
-  };
+  const auto text = [&](std::string_view name) { return run.info.server.engine.setting(name); };
   const auto add_count = [&](const char* key, std::optional<double> count,
                              double most = limits::pool_tokens) {
     if (!claims.by_key.contains(key)) claims.add_count(key, count, most);
@@ -107,6 +106,9 @@ void add_options_of_sglang(const RunData& run, Claims& claims) {
               limits::slots);
   if (enum_named<serving::QueueOrder>(text("schedule_policy")))
     claims.by_key["queue_order"] = {std::string(text("schedule_policy"))};
+  if (text("enable_priority_scheduling") == "true") claims.by_key["queue_order"] = {"priority"};
+  if (text("enable_lora") == "true")
+    add_count("max_loras", to_number(text("max_loras_per_batch")), 4096);
   add_switch("prefix_caching", "disable_radix_cache", false);
   add_switch("async_scheduling", "disable_overlap_schedule", false);
   add_switch("mixed_chunk", "enable_mixed_chunk", true);

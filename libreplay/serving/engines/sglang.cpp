@@ -10,6 +10,8 @@ namespace {
 constexpr double first_reserve = 0.7;
 constexpr double least_reserve = 0.098;
 constexpr double reserve_decay = (first_reserve - least_reserve) / 600;  // With each decode.
+/// A waiting request preempts only those whose priority differs from its own by more than this.
+constexpr int64_t preemption_threshold = 10;
 
 uint32_t output_left(const Request& request) {
   return std::min(request.output_tokens - request.generated, 4096U);
@@ -60,34 +62,70 @@ class SglangBatcher : public Batcher {
       if (!schedule_chunk(worker, split, chunk_of(worker, split.tokens_to_compute())))
         return budget_ < budget;
     }
-    if (worker.running.size() < full_at_) full_at_ = 0;
+    if (worker.running.size() < full_at_ || worker.deployment.queue_order == QueueOrder::priority)
+      full_at_ = 0;
     if (full_at_ == 0 && !worker.waiting.empty()) admit_waiting(worker, now);
     return budget_ < budget;
   }
 
   void admit_waiting(SteppedWorker& worker, Nanos now) {
     const Deployment& deployment = worker.deployment;
-    if (worker.running.size() >= deployment.max_running) return;
+    const auto is_full = [&] { return worker.running.size() >= deployment.max_running; };
+    if (is_full() && deployment.queue_order != QueueOrder::priority) return;
     if (deployment.queue_order == QueueOrder::lpm) sort_by_longest_prefix(worker);
     double reserved = 0;
-    for (const Request* request : worker.running)
-      reserved += output_left(*request) * (request->is_decoding ? reserve_ : 1);
-    while (!worker.waiting.empty() && worker.running.size() < deployment.max_running) {
-      const Request& first = *worker.waiting.front();
-      const Hit hit = worker.look_up(first);
-      const uint32_t chunk = chunk_of(worker, first.known_tokens() - hit.tokens);
+    for (const Request* request : worker.running) reserved += reserve_for(*request);
+    for (size_t place = 0; (place = worker.next_to_admit(place)) < worker.waiting.size();) {
+      const Request& next = *worker.waiting[place];
+      Hit hit = worker.look_up(next);
+      const uint32_t chunk = chunk_of(worker, next.known_tokens() - hit.tokens);
       if (chunk == 0) return;
-      const auto spare_pages = static_cast<double>(worker.pool.free_pages()) -
-                               static_cast<double>(worker.pages_needed(hit, first.known_tokens()));
-      if (!worker.running.empty() &&
-          (spare_pages - 1) * deployment.page_size <= reserved + output_left(first)) {
+      const auto tokens_short = [&] {
+        const auto spare_pages = static_cast<double>(worker.pool.free_pages()) -
+                                 static_cast<double>(worker.pages_needed(hit, next.known_tokens()));
+        return reserved + output_left(next) - ((spare_pages - 1) * deployment.page_size);
+      };
+      if (is_full()) {
+        const std::vector<Request*> victims = victims_for(worker, next, tokens_short());
+        if (victims.empty()) return;
+        for (Request* victim : victims) {  // They are less urgent, so they queue behind it.
+          reserved -= reserve_for(*victim);
+          budget_ += worker.preempt(*victim);
+        }
+        hit = worker.look_up(next);
+      }
+      if (!worker.running.empty() && tokens_short() >= 0) {
         full_at_ = worker.running.size();
         return;
       }
-      reserved += output_left(first);
+      reserved += output_left(next);
       if (hit.from_host > 0) worker.await_loads();
-      if (!schedule_chunk(worker, worker.admit_first(hit, now), chunk)) return;
+      if (!schedule_chunk(worker, worker.admit(place, hit, now), chunk)) return;
     }
+  }
+
+  [[nodiscard]] double reserve_for(const Request& request) const {
+    return output_left(request) * (request.is_decoding ? reserve_ : 1);
+  }
+
+  /// Those that give up their places to an urgent request: the least urgent and latest first, at
+  /// least one, and as many as it takes for their reserves to cover `tokens_short`. None if they
+  /// cannot.
+  [[nodiscard]] std::vector<Request*> victims_for(const SteppedWorker& worker,
+                                                  const Request& urgent,
+                                                  double tokens_short) const {
+    std::vector<Request*> victims(worker.running.rbegin(), worker.running.rend());
+    std::erase_if(victims, [&](const Request* request) {
+      return !request->is_decoding ||
+             worker.rank_of(*request) - worker.rank_of(urgent) <= preemption_threshold;
+    });
+    std::ranges::stable_sort(victims, {},
+                             [&](const Request* one) { return -worker.rank_of(*one); });
+    for (size_t count = 0; count < victims.size();) {
+      tokens_short -= reserve_for(*victims[count++]);
+      if (tokens_short < 0) victims.resize(count);
+    }
+    return tokens_short < 0 ? victims : std::vector<Request*>();
   }
 
   /// A prompt is split between two pages.
@@ -123,13 +161,13 @@ class SglangBatcher : public Batcher {
                             worker.pool.free_pages());
   }
 
+  /// It ignores priorities.
   void retract(SteppedWorker& worker) {
     do {
       Request* victim = std::ranges::min(worker.running, {}, [](const Request* request) {
         return std::pair(request->generated, -int64_t{request->prompt_tokens});
       });
       worker.preempt(*victim);
-      worker.waiting.push_back(victim);
     } while (lacks_pages(worker));
     double made = 0;
     double allowed = 1;

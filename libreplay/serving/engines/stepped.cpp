@@ -1,8 +1,17 @@
 #include "serving/engines/stepped.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace replay::serving {
+namespace {
+
+/// Of prefilling the next tokens of a request.
+double attention_pairs(const Request& request, uint32_t tokens) {
+  return tokens * (request.computed + (tokens / 2.0));
+}
+
+}  // namespace
 
 SteppedWorker::SteppedWorker(const Deployment& settings, const StepTime& step_time, Counts& counts)
     : deployment(settings),
@@ -17,11 +26,46 @@ SteppedWorker::SteppedWorker(const Deployment& settings, const StepTime& step_ti
 }
 
 void SteppedWorker::receive(Request& request) {
+  has_seen_adapter_ |= request.tenant.adapter != 0;
   if (in_step_ && deployment.async_scheduling) {
     latecomers_.push_back(&request);
   } else {
-    waiting.push_back(&request);
+    enqueue(request, false);
   }
+}
+
+int64_t SteppedWorker::rank_of(const Request& request) const {
+  const std::optional<int64_t>& priority = request.tenant.priority;
+  if (deployment.queue_order != QueueOrder::priority) return 0;
+  if (deployment.engine == EngineKind::vllm) return priority.value_or(0);
+  return priority ? -*priority : INT64_MAX / 2;
+}
+
+void SteppedWorker::enqueue(Request& request, bool was_preempted) {
+  // In vLLM a preempted request keeps its time of arrival, and in SGLang it gets a new one.
+  const bool keeps_arrival = was_preempted && deployment.engine == EngineKind::vllm;
+  if (deployment.queue_order != QueueOrder::priority)
+    return keeps_arrival ? waiting.push_front(&request) : waiting.push_back(&request);
+  const auto key = [&](const Request* one) {
+    return std::pair(rank_of(*one), keeps_arrival ? one->id : 0);
+  };
+  waiting.insert(std::ranges::upper_bound(waiting, key(&request), {}, key), &request);
+}
+
+size_t SteppedWorker::next_to_admit(size_t place) const {
+  const bool base_is_free = deployment.engine == EngineKind::vllm;
+  const auto needs_place = [&](const Request* request) {
+    return request->tenant.adapter != 0 || !base_is_free;
+  };
+  if (!has_seen_adapter_) return place;
+  std::set<uint64_t> in_batch;
+  for (const Request* request : running) {
+    if (needs_place(request)) in_batch.insert(request->tenant.adapter);
+  }
+  while (in_batch.size() >= deployment.adapter_places() && place < waiting.size() &&
+         needs_place(waiting[place]) && !in_batch.contains(waiting[place]->tenant.adapter))
+    ++place;
+  return place;
 }
 
 void SteppedWorker::remove(Request& request) {
@@ -35,7 +79,7 @@ Nanos SteppedWorker::plan(Nanos now) {
   awaits_loads_ = false;
   batcher_->plan(*this, now);
   if (!latecomers_.empty()) {
-    waiting.insert(waiting.end(), latecomers_.begin(), latecomers_.end());
+    for (Request* request : latecomers_) enqueue(*request, false);
     latecomers_.clear();
     if (step_.empty()) batcher_->plan(*this, now);
   }
@@ -115,9 +159,9 @@ uint64_t SteppedWorker::pages_needed(const Hit& hit, uint32_t tokens) const {
   return pages_for(tokens) - hit.on_gpu.pages + hit.on_gpu.unheld;
 }
 
-Request& SteppedWorker::admit_first(const Hit& hit, Nanos now) {
-  Request& request = *running.emplace_back(waiting.front());
-  waiting.pop_front();
+Request& SteppedWorker::admit(size_t place, const Hit& hit, Nanos now) {
+  Request& request = *running.emplace_back(waiting[place]);
+  waiting.erase(waiting.begin() + static_cast<ptrdiff_t>(place));
   pool.cache(request.hold, request.tokens, hit.on_gpu.pages);
   pool.grow(request.hold, pages_for(hit.tokens));
   request.computed = hit.tokens;
@@ -148,20 +192,30 @@ bool SteppedWorker::schedule(Request& request, uint32_t tokens) {
   size_.tokens += tokens;
   size_.context_tokens += request.computed;
   if (request.is_decoding) return true;
-  size_.attention_pairs += tokens * (request.computed + (tokens / 2.0));
+  size_.attention_pairs += attention_pairs(request, tokens);
   // In vLLM, a later request of the same step already hits these blocks.
   if (deployment.engine == EngineKind::vllm)
     pool.cache(request.hold, request.tokens, end / deployment.page_size);
   return true;
 }
 
-void SteppedWorker::preempt(Request& request) {
+uint32_t SteppedWorker::preempt(Request& request) {
   ++counts_.preemptions;
+  uint32_t tokens = 0;
+  if (const auto work = std::ranges::find(step_, &request, &Work::request); work != step_.end()) {
+    tokens = work->tokens;
+    size_.tokens -= tokens;
+    size_.context_tokens -= request.computed;
+    if (!request.is_decoding) size_.attention_pairs -= attention_pairs(request, tokens);
+    step_.erase(work);
+  }
   // SGLang caches a reply only once it has ended.
   const bool keeps_reply = request.is_decoding && deployment.engine == EngineKind::vllm;
   free_pages_of(request, keeps_reply ? request.computed : 0);
   request.computed = 0;
   request.is_decoding = false;
+  enqueue(request, true);
+  return tokens;
 }
 
 void SteppedWorker::free_pages_of(Request& request, uint32_t cached_tokens) {

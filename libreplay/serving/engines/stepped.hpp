@@ -42,12 +42,18 @@ class SteppedWorker final : public Worker {
   // For batchers.
   /// The free pages that it takes to start a request, and to hold this many of its tokens.
   [[nodiscard]] uint64_t pages_needed(const Hit& hit, uint32_t tokens) const;
-  /// Starts the first waiting request, with pages for its hit. There are enough of them.
-  Request& admit_first(const Hit& hit, Nanos now);
+  /// The place of the first waiting request from `place` on whose adapter fits into the batch. The
+  /// others keep their places, whatever their priority. It is the queue's size if there is none.
+  [[nodiscard]] size_t next_to_admit(size_t place) const;
+  /// Starts the waiting request in this place, with pages for its hit. There are enough of them.
+  Request& admit(size_t place, const Hit& hit, Nanos now);
   /// Puts the next tokens of a running request into the step, if there are pages for them.
   bool schedule(Request& request, uint32_t tokens);
-  /// Takes away its pages. The caller puts it back into the queue.
-  void preempt(Request& request);
+  /// Takes away its pages and its part of the step, and puts it back into the queue. Returns the
+  /// tokens that it had in the step.
+  uint32_t preempt(Request& request);
+  /// Lower for a more urgent request. Equal for all, unless the queue is by priority.
+  [[nodiscard]] int64_t rank_of(const Request& request) const;
   /// The step cannot end before its loads from host memory have.
   void await_loads() { awaits_loads_ = true; }
   [[nodiscard]] uint32_t pages_for(uint32_t tokens) const {
@@ -66,6 +72,7 @@ class SteppedWorker final : public Worker {
     uint32_t tokens;
   };
 
+  void enqueue(Request& request, bool was_preempted);
   void end_prefill_round(Request& request);
   /// Frees a running request's pages, after caching this many of its tokens.
   void free_pages_of(Request& request, uint32_t cached_tokens);
@@ -76,6 +83,7 @@ class SteppedWorker final : public Worker {
   std::vector<Request*> latecomers_;  // They came after the next step was planned.
   std::vector<Work> step_;
   StepSize size_;
+  bool has_seen_adapter_ = false;
   bool in_step_ = false;
   bool awaits_loads_ = false;
   Nanos loads_end_{};  // They take turns.

@@ -21,36 +21,48 @@ class VllmBatcher : public Batcher {
     return std::min({tokens_left, budget_, longest_chunk_});
   }
 
+  /// The place of the last to start or, by priority, of the least urgent that came last.
+  static size_t choose_victim(const SteppedWorker& worker) {
+    const std::vector<Request*>& running = worker.running;
+    if (worker.deployment.queue_order != QueueOrder::priority) return running.size() - 1;
+    const auto key = [&](const Request* one) { return std::pair(worker.rank_of(*one), one->id); };
+    return static_cast<size_t>(std::ranges::max_element(running, {}, key) - running.begin());
+  }
+
   /// Returns whether it preempted nobody.
   bool continue_running(SteppedWorker& worker, Nanos now) {
     const size_t before = worker.running.size();
-    for (size_t place = 0; place < worker.running.size() && budget_ > 0; ++place) {
-      Request& request = *worker.running[place];
+    for (size_t next = 0; next < worker.running.size() && budget_ > 0;) {
+      Request& request = *worker.running[next++];
       if (request.loaded > now) continue;
       const uint32_t chunk = chunk_of(request.tokens_to_compute());
-      while (!worker.schedule(request, chunk)) {
-        Request& victim = *worker.running.back();
-        worker.preempt(victim);
-        worker.waiting.push_front(&victim);
-        if (&victim == &request) return false;
+      bool is_running = true;
+      while (is_running && !worker.schedule(request, chunk)) {
+        const size_t victim = choose_victim(worker);
+        is_running = worker.running[victim] != &request;
+        budget_ += worker.preempt(*worker.running[victim]);
+        if (victim < next) --next;
       }
-      budget_ -= chunk;
+      if (is_running) budget_ -= chunk;
     }
     return worker.running.size() == before;
   }
 
   void admit_waiting(SteppedWorker& worker, Nanos now) {
     const Deployment& deployment = worker.deployment;
-    while (!worker.waiting.empty() && budget_ > 0 &&
-           worker.running.size() < deployment.max_running) {
-      const uint32_t known = worker.waiting.front()->known_tokens();
-      const Hit hit = worker.look_up(*worker.waiting.front());
+    // However urgent, a waiting request never preempts.
+    for (size_t place = 0; !worker.waiting.empty() && budget_ > 0 &&
+                           worker.running.size() < deployment.max_running;) {
+      place = worker.next_to_admit(place);
+      if (place == worker.waiting.size()) return;
+      const uint32_t known = worker.waiting[place]->known_tokens();
+      const Hit hit = worker.look_up(*worker.waiting[place]);
       const uint32_t chunk = chunk_of(known - hit.tokens);
       // It is a check and no reservation, and leaves out the reply.
       const uint32_t must_fit =
           deployment.admission == Admission::prompt ? known : hit.tokens + chunk;
       if (worker.pages_needed(hit, must_fit) > worker.pool.free_pages()) return;
-      Request& request = worker.admit_first(hit, now);
+      Request& request = worker.admit(place, hit, now);
       if (request.loaded > now) continue;  // It holds its blocks, and others pass it.
       worker.schedule(request, chunk);
       budget_ -= chunk;

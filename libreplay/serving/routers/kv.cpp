@@ -28,18 +28,20 @@ class KvRouter : public Router {
     const uint32_t uncached =
         request.prompt_tokens - fleet.workers[chosen]->look_up(request).tokens;
     loads_[chosen].pending_tokens += uncached;
-    live_[&request] = {loads_[chosen].prompts.hold_prefix(request.tokens, pages), uncached};
+    live_[&request] = {loads_[chosen].prompts.hold_prefix(request.tokens, pages), uncached, chosen};
     return chosen;
   }
 
   void note_first_token(const Request& request) override {
-    loads_[request.worker].pending_tokens -= std::exchange(live_[&request].pending_tokens, 0);
+    Live& live = live_[&request];
+    loads_[live.worker].pending_tokens -= std::exchange(live.pending_tokens, 0);
   }
 
   void note_end(const Request& request) override {
     note_first_token(request);
-    BlockPool& prompts = loads_[request.worker].prompts;
-    prompts.release(live_[&request].hold);
+    Live& live = live_[&request];
+    BlockPool& prompts = loads_[live.worker].prompts;
+    prompts.release(live.hold);
     prompts.drop_unheld();
     live_.erase(&request);
   }
@@ -52,6 +54,7 @@ class KvRouter : public Router {
   struct Live {
     Hold hold;
     uint32_t pending_tokens = 0;
+    uint32_t worker = 0;  // Within the pool.
   };
 
   uint32_t page_size_;

@@ -60,7 +60,7 @@ TEST_CASE("an objective is read from the right, and refused with its form") {
   CHECK(slo.limit == 2000);
   CHECK(error_of([] { parse_slo("ttft"); }) == Has{"[KIND:]METRIC[:pNN]=MS"});
   CHECK(error_of([] { parse_slo("ttft:p101=1"); }) == Has{"not a percentile"});
-  CHECK(error_of([] { parse_slo("ttfb=1"); }) == Has{"use ttft, itl (or tpot) or e2e"});
+  CHECK(error_of([] { parse_slo("ttfb=1"); }) == Has{"use ttft, itl (or tpot), e2e or stall"});
   CHECK(parse_slo("chat:TPOT:p90=20") == parse_slo("chat:itl:p90=20"));
 }
 

@@ -40,6 +40,8 @@ Deployment random_deployment(Random& random) {
     deployment.queue_order = static_cast<serving::QueueOrder>(random.below(2));
     deployment.mixed_chunk = random.chance(0.5);
   }
+  if (random.chance(0.4)) deployment.queue_order = serving::QueueOrder::priority;
+  deployment.max_loras = random.below(3);
   return deployment;
 }
 
@@ -60,6 +62,75 @@ TEST_CASE("vLLM: a long prompt is chunked beside a decode, and its token comes w
   CHECK(decoding.token_times == std::vector<Nanos>{10ms, 20ms, 30ms, 40ms, 50ms, 60ms});
   CHECK(chunked.first_token == 40ms);
   CHECK(chunked.prefill_rounds == 3);
+}
+
+TEST_CASE("by priority the most urgent starts first, which is the lowest in vLLM alone") {
+  for (Deployment deployment : {vllm_with(100, 16), sglang_with(1600, 16)}) {
+    const auto first_tokens = [&] {
+      ClusterRig rig(deployment);
+      rig.send(0ms, text_of(0), 32, 1, {}, {.priority = 0});  // Nothing passes one that has begun.
+      for (const auto priority : {std::optional<int64_t>(), {5}, {-5}, {5}})
+        rig.send(5ms, text_of(rig.requests.size()), 16, 1, {}, {.priority = priority});
+      rig.run_to();
+      std::vector<Nanos> times;
+      for (const Request& request : rig.requests) times.push_back(request.first_token);
+      return times;
+    };
+    CHECK(first_tokens() == std::vector<Nanos>{20ms, 30ms, 40ms, 50ms, 60ms});
+    deployment.queue_order = serving::QueueOrder::priority;
+    CHECK(first_tokens() == (deployment.engine == EngineKind::vllm
+                                 ? std::vector<Nanos>{20ms, 40ms, 50ms, 30ms, 60ms}
+                                 : std::vector<Nanos>{20ms, 60ms, 30ms, 50ms, 40ms}));
+  }
+}
+
+TEST_CASE("an urgent request takes a running one's place only in SGLang, and from over 10 above") {
+  const auto first_token_of = [](Deployment deployment, int64_t priority) {
+    deployment.queue_order = serving::QueueOrder::priority;
+    deployment.max_running = 1;
+    ClusterRig rig(deployment);
+    rig.send(0ms, text_of(1), 16, 10, {}, {.priority = 0});
+    const Request& urgent = rig.send(25ms, text_of(2), 16, 1, {}, {.priority = priority});
+    rig.run_to();
+    CHECK(rig.requests.front().has_ended());
+    return urgent.first_token;
+  };
+  CHECK(first_token_of(vllm_with(100), -100) == 110ms);
+  CHECK(first_token_of(sglang_with(1600), 10) == 110ms);
+  CHECK(first_token_of(sglang_with(1600), 11) == 40ms);
+}
+
+TEST_CASE("vLLM: when blocks run out the least urgent is preempted, and not the last to start") {
+  Deployment deployment = vllm_with(4);
+  for (const auto order : {serving::QueueOrder::fcfs, serving::QueueOrder::priority}) {
+    deployment.queue_order = order;
+    ClusterRig rig(deployment);
+    const Request& early = rig.send(0ms, text_of(1), 20, 30, {}, {.priority = 100});
+    const Request& urgent = rig.send(5ms, text_of(2), 20, 30, {}, {.priority = -100});
+    rig.run_to();
+    CHECK(rig.cluster.counts().preemptions == 1);
+    CHECK((order == serving::QueueOrder::fcfs ? early.last_token == 300ms
+                                              : urgent.last_token == 310ms));
+  }
+}
+
+TEST_CASE("a request whose adapter has no room in the batch is passed, whatever its priority") {
+  const auto first_tokens = [](Deployment deployment, uint32_t max_loras) {
+    deployment.queue_order = serving::QueueOrder::priority;
+    deployment.max_loras = max_loras;
+    ClusterRig rig(deployment);
+    rig.send(0ms, text_of(1), 16, 10, {}, {.adapter = 1, .priority = 0});
+    const int64_t urgent = deployment.engine == EngineKind::vllm ? -1 : 1;
+    const Request& other = rig.send(5ms, text_of(2), 16, 1, {}, {.adapter = 2, .priority = urgent});
+    const Request& base = rig.send(5ms, text_of(3), 16, 1, {}, {.priority = 0});
+    rig.run_to();
+    return std::vector{other.first_token, base.first_token};
+  };
+  CHECK(first_tokens(vllm_with(100), 0) == std::vector<Nanos>{110ms, 20ms});
+  CHECK(first_tokens(vllm_with(100), 2) == std::vector<Nanos>{20ms, 20ms});
+  // In SGLang the base model takes a place too.
+  CHECK(first_tokens(sglang_with(1600), 2) == std::vector<Nanos>{20ms, 30ms});
+  CHECK(first_tokens(sglang_with(1600), 0) == std::vector<Nanos>{20ms, 20ms});
 }
 
 TEST_CASE("vLLM: a repeat of 64 tokens hits 48, also within the step that computes them") {
@@ -221,7 +292,8 @@ TEST_CASE("in any deployment each request ends, and the pools get all their page
       now += from_ms(random.exponential(30));
       const uint32_t prompt = 1 + random.below(std::min(room - 1, 200U));
       const uint32_t output = 1 + random.below(std::min(room - prompt, 60U));
-      rig.send(now, random_tokens(random), prompt, output, prompt % 4);
+      rig.send(now, random_tokens(random), prompt, output, prompt % 4,
+               {.adapter = output % 4, .priority = 100 * (prompt % 3)});
       REQUIRE(rig.cluster.gauges().kv_usage <= 1);
       Request& other = rig.requests[random.below(sent)];
       if (!random.chance(0.1) || other.has_ended() || cancelled[other.id]) continue;

@@ -38,13 +38,14 @@ class ClusterRig {
       : cluster(deployment, step_time) {}
 
   serving::Request& send(Nanos time, serving::Tokens tokens, uint32_t prompt, uint32_t output,
-                         std::optional<uint64_t> session = {}) {
+                         std::optional<uint64_t> session = {}, Tenant tenant = {}) {
     run_to(time);
     serving::Request& request = requests.emplace_back(serving::Request{.id = requests.size(),
                                                                        .tokens = std::move(tokens),
                                                                        .prompt_tokens = prompt,
                                                                        .output_tokens = output,
                                                                        .session = session,
+                                                                       .tenant = tenant,
                                                                        .keeps_token_times = true});
     cluster.submit(request, time);
     return request;

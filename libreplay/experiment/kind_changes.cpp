@@ -1,0 +1,73 @@
+#include "experiment/kind_changes.hpp"
+
+#include <algorithm>
+
+namespace replay {
+namespace {
+
+std::optional<double> mean_time(const SweepPoint& point, const std::string& kind, Metric metric) {
+  return kind_figure(point, kind, [&](const Group& group) {
+    const auto times = group.figures.distribution(naming(metric));
+    return times ? std::optional(times->mean) : std::nullopt;
+  });
+}
+
+}  // namespace
+
+std::optional<double> kind_figure(
+    const SweepPoint& point, const std::string& kind,
+    const std::function<std::optional<double>(const Group&)>& figure_of) {
+  double sum = 0;
+  double runs = 0;
+  for (const Summary& summary : point.summaries()) {
+    const std::vector<Group>& kinds = summary.leading().kinds;
+    const auto group = std::ranges::find(kinds, kind, &Group::name);
+    // A run whose rows all have no kind has no groups.
+    const bool is_all = kinds.empty() && kind == kind_label("");
+    if (group == kinds.end() && !is_all) continue;
+    const auto value = figure_of(is_all ? summary.leading().overall : *group);
+    sum += value.value_or(0);
+    runs += value ? 1 : 0;
+  }
+  return ratio(sum, runs);
+}
+
+std::vector<const Candidate*> compared_setups(const Ranking& ranking) {
+  std::vector<const Candidate*> setups;
+  for (const Candidate& candidate : ranking.candidates) {
+    if (candidate.load == *ranking.loads.rbegin() && candidate.point->measures_load())
+      setups.push_back(&candidate);
+  }
+  std::ranges::sort(setups, {}, &Candidate::sweep);
+  return setups;
+}
+
+std::vector<Interference> measured_interference(const Ranking& ranking) {
+  const std::vector<const Candidate*> setups = compared_setups(ranking);
+  const auto left_out = [](const Candidate* setup) { return setup->sweep->labels.front().value; };
+  const auto found = std::ranges::find(setups, nothing_left_out, left_out);
+  if (found == setups.end()) return {};
+  const SweepPoint& whole = *(*found)->point;
+  std::vector<Interference> pairs;
+  for (const Candidate* setup : setups) {
+    for (const Group& group : whole.summary.kinds) {
+      const auto gain = [&](Metric metric) -> std::optional<double> {
+        const auto with = mean_time(whole, group.name, metric);
+        const auto without = mean_time(*setup->point, group.name, metric);
+        return with && without ? std::optional(*with - *without) : std::nullopt;
+      };
+      const auto ttft_gain = gain(Metric::ttft);
+      if (setup == *found || !ttft_gain) continue;
+      const double ttft = mean_time(whole, group.name, Metric::ttft).value_or(0);
+      const double decode = mean_time(whole, group.name, Metric::latency).value_or(0) - ttft;
+      const double decode_gain = gain(Metric::latency).value_or(0) - *ttft_gain;
+      pairs.push_back({group.name, left_out(setup), *ttft_gain, decode_gain,
+                       ratio(*ttft_gain, ttft).value_or(0),
+                       ratio(decode_gain, decode).value_or(0)});
+    }
+  }
+  std::ranges::stable_sort(pairs, std::greater(), &Interference::largest_share);
+  return pairs;
+}
+
+}  // namespace replay

@@ -1,0 +1,25 @@
+#pragma once
+
+// How each kind of traffic fares from setup to setup.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "experiment/ranking.hpp"
+
+namespace replay {
+
+/// The mean, over a point's runs, of a figure of one kind. Nothing if none of them has it.
+std::optional<double> kind_figure(
+    const SweepPoint& point, const std::string& kind,
+    const std::function<std::optional<double>(const Group&)>& figure_of);
+
+/// The setups at the highest load whose runs measured it, in the order of the axes.
+std::vector<const Candidate*> compared_setups(const Ranking& ranking);
+
+/// For --without-each-kind: what each kind gained when another was left out, the largest share
+/// first. A gain may be negative.
+std::vector<Interference> measured_interference(const Ranking& ranking);
+
+}  // namespace replay
