@@ -225,13 +225,14 @@ void set_priorities(const RunSpec& spec, const std::vector<uint32_t>& kinds, Pri
     const auto kind =
         std::ranges::find(spec.kinds, kind_label(trace.kinds[number]), &KindSpec::kind);
     const bool is_named = kind != spec.kinds.end();
-    const std::optional<Priority> priority = is_named ? kind->priority : std::nullopt;
+    const bool is_asked = is_named && kind->priority;
     const std::vector<ExtraField> given =
         is_named ? spec.body.with(kind->extra).extra : spec.body.extra;
-    if (!priority && (!ranks_unmarked_last(style) || !field_named(given, "priority").empty()))
-      continue;
+    const bool has_own = !field_named(given, "priority").empty() ||
+                         contains(field_named(given, "nvext"), R"("priority")");
+    if (!is_asked && (has_own || !ranks_unmarked_last(style))) continue;
     set_field(trace.kind_fields[number],
-              priority_field(style, priority.value_or(Priority::normal), given));
+              priority_field(style, is_asked ? *kind->priority : Priority::normal, given));
   }
 }
 

@@ -35,7 +35,10 @@ std::optional<double> kind_figure(
 std::vector<const Candidate*> compared_setups(const Ranking& ranking) {
   std::vector<const Candidate*> setups;
   for (const Candidate& candidate : ranking.candidates) {
-    if (candidate.load == *ranking.loads.rbegin() && candidate.point->measures_load())
+    // Turns that waited for slow replies say nothing of capacity, but their times are real.
+    const SweepPoint& point = *candidate.point;
+    if (candidate.load == *ranking.loads.rbegin() &&
+        (point.measures_load() || point.finding == PointFinding::not_delivered))
       setups.push_back(&candidate);
   }
   std::ranges::sort(setups, {}, &Candidate::sweep);

@@ -15,7 +15,7 @@ std::optional<double> kind_figure(
     const SweepPoint& point, const std::string& kind,
     const std::function<std::optional<double>(const Group&)>& figure_of);
 
-/// The setups at the highest load whose runs measured it, in the order of the axes.
+/// The setups at the highest load whose times can be trusted, in the order of the axes.
 std::vector<const Candidate*> compared_setups(const Ranking& ranking);
 
 /// For --without-each-kind: what each kind gained when another was left out, the largest share

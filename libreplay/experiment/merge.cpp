@@ -52,17 +52,6 @@ std::string describe_rules(const Rules& rules) {
   return text;
 }
 
-/// Without their URLs, which may differ from shard to shard.
-std::string describe_kinds(const RunInfo& info) {
-  std::vector<std::string> parts;
-  for (const auto& [kind, settings] : info.kinds) {
-    for (const auto& [name, value] : settings) {
-      if (name != "url") parts.push_back(fmt::format("{}:{}={}", kind, name, value));
-    }
-  }
-  return parts.empty() ? "none" : join(parts, " ");
-}
-
 /// What shows that two shards are not of one run.
 std::vector<Difference> differences_of_shards(const RunInfo& first, RunInfo second) {
   std::vector<Difference> found;
@@ -73,7 +62,7 @@ std::vector<Difference> differences_of_shards(const RunInfo& first, RunInfo seco
   check("--start-at", to_seconds(first.start), to_seconds(second.start));
   check("the seed", first.seed, second.seed);
   check("the model", first.load.body.model, second.load.body.model);
-  check("--for", describe_kinds(first), describe_kinds(second));
+  check("--for", describe_treatments(first.kinds), describe_treatments(second.kinds));
   check("replay's version", first.replay_version, second.replay_version);
   if (first.rules != second.rules)
     found.push_back(

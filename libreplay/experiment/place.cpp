@@ -33,8 +33,10 @@ Place place_at(LoadAxis axis, double load, const Setup& labels, std::string load
                     : fmt::format("{}{}", load, axis == LoadAxis::rate ? "rps" : "x");
   }
   Place place{"point-" + load_name, load, labels};
-  for (const auto& [setting, value] : labels)
+  for (auto [setting, value] : labels) {
+    std::ranges::replace(setting, ':', '.');
     place.folder += fmt::format("_{}-{}", as_name_part(setting, 64), as_name_part(value, 24));
+  }
   return place;
 }
 

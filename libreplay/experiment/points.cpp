@@ -139,6 +139,8 @@ std::optional<RunSpec> PointMaker::spec_at(const Place& place) {
   const double speedup = axis_ == LoadAxis::speed ? place.load : 1;
   if (place.duration) {
     const bool is_ours = spec.backend == Backend::simulation || lacks_end(setup->spec);
+    // The runs without each kind must have the rows of the whole mix.
+    if (options_.without_each_kind) return std::nullopt;
     if (!is_ours || !lengthen(spec, *trace, speedup, *place.duration)) return std::nullopt;
   }
   if (has_load_axis_ && !counts_users(axis_)) fit_duration(spec, *trace, speedup);

@@ -12,7 +12,18 @@ class PlaneFit {
     double error = 0;  // The standard error. Infinite if the points do not show the slope.
   };
 
-  void add(double x, double z, double y);
+  void add(double x, double z, double y) {
+    ++count_;
+    x_ += x;
+    z_ += z;
+    y_ += y;
+    xx_ += x * x;
+    xz_ += x * z;
+    xy_ += x * y;
+    zz_ += z * z;
+    zy_ += z * y;
+    yy_ += y * y;
+  }
   /// The same points about their means, so that the fit has a constant too.
   [[nodiscard]] PlaneFit centered() const;
   /// Pools the points of another fit.
@@ -26,8 +37,8 @@ class PlaneFit {
 
  private:
   double count_ = 0;
-  std::array<double, 3> sums_{};
-  std::array<std::array<double, 3>, 3> products_{};
+  double x_ = 0, z_ = 0, y_ = 0;  // Sums, as are the products.
+  double xx_ = 0, xz_ = 0, xy_ = 0, zz_ = 0, zy_ = 0, yy_ = 0;
 };
 
 }  // namespace replay

@@ -11,6 +11,12 @@
 namespace replay {
 namespace {
 
+/// Mermaid has no escapes in a quoted label, and a label may hold the name of a kind.
+std::string plain_label(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return contains("\"`<>&;#{}[]\\", {&c, 1}); }, ' ');
+  return text;
+}
+
 /// Mermaid draws no legend, so the colours are those that an emoji can stand for.
 constexpr auto mermaid_colours =
     std::to_array<std::pair<std::string_view, std::string_view>>({{"#3b82f6", "🟦"},
@@ -53,7 +59,7 @@ std::string x_axis(const Chart& chart, const std::vector<Point>& points, size_t 
   std::vector<std::string> labels;
   for (size_t i = 0; i < points.size(); i += stride)
     labels.push_back('"' + chart.format_x(points[i].x) + '"');
-  return fmt::format(R"("{}" [{}])", chart.x_label, join(labels, ", "));
+  return fmt::format(R"("{}" [{}])", plain_label(chart.x_label), join(labels, ", "));
 }
 
 std::string block_of(const Chart& chart, const std::vector<Line>& lines) {
@@ -93,7 +99,7 @@ xychart-beta
 {}```
 
 )",
-                     join(legend, " "), join(palette, ", "), chart.title,
+                     join(legend, " "), join(palette, ", "), plain_label(chart.title),
                      x_axis(chart, points, stride), chart.unit,
                      plain_number(top >= 0.01 ? 1.1 * top : 1), plots);
 }

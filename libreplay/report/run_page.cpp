@@ -132,6 +132,7 @@ std::vector<GridRow> slo_rows(const Result& result) {
 void open_with_one_run(const Result& result, Section& section) {
   const auto& [label, run, summary, breakdown] = result;
   section.add(banner_of(result), Shown::everywhere);
+  section.add(Prose{describe_interference(summary.interference.pairs)}, Shown::everywhere);
   std::string answer = describe_performance(run, summary);
   const std::vector<Episode>& episodes = summary.causes.episodes;
   if (!episodes.empty()) {
@@ -141,7 +142,6 @@ void open_with_one_run(const Result& result, Section& section) {
   }
   section.add(Prose{std::string(trim(answer))});
   if (!episodes.empty()) section.add(what_to_try(run, episodes.front()));
-  section.add(Prose{describe_interference(summary.interference.pairs)}, Shown::everywhere);
   if (!summary.verdict.is_valid() && !summary.errors.empty()) {
     const auto& [example, line, count, turn] = summary.errors.front();
     section.add(Note{fmt::format("Most errors ({}) are {}: {}", format_count(count),

@@ -84,20 +84,23 @@ std::string kind_setting_names() {
 }
 
 KindSetting split_kind_setting(std::string_view text) {
-  const size_t equals = text.find('=');
-  // From the right, since a kind may hold colons of its own.
-  const size_t colon = text.substr(0, equals).rfind(':');
-  if (equals == std::string_view::npos || colon == std::string_view::npos ||
-      trim(text.substr(0, colon)).empty())
-    fail("the value is not KIND:NAME=VALUE; write it as chat:priority=high");
-  KindSetting setting{printable(trim(text.substr(0, colon)), limits::kind_bytes),
-                      lower_case(trim(text.substr(colon + 1, equals - colon - 1))),
-                      std::string(trim(text.substr(equals + 1)))};
-  std::ranges::replace(setting.name, '_', '-');
-  if (std::ranges::count(kind_options, setting.name, &KindOption::name) == 0)
-    fail("{} is not a setting of a kind; there are {}", in_quotes(setting.name),
-         kind_setting_names());
-  return setting;
+  std::optional<std::string> unknown;
+  // A kind may hold colons and equals signs of its own, and so may a value.
+  for (size_t equals = 0; (equals = text.find('=', equals + 1)) != std::string_view::npos;) {
+    const size_t colon = text.substr(0, equals).rfind(':');
+    if (colon == std::string_view::npos || trim(text.substr(0, colon)).empty()) continue;
+    std::string name = lower_case(trim(text.substr(colon + 1, equals - colon - 1)));
+    std::ranges::replace(name, '_', '-');
+    if (std::ranges::count(kind_options, name, &KindOption::name) > 0) {
+      return {printable(trim(text.substr(0, colon)), limits::kind_bytes), name,
+              std::string(trim(text.substr(equals + 1)))};
+    }
+    // What follows the first equals sign may be a secret.
+    if (equals == text.find('=')) unknown = name;
+  }
+  if (unknown)
+    fail("{} is not a setting of a kind; there are {}", in_quotes(*unknown), kind_setting_names());
+  fail("the value is not KIND:NAME=VALUE; write it as chat:priority=high");
 }
 
 void set_for_kind(std::vector<KindSpec>& kinds, std::string_view text) {
@@ -161,6 +164,16 @@ std::vector<KindTreatment> treatments_of(const std::vector<KindSpec>& kinds) {
     if (!treatment.settings.empty()) treatments.push_back(std::move(treatment));
   }
   return treatments;
+}
+
+std::string describe_treatments(const std::vector<KindTreatment>& kinds) {
+  std::vector<std::string> parts;
+  for (const auto& [kind, settings] : kinds) {
+    for (const auto& [name, value] : settings) {
+      if (name != "url") parts.push_back(fmt::format("{}:{}={}", kind, name, value));
+    }
+  }
+  return parts.empty() ? "none" : join(parts, " ");
 }
 
 }  // namespace replay

@@ -65,5 +65,7 @@ std::string kind_setting_names();
 void check_kind(const KindSpec& kind);
 /// For run.json.
 std::vector<KindTreatment> treatments_of(const std::vector<KindSpec>& kinds);
+/// "chat:priority=high rag:model=big", or "none". It leaves out URLs, in which shards may differ.
+std::string describe_treatments(const std::vector<KindTreatment>& kinds);
 
 }  // namespace replay

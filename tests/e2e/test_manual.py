@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import uninstrumented
+from harness import SANITIZER, uninstrumented
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,9 +25,9 @@ def squeezed(text):
     return " ".join(text.split())
 
 
-def tutorial_steps():
+def steps_of(page):
     """The words of each command after `replay`, and the output that the page shows for it."""
-    for block in re.findall(r"```console\n(.*?)```", TUTORIAL, re.DOTALL):
+    for block in re.findall(r"```console\n(.*?)```", page, re.DOTALL):
         for step in re.split(r"(?m)^\$ replay ", block.replace("\\\n", ""))[1:]:
             command, shown = step.split("\n", 1)
             yield shlex.split(command), shown
@@ -44,7 +44,7 @@ def check(result, words, shown):
 def steps(replay):
     (setup,) = re.findall(r"```sh\n(.*?)```", TUTORIAL, re.DOTALL)
     subprocess.run(["bash", "-ec", setup], cwd=replay.folder, check=True)
-    found = list(tutorial_steps())
+    found = list(steps_of(TUTORIAL))
     commands = [words[0] for words, _ in found]
     assert commands == ["stub", "stub", "validate", "run", "run", "compare", "calibrate", "sweep"]
     return found
@@ -66,6 +66,18 @@ def test_the_tutorial_works_as_it_is_written(replay, steps):
                 running, *step = runs.pop()
                 check(running.finish(), *step)
             check(replay(*words), words, shown)
+
+
+def test_the_page_on_mixed_traffic_works_as_it_is_written(replay):
+    page = (ROOT / "docs/mixing.md").read_text()
+    (setup,) = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    script = setup + 'printf %s "$MIX"'
+    mix = subprocess.check_output(["bash", "-ec", script], cwd=replay.folder, text=True)
+    found = list(steps_of(page.replace("$MIX", mix)))
+    assert len(found) == 3
+    for words, shown in found[: 1 if SANITIZER else None]:
+        printed = squeezed(replay(*words).out)
+        assert [part for part in shown.split("...") if squeezed(part) not in printed] == []
 
 
 def step_time(path):

@@ -266,7 +266,8 @@ def test_foreign_text_stays_text_in_every_form(replay, mock, browser):
         get=lambda request: request.reply(200, {"data": [{"id": HOSTILE}]}),
     )
     trace = rows(30, every=80, kind=HOSTILE)
-    run = replay.run(trace, "--url", server.url, "--model", HOSTILE, "--max-error-rate", 1)
+    own = ("--for", f"{HOSTILE}:cache-salt=a", "--slo", f"{HOSTILE}:ttft=1h")
+    run = replay.run(trace, "--url", server.url, "--model", HOSTILE, "--max-error-rate", 1, *own)
     named = shutil.copytree(run.folder, replay.folder / HOSTILE.replace("/", ""))
     assert replay("compare", run.folder, named, "--out", "both").code == 0
     replay("analyze", replay.trace(trace), "--tier", "<img>=1k", "--html", "trace.html")
@@ -279,9 +280,10 @@ def test_foreign_text_stays_text_in_every_form(replay, mock, browser):
         assert not browser.errors
     for page in pages:
         text = page.with_suffix(".md").read_text()
-        assert "<img" not in text and "1+1|" not in text and "[a](" not in text
         charts = re.findall(r"```mermaid(.*?)```", text, re.DOTALL)
-        assert charts and not any("onerror" in chart for chart in charts)
+        prose = re.sub(r"(?s)```mermaid.*?```", "", text)
+        assert "<img" not in prose and "1+1|" not in prose and "[a](" not in prose
+        assert charts and not any(re.search('<|`|onerror="', chart) for chart in charts)
     table = csv.reader((run.folder / "profile_export_aiperf.csv").read_text().splitlines())
     cells = [cell for line in table for cell in line if "1+1" in cell]
     assert cells and all(cell[0].isalpha() and cell.endswith(f"[{HOSTILE}]") for cell in cells)

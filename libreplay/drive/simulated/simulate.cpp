@@ -180,7 +180,8 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
 
 serving::Model model_of(const RunSpec& spec) {
   const serving::Overrides overrides = deployment_overrides(spec);
-  serving::Model model = load_model({spec.like, overrides}, spec.trace);
+  serving::Model model = load_model({spec.like, overrides},
+                                    spec.adds_kinds() ? std::nullopt : std::optional(spec.trace));
   serving::refuse_unused(overrides, model.deployment);
   return model;
 }

@@ -103,6 +103,7 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
   } else {
     for (const auto& [what, first, second] : differences_in_load(a.run.info, b.run.info))
       tell(what, first, second);
+    warn("--for", describe_treatments(a.run.info.kinds), describe_treatments(b.run.info.kinds));
     const auto server = [](const Result& result) {
       return result.run.info.source == Source::stub ? "the stub" : "a real one";
     };

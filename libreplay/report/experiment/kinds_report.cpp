@@ -50,9 +50,12 @@ Cell kind_time_cell(const KindTime& time, const Candidate& first, const Candidat
           change < 0 ? Tone::good : Tone::bad};
 }
 
-Grid grid_by_kind(const std::vector<const Candidate*>& setups, const std::set<std::string>& kinds) {
+Grid grid_by_kind(const std::vector<const Candidate*>& setups, const std::set<std::string>& kinds,
+                  const std::string& at_load) {
   const Candidate& first = *setups.front();
-  Grid grid{"Kind by kind, with times in ms and changes against the first setup", {"Kind"}};
+  Grid grid{
+      fmt::format("Kind by kind{}, with times in ms and changes against the first setup", at_load),
+      {"Kind"}};
   for (const Label& label : first.sweep->labels) grid.heading.push_back(label.setting);
   grid.text_columns = grid.heading.size();
   for (const KindTime& time : kind_times) grid.heading.emplace_back(time.name);
@@ -108,11 +111,11 @@ std::string describe_labels(const Setup& labels) {
   return join(parts, " and ");
 }
 
-void add_kind_comparison(const Ranking& ranking, Section& section) {
+void add_kind_comparison(const Ranking& ranking, const std::string& at_load, Section& section) {
   constexpr size_t most_setups = 12;
   if (ranking.leaves_out_kinds())
     return section.add(
-        interference_grid(measured_interference(ranking), "by leaving each kind out"));
+        interference_grid(measured_interference(ranking), "by leaving each kind out" + at_load));
   const std::vector<const Candidate*> setups = compared_setups(ranking);
   std::set<std::string> kinds;
   for (const Candidate* setup : setups) {
@@ -124,7 +127,7 @@ void add_kind_comparison(const Ranking& ranking, Section& section) {
     return contains(setup->point->info.command, " --for ");
   });
   const bool is_small = setups.size() <= most_setups && kinds.size() <= most_setups;
-  section.add(grid_by_kind(setups, kinds),
+  section.add(grid_by_kind(setups, kinds, at_load),
               is_asked && is_small ? Shown::everywhere : Shown::in_files);
   if (!is_small) return;
   Bullets trades{"Against " + describe_labels(setups.front()->sweep->labels)};
@@ -133,14 +136,14 @@ void add_kind_comparison(const Ranking& ranking, Section& section) {
   section.add(std::move(trades));
 }
 
-std::string describe_largest_gain(const Ranking& ranking) {
+std::string describe_largest_gain(const Ranking& ranking, const std::string& at_load) {
   const std::vector<Interference> pairs = measured_interference(ranking);
   if (pairs.empty()) return "No two runs have TTFTs to compare.";
   const Interference& top = pairs.front();
   if (top.largest_share() < notable_change)
     return "Leaving out a kind makes no other kind faster by a tenth or more.";
-  return fmt::format("Without {}, the mean TTFT of {} changes by {}, and its decode time by {}.",
-                     top.by, top.kind, format_change(-top.ttft_share),
+  return fmt::format("Without {}{}, the mean TTFT of {} changes by {}, and its decode time by {}.",
+                     top.by, at_load, top.kind, format_change(-top.ttft_share),
                      format_change(-top.decode_share));
 }
 

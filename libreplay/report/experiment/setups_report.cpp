@@ -67,6 +67,11 @@ std::string at_load(const Ranking& ranking, const Candidate& candidate) {
                              : fmt::format("At {} {}", load_name(candidate), whole);
 }
 
+/// " at 2x" if the sweep has several loads, and otherwise "".
+std::string at_highest_load(const Ranking& ranking) {
+  return ranking.loads.size() > 1 ? " at " + load_name(ranking.candidates.back()) : "";
+}
+
 /// The first at this load whose run says nothing about the objectives, or null.
 const Candidate* unclear_at(const Ranking& ranking, double load) {
   const auto found = std::ranges::find_if(ranking.candidates, [&](const Candidate& one) {
@@ -133,7 +138,8 @@ Banner setups_banner(const Ranking& ranking) {
   const RunInfo& run = first_run(ranking);
   Banner banner{Tone::plain, "",
                 "With an objective such as --slo ttft:p90=1s, the best setup is named."};
-  if (ranking.leaves_out_kinds()) banner.text = describe_largest_gain(ranking);
+  if (ranking.leaves_out_kinds())
+    banner.text = describe_largest_gain(ranking, at_highest_load(ranking));
   if (!run.has_times()) banner.text = "Cache figures only.";
   if (ranking.has_objectives()) banner = objectives_banner(ranking);
   if (ranking.info.interrupted) {
@@ -427,7 +433,7 @@ Page setups_page(const Ranking& ranking) {
   if (leading.source == Source::stub) top.add(dry_run_note());
   top.add(objective_charts(ranking));
   top.add(candidate_grid(ranking));
-  add_kind_comparison(ranking, top);
+  add_kind_comparison(ranking, at_highest_load(ranking), top);
   for (const std::string& warning : setup_warnings(ranking)) top.add(Warning{warning});
   if (leading.simulation) add_simulation_notes(top, *leading.simulation);
   top.add(

@@ -115,6 +115,9 @@ Charts charts_against_load(const Sweep& sweep) {
                 rate("Output", "tok/s", total::output_rate),
                 rate("Prompt cache hits", "%", total::cache_read)};
   charts[1].in_markdown = true;
+  if (leading_objective(sweep.setup().rules.slos, Metric::longest_stall) != nullptr)
+    charts.push_back(
+        latency_against_load(sweep, "Longest stall", Metric::longest_stall, Metric::longest_stall));
   std::erase_if(charts, [](const Chart& chart) { return chart.lines.empty(); });
   std::ranges::stable_partition(charts, [](const Chart& chart) { return !chart.y_marks.empty(); });
   return charts;

@@ -120,11 +120,9 @@ QuietPace fit_pace(const MixedServers& servers, size_t kinds) {
   std::vector<PlaneFit> of_kind(kinds);
   for (const auto& entry : servers) {
     const MixedServer& server = entry.second;
-    server.play(kinds, [&](const ServerEvent& event, const std::vector<KindState>& states) {
+    server.play(1, [&](const ServerEvent& event, const std::vector<KindState>& states) {
       if (event.type != EventType::sampled_gap) return;
-      Batch all;
-      for (const KindState& state : states)
-        all = {all.streams + state.batch.streams, all.context + state.batch.context};
+      const Batch& all = states.front().batch;
       const QuietGap& gap = server.gaps[event.place];
       of_kind[gap.kind].add(all.streams, all.context, gap.ms);
     });

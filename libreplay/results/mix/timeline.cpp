@@ -70,8 +70,8 @@ void KindsAtServer::advance(double time) {
        ++next_stretch_) {
     const Prefills::Stretch& stretch = stretches[next_stretch_];
     const double done = std::min(stretch.to, time) - std::max(stretch.from, now_);
-    kinds_[stretch.kind].prefilled += done;
-    kinds_[stretch.kind].backlog -= done;
+    state_of(stretch.kind).prefilled += done;
+    state_of(stretch.kind).backlog -= done;
     work += done;
     if (stretch.to > time) break;
   }
@@ -86,7 +86,7 @@ void KindsAtServer::advance(double time) {
 }
 
 void KindsAtServer::apply(ServerEvent::Type type, const Visit& visit) {
-  KindState& own = kinds_[visit.kind];
+  KindState& own = state_of(visit.kind);
   if (type == ServerEvent::Type::start) {
     own.backlog += visit.prefill;
     own.demand += visit.demand;

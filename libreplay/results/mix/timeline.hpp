@@ -91,6 +91,7 @@ struct ServerEvent {
 /// number of kinds.
 class KindsAtServer {
  public:
+  /// With `kinds` 1, all requests count as of one kind.
   KindsAtServer(const Prefills& prefills, size_t kinds) : prefills_(prefills), kinds_(kinds) {}
 
   /// Goes on to just before an event.
@@ -99,6 +100,8 @@ class KindsAtServer {
   [[nodiscard]] const std::vector<KindState>& kinds() const { return kinds_; }
 
  private:
+  KindState& state_of(uint32_t kind) { return kinds_[kinds_.size() > 1 ? kind : 0]; }
+
   const Prefills& prefills_;
   std::vector<KindState> kinds_;
   size_t next_stretch_ = 0;
