@@ -23,10 +23,12 @@ namespace {
 
 /// What run.json would say of this run. Throws an Error if the run would be refused.
 RunInfo rehearse(const RunSpec& spec) {
-  RunInfo info =
-      (spec.backend == Backend::simulation ? prepare_simulation(spec) : prepare_run(spec)).info;
-  for (const Url& url : spec.urls) info.server.urls.push_back(recorded_url(url));
-  return info;
+  if (spec.backend == Backend::simulation) return prepare_simulation(spec).info;
+  PreparedRun run = prepare_run(spec);
+  if (spec.backend == Backend::stub) return run.info;
+  for (const Target& server : routes_of(spec, spec.urls, run.loaded.trace).servers())
+    run.info.server.urls.push_back(recorded_url(server.url));
+  return run.info;
 }
 
 /// Simulated runs come so fast that hundreds of them could fill the disk unnoticed.

@@ -35,9 +35,7 @@ def by_kind(server):
 
 def listing(*models, pages=None):
     def get(request):
-        if request.path == "/v1/models":
-            return request.reply(200, {"data": list(models)})
-        page = (pages or {}).get(request.path)
+        page = ({"/v1/models": {"data": list(models)}} | (pages or {})).get(request.path)
         request.reply(200 if page else 404, page or {})
 
     return get
@@ -87,6 +85,18 @@ def test_a_kind_has_its_own_server_with_its_own_model_context_and_credentials(re
     unknown = replay.run(trace, *flags, *given("rag:model=nope"))
     assert "no model 'nope'; give --for rag:model=NAME one of 'small'" in unknown.err
     assert "'chat' has no server" in replay.run(trace, *given(f"rag:url={long.url}")).err
+
+
+def test_a_sweep_over_a_kinds_server_resumes_and_keeps_its_password_out(replay, mock):
+    common, first, second = mock(), mock(), mock()
+    urls = f"rag:url={first.url},{second.url.replace('//', '//me:sesame@')}"
+    flags = (replay.trace(two_kinds()), "--url", common.url, "--vary", urls, "--max-lateness", "1h")
+    for _ in range(2):
+        assert replay("sweep", *flags, "-o", "s").code == 0
+        assert [len(server.requests) for server in (common, first, second)] == [8, 4, 4]
+    files = [path for path in (replay.folder / "s").rglob("*") if path.is_file()]
+    assert files and not [path for path in files if b"sesame" in bytes(path) + path.read_bytes()]
+    assert "--for differs" in replay("sweep", *flags, "-o", "s", *given("chat:cache-salt=a")).err
 
 
 SGLANG = {"model_path": "m", "enable_priority_scheduling": True}
@@ -179,7 +189,9 @@ def test_traces_with_their_own_block_sizes_and_histories_mix_with_synthetic_rows
     assert ideal == pytest.approx({"chat": 5 / 11, "docs": 3 / 8, "talk": 20 / 52, "bulk": 0})
     assert kinds["talk"]["input_sequence_length"]["max"] == 32
     validated = replay("validate", replay.trace(base), "--block-size", 64, *flags, "--json")
-    assert {kind: found["rows"] for kind, found in validated.json["kinds"].items()} == counts(result)
+    assert {kind: found["rows"] for kind, found in validated.json["kinds"].items()} == counts(
+        result
+    )
 
 
 def test_agent_trees_mix_with_plain_rows_from_either_side(replay):

@@ -72,8 +72,8 @@ TEST_CASE("by priority the most urgent starts first, which is the lowest in vLLM
       for (const auto priority : {std::optional<int64_t>(), {5}, {-5}, {5}})
         rig.send(5ms, text_of(rig.requests.size()), 16, 1, {}, {.priority = priority});
       rig.run_to();
-      std::vector<Nanos> times;
-      for (const Request& request : rig.requests) times.push_back(request.first_token);
+      std::vector<Nanos> times(rig.requests.size());
+      std::ranges::transform(rig.requests, times.begin(), &Request::first_token);
       return times;
     };
     CHECK(first_tokens() == std::vector<Nanos>{20ms, 30ms, 40ms, 50ms, 60ms});
