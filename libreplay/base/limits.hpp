@@ -26,6 +26,7 @@ inline constexpr size_t edges = 10'000'000;       // Of all agent trees together
 inline constexpr size_t logged_turns = 2000;      // Of one conversation in a file of whole ones.
 inline constexpr size_t logged_kinds = 1000;
 inline constexpr size_t kinds = 64;  // That --for names, or that the matrix of interference has.
+inline constexpr uint32_t loras = 4096;  // In a batch.
 inline constexpr size_t kind_bytes = 200;
 inline constexpr uint32_t synthetic_turns = 1000;
 inline constexpr uint32_t repeats = 100;  // Of one run.

@@ -156,8 +156,7 @@ std::optional<PastRequest> request_of(const RunData& run, const Record& record,
       .url_index = record.url_index};
   if (!record.model.empty() && record.model != json_string(run.info.load.body.model))
     request.tenant.adapter = hash_text(record.model);
-  const Priority priority =
-      run.info.priority_of(kind_label(record.kind)).value_or(Priority::normal);
+  const Priority priority = run.info.priority_of(kind_label(record.kind));
   request.tenant.priority = 100 * (static_cast<int64_t>(priority) - 1);
   if (record.failure) return request;
   if (metrics[Metric::ttft] > 0.0) request.measured.ttft = metrics[Metric::ttft];

@@ -222,9 +222,8 @@ void treat_kinds(RunSpec& spec, LoadedTrace& loaded) {
 void set_priorities(const RunSpec& spec, const std::vector<uint32_t>& kinds, PriorityStyle style,
                     Trace& trace) {
   for (const uint32_t number : kinds) {
-    const auto kind =
-        std::ranges::find(spec.kinds, kind_label(trace.kinds[number]), &KindSpec::kind);
-    const bool is_named = kind != spec.kinds.end();
+    const KindSpec* kind = spec.find_kind(kind_label(trace.kinds[number]));
+    const bool is_named = kind != nullptr;
     const bool is_asked = is_named && kind->priority;
     const std::vector<ExtraField> given =
         is_named ? spec.body.with(kind->extra).extra : spec.body.extra;

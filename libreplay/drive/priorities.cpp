@@ -43,7 +43,7 @@ std::optional<PriorityStyle> style_of(const Preflight& found, const EngineInfo& 
        {trtllm_engine(), "tensorrt_llm", PriorityStyle::trtllm}}};
   for (const auto& [metrics, owner, style] : known) {
     if (found.owner == owner || engine.name == metrics.name ||
-        (!found.is_stub && std::ranges::any_of(metric_names, metrics.owns)))
+        std::ranges::any_of(metric_names, metrics.owns))
       return style;
   }
   return std::nullopt;
@@ -76,15 +76,15 @@ void send_priorities(const RunSpec& spec, const std::vector<Preflight>& found, S
     Route& route = servers.routes.all[place];
     const bool is_asked = route.own != nullptr && route.own->priority;
     const std::string url = route.targets.front().url.shown();
-    const EngineInfo engine =
-        found[place].is_stub ? EngineInfo() : ask_for_engine(route.targets, servers);
-    auto style = style_of(found[place], engine, metric_names_at(route, servers));
+    const bool is_stub = found[place].is_stub;
+    const EngineInfo engine = is_stub ? EngineInfo() : ask_for_engine(route.targets, servers);
+    auto style = style_of(found[place], engine,
+                          is_stub ? std::vector<std::string>() : metric_names_at(route, servers));
     if (!style && is_asked) {
       fail(
           "--for {0}:priority: {1} does not show itself as vLLM, SGLang, Dynamo or TensorRT-LLM, "
-          "so "
-          "the field for a priority is not known; send your server's own with --for {0}:extra=JSON "
-          "or --for {0}:header='NAME: VALUE'",
+          "so the field for a priority is not known; send your server's own with --for "
+          "{0}:extra=JSON or --for {0}:header='NAME: VALUE'",
           route.own->kind, url);
     }
     if (!style) continue;

@@ -67,10 +67,8 @@ std::vector<Target> Routes::servers() const {
 Routes routes_of(const RunSpec& spec, const std::vector<Url>& urls, const Trace& trace) {
   std::map<const KindSpec*, std::vector<uint32_t>> kinds_by_owner;
   for (const uint32_t number : trace.kinds_in_use()) {
-    const auto kind =
-        std::ranges::find(spec.kinds, kind_label(trace.kinds[number]), &KindSpec::kind);
-    kinds_by_owner[kind != spec.kinds.end() && is_set_apart(*kind) ? &*kind : nullptr].push_back(
-        number);
+    const KindSpec* kind = spec.find_kind(kind_label(trace.kinds[number]));
+    kinds_by_owner[kind != nullptr && is_set_apart(*kind) ? &*kind : nullptr].push_back(number);
   }
   Routes routes{.of_kind = std::vector<uint32_t>(trace.kinds.size())};
   for (const auto& [owner, kinds] : kinds_by_owner) {

@@ -79,8 +79,7 @@ SettingAxis axis_of_kinds_to_leave_out(const SweepOptions& options) {
       !options.lanes.empty()) {
     fail(
         "--without-each-kind needs the rows' own times, since at a rate or in a loop the other "
-        "kinds "
-        "would fill the gaps; play the trace at its timestamps");
+        "kinds would fill the gaps; play the trace at its timestamps");
   }
   SettingAxis axis{"--for", {std::string(nothing_left_out)}, std::string(left_out_label)};
   for (const KindRows& kind : select_rows(loaded.trace, pacing).kinds)

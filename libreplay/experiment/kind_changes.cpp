@@ -14,22 +14,29 @@ std::optional<double> mean_time(const SweepPoint& point, const std::string& kind
 
 }  // namespace
 
+std::optional<Estimate> estimate_at(
+    const SweepPoint& point, const std::string& kind,
+    const std::function<std::optional<double>(const Summary&, const Group&)>& value_of) {
+  std::vector<double> values;
+  for (const Summary& summary : point.summaries()) {
+    const Groups& shown = summary.leading();
+    const auto group = std::ranges::find(shown.kinds, kind, &Group::name);
+    if (!kind.empty() && group == shown.kinds.end()) continue;
+    if (const auto value = value_of(summary, kind.empty() ? shown.overall : *group))
+      values.push_back(*value);
+  }
+  return estimate_mean(values, repeat_confidence);
+}
+
 std::optional<double> kind_figure(
     const SweepPoint& point, const std::string& kind,
     const std::function<std::optional<double>(const Group&)>& figure_of) {
-  double sum = 0;
-  double runs = 0;
-  for (const Summary& summary : point.summaries()) {
-    const std::vector<Group>& kinds = summary.leading().kinds;
-    const auto group = std::ranges::find(kinds, kind, &Group::name);
-    // A run whose rows all have no kind has no groups.
-    const bool is_all = kinds.empty() && kind == kind_label("");
-    if (group == kinds.end() && !is_all) continue;
-    const auto value = figure_of(is_all ? summary.leading().overall : *group);
-    sum += value.value_or(0);
-    runs += value ? 1 : 0;
-  }
-  return ratio(sum, runs);
+  // A run whose rows all have no kind has no groups.
+  const bool is_all = kind == kind_label("") && point.summary.leading().kinds.empty();
+  const auto estimate =
+      estimate_at(point, is_all ? "" : kind,
+                  [&](const Summary& /*summary*/, const Group& group) { return figure_of(group); });
+  return estimate ? std::optional(estimate->mean) : std::nullopt;
 }
 
 std::vector<const Candidate*> compared_setups(const Ranking& ranking) {

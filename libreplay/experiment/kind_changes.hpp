@@ -2,6 +2,7 @@
 
 // How each kind of traffic fares from setup to setup.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,11 @@
 #include "experiment/ranking.hpp"
 
 namespace replay {
+
+/// Over the runs of a point, for the requests of one kind or, with "", for all.
+std::optional<Estimate> estimate_at(
+    const SweepPoint& point, const std::string& kind,
+    const std::function<std::optional<double>(const Summary&, const Group&)>& value_of);
 
 /// The mean, over a point's runs, of a figure of one kind. Nothing if none of them has it.
 std::optional<double> kind_figure(

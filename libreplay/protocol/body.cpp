@@ -70,10 +70,12 @@ void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object) 
 
 std::string with_member(std::string_view object, std::string_view name, std::string_view json) {
   std::string text = field(name, json);
-  JsonParser parser;
-  parser.parse(object).value_or(Json()).for_each_field([&](std::string_view other, Json value) {
-    if (other != name) text += field(other, value.dump());
-  });
+  if (!object.empty()) {
+    JsonParser parser;
+    parser.parse(object).value_or(Json()).for_each_field([&](std::string_view other, Json value) {
+      if (other != name) text += field(other, value.dump());
+    });
+  }
   text.front() = '{';
   return text + '}';
 }

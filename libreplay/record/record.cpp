@@ -264,7 +264,7 @@ std::optional<Record> read_record(Json line) {
       .length_guessed = metadata["input_length_guessed"].boolean() == true,
       .estimated = metadata["estimated"].boolean() == true,
       .garbled = metadata["garbled"].boolean() == true,
-      .kind = printable(metadata["kind"].text(), 200),
+      .kind = printable(metadata["kind"].text(), limits::kind_bytes),
       .model = metadata["model"] ? metadata["model"].dump() : "",
       .session = printable(metadata["conversation_id"].text(), 450),
       .tree = read_tree_place(metadata),

@@ -143,12 +143,12 @@ struct RunInfo {
   /// All runs have latencies and rates, but for a simulation that gives only cache figures.
   [[nodiscard]] bool has_times() const { return !simulation || simulation->step_time; }
 
-  /// Absent for a kind that was given none.
-  [[nodiscard]] std::optional<Priority> priority_of(std::string_view kind) const {
+  [[nodiscard]] Priority priority_of(std::string_view kind) const {
     for (const KindTreatment& one : kinds) {
-      if (one.kind == kind) return enum_named<Priority>(one.setting("priority"));
+      if (one.kind == kind)
+        return enum_named<Priority>(one.setting("priority")).value_or(Priority::normal);
     }
-    return std::nullopt;
+    return Priority::normal;
   }
 
   /// In AgentX a context overflow is neither a success nor an error, and has a limit of its own.

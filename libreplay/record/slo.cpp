@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
@@ -45,7 +46,7 @@ Objective split_objective(std::string_view text, std::string_view form, std::str
     objective.metric = take();
   }
   if (objective.metric == "tpot") objective.metric = "itl";  // vLLM's name for it.
-  if (rest) objective.kind = printable(*rest, 200);
+  if (rest) objective.kind = printable(*rest, limits::kind_bytes);
   return objective;
 }
 

@@ -6,7 +6,6 @@
 #include <fmt/ranges.h>
 
 #include "base/limits.hpp"
-#include "page/page.hpp"
 #include "report/causes.hpp"
 #include "report/server_export.hpp"
 #include "report/setup.hpp"
@@ -307,33 +306,6 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
   });
 }
 
-/// The two tables of AIPerf's CSV.
-struct CsvTables {
-  std::string distributions = "Metric,avg,min,max,sum,p1,p5,p10,p25,p50,p75,p90,p95,p99,std\n";
-  std::string scalars = "Metric,Value\n";
-
-  void add(std::vector<Figure> figures, std::string_view kind = "") {
-    std::ranges::sort(figures, {}, [](const Figure& figure) { return figure.name.tag; });
-    for (const auto& [name, value, fraction] : figures) {
-      std::string label(name.label);
-      if (name.unit != "requests") label += fmt::format(" ({})", name.unit);
-      if (!kind.empty()) {  // It comes last, so that no spreadsheet takes it for a formula.
-        label += fmt::format(" [{}]", kind);
-        replace_all(label, "\"", "\"\"");
-        label = fmt::format("\"{}\"", label);
-      }
-      if (const auto* values = std::get_if<Distribution>(&value)) {
-        distributions += fmt::format("{},{:.2f},{:.2f},{:.2f},{},{:.2f},{:.2f}\n", label,
-                                     values->mean, values->min, values->max,
-                                     values->count > 0 ? fmt::format("{:.2f}", values->sum) : "",
-                                     fmt::join(values->percentiles, ","), values->deviation);
-      } else {
-        scalars += fmt::format("{},{:.2f}\n", label, std::get<double>(value));
-      }
-    }
-  }
-};
-
 }  // namespace
 
 void write_figures_by_kind(JsonWriter& json, const Summary& summary) {
@@ -381,23 +353,6 @@ std::string summary_json(const RunData& run, const Summary& summary) {
     write_summary(json, run, summary);
     json.field("label", unless_empty(run.info.label));
   });
-}
-
-std::string summary_csv(const RunData& run, const Figures& overall, std::span<const Group> kinds) {
-  CsvTables tables;
-  tables.add(overall.all);
-  // Under AIPerf's rules the file has AIPerf's rows alone.
-  for (const Group& kind : kinds.first(run.info.aiperf.in_force ? 0 : kinds.size())) {
-    Figures figures = kind.figures;
-    figures.add({"served_share", "Served Share", "%"}, in_percent(kind.served_share));
-    figures.add({"fluidity", "Fluidity", "%"}, in_percent(kind.reading.fluidity));
-    if (const auto& stalls = kind.reading.stalls)
-      figures.add({"stalled", "Stalled Request Count", "requests"},
-                  static_cast<double>(stalls->requests));
-    tables.add(figures.all, kind.name);
-  }
-  if (run.info.simulation) tables.scalars += "Source,SIMULATED\n";
-  return tables.distributions + '\n' + tables.scalars;
 }
 
 void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write) {

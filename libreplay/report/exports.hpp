@@ -27,8 +27,6 @@ void write_steady(JsonWriter& json, const RunInfo& info, const Summary& summary)
 void write_offered(JsonWriter& json, const OfferedLoad& offered);
 
 std::string summary_json(const RunData& run, const Summary& summary);
-std::string summary_csv(const RunData& run, const Figures& overall,
-                        std::span<const Group> kinds = {});
 /// The field `interference`.
 void write_interference(JsonWriter& json, const std::vector<Interference>& pairs);
 /// Gives `write` the file a piece at a time.

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/csv_export.hpp"
 #include "report/exports.hpp"
 #include "results/server/series.hpp"
 #include "spec/run_json.hpp"
@@ -96,9 +97,7 @@ void write_exported(JsonWriter& json, const ScrapedMetric& metric) {
 std::string csv_text(std::string_view text) {
   std::string cell = printable(text);
   if (cell.find_first_of("=+-@") == 0) cell.insert(0, "'");
-  if (cell.find_first_of(",\"") == std::string::npos) return cell;
-  replace_all(cell, "\"", "\"\"");
-  return '"' + cell + '"';
+  return cell.find_first_of(",\"") == std::string::npos ? cell : csv_quoted(cell);
 }
 
 using CsvRows = std::vector<std::pair<const ScrapedMetric*, const SeriesFigures*>>;

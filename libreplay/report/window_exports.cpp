@@ -6,6 +6,7 @@
 
 #include "base/limits.hpp"
 #include "record/folder.hpp"
+#include "report/csv_export.hpp"
 #include "report/exports.hpp"
 #include "results/figures.hpp"
 

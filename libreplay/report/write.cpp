@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/system.hpp"
 #include "record/folder.hpp"
+#include "report/csv_export.hpp"
 #include "report/exports.hpp"
 #include "report/run_page.hpp"
 #include "report/server_export.hpp"

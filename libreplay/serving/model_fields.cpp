@@ -112,7 +112,7 @@ ModelFields fields_of(Deployment& deployment) {
       choice_field("queue_order", deployment.queue_order, enum_names<QueueOrder>,
                    "The order in which waiting requests start: first come, SGLang's longest "
                    "prefix match, or by priority"),
-      count_field("max_loras", deployment.max_loras, 0, 4096,
+      count_field("max_loras", deployment.max_loras, 0, limits::loras,
                   "The most LoRA adapters in one batch; 0 for the engine's default, which is 1 in "
                   "vLLM and 8 in SGLang",
                   "N"),

@@ -47,7 +47,7 @@ struct KindSetting {
   std::string name;
   std::string value;
 
-  /// Whether a further value is added to this one. Otherwise it takes its place.
+  /// Whether values apply together. Further URLs take turns, and other values replace this one.
   [[nodiscard]] bool adds_up() const { return name == "header" || name == "extra"; }
   /// "KIND:NAME".
   [[nodiscard]] std::string subject() const { return kind + ':' + name; }

@@ -128,6 +128,11 @@ const Given* RunSpec::first_model_flag() const {
   return found != given.end() ? &*found : nullptr;
 }
 
+const KindSpec* RunSpec::find_kind(std::string_view name) const {
+  const auto found = std::ranges::find(kinds, name, &KindSpec::kind);
+  return found != kinds.end() ? &*found : nullptr;
+}
+
 bool RunSpec::adds_kinds() const { return std::ranges::any_of(kinds, &KindSpec::is_added); }
 
 bool RunSpec::has_kind_rates() const {

@@ -103,6 +103,8 @@ struct RunSpec {
   /// Whether --for brings rows of its own, and whether the mix then has synthetic ones.
   [[nodiscard]] bool adds_kinds() const;
   [[nodiscard]] bool has_kind_rates() const;
+  /// What --for says of the kind that results call `name`, or null.
+  [[nodiscard]] const KindSpec* find_kind(std::string_view name) const;
   [[nodiscard]] bool goes_on_despite_objections() const { return force || objections_only_warn; }
   /// The first flag that was given of those that only a model of a deployment takes, or null.
   [[nodiscard]] const Given* first_model_flag() const;

@@ -39,8 +39,7 @@ void change_block_size(Trace& trace, uint32_t size) {
          size);
   const std::vector<uint64_t> old_ids = std::exchange(trace.ids, {});
   for (Row& row : trace.rows) {
-    const auto ids =
-        std::span(old_ids).subspan(std::exchange(row.first_id, trace.ids.size()), row.id_count);
+    const auto ids = trace.take_ids(row, old_ids);
     uint64_t chain = 0;
     size_t chained = 0;
     for (row.id_count = 0; row.id_count * size < row.input_length; ++row.id_count) {

@@ -19,12 +19,6 @@
 namespace replay {
 namespace {
 
-/// Returns the row's ids in `old_ids`. Its new ones are those that are added to the trace next.
-std::span<const uint64_t> take_ids(Row& row, std::span<const uint64_t> old_ids,
-                                   const Trace& trace) {
-  return old_ids.subspan(std::exchange(row.first_id, trace.ids.size()), row.id_count);
-}
-
 constexpr double rounding_slack = 1e-9;
 
 uint32_t whole_size(double tokens) {
@@ -64,7 +58,7 @@ double scale_prompts(Trace& trace, double factor) {
   const double old_blocks_in_new = trace.block_size / old_size;
   const std::vector<uint64_t> old_ids = std::exchange(trace.ids, {});
   for (Row& row : trace.rows) {
-    const auto ids = take_ids(row, old_ids, trace);
+    const auto ids = trace.take_ids(row, old_ids);
     if (trace.is_literal(row)) continue;
     const bool covers_all = row.id_count * old_size + rounding_slack >= row.input_length * factor;
     row.input_length = scaled_length(row, row.input_length * factor);
@@ -92,7 +86,7 @@ void multiply_prompts(Trace& trace, const PromptMultipliers& multipliers, uint32
   const uint32_t size = trace.block_size;
   const std::vector<uint64_t> old_ids = std::exchange(trace.ids, {});
   for (Row& row : trace.rows) {
-    const auto ids = take_ids(row, old_ids, trace);
+    const auto ids = trace.take_ids(row, old_ids);
     if (ids.empty()) continue;
     const auto shared = static_cast<size_t>(
         std::ranges::find_if(ids, [&](uint64_t id) { return uses[id] == 1; }) - ids.begin());

@@ -53,6 +53,10 @@ std::span<const uint64_t> Trace::ids_of(const Row& row) const {
   return std::span(ids).subspan(row.first_id, row.id_count);
 }
 
+std::span<const uint64_t> Trace::take_ids(Row& row, std::span<const uint64_t> old_ids) const {
+  return old_ids.subspan(std::exchange(row.first_id, ids.size()), row.id_count);
+}
+
 Nanos Trace::last_timestamp() const {
   Nanos last{};
   for (const Row& row : rows) last = row.timed || row.turn == 0 ? std::max(last, row.time) : last;

@@ -191,6 +191,8 @@ struct Trace {
 
   [[nodiscard]] const Stream& stream_of(const Row& row) const { return streams[row.stream]; }
   [[nodiscard]] std::span<const uint64_t> ids_of(const Row& row) const;
+  /// Returns the row's ids in `old_ids`. Its new ones are those that are added to `ids` next.
+  std::span<const uint64_t> take_ids(Row& row, std::span<const uint64_t> old_ids) const;
   [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
   /// The last time that does not depend on how long replies take.
   [[nodiscard]] Nanos last_timestamp() const;

@@ -166,7 +166,8 @@ void TraceBuilder::read_kind(std::string_view field, Json value) {
     fault(field, shown(value), "is not a label; use a string such as \"chat\"");
     return;
   }
-  const std::string kind = printable(value && !value.string() ? value.dump() : value.text(), 200);
+  const std::string kind =
+      printable(value && !value.string() ? value.dump() : value.text(), limits::kind_bytes);
   const auto [entry, is_new] = kinds_.try_emplace(kind, static_cast<uint32_t>(kinds_.size()));
   if (is_new) trace_.kinds.push_back(kind);
   row_.kind = entry->second;

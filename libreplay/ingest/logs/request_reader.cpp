@@ -23,7 +23,7 @@ uint64_t RequestReader::hash_of(LogField field) {
 }
 
 uint16_t RequestReader::kind_of_row() {
-  const std::string kind = printable(fields_.label(LogField::kind), 200);
+  const std::string kind = printable(fields_.label(LogField::kind), limits::kind_bytes);
   const auto [entry, is_new] = kinds_.try_emplace(kind, static_cast<uint16_t>(kinds_.size()));
   if (is_new) log_.kinds.push_back(kind);
   if (kinds_.size() > limits::logged_kinds + 1)

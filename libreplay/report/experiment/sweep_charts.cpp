@@ -5,24 +5,11 @@
 
 #include <fmt/format.h>
 
+#include "experiment/kind_changes.hpp"
 #include "report/run_page.hpp"
 
 namespace replay {
 namespace {
-
-/// Over the runs of a point, for all their requests or those of one kind.
-std::optional<Estimate> estimate_at(const SweepPoint& point, const std::string& kind,
-                                    const auto& value_of) {
-  std::vector<double> values;
-  for (const Summary& summary : point.summaries()) {
-    const Groups& shown = summary.leading();
-    const auto group = std::ranges::find(shown.kinds, kind, &Group::name);
-    if (!kind.empty() && group == shown.kinds.end()) continue;
-    if (const auto value = value_of(summary, kind.empty() ? shown.overall : *group))
-      values.push_back(*value);
-  }
-  return estimate_mean(values, repeat_confidence);
-}
 
 Point::Sign sign_at(const SweepPoint& point) {
   if (point.finding != PointFinding::failed) return Point::Sign::none;

@@ -32,20 +32,17 @@ void count_at_server(const std::vector<std::pair<const Wait*, size_t>>& requests
   std::array<std::vector<Nanos>, levels> steps;
   for (size_t level = 1; level < levels; ++level)
     steps.at(level) = first_token_steps(requests, level, blur);
-  std::array<const Wait*, levels> last_served{};  // Of those that had come, by level.
+  std::array<Nanos, levels> last_served{};  // Of those that had come, by level.
   size_t come = 0;
   for (const auto& [urgent, level] : requests) {
     const Nanos sent = urgent->record->start;
     for (; requests[come].first->record->start + blur < sent; ++come) {
       const auto& [wait, its_level] = requests[come];
-      const Wait*& last = last_served.at(its_level);
-      if (last == nullptr || wait->first > last->first) last = wait;
+      last_served.at(its_level) = std::max(last_served.at(its_level), wait->first);
     }
     Nanos queued_until{};
-    for (size_t lower = level + 1; lower < levels; ++lower) {
-      if (const Wait* last = last_served.at(lower))
-        queued_until = std::max(queued_until, last->first);
-    }
+    for (size_t lower = level + 1; lower < levels; ++lower)
+      queued_until = std::max(queued_until, last_served.at(lower));
     if (queued_until <= sent || !urgent->is_answered) continue;
     const std::vector<Nanos>& ends = steps.at(level + 1);
     if (std::ranges::lower_bound(ends, queued_until - blur) -
@@ -61,7 +58,7 @@ void count_at_server(const std::vector<std::pair<const Wait*, size_t>>& requests
 
 std::optional<ServiceOrder> find_service_order(const RunData& run, const Waits& waits) {
   const auto priority_of = [&](std::string_view kind) {
-    return static_cast<size_t>(run.info.priority_of(kind).value_or(Priority::normal));
+    return static_cast<size_t>(run.info.priority_of(kind));
   };
   std::set<size_t> used;
   for (const KindRows& kind : run.selected.kinds) used.insert(priority_of(kind.kind));

@@ -23,8 +23,8 @@ Prefills::Prefills(std::span<Visit> visits, const Waits& waits) {
   for (Visit& visit : visits) by_first.push_back(&visit);
   std::ranges::stable_sort(by_first, {}, &Visit::first);
 
-  // Backwards in time. The request that was answered last of those so far has the first claim, and
-  // allowances get only the time that no prefill needs.
+  // Backwards in time. Of the requests met so far, the one answered earliest has the first claim,
+  // and allowances get only the time that no prefill needs.
   std::array<std::vector<Claim>, 2> claims;
   for (double now = 0; !by_first.empty() || !claims[0].empty() || !claims[1].empty();) {
     std::vector<Claim>& stack = claims[claims[0].empty() ? 1 : 0];

@@ -52,7 +52,7 @@ Claims claims_of_vllm(const Counters& counters) {
   }
   for (const Located& adapters :
        find_series(counters.histories, counters.sources, {"vllm:lora_requests_info"}))
-    claims.add_count("max_loras", to_number(adapters.series->label("max_lora")), 4096);
+    claims.add_count("max_loras", to_number(adapters.series->label("max_lora")), limits::loras);
   return claims;
 }
 
@@ -108,7 +108,7 @@ void add_options_of_sglang(const RunData& run, Claims& claims) {
     claims.by_key["queue_order"] = {std::string(text("schedule_policy"))};
   if (text("enable_priority_scheduling") == "true") claims.by_key["queue_order"] = {"priority"};
   if (text("enable_lora") == "true")
-    add_count("max_loras", to_number(text("max_loras_per_batch")), 4096);
+    add_count("max_loras", to_number(text("max_loras_per_batch")), limits::loras);
   add_switch("prefix_caching", "disable_radix_cache", false);
   add_switch("async_scheduling", "disable_overlap_schedule", false);
   add_switch("mixed_chunk", "enable_mixed_chunk", true);
