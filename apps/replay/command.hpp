@@ -67,6 +67,7 @@ Command run_command();
 Command validate_command();
 Command analyze_command();
 Command convert_command();
+Command record_command();
 Command pin_command();
 Command synth_command();
 Command stub_command();

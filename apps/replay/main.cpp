@@ -23,11 +23,11 @@ int main(int argc, char** argv) {
   fill_standard_descriptors();
   handle_signals();
   try {
-    std::vector commands{run_command(),       validate_command(), analyze_command(),
-                         report_command(),    compare_command(),  sweep_command(),
-                         calibrate_command(), simulate_command(), merge_command(),
-                         profile_command(),   convert_command(),  pin_command(),
-                         fetch_command(),     synth_command(),    stub_command()};
+    std::vector commands{
+        run_command(),     validate_command(), analyze_command(),   report_command(),
+        compare_command(), sweep_command(),    calibrate_command(), simulate_command(),
+        merge_command(),   profile_command(),  record_command(),    convert_command(),
+        pin_command(),     fetch_command(),    synth_command(),     stub_command()};
     commands.push_back(generate_command(commands));
     return run_command_line(commands, argc, argv);
   } catch (const std::bad_alloc&) {

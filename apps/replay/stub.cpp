@@ -44,12 +44,9 @@ Command stub_command() {
   const auto spec = std::make_shared<RunSpec>();
   spec->backend = Backend::stub;
   StubOptions& options = spec->stub;
-  const auto as_port = [](std::string_view text) {
-    return static_cast<uint16_t>(parse_count(text, 0, 65'535));
-  };
   const Flags server{
       option("--port", "N", "The port to listen on; 0 takes a free one (default 8000)",
-             options.port, as_port),
+             options.port, parse_port),
       option("--host", "ADDRESS", "The address to listen on (default 127.0.0.1)", options.host,
              parse_text),
       option("--model", "NAME", "The name of the model that it lists (default stub)", options.model,

@@ -134,6 +134,10 @@ void File::write(std::string_view bytes) {
   }
 }
 
+void File::cut_to(uint64_t size) {  // NOLINT(readability-make-member-function-const): it writes
+  if (ftruncate(descriptor_, static_cast<off_t>(size)) == 0) lseek(descriptor_, 0, SEEK_END);
+}
+
 void File::close() {
   if (::close(std::exchange(descriptor_, -1)) != 0) fail_to("write", path_);
 }

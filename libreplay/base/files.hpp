@@ -35,6 +35,8 @@ class File {
   /// empty one is the end.
   std::string_view read();
   void write(std::string_view bytes);
+  /// Takes back what was written past `size`, as far as the file lets it.
+  void cut_to(uint64_t size);
   /// Reports what a network file system keeps back until now.
   void close();
 

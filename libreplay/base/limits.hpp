@@ -25,6 +25,7 @@ inline constexpr size_t streams = 10'000;         // That one list of its reques
 inline constexpr size_t edges = 10'000'000;       // Of all agent trees together.
 inline constexpr size_t logged_turns = 2000;      // Of one conversation in a file of whole ones.
 inline constexpr size_t logged_kinds = 1000;
+inline constexpr size_t system_text_bytes = 32 * mebibyte;  // Kept to tell where prompts differ.
 inline constexpr size_t kinds = 64;  // That --for names, or that the matrix of interference has.
 inline constexpr uint32_t loras = 4096;  // In a batch.
 inline constexpr size_t kind_bytes = 200;
@@ -36,6 +37,9 @@ inline constexpr size_t label_bytes = 120;
 inline constexpr size_t engine_settings = 1000;
 inline constexpr size_t event_bytes = 16 * mebibyte;
 inline constexpr size_t reply_bytes = 64 * mebibyte;  // A reply that is not a stream.
+inline constexpr size_t proxy_connections = 4096;
+inline constexpr size_t recorded_body_bytes = 32 * mebibyte;
+inline constexpr size_t recording_backlog_bytes = 64 * mebibyte;
 inline constexpr size_t error_bytes = 4 * kibibyte;
 inline constexpr size_t tool_calls = 256;  // Of one reply, in a history.
 

@@ -116,6 +116,10 @@ bool parse_either(std::string_view text, std::string_view yes, std::string_view 
   return text == yes;
 }
 
+uint16_t parse_port(std::string_view text) {
+  return static_cast<uint16_t>(parse_count(text, 0, 65'535));
+}
+
 uint64_t parse_seed(std::string_view text) { return parse_count(text, 0, UINT64_MAX); }
 
 uint64_t parse_bytes(std::string_view text) {

@@ -43,6 +43,8 @@ Nanos parse_positive_duration(std::string_view text);
 Nanos parse_time_unit(std::string_view text);
 /// "512", "200k", "3M", in powers of 1,000.
 uint64_t parse_count(std::string_view text, uint64_t min, uint64_t max);
+/// From 0, which takes a free one.
+uint16_t parse_port(std::string_view text);
 /// Any count that fits 64 bits.
 uint64_t parse_seed(std::string_view text);
 /// "147456", "144KiB", "80GB".

@@ -10,6 +10,7 @@
 #include "drive/probe.hpp"
 #include "http/fetch.hpp"
 #include "http/transport_error.hpp"
+#include "protocol/api.hpp"
 #include "protocol/body.hpp"
 
 namespace replay {
@@ -104,9 +105,10 @@ class Inspection {
 
   std::optional<Problem> check_model() {
     const std::string path = api_base(target_.url) + "/models";
-    const Response response = fetch(
-        target_, target_.request_head("GET", path, {{"Accept", "application/json"}}, std::nullopt),
-        list_timeout);
+    std::vector<Header> headers{{"Accept", "application/json"}};
+    add_version_header(headers, route_.body.endpoint);
+    const Response response =
+        fetch(target_, target_.request_head("GET", path, headers, std::nullopt), list_timeout);
     const int status = response.head.status;
     const auto models = status == 200 ? read_models(response.body) : std::nullopt;
     if (models) return choose_model(*models);
@@ -192,6 +194,7 @@ class Inspection {
           usage.cached.value_or(0) - std::max(static_cast<double>(added), 0.0);
       found_.claims_fresh_hits |= cached_words >= probe_input_tokens / 2.0;
     }
+    if (!forces_lengths(target_, body)) found_.forces_lengths = body.ignore_eos = false;
     const auto wrong = wrong_lengths(reply, body, tolerance());
     if (!wrong) return std::nullopt;
     std::string remedy = try_other_flags(body);
@@ -237,7 +240,8 @@ class Inspection {
 }  // namespace
 
 Preflight check_servers(Route& route, const RunSpec& spec, const Secrets& secrets, Advice& advice) {
-  Preflight found{.model = route.body.model};
+  Preflight found{.model = route.body.model,
+                  .forces_lengths = api_of(route.body.endpoint).forcing != LengthForcing::never};
   const auto deadline = Clock::now() + spec.wait_ready;
   for (Target& target : route.targets) {
     Inspection inspection(target, route, spec, secrets, found);
@@ -262,7 +266,8 @@ Preflight check_servers(Route& route, const RunSpec& spec, const Secrets& secret
   if (spec.max_context) found.context = {*spec.max_context};
   if (found.context) {
     found.context->template_tokens = std::max<int64_t>(found.template_tokens.value_or(0), 0);
-    found.context->needs_whole_replies = route.body.output_rule() == LengthRule::exact;
+    found.context->needs_whole_replies =
+        found.forces_lengths && route.body.output_rule() == LengthRule::exact;
   }
   return found;
 }

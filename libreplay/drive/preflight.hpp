@@ -13,6 +13,7 @@ namespace replay {
 
 struct Preflight {
   std::string model;
+  bool forces_lengths = true;
   bool is_stub = false;
   std::string owner;  // The `owned_by` of the model, such as "vllm", or what the stub imitates.
   std::optional<std::string> simulates;  // The deployment of a stub with a model.

@@ -7,6 +7,7 @@
 #include "base/random.hpp"
 #include "base/system.hpp"
 #include "drive/objections.hpp"
+#include "protocol/api.hpp"
 #include "results/goodput.hpp"
 #include "schedule/assumed_order.hpp"
 
@@ -106,14 +107,19 @@ void check_export_names(const OutputOptions& output, const LoadedTrace& loaded) 
 /// Throws for rows that the completions endpoint has no form for.
 void check_endpoint(const LoadedTrace& loaded, Endpoint endpoint) {
   const Trace& trace = loaded.trace;
-  if (trace.has_trees() && endpoint != Endpoint::chat)
+  const Api& api = api_of(endpoint);
+  if (trace.has_trees() && !api.takes_messages)
     fail(
         "{}: a Weka trace has messages, and the completions endpoint takes one text; use "
         "--endpoint-type chat",
         loaded.identity.file);
   for (const Row& row : trace.rows) {
-    const bool has_messages = trace.contents[row.content].mode == Content::Mode::messages;
-    if (endpoint == Endpoint::chat || (!has_messages && row.history_length == 0)) continue;
+    const Content::Mode mode = trace.contents[row.content].mode;
+    if (api.needs_limit && !row.output_limit() && mode != Content::Mode::payload)
+      fail("{}: output_length: missing, and the {} endpoint needs a limit; give one with --osl",
+           loaded.place_of(row), name_of(endpoint));
+    const bool has_messages = mode == Content::Mode::messages;
+    if (api.takes_messages || (!has_messages && row.history_length == 0)) continue;
     fail("{}: {}: the completions endpoint takes one text; use --endpoint-type chat{}",
          loaded.place_of(row), has_messages ? "messages" : "session_id",
          has_messages ? "" : " or --history none");

@@ -8,26 +8,46 @@
 
 #include "base/random.hpp"
 #include "http/fetch.hpp"
+#include "protocol/api.hpp"
 #include "protocol/body.hpp"
 
 namespace replay {
 
-Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
-  std::string words = "Hello ";  // One token, and no trace's prompt has a capital.
-  append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
+namespace {
+
+Reply send_probe(Target& target, const BodyOptions& options, std::string_view words, uint32_t limit,
+                 Nanos timeout) {
   const std::string id = fmt::format("{}{:x}", probe_id_prefix, fresh_seed());
-  const std::string body = BodyMaker(options).make(words, probe_output_tokens);
+  const std::string body = BodyMaker(options).make(words, limit);
   const auto has_enough = [&](std::string_view text) {
     constexpr int lines_of_endless_stream = 800;
-    return trim(text).ends_with("[DONE]") ||
+    return trim(text).ends_with(done_event) ||
            (options.stream && std::ranges::count(text, '\n') > lines_of_endless_stream);
   };
   const Response response = fetch(
       target, completion_head(target, options, body.size(), {id, id}) + body, timeout, has_enough);
   ReplyReader reader(options.endpoint);
-  if (options.output_rule() != LengthRule::none) reader.expect_at_most(probe_output_tokens);
+  if (options.output_rule() != LengthRule::none) reader.expect_at_most(limit);
   reader.feed_whole(response.head, response.body);
   return reader.finish(std::nullopt, 0ns);
+}
+
+}  // namespace
+
+Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
+  std::string words = "Hello ";  // One token, and no trace's prompt has a capital.
+  append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
+  return send_probe(target, options, words, probe_output_tokens, timeout);
+}
+
+bool forces_lengths(Target& target, const BodyOptions& options) {
+  const LengthForcing forcing = api_of(options.endpoint).forcing;
+  if (forcing != LengthForcing::by_engine || options.output_rule() != LengthRule::exact)
+    return forcing != LengthForcing::never;
+  constexpr uint32_t limit = 200;  // Enough for a model that thinks first, too.
+  const Reply reply =
+      send_probe(target, options, "Reply with the one word OK.", limit, probe_timeout);
+  return reply.usage.completion.value_or(limit) >= limit - 1;
 }
 
 std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,
@@ -66,7 +86,8 @@ std::string flags_that_help(Target& target, const BodyOptions& options, double t
       Change{&BodyOptions::ignore_eos, false, true, "--no-ignore-eos"},
       Change{&BodyOptions::legacy_max_tokens, true, options.endpoint == Endpoint::chat,
              "--legacy-max-tokens"},
-      Change{&BodyOptions::include_usage, false, options.stream, "--no-include-usage"}};
+      Change{&BodyOptions::include_usage, false,
+             options.stream && api_of(options.endpoint).has_stream_options, "--no-include-usage"}};
   for (const unsigned subset : {0b001U, 0b010U, 0b100U, 0b011U, 0b101U, 0b110U, 0b111U}) {
     BodyOptions changed = options;
     std::vector<std::string> flags;

@@ -16,6 +16,10 @@ inline constexpr Nanos probe_timeout = 120s;  // A server's first request may co
 /// TransportError.
 Reply probe(Target& target, const BodyOptions& options, Nanos timeout);
 
+/// Whether replies can be made as long as their limit. Where that depends on the engine, it asks
+/// for a reply that would end at once. Throws a TransportError.
+bool forces_lengths(Target& target, const BodyOptions& options);
+
 /// How a reply to the probe shows that the server does not do the work that it is asked for, if it
 /// does. `tolerance` is --max-length-error.
 std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,

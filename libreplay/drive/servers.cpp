@@ -72,7 +72,14 @@ void note_findings(const std::vector<Preflight>& all, RunInfo& info) {
     // The verdict then takes each template from the replies.
     if (found.template_tokens != first.template_tokens) info.server.template_tokens.reset();
     info.server.claims_fresh_hits |= found.claims_fresh_hits;
+    info.server.forces_lengths &= found.forces_lengths;
     if (found.owner == "vllm" && !found.is_stub) add_distinct(info.server.engine.name, "vLLM");
+  }
+  if (const BodyOptions& body = info.load.body; !info.server.forces_lengths && body.ignore_eos) {
+    info.warnings.push_back(fmt::format(
+        "the output's length cannot be forced through {}, so replies may be shorter than the "
+        "trace's, and only their limit is judged; for exact lengths, use --endpoint-type chat",
+        body.endpoint == Endpoint::messages ? "the Messages API" : "this server's Responses API"));
   }
   if (!simulates) return;
   info.warnings.push_back(fmt::format(

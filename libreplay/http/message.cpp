@@ -39,10 +39,11 @@ class Parser final : public http::basic_parser<IsRequest> {
   bool has_ended_chunk = false;  // And has not begun the next.
 
  private:
-  void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int /*version*/,
+  void on_request_impl(http::verb /*verb*/, string_view method, string_view target, int version,
                        error_code& /*error*/) override {
     head.method = method;
     head.target = target;
+    head.is_http_1_0 = version == 10;
   }
   void on_response_impl(int status, string_view /*reason*/, int /*version*/,
                         error_code& /*error*/) override {
@@ -95,6 +96,7 @@ std::string_view take_whole_chunks(std::string_view bytes,
 struct MessageParser::State {
   std::variant<Parser<false>, Parser<true>> parser;
   std::string pending;  // Beast takes a head or a chunk's size line only whole.
+  bool has_no_body = false;
 
   /// Parses the start of `bytes` and returns how many it took, 0 if it needs more.
   size_t step(std::string_view bytes, const BodyVisitor& visit_body) {
@@ -114,7 +116,7 @@ struct MessageParser::State {
     }
     const auto* response = std::get_if<0>(&parser);
     if (response != nullptr && response->is_done() && response->head.status < 200) {
-      parser.emplace<0>();
+      parser.emplace<0>().skip(has_no_body);
     }
     return used;
   }
@@ -180,11 +182,20 @@ std::string plain_response(int status, std::string_view body, std::string_view c
                      status_text(status), content_type, body.size(), body);
 }
 
+void append_chunk(std::string& out, std::string_view bytes) {
+  out.append(fmt::format("{:x}\r\n", bytes.size())).append(bytes).append("\r\n");
+}
+
 MessageParser::MessageParser(Kind kind) : state_(std::make_unique<State>()) {
   if (kind == Kind::request) state_->parser.emplace<1>();
 }
 
 MessageParser::~MessageParser() = default;
+
+void MessageParser::expect_no_body() {
+  state_->has_no_body = true;
+  std::get<0>(state_->parser).skip(true);
+}
 
 void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) {
   if (is_between_chunks_) bytes = take_whole_chunks(bytes, visit_body);

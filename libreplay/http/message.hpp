@@ -22,6 +22,7 @@ struct MessageHead {
   int status = 0;      // A response's.
   std::string method;  // A request's.
   std::string target;
+  bool is_http_1_0 = false;     // A request's.
   std::vector<Header> headers;  // Names are in lower case.
 
   /// The value of a header, or "".
@@ -42,6 +43,12 @@ std::optional<Nanos> requested_wait(const MessageHead& head);
 std::string plain_response(int status, std::string_view body,
                            std::string_view content_type = "application/json");
 
+/// The answer to "Expect: 100-continue".
+inline constexpr std::string_view continue_response = "HTTP/1.1 100 Continue\r\n\r\n";
+
+/// Appends `bytes` as one chunk of a body. An empty one ends the body.
+void append_chunk(std::string& out, std::string_view bytes);
+
 /// Reads one HTTP/1 message from bytes cut anywhere, and does no I/O. Interim responses are
 /// skipped. Throws a TransportError for what is not HTTP.
 class MessageParser {
@@ -54,6 +61,8 @@ class MessageParser {
   MessageParser& operator=(const MessageParser&) = delete;
   ~MessageParser();
 
+  /// For the response to a HEAD request, which has no body whatever its headers say.
+  void expect_no_body();
   void feed(std::string_view bytes, const BodyVisitor& visit_body);
   /// The peer closed the connection, which completes a body that has no length and no chunks.
   void close();

@@ -7,6 +7,7 @@
 
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "http/message.hpp"
 
 namespace replay {
 
@@ -80,6 +81,13 @@ void append_event(std::string& out, std::initializer_list<std::string_view> part
   out += fmt::format(FMT_COMPILE("{:x}\r\ndata: "), size);
   for (const std::string_view part : parts) out += part;
   out += "\n\n\r\n";
+}
+
+void append_typed_event(std::string& out, std::string_view type,
+                        std::initializer_list<std::string_view> fields) {
+  std::string event = fmt::format("event: {0}\ndata: {{\"type\":\"{0}\"", type);
+  for (const std::string_view part : fields) event += part;
+  append_chunk(out, event += "}\n\n");
 }
 
 }  // namespace replay

@@ -41,6 +41,10 @@ inline constexpr std::string_view event_stream_head =
     "Transfer-Encoding: chunked\r\n\r\n";
 /// Appends one event, whose data is `parts` joined, as one HTTP chunk.
 void append_event(std::string& out, std::initializer_list<std::string_view> parts);
+/// The same for an event with a name, which its data repeats as "type". Each of the further
+/// `fields` follows a comma.
+void append_typed_event(std::string& out, std::string_view type,
+                        std::initializer_list<std::string_view> fields);
 inline constexpr std::string_view event_stream_end = "0\r\n\r\n";
 
 }  // namespace replay

@@ -84,7 +84,8 @@ Url resolve_url(const Url& base, std::string_view location) {
 std::string api_base(const Url& url) {
   std::string path = url.path;
   while (path.ends_with('/')) path.pop_back();
-  for (const std::string_view route : {"/chat/completions", "/completions", "/v1/models"}) {
+  for (const std::string_view route :
+       {"/chat/completions", "/completions", "/messages", "/responses", "/v1/models"}) {
     if (!path.ends_with(route)) continue;
     path.resize(path.size() - route.size());
     if (route != "/v1/models") return path;

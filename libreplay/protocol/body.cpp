@@ -11,10 +11,14 @@
 namespace replay {
 namespace {
 
+bool names_limit(std::string_view name) {
+  return is_one_of(name, {"max_tokens", "max_completion_tokens", "max_output_tokens"});
+}
+
 /// What to do instead, for a field on which the measurement rests.
 std::optional<std::string_view> reserved(std::string_view name) {
-  if (name == "messages" || name == "prompt") return "prompts come from the trace";
-  if (name == "max_tokens" || name == "max_completion_tokens") {
+  if (is_one_of(name, {"messages", "prompt", "input"})) return "prompts come from the trace";
+  if (names_limit(name)) {
     return "the limit is each row's output_length (--legacy-max-tokens changes its name)";
   }
   if (name == "stream") return "use --no-stream";
@@ -36,7 +40,7 @@ void add_secrets(std::string_view name, Json value, Secrets& secrets) {
 
 LengthRule rule_of(const ExtraField& field) {
   const auto& [name, json] = field;
-  if (name == "max_tokens" || name == "max_completion_tokens") return LengthRule::none;
+  if (names_limit(name)) return LengthRule::none;
   if (json == "null" || json == "[]") return LengthRule::exact;
   if (name == "n" && json != "1") return LengthRule::none;
   // A stop string or a finished grammar ends a reply in spite of ignore_eos.
@@ -46,14 +50,29 @@ LengthRule rule_of(const ExtraField& field) {
   return may_end_it ? LengthRule::at_most : LengthRule::exact;
 }
 
+/// Puts `tools` or `tool_choice` from chat's form into the API's. Any other form stays as it is.
+void translate_tools(const Api& api, ExtraField& given) {
+  if (api.write_tool == nullptr || (given.name != "tools" && given.name != "tool_choice")) return;
+  JsonParser parser;
+  const Json value = parser.parse(given.json).value_or(Json());
+  if (given.name == "tool_choice") given.json = api.tool_choice(value);
+  if (!value.is_array()) return;
+  given.json.clear();
+  JsonWriter json(given.json);
+  json.array([&] {
+    value.for_each_item([&](Json tool) {
+      const Json function = tool["function"];
+      function ? json.object([&] { api.write_tool(json, function); }) : json.raw(tool.dump());
+    });
+  });
+}
+
 }  // namespace
 
 Endpoint parse_endpoint(std::string_view text) {
   if (const auto endpoint = enum_named<Endpoint>(text)) return *endpoint;
-  fail("{} is not an endpoint type; use chat or completions", in_quotes(text));
+  fail("{} is not an endpoint type; use chat, completions, messages or responses", in_quotes(text));
 }
-
-std::string_view route_of(Endpoint endpoint) { return api_of(endpoint).route; }
 
 void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object) {
   JsonParser parser;
@@ -89,7 +108,8 @@ void add_secrets(const std::vector<ExtraField>& fields, Secrets& secrets) {
 
 LengthRule BodyOptions::output_rule() const {
   const bool is_exact =
-      ignore_eos || std::ranges::count(extra, ExtraField{"ignore_eos", "true"}) > 0;
+      api_of(endpoint).forcing != LengthForcing::never &&
+      (ignore_eos || std::ranges::count(extra, ExtraField{"ignore_eos", "true"}) > 0);
   return length_rule(is_exact ? LengthRule::exact : LengthRule::at_most, extra);
 }
 
@@ -132,9 +152,13 @@ std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
   const bool streams = is_given("stream")
                            ? std::ranges::count(given, ExtraField{"stream", "true"}) > 0
                            : options_.stream;
-  if (streams && options_.include_usage) add("stream_options", R"({"include_usage":true})");
-  for (auto& [name, json] : given) {
-    if (name == "stream_options" && streams && options_.include_usage && json.starts_with('{') &&
+  const bool asks_for_usage = streams && options_.include_usage && api_.has_stream_options;
+  if (asks_for_usage) add("stream_options", R"({"include_usage":true})");
+  if (api_.stores_replies) add("store", "false");
+  for (ExtraField& one : given) {
+    translate_tools(api_, one);
+    auto& [name, json] = one;
+    if (name == "stream_options" && asks_for_usage && json.starts_with('{') &&
         !contains(json, R"("include_usage")")) {
       json.insert(1, json == "{}" ? R"("include_usage":true)" : R"("include_usage":true,)");
     }
@@ -143,7 +167,7 @@ std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
   if (output_limit) {
     add(options_.legacy_max_tokens ? "max_tokens" : api_.limit_field,
         std::to_string(*output_limit));
-    if (options_.ignore_eos) add("ignore_eos", "true");
+    if (options_.ignore_eos && api_.forcing != LengthForcing::never) add("ignore_eos", "true");
   }
   return text + '}';
 }
@@ -182,6 +206,17 @@ std::string BodyMaker::make(std::string_view words, uint32_t output_limit) const
 
 std::string BodyMaker::make(const Content& content, std::string_view messages,
                             std::optional<uint32_t> output_limit) const {
+  if (content.mode != Content::Mode::payload && api_.write_messages != nullptr) {
+    thread_local JsonParser parser;
+    std::string body;
+    JsonWriter json(body);
+    json.object([&] {
+      api_.write_messages(json,
+                          parser.parse_generated(fmt::format("[{}]", messages)).value_or(Json()));
+    });
+    body.pop_back();
+    return body + tail(content.fields, output_limit);
+  }
   if (content.mode != Content::Mode::payload) {
     return fmt::format("{}{}{}{}", opening_, messages, api_.takes_messages ? "]" : "",
                        tail(content.fields, output_limit));
@@ -197,6 +232,12 @@ LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields) {
   return rule;
 }
 
+void add_version_header(std::vector<Header>& headers, Endpoint endpoint) {
+  const Api& api = api_of(endpoint);
+  if (!api.version.empty())
+    headers.push_back({std::string(api.version_header), std::string(api.version)});
+}
+
 std::string completion_head(const Target& target, const BodyOptions& options, size_t body_size,
                             RequestIds ids) {
   std::vector<Header> headers;
@@ -206,10 +247,12 @@ std::string completion_head(const Target& target, const BodyOptions& options, si
     headers.push_back({name, ids.conversation});
   if (!ids.parent.empty() && has_header(headers, "X-Dynamo-Session-ID"))
     headers.push_back({"X-Dynamo-Parent-Session-ID", std::move(ids.parent)});
+  add_version_header(headers, options.endpoint);
   headers.push_back({"Content-Type", "application/json"});
   headers.push_back({"Accept", options.stream ? "text/event-stream" : "application/json"});
-  const std::string path = options.path ? below_base(target.url, *options.path)
-                                        : api_base(target.url).append(route_of(options.endpoint));
+  const std::string path = options.path
+                               ? below_base(target.url, *options.path)
+                               : api_base(target.url).append(api_of(options.endpoint).route);
   return target.request_head("POST", path, headers, body_size);
 }
 

@@ -28,11 +28,9 @@ LengthRule length_rule(LengthRule rule, const std::vector<ExtraField>& fields);
 
 struct Api;
 
-BOOST_DEFINE_FIXED_ENUM_CLASS(Endpoint, uint8_t, chat, completions)
+BOOST_DEFINE_FIXED_ENUM_CLASS(Endpoint, uint8_t, chat, completions, messages, responses)
 
 Endpoint parse_endpoint(std::string_view text);
-/// The path below the API's base, such as "/chat/completions".
-std::string_view route_of(Endpoint endpoint);
 
 /// Adds the fields of a JSON object to `fields`; a later one replaces an earlier.
 void merge_extra(std::vector<ExtraField>& fields, std::string_view json_object);
@@ -111,6 +109,9 @@ struct RequestIds {
   std::string conversation;
   std::string parent;  // The root's, for another stream of an agent tree.
 };
+
+/// Adds the header that names the version of the API, if it has one.
+void add_version_header(std::vector<Header>& headers, Endpoint endpoint);
 
 /// The head of an HTTP request that asks `target` for a completion.
 std::string completion_head(const Target& target, const BodyOptions& options, size_t body_size,

@@ -8,6 +8,7 @@
 #include "base/hash.hpp"
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
+#include "base/text.hpp"
 #include "protocol/history.hpp"
 
 namespace replay {
@@ -17,7 +18,7 @@ namespace {
 Content without_text(const Content& content) {
   Content plain{.fields = content.fields};
   std::erase_if(plain.fields, [](const ExtraField& field) {
-    return field.name == "messages" || field.name == "prompt" || field.name == "system" ||
+    return is_one_of(field.name, {"messages", "prompt", "input", "system", "instructions"}) ||
            field.name.starts_with("tool");
   });
   return plain;
@@ -108,7 +109,7 @@ TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
       trace_,
       turn.row,
       {turn.prefix_set == 0 ? "" : marker_of(hash_numbers({seed_, marker_salt_, turn.prefix_set})),
-       options_.shares_system_prompt, bodies.tail(fields, output_limit)}};
+       options_.shares_system_prompt, bodies.tail(fields, output_limit), options_.endpoint}};
 }
 
 void Prompter::end_turn(const Turn& turn, const Reply& reply) {
@@ -163,7 +164,7 @@ const Content& Prompter::content_of(const Turn& turn, Content& altered) const {
   altered = content;
   mark_first_text(altered.json, marker, options_.shares_system_prompt);
   for (ExtraField& field : altered.fields) {
-    if (field.name == "messages" || field.name == "prompt")
+    if (is_one_of(field.name, {"messages", "prompt", "input"}))
       mark_first_text(field.json, marker, options_.shares_system_prompt);
   }
   return altered;

@@ -41,6 +41,7 @@ struct Failure {
 /// The server's own counts.
 struct Usage {
   std::optional<double> prompt, completion, total, reasoning, cached;
+  std::optional<double> uncached, cache_written;  // The other parts of `prompt`, in Messages.
 };
 
 struct ToolCall {
@@ -61,6 +62,7 @@ struct Reply {
   std::string answer, reasoning;     // Only if the text was to be kept.
   std::vector<ToolCall> tool_calls;  // Likewise.
   Usage usage;
+  uint64_t response_id = 0;  // A hash of it, in the Responses API.
   /// About how many tokens the chunks showed, by their text or by the usage that came with them.
   double tokens_shown = 0;
   double tokens_shown_first = 0;  // The tokens of the first chunk.

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/hash.hpp"
 #include "base/json_reader.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
@@ -147,7 +148,7 @@ void ReplyReader::read_event(const SseEvent& event) {
   const std::string_view text = event.is_error ? std::string_view() : usual_event_.text_in(data);
   if (!text.empty()) {
     add_chunk({usual_delta_.answer, usual_delta_.reasoning, guess_tokens(text)});
-  } else if (api_.is_last_event(data)) {
+  } else if (data == done_event) {
     if (event.is_error) fail_with(error_inside_200({}, ""));
     has_last_event_ = had_event_ = true;
     reply_.end = now_;
@@ -181,6 +182,10 @@ ReplyReader::Delta ReplyReader::parse_event(std::string_view data, bool is_error
   if (!json && data.starts_with('{')) reply_.garbled = true;
   const std::optional<double> counted_before = reply_.usage.completion;
   const ReplyContent content = api_.read_event(json, reply_.usage);
+  if (content.is_last) {
+    has_last_event_ = true;
+    reply_.end = now_;
+  }
   if (content.error || is_error) {
     fail_with(error_inside_200(content.error ? content.error : json, data));
     return {};
@@ -241,15 +246,17 @@ void ReplyReader::keep_tool_call(const ToolCallPiece& piece) {
 double ReplyReader::take_content(const ReplyContent& content) {
   if (keeps_text_) {
     if (reply_.answer.size() < limits::reply_bytes) reply_.answer += content.answer;
+    for (const std::string_view part : content.answer_parts) reply_.answer += part;
     if (reply_.reasoning.size() < limits::reply_bytes) reply_.reasoning += content.reasoning;
   }
   double tokens = 0;
   for (const ToolCallPiece& piece : content.tool_calls) {
-    tokens += guess_tokens(piece.name) + guess_tokens(piece.arguments.text());
+    if (piece.is_output) tokens += guess_tokens(piece.name) + guess_tokens(piece.arguments.text());
     if (keeps_text_) keep_tool_call(piece);
   }
   reply_.calls_tools |= tokens > 0;
   reply_.begins_with_call |= tokens > 0 && reply_.chunks.empty();
+  if (!content.response_id.empty()) reply_.response_id = hash_text(content.response_id);
   finished_ |= !content.finish_reason.empty();
   reply_.reached_limit |= content.finish_reason == "length";
   judge_finish_reason(content.finish_reason);

@@ -42,6 +42,7 @@ class ReplyReader {
   [[nodiscard]] bool leaves_connection_reusable() const {
     return http_.keeps_alive() && http_.rest().empty() && !abandoned_;
   }
+  [[nodiscard]] bool is_streamed() const { return reply_.streamed; }
   [[nodiscard]] size_t chunk_count() const { return reply_.chunks.size(); }
   [[nodiscard]] Nanos last_chunk() const {
     return reply_.chunks.empty() ? 0ns : reply_.chunks.back();

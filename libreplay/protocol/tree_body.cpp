@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "prompt/corpus.hpp"
 #include "prompt/prompt.hpp"
+#include "protocol/api.hpp"
 
 namespace replay {
 namespace {
@@ -55,16 +56,32 @@ TreeBody::TreeBody(const BlockTexts& texts, const Trace& trace, const Row& row, 
       messages_(trace.messages_of(row)),
       framing_(std::move(framing)) {}
 
+/// Writes what stands between the text of the message before and that of this one.
+void TreeBody::open_message(size_t place, const auto& write) const {
+  const Api& api = api_of(framing_.endpoint);
+  const bool has_system_field = !api.system_field.empty();
+  const bool system_is_apart =
+      has_system_field && messages_.front().speaker == Speaker::system && messages_.size() > 1;
+  if (place == 0 && system_is_apart) return write(fmt::format(R"({{"{}":")", api.system_field));
+  if (place == (system_is_apart ? 1 : 0)) {
+    write(fmt::format(R"({}"{}":[)", place == 0 ? "{" : "\",", api.prompt_field));
+  } else {
+    write(R"("},)");
+  }
+  const Speaker speaker = messages_[place].speaker;
+  write(message_openings.at(static_cast<size_t>(
+      has_system_field && speaker == Speaker::system ? Speaker::user : speaker)));
+}
+
 size_t TreeBody::write_steps(size_t step, const auto& is_full, const auto& write) const {
   const size_t marked = marked_message(messages_, framing_.shares_system_prompt);
   auto message = std::ranges::lower_bound(messages_, step, {}, &Message::first_block);
   do {
     bool opens_message = message != messages_.end() && message->first_block == step;
     if (opens_message) {
-      write(step == 0 ? R"({"messages":[)" : R"("},)");
-      write(message_openings.at(static_cast<size_t>(message->speaker)));
-      if (static_cast<size_t>(message - messages_.begin()) == marked) write(framing_.marker);
-      ++message;
+      const auto place = static_cast<size_t>(message++ - messages_.begin());
+      open_message(place, write);
+      if (place == marked) write(framing_.marker);
     }
     const uint64_t key = step < blocks_.size() ? salt_ + blocks_[step] : tail_salt_ + step;
     const size_t tokens = std::min<size_t>(block_size_, tokens_ - (step * block_size_));

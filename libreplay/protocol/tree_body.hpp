@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "protocol/body.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -32,6 +33,7 @@ class TreeBody {
     std::string marker;  // Escaped for JSON. It comes on top of the prompt's tokens.
     bool shares_system_prompt = false;
     std::string ending;  // The body's other fields, and its closing brace.
+    Endpoint endpoint = Endpoint::chat;
   };
 
   TreeBody(const BlockTexts& texts, const Trace& trace, const Row& row, Framing framing);
@@ -43,6 +45,7 @@ class TreeBody {
   size_t append(std::string& out, size_t step, size_t bytes) const;
 
  private:
+  void open_message(size_t place, const auto& write) const;
   size_t write_steps(size_t step, const auto& is_full, const auto& write) const;
 
   const BlockTexts& texts_;

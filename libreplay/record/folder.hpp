@@ -46,6 +46,8 @@ inline constexpr std::string_view data = "data.json";
 
 inline constexpr std::array report{markdown, html, data};
 
+// Written by a recording. Users give their own traces this name too, so no run replaces it.
+inline constexpr std::string_view trace = "trace.jsonl";
 // These list the run folders of an experiment.
 inline constexpr std::string_view sweep = "sweep.json";
 inline constexpr std::string_view series = "series.json";

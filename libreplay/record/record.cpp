@@ -70,6 +70,13 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   if (record.length_guessed) json.field("input_length_guessed", true);
   if (record.output_length > 0) json.field("output_length", record.output_length);
   json.field_if("prefix_from", record.prefix_from);
+  if (const auto& miss = record.miss) {
+    json.key("cache_miss").object([&] {
+      json.field("reason", name_of(miss->reason));
+      json.field("tokens", miss->tokens);
+      json.field_if("place", miss->place);
+    });
+  }
   if (record.url_index > 0) json.field("url_index", record.url_index);
   if (record.first_read_chunks > 1) json.field("first_read_chunks", record.first_read_chunks);
   if (record.late_chunks > 0) json.field("late_chunks", record.late_chunks);
@@ -158,6 +165,13 @@ std::shared_ptr<const TreePlace> read_tree_place(Json metadata) {
                 .message_count = as_count(metadata["message_count"]),
                 .ids = as_count(metadata["hash_id_count"]),
                 .seen_ids = as_count(metadata["seen_hash_ids"])});
+}
+
+std::optional<Miss> read_miss(Json miss) {
+  const auto reason = enum_named<MissReason>(miss["reason"].text());
+  if (!reason) return std::nullopt;
+  return Miss{*reason, as_count(miss["tokens"]),
+              miss["place"] ? std::optional(as_count(miss["place"])) : std::nullopt};
 }
 
 Failure read_failure(Json error, bool was_cancelled) {
@@ -276,6 +290,7 @@ std::optional<Record> read_record(Json line) {
   if (record.tree && record.kind.empty())
     record.kind = agent_kinds.at(kind_number(record.tree->kind));
   if (const Json source = metadata["prefix_from"]) record.prefix_from = as_index(source);
+  record.miss = read_miss(metadata["cache_miss"]);
   if (record.end < record.start) fail("request_end_ns: before request_start_ns");
   read_metrics(line["metrics"], record);
   const bool was_cancelled = metadata["was_cancelled"].boolean() == true;

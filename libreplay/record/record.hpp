@@ -13,6 +13,7 @@
 #include "protocol/body.hpp"
 #include "protocol/reply.hpp"
 #include "record/metric.hpp"
+#include "trace/misses.hpp"
 #include "trace/trace.hpp"
 
 namespace replay {
@@ -63,6 +64,7 @@ struct Record {
   uint32_t doubted_tokens = 0;  // The same, where the text is too rough a measure to be sure.
   LengthRule own_output_rule = LengthRule::exact;  // By the fields of the row and of its kind.
   std::optional<uint64_t> prefix_from;  // The index of the latest row with its ideal hit.
+  std::optional<Miss> miss;             // Only in a recording.
   bool resent = false;
   bool warmup = false;
   bool simulated = false;

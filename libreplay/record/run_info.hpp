@@ -91,7 +91,7 @@ struct AiperfRules {
 };
 
 /// Where a run's records come from.
-BOOST_DEFINE_FIXED_ENUM_CLASS(Source, uint8_t, server, stub, simulation, other_tool)
+BOOST_DEFINE_FIXED_ENUM_CLASS(Source, uint8_t, server, stub, simulation, other_tool, recording)
 
 /// What is known of a run's rows before it starts.
 struct Plan {

@@ -57,6 +57,7 @@ struct ServerInfo {
   std::optional<uint32_t> context_limit;
   std::optional<int64_t> template_tokens;  // What the server adds to a prompt.
   std::optional<bool> reports_usage;
+  bool forces_lengths = true;      // False if nothing can make it fill a reply's limit.
   bool claims_fresh_hits = false;  // It said that the probe's prompt, which was new, was cached.
   EngineInfo engine;
 

@@ -4,6 +4,7 @@
 
 #include "base/json_writer.hpp"
 #include "page/page.hpp"
+#include "report/misses.hpp"
 
 namespace replay {
 namespace {
@@ -53,11 +54,9 @@ void add_sharing(std::vector<GridRow>& facts, const Conversion& conversion) {
                    "taken to be equal, and others to differ");
   if (const auto cached = share_of_prompts(sharing, sharing.cached_tokens))
     topic.add(fmt::format("the log counts {} of them as cached", format_percent(*cached)));
-  if (const auto steady = share_of_prompts(sharing, sharing.shared_without_first_line))
-    topic.add(fmt::format(
-        "the prompts part in the first line of the system prompt, which keeps changing, as a "
-        "billing line or a clock does; without it {} would be shared",
-        format_percent(*steady)));
+  Topic missed{facts, "misses"};
+  for (std::string& line : describe_misses(conversion.misses.value_or(Misses())))
+    missed.add(std::move(line));
 }
 
 void add_checks(std::vector<GridRow>& facts, const LogSharing& sharing) {
@@ -148,8 +147,7 @@ std::string conversion_json(const Conversion& conversion) {
     json.field("block_size", conversion.block_size);
     json.field("ideal_hit_rate", shared_share(conversion));
     json.field("logged_hit_rate", share_of_prompts(sharing, sharing.cached_tokens));
-    json.field("ideal_hit_rate_without_first_line",
-               share_of_prompts(sharing, sharing.shared_without_first_line));
+    json.key("cache").object([&] { write_misses(json.key("misses"), conversion.misses); });
     json.key("contradicted").object([&] {
       json.field("usage_above_text", sharing.too_little_text.requests);
       json.field("usage_below_text", sharing.too_much_text.requests);

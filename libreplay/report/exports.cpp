@@ -7,6 +7,7 @@
 
 #include "base/limits.hpp"
 #include "report/causes.hpp"
+#include "report/misses.hpp"
 #include "report/server_export.hpp"
 #include "report/setup.hpp"
 #include "results/figures.hpp"
@@ -228,7 +229,8 @@ void write_our_keys(JsonWriter& json, const RunData& run, const Summary& summary
     write_hit_rates(json, summary.overall.cache);
     write_server_hits(json.key("server"), summary.server.whole.hits);
     json.field("server_reason", unless_empty(summary.server.whole.hits.reason));
-    write_shortfalls(json.key("shortfall"), summary.shortfalls);
+    write_shortfalls(json.key("shortfall"), summary.misses.shortfalls);
+    write_misses(json.key("misses"), summary.misses.reasons);
   });
   json.key("slos").objects(summary.slos, [&](const SloResult& result) { write_slo(json, result); });
   write_causes(json, run, summary);
@@ -267,7 +269,7 @@ void write_aiperf_context(JsonWriter& json, const RunData& run, const Summary& s
     json.field("count", group.count);
   });
   write_start_and_end(json, run.measured_window());
-  if (run.is_from_other_tool()) return;
+  if (!run.is_replay()) return;
   write_options(json.key("input_config"), info);
   json.key("run_info").object([&] {
     json.field("benchmark_id", info.id);
@@ -375,7 +377,7 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
     json.key("timeslices").array([&] {
       for_each_slice(run, run.info.slice_duration, slice_metrics, write_slice);
     });
-    if (!run.is_from_other_tool()) write_options(json.key("input_config"), run.info);
+    if (run.is_replay()) write_options(json.key("input_config"), run.info);
   });
   write(text + '\n');
 }

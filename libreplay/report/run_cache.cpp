@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/misses.hpp"
 #include "report/run_page.hpp"
 #include "report/run_sections.hpp"
 
@@ -108,17 +109,9 @@ std::vector<GridRow> cache_rows(const Result& result) {
     rows.push_back({"Cache hits", hits_line(run, summary.overall.cache)});
   if (!run.scrapes.empty())
     rows.push_back({rows.empty() ? "Cache hits" : "", server_hits_line(summary.server)});
-  const auto [all, in_prefill] = summary.shortfalls.value_or(Shortfalls());
-  if (all.requests > 0) {
-    rows.push_back(
-        {"", fmt::format("{} got fewer hits than the trace allows, by {} in all",
-                         count_of(all.requests, "request"), count_of(all.tokens, "token"))});
-  }
-  if (in_prefill.requests > 0) {
-    rows.push_back(
-        {"", fmt::format("for {} of them ({}), another request was still prefilling the prefix",
-                         format_count(in_prefill.requests), count_of(in_prefill.tokens, "token"))});
-  }
+  std::string topic = "Cache misses";
+  for (std::string& line : describe_misses(summary.misses.reasons.value_or(Misses())))
+    rows.push_back({std::exchange(topic, ""), std::move(line)});
   add_server_rows(summary.server, rows);
   if (const auto rounds = summary.overall.figures.distribution(naming(Metric::prefill_rounds))) {
     rows.push_back({"Prefill", fmt::format("{} rounds a request on average, and up to {:.0f}",

@@ -247,7 +247,8 @@ std::string utc_time(Nanos unix_time) {
 /// "Measured by replay 0.2.0, 2027-01-15 08:00 UTC".
 std::string describe_origin(const RunData& run) {
   if (run.info.simulation) return "Simulated by " + client_of(run);
-  return fmt::format("Measured by {}, {}", client_of(run), utc_time(run.info.start));
+  return fmt::format("{} by {}, {}", run.is_recording() ? "Recorded" : "Measured", client_of(run),
+                     utc_time(run.info.start));
 }
 
 std::vector<GridRow> facts_of(const Result& result) {
@@ -256,7 +257,8 @@ std::vector<GridRow> facts_of(const Result& result) {
   std::vector<GridRow> rows{{"Trace", or_unknown(info.load.trace.name)},
                             {"Model", or_unknown(info.load.body.model)},
                             {"Engine", describe_engine(info, result.summary.engine)}};
-  if (!result.run.is_from_other_tool()) {
+  if (result.run.is_recording()) rows.push_back({"Server", join(info.server.urls, ", ")});
+  if (result.run.is_replay()) {
     rows.insert(rows.begin() + 1, {{"sha256", describe_pin(info.load.trace)},
                                    {"Rows", describe_load(result.run.selected, info.load.pacing)}});
     const std::string server =
@@ -311,7 +313,7 @@ Section client_section(const Results& results) {
     return rows;
   }));
   for (const Result& result : results) {
-    if (result.run.info.simulation) continue;
+    if (result.run.info.simulation || result.run.is_recording()) continue;
     std::string text = "Another tool's records do not say how exact it was.";
     if (const auto& client = result.summary.client) {
       text = fmt::format(
@@ -329,6 +331,7 @@ Section client_section(const Results& results) {
 
 std::string verdict_word(const RunData& run, const Verdict& verdict) {
   if (verdict.is_valid() && run.info.simulation) return "SIMULATED";
+  if (verdict.is_valid() && run.is_recording()) return "RECORDED";
   if (verdict.is_valid()) return run.is_from_other_tool() ? "NO CHECK FAILED" : "VALID";
   const std::string prefix = run.info.simulation ? "SIMULATED: " : "";
   if (verdict.is_sound()) return prefix + "OBJECTIVE MISSED";
@@ -415,6 +418,7 @@ Page run_page(const Results& results) {
   const RunInfo& info = result.run.info;
   page.title = info.load.trace.name.empty() ? "A replay"
                                             : fs::path(info.load.trace.name).filename().string();
+  if (result.run.is_recording()) page.title = "A recording";
   if (!info.load.body.model.empty()) page.title += " on " + printable(info.load.body.model, 100);
   if (!info.label.empty()) page.subtitle = std::exchange(page.title, info.label) + ". ";
   if (info.simulation) page.title = "SIMULATED: " + page.title;

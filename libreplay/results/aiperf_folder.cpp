@@ -183,13 +183,8 @@ RunData load_aiperf_run(const AiperfFiles& files) {
   run.index();
 
   RunInfo& info = run.info;
-  info.start = run.records.front()->start;
+  run.infer_plan();
   info.rules.min_coverage = 0;
-  info.load.body.stream = std::ranges::any_of(
-      run.storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
-  run.selected.rows = run.records.size();
-  run.selected.times_known = false;  // The records do not say what load was offered.
-  run.selected.duration = run.selected.last_due = run.records.back()->start - info.start;
   read_if_present(files.summary, run, [&](Json json) { read_aiperf_summary(json, run); });
   read_if_present(files.server_metrics, run, [&](Json json) { read_aiperf_counters(json, run); });
   if (info.rules.min_coverage == 0) run.unjudged.silence = "the planned duration is unknown";

@@ -64,7 +64,7 @@ Delivery delivery_of(const RunData& run, const std::optional<Span>& steady) {
   Delivery delivery{.ready_in_time = share_ready_in_time(run),
                     .conversations = slot_use(run, steady)};
   if (run.info.load.pacing.is_closed_loop()) delivery.slots = delivery.conversations;
-  if (run.end && !run.is_from_other_tool()) {
+  if (run.end && run.is_replay()) {
     delivery.became_due = run.selected.rows;
     delivery.sent = run.end->started;
     if (run.end->reason == RunEnd::Reason::finished) delivery.never_due = run.end->never_due;

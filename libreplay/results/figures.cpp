@@ -33,20 +33,9 @@ std::optional<T> find(const Figures& figures, const Naming& name) {
   return std::get<T>(figure->value);
 }
 
-void add_to(Shortfall& shortfall, const Record& record, double tokens) {
-  ++shortfall.requests;
-  shortfall.tokens += static_cast<uint64_t>(std::min<double>(tokens, record.input_length));
-  if (shortfall.first_lines.size() < 100) shortfall.first_lines.push_back(record.trace_line);
-}
-
 double count_good(const RunData& run, Records records) {
   return static_cast<double>(std::ranges::count_if(
       records, [&](const Record* record) { return meets_objectives(run, *record); }));
-}
-
-Nanos end_of_prefill(const Record& record) {
-  const auto ttft = record.metrics[Metric::ttft];
-  return ttft ? record.start + from_ms(*ttft) : record.end;
 }
 
 }  // namespace
@@ -195,34 +184,6 @@ std::optional<double> reported_hit_rate(const RunData& run, Records records) {
   const auto rate = ratio(sum_of(records, Metric::usage_cached).value_or(0),
                           sum_of(records, Metric::usage_prompt).value_or(0));
   return rate <= 1.0 ? rate : std::nullopt;
-}
-
-std::optional<Shortfalls> find_shortfalls(const RunData& run) {
-  if (const HitRates rates = hit_rates(run, run.records); !rates.ideal || !rates.reported)
-    return std::nullopt;
-  std::vector<const Record*> by_index = run.records;
-  std::ranges::sort(by_index, {}, &Record::index);
-  // Only a simulation knows that they do not: several URLs may lead to one cache.
-  const auto share_a_cache = [&](const Record& a, const Record& b) {
-    const auto& simulation = run.info.simulation;
-    return !simulation || (simulation->deployment.prefix_caching && a.url_index == b.url_index);
-  };
-  Shortfalls found;
-  for (const Record* record : run.records) {
-    const Metrics& metrics = record->metrics;
-    const double missing =
-        metrics[Metric::ideal_cached].value_or(0) - metrics[Metric::usage_cached].value_or(0);
-    if (!metrics[Metric::usage_prompt] || missing < std::max(run.info.load.block_size, 1U))
-      continue;
-    add_to(found.all, *record, missing);
-    const auto source =
-        std::ranges::lower_bound(by_index, record->prefix_from.value_or(0), {}, &Record::index);
-    if (source != by_index.end() && (*source)->index == record->prefix_from &&
-        share_a_cache(**source, *record) && end_of_prefill(**source) > record->start) {
-      add_to(found.in_prefill, *record, missing);
-    }
-  }
-  return found;
 }
 
 double unexplained_hits(const RunData& run) {

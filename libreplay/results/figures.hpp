@@ -109,22 +109,6 @@ HitRates hit_rates(const RunData& run, Records records);
 /// the others count as 0, since vLLM and SGLang leave the field out on a miss.
 std::optional<double> reported_hit_rate(const RunData& run, Records records);
 
-/// Successful requests that were reported a block or more short of their ideal.
-struct Shortfall {
-  uint64_t requests = 0;
-  uint64_t tokens = 0;
-  std::vector<uint32_t> first_lines;  // Of the trace.
-};
-
-struct Shortfalls {
-  Shortfall all;
-  /// The requests in `all` that started while another request was still prefilling their prefix.
-  Shortfall in_prefill;
-};
-
-/// Nothing if the server reported no cached tokens.
-std::optional<Shortfalls> find_shortfalls(const RunData& run);
-
 /// The share of the prompt tokens by which the reported hits exceed what the trace and the chat
 /// template can explain; 0 if they do not.
 double unexplained_hits(const RunData& run);

@@ -38,6 +38,21 @@ Selection due_by_records(const RunData& run) {
   return selected;
 }
 
+/// A recording lasts from its first request to its last, however long the proxy stood idle.
+void settle_recording(RunData& run) {
+  run.infer_plan();
+  if (run.end) {
+    run.selected.rows = std::max(run.selected.rows, run.end->started);
+    run.end->time = run.info.start;
+    for (const Record* record : run.records) run.end->time = std::max(run.end->time, record->end);
+  }
+  constexpr int most_slices = 3600;
+  run.info.slice_duration =
+      std::chrono::floor<std::chrono::seconds>(run.window().length() / most_slices) + 1s;
+  const std::string why = "the traffic was recorded, and not replayed";
+  run.unjudged = {.silence = why, .errors = why, .lateness = why};
+}
+
 void choose_curve(RunData& run) {
   const Plan& plan = run.info.plan;
   if (run.end && !run.end->capacity_curve.empty()) {
@@ -177,7 +192,7 @@ bool RunData::divides_servers() const {
 void RunData::add(Record record) {
   if (!is_from_other_tool()) settle_itl(record);  // An older release did not.
   if (record.metrics[Metric::itl]) ++replies_with_itl;
-  if (info.load.body.stream && record.lacks_itl(1))
+  if (streams(record) && record.lacks_itl(1))
     ++(record.lacks_itl() ? replies_lacking_itl : short_replies_lacking_itl);
   const std::vector<Nanos> chunks = std::exchange(record.chunks, {});
   if (chunks.empty() && !record.failure) signals.push_back({record.end, record.end});
@@ -207,6 +222,14 @@ void RunData::index() {
   std::ranges::sort(signals, {}, &Span::from);
   if (info.simulation) unjudged.lateness = "a simulated client is never late";
   if (!timed_window()) unjudged.silence = "the simulation has no latencies";
+}
+
+void RunData::infer_plan() {
+  if (!records.empty()) info.start = records.front()->start;
+  info.load.body.stream = std::ranges::any_of(
+      storage, [](const Record& record) { return record.metrics[Metric::ttft].has_value(); });
+  selected = {.rows = records.size(), .times_known = false};
+  if (!records.empty()) selected.duration = selected.last_due = records.back()->start - info.start;
 }
 
 Span RunData::window() const {
@@ -260,6 +283,10 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
                       std::max(run.warmup.to, stop)};
       });
   run.index();
+  if (run.is_recording()) {
+    settle_recording(run);
+    return run;
+  }
   check_start(run, folder / run_file::info);
   run.scrapes = read_scrape_log(folder / run_file::scrapes, run.info.server.metrics.sources);
 

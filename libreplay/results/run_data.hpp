@@ -59,6 +59,7 @@ class GapSamples {
 /// For each check that a run's data cannot decide, the reason. It is empty for the others.
 struct Unjudged {
   std::string silence;  // For both coverage and stall.
+  std::string errors;
   std::string lateness;
   std::string completion;
 };
@@ -103,6 +104,9 @@ struct RunData {
   /// Call it after the last `add`.
   void index();
 
+  /// For requests that had no schedule of ours: takes the start and the rows from the records.
+  void infer_plan();
+
   /// From when the first row was due until the run ended.
   [[nodiscard]] Span window() const;
   /// The part of the run that its figures are of: all of it, or from AgentX's --measurement-start.
@@ -133,6 +137,13 @@ struct RunData {
   [[nodiscard]] bool divides_servers() const;
 
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
+  [[nodiscard]] bool is_recording() const { return info.source == Source::recording; }
+  /// Whether our own client sent the requests, so that `info` describes their load.
+  [[nodiscard]] bool is_replay() const { return !is_from_other_tool() && !is_recording(); }
+  /// Whether the request asked for a stream. In a recording, each client decides that.
+  [[nodiscard]] bool streams(const Record& record) const {
+    return is_recording() ? record.metrics[Metric::ttft].has_value() : info.load.body.stream;
+  }
 };
 
 /// "replay 0.2.0" or "AIPerf 0.6.0".

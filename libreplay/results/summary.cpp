@@ -192,7 +192,7 @@ Summary summarize(const RunData& run, const Waits& waits) {
   summary.delivery = delivery_of(run, window.counted);
   summary.errors = group_errors(run);
   summary.slos = judge_slos(run, window.counted);
-  summary.shortfalls = find_shortfalls(run);
+  summary.misses = find_run_misses(run);
   summary.server = server_figures(run);
   summary.coverage = aiperf_coverage(run);
   summary.agents = agent_figures(run);
@@ -217,7 +217,7 @@ Summary summarize(const RunData& run, const Waits& waits) {
     client.resent += record->resent ? 1 : 0;
     client.shared_first_reads += record->first_read_chunks > 1 ? 1 : 0;
   }
-  if (!run.is_from_other_tool()) summary.client = client;
+  if (run.is_replay()) summary.client = client;
   return summary;
 }
 

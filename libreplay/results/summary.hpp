@@ -11,6 +11,7 @@
 #include "results/delivery.hpp"
 #include "results/figures.hpp"
 #include "results/goodput.hpp"
+#include "results/misses.hpp"
 #include "results/mix/interference.hpp"
 #include "results/mix/reading.hpp"
 #include "results/mix/service_order.hpp"
@@ -68,7 +69,7 @@ struct Summary : Groups {
   BacklogTrend backlog;
   std::vector<ErrorGroup> errors;  // By cause and code, the largest first.
   std::vector<SloResult> slos;
-  std::optional<Shortfalls> shortfalls;
+  RunMisses misses;
   ServerFigures server;
   AiperfCoverage coverage;
   std::optional<AgentFigures> agents;

@@ -146,9 +146,11 @@ void list_info(auto& io, auto& info) {
   io.group("options", [&](auto& options) { list_options(options, info); });
   io.group("server", [&](auto& server) {
     mirror(server, "stub", info.source == Source::stub);
+    mirror(server, "recording", info.source == Source::recording);
     server("context_limit", info.server.context_limit);
     server("template_tokens", info.server.template_tokens);
     server("reports_usage", info.server.reports_usage);
+    server.or_default("forces_lengths", info.server.forces_lengths);
     server.or_default("claims_fresh_hits", info.server.claims_fresh_hits);
     server.or_default("engine", info.server.engine.name);
     server.or_default("version", info.server.engine.version);
@@ -222,6 +224,7 @@ RunInfo read_run_info(const fs::path& file) {
     list_info(reader, info);
     upgrade(reader.object, info);
     if (reader.object["server"]["stub"].boolean() == true) info.source = Source::stub;
+    if (reader.object["server"]["recording"].boolean() == true) info.source = Source::recording;
     reader.optional_group("simulation", info.simulation, [](auto& group, auto& simulation) {
       list_simulation(group, simulation);
     });

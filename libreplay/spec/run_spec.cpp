@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "protocol/api.hpp"
 #include "spec/settings.hpp"
 
 namespace replay {
@@ -83,14 +84,20 @@ void settle_endpoint(RunSpec& spec) {
   for (const KindSpec& kind : spec.kinds)
     urls.insert(urls.end(), kind.urls.begin(), kind.urls.end());
   for (const Url& url : urls) {
-    if (!url.path.ends_with(route_of(Endpoint::completions))) continue;
-    const Endpoint named =
-        url.path.ends_with(route_of(Endpoint::chat)) ? Endpoint::chat : Endpoint::completions;
+    const auto named = endpoint_at(url.path);
+    if (!named) continue;
     if (std::exchange(is_chosen, true) && endpoint != named) {
       fail("--url: {} is the {} route, but the endpoint type is {}; end the URL at /v1",
-           url.shown(), name_of(named), name_of(endpoint));
+           url.shown(), name_of(*named), name_of(endpoint));
     }
-    endpoint = named;
+    endpoint = *named;
+  }
+  for (const KindSpec& kind : spec.kinds) {
+    if (kind.priority && endpoint == Endpoint::messages)
+      fail(
+          "--for {0}:priority: engines drop that field from the Messages API; use another "
+          "--endpoint-type, or a header, as in --for {0}:header='X-Vllm-Priority: -100'",
+          kind.kind);
   }
 }
 

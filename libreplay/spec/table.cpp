@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/limits.hpp"
+#include "protocol/api.hpp"
 #include "spec/declaration.hpp"
 #include "spec/launcher.hpp"
 
@@ -365,7 +366,8 @@ Settings request_settings() {
             spec.body.path.reset();  // A scenario file's path goes with its own endpoint.
           })
           .shapes_load("the endpoint")
-          .help("The API to call: chat or completions (default: the one in the URL, or else chat)"),
+          .help("The API to call: chat, completions, messages or responses (default: the one in "
+                "the URL, or else chat)"),
       toggle("--no-stream", &BodyOptions::stream)
           .sets(false)
           .shapes_load("streaming", "streaming")
@@ -375,6 +377,10 @@ Settings request_settings() {
           .sets(false)
           .needs({[](const RunSpec& spec, CommandSet) { return spec.body.stream; },
                   "is about streams, and this run asks for whole replies; leave it out"})
+          .needs({[](const RunSpec& spec, CommandSet) {
+                    return api_of(spec.body.endpoint).has_stream_options;
+                  },
+                  "is for chat and completions, as the other APIs always send usage; leave it out"})
           .shapes_load("include_usage", "include_usage")
           .help("Do not ask for token counts in streams, for a server that rejects stream_options"),
       toggle("--no-ignore-eos", &BodyOptions::ignore_eos)
@@ -384,7 +390,7 @@ Settings request_settings() {
       toggle("--legacy-max-tokens", &BodyOptions::legacy_max_tokens)
           .needs(
               {[](const RunSpec& spec, CommandSet) { return spec.body.endpoint == Endpoint::chat; },
-               "is for chat, as completions always get max_tokens; leave it out"})
+               "is for chat, as each other API has one name for the limit; leave it out"})
           .shapes_load("legacy_max_tokens")
           .help("Send max_tokens in place of max_completion_tokens"),
       setting("--extra", "JSON", &BodyOptions::extra)

@@ -29,7 +29,9 @@ Answer::Answer(const Completion& completion, std::unique_ptr<LiveCluster::Ticket
     : completion_(completion),
       ticket_(std::move(ticket)),
       options_(&options),
-      writer_(completion.api->make_writer(completion.number, options.model, completion.stream)) {
+      writer_(completion.api->make_writer(
+          {completion.number, options.model, completion.stream, completion.tool,
+           options.faults.omit_usage ? std::nullopt : std::optional(completion.prompt_tokens)})) {
   if (!completion.stream) return;
   // As vLLM does, it answers 200 and opens the stream before the first token.
   opening_ = event_stream_head;
@@ -102,7 +104,10 @@ std::string Answer::whole_reply() const {
 }
 
 std::string Answer::words(uint32_t from, uint32_t to) const {
-  return completion_.words(std::max(from, hidden_tokens()), to);
+  std::string text = completion_.words(std::max(from, hidden_tokens()), to);
+  if (completion_.tool.empty() || to <= reasoning_tokens()) return text;
+  if (from == std::max(reasoning_tokens(), skipped_)) text.insert(0, R"({\"text\":\")");
+  return to == completion_.tokens ? text + R"(\"})" : text;
 }
 
 std::optional<TokenCounts> Answer::usage(uint32_t tokens) const {
@@ -120,6 +125,7 @@ std::optional<TokenCounts> Answer::usage(uint32_t tokens) const {
 
 FinishReason Answer::finish_reason() const {
   if (completion_.ending == Completion::Ending::abort) return FinishReason::abort;
+  if (!completion_.tool.empty()) return FinishReason::tool_calls;
   return completion_.hits_limit ? FinishReason::length : FinishReason::stop;
 }
 

@@ -22,6 +22,7 @@ struct Completion {
 
   const Api* api = nullptr;
   uint64_t number = 0;
+  std::string tool;  // If set, the answer is the arguments of a call of it.
   bool stream = false;
   bool include_usage = false;
   bool hits_limit = true;

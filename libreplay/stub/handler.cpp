@@ -46,12 +46,9 @@ Completion::Ending ending_for(const StubFaults& faults, double lot) {
 
 /// Null if no API has the path.
 const Api* api_at(std::string_view path) {
-  if (!path.starts_with("/v1")) return nullptr;
-  for (size_t i = 0; i < enum_names<Endpoint>.size(); ++i) {
-    const Api& api = api_of(static_cast<Endpoint>(i));
-    if (path.substr(3) == api.route) return &api;
-  }
-  return nullptr;
+  const auto endpoint = endpoint_at(path);
+  return endpoint && path == fmt::format("/v1{}", api_of(*endpoint).route) ? &api_of(*endpoint)
+                                                                           : nullptr;
 }
 
 /// Each role has its own white space, so that prompts differ where their messages do, as they would
@@ -64,7 +61,7 @@ void append_prompt_text(std::string& text, const std::vector<PromptPart>& prompt
       text += role ? '\n' : ' ';
     }
     text += value.text();
-    if (value.number()) text += value.dump();  // A token id.
+    if (value.number() || value.is_object()) text += value.dump();
   }
 }
 
@@ -161,6 +158,7 @@ Completion StubHandler::read_request(const Api& api, std::string_view body) {
   if (tokens < 1 || tokens > limits::tokens) fail("the token limit must be from 1 to 16 M");
 
   Completion completion{.api = &api,
+                        .tool = std::string(request.forced_tool),
                         .stream = request.stream,
                         .include_usage = request.wants_usage,
                         .hits_limit = static_cast<bool>(limit),

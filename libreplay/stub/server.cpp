@@ -1,18 +1,16 @@
 #include "stub/server.hpp"
 
-#include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/json_writer.hpp"
 #include "base/limits.hpp"
 #include "base/signals.hpp"
 #include "base/system.hpp"
 #include "http/connection.hpp"
+#include "http/listener.hpp"
 #include "stub/handler.hpp"
 
 namespace replay {
 namespace {
-
-using Acceptor = asio::basic_socket_acceptor<asio::ip::tcp, Executor>;
 
 /// Room for a prompt of the most tokens that a trace may have.
 constexpr size_t longest_body = 256 * limits::mebibyte;
@@ -50,26 +48,11 @@ class Server {
     if (options.log) log_.emplace(File::truncate(*options.log));
   }
 
-  std::string listen() {
-    try {
-      asio::ip::tcp::resolver resolver(context_);
-      const asio::ip::tcp::endpoint wanted =
-          *resolver.resolve(options_.host, std::to_string(options_.port)).begin();
-      acceptor_.open(wanted.protocol());
-      acceptor_.set_option(Acceptor::reuse_address(true));
-      acceptor_.bind(wanted);
-      acceptor_.listen(65'535);
-    } catch (const boost::system::system_error& error) {
-      fail("cannot listen on {} port {}: {}; choose another --host or --port (0 takes a free one)",
-           options_.host, options_.port, error.code().message());
-    }
-    const auto bound = acceptor_.local_endpoint();
-    return "http://" + Url{.host = bound.address().to_string(), .port = bound.port()}.authority();
-  }
+  [[nodiscard]] std::string url() const { return listener_.url(); }
 
   void run() {
     sharpen_timers();
-    spawn(context_.get_executor(), accept());
+    listener_.start([this](Socket socket) { return talk(std::move(socket)); });
     while (!deferred_signal()) {
       context_.run_for(100ms);
       if (log_) log_->write(std::exchange(log_lines_, {}));
@@ -77,19 +60,6 @@ class Server {
   }
 
  private:
-  Task<> accept() {
-    Timer pause(context_.get_executor());
-    while (true) {
-      Socket socket(context_.get_executor());
-      const auto [error] = co_await acceptor_.async_accept(socket, awaited);
-      if (error) {  // Out of descriptors, most likely. The client waits in the backlog.
-        co_await sleep_until(pause, Clock::now() + 10ms);
-      } else {
-        spawn(context_.get_executor(), talk(std::move(socket)));
-      }
-    }
-  }
-
   Task<> talk(Socket socket) {
     try {
       const auto client = std::make_shared<Client>(std::move(socket), context_.get_executor());
@@ -125,7 +95,7 @@ class Server {
       }
       const MessageHead* head = request.parser.head();
       if (!had_head && head != nullptr && !(*head)["expect"].empty()) {
-        co_await client.connection->write("HTTP/1.1 100 Continue\r\n\r\n");
+        co_await client.connection->write(continue_response);
       }
       received = co_await client.connection->receive();
       if (received.bytes.empty()) co_return false;
@@ -187,7 +157,7 @@ class Server {
   std::string log_lines_;
   Nanos clock_offset_ = unix_now() - Clock::now().time_since_epoch();
   asio::io_context context_{1};
-  Acceptor acceptor_{context_.get_executor()};
+  Listener listener_{context_.get_executor(), options_.host, options_.port};
 };
 
 }  // namespace
@@ -196,7 +166,7 @@ void serve_stub(const StubOptions& options,
                 const std::function<void(const std::string&)>& announce) {
   raise_descriptor_limit();
   Server server(options);
-  announce(server.listen());
+  announce(server.url());
   server.run();
 }
 

@@ -92,14 +92,17 @@ std::vector<std::string> differences_between(const Result& a, const Result& b) {
   };
   if (!a.run.info.simulation && !b.run.info.simulation)
     warn("the client that measured", client_of(a.run), client_of(b.run));
-  if (a.run.is_from_other_tool() || b.run.is_from_other_tool()) {
+  if (!a.run.is_replay() || !b.run.is_replay()) {
     const auto streaming = [](const Result& result) {
       return result.run.info.load.body.stream ? "on" : "off";
     };
     warn("streaming", streaming(a), streaming(b));
     warnings.emplace_back(
-        "another tool's folder does not say its trace's sha256, speed or limits; check that they "
-        "are the same");
+        a.run.is_recording() || b.run.is_recording()
+            ? "a recording's load was its users' own; check that the other run replays its trace"
+            : "another tool's folder does not say its trace's sha256, speed or limits; check that "
+              "they "
+              "are the same");
   } else {
     for (const auto& [what, first, second] : differences_in_load(a.run.info, b.run.info))
       tell(what, first, second);
@@ -131,7 +134,7 @@ bool play_same_rows(const RunData& a, const RunData& b) {
     return kinds;
   };
   const auto is_timed = [](const RunData& run) {
-    return run.info.load.pacing.timing == Timing::timestamps && !run.is_from_other_tool();
+    return run.info.load.pacing.timing == Timing::timestamps && run.is_replay();
   };
   // Another tool's folder does not list its kinds.
   if (!kinds_of(a).empty() && !kinds_of(b).empty() && kinds_of(a) != kinds_of(b)) return false;
@@ -139,7 +142,7 @@ bool play_same_rows(const RunData& a, const RunData& b) {
 }
 
 std::optional<std::string_view> difference_in_weight(const RunData& a, const RunData& b) {
-  if (a.is_from_other_tool() || b.is_from_other_tool()) return std::nullopt;
+  if (!a.is_replay() || !b.is_replay()) return std::nullopt;
   const Pacing& first = a.info.load.pacing;
   const Pacing& second = b.info.load.pacing;
   if (a.info.load.trace.sha256 != b.info.load.trace.sha256) return "the trace";
@@ -161,7 +164,7 @@ bool is_model_of_other(const RunData& a, const RunData& b) {
   if (a.info.simulation.has_value() == b.info.simulation.has_value()) return false;
   const RunData& measured = a.info.simulation ? b : a;
   return measured.info.source != Source::stub && have_same_deployment(a, b) &&
-         (measured.is_from_other_tool() || differences_in_load(a.info, b.info).empty());
+         (!measured.is_replay() || differences_in_load(a.info, b.info).empty());
 }
 
 std::vector<std::string> warnings_of_simulations(const RunData& a, const RunData& b) {

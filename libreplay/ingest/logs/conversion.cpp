@@ -6,21 +6,22 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/text.hpp"
+#include "ingest/logs/message_rows.hpp"
 #include "ingest/logs/request_reader.hpp"
 #include "ingest/rows/reader.hpp"
 
 namespace replay {
 namespace {
 
-/// Visits the spans of an OTLP batch, or else the row itself.
-void for_each_span(Json row, const auto& visit) {
-  const Json resources = row.either("resourceSpans", "resource_spans");
-  if (!resources) visit(row);
-  resources.for_each_item([&](Json resource) {
-    resource.either("scopeSpans", "scope_spans").for_each_item([&](Json scope) {
-      scope["spans"].for_each_item(visit);
-    });
-  });
+/// Visits the rows that are nested in `row` under `names`, or else the row itself.
+void for_each_nested(Json row, std::span<const std::string_view> names, const auto& visit) {
+  for (const std::string_view name : names) {
+    const Json inner = row[name];
+    if (inner.is_object()) return for_each_nested(inner, names, visit);
+    if (inner.is_array())
+      return inner.for_each_item([&](Json item) { for_each_nested(item, names, visit); });
+  }
+  visit(row);
 }
 
 /// Gives the rows of files to a RequestReader, and counts the rows that hold no request.
@@ -44,6 +45,7 @@ class LogReader {
           has_layout_ ? read_json(text, rows.line()) : look_at(text, rows.line());
         });
         read_first_rows();
+        read_gathered_messages();
       }
     });
     if (fault) throw Error(fault->located_in(file_));
@@ -141,24 +143,58 @@ class LogReader {
     for (const auto& [text, line] : std::exchange(first_rows_, {})) read_json(text, line);
   }
 
-  void read_request() {
+  void note_faults(const auto& read) {
     try {
-      if (const auto reason = requests_.read(line_)) skip(*reason);
+      read();
     } catch (BadRow& bad) {
       add_fault(std::move(bad));
     }
   }
 
+  void read_request() {
+    if (fields_.layout().respells) row_.add_canonical_names();
+    note_faults([&] {
+      if (const auto reason = requests_.read(line_)) skip(*reason);
+    });
+  }
+
+  void read_columns(Json object) {
+    std::vector<std::pair<std::string, std::vector<Json>>> columns;
+    size_t rows = 0;
+    object.for_each_field([&](std::string_view name, Json list) {
+      std::vector<Json>& items = columns.emplace_back(name, std::vector<Json>()).second;
+      list.for_each_item([&](Json item) { items.push_back(item); });
+      if (name == fields_.path_of(LogField::input_length)) rows = items.size();
+    });
+    for (size_t place = 0; place < rows; ++place) {
+      row_.read_object({});
+      for (const auto& [name, items] : columns) {
+        if (place < items.size()) row_.add_field(name, {items[place]});
+      }
+      read_request();
+    }
+  }
+
+  void read_gathered_messages() {
+    messages_.take_requests([&](std::string_view text, uint32_t line) {
+      line_ = line;
+      row_.read_object(parser_.parse_generated(text).value_or(Json()));
+      read_request();
+    });
+  }
+
   void read_object(Json object) {
     row_.read_object(object);
     choose_layout();
+    const LogLayout& layout = fields_.layout();
+    if (layout.rows == LogLayout::Rows::columns) return read_columns(object);
+    if (layout.rows == LogLayout::Rows::messages)
+      return note_faults([&] { messages_.add(object, line_); });
     if (fields_.is_trace()) row_.add_canonical_names();
-    if (fields_.layout().rows != LogLayout::Rows::spans) {
-      read_request();
-      return;
-    }
-    for_each_span(object, [&](Json span) {
-      row_.read_span(span);
+    if (layout.nests.empty()) return read_request();
+    for_each_nested(object, split(layout.nests, ' '), [&](Json inner) {
+      layout.rows == LogLayout::Rows::spans ? row_.read_span(inner) : row_.read_object(inner);
+      row_.add_field("outer", {object});
       read_request();
     });
   }
@@ -214,6 +250,7 @@ class LogReader {
   LogRow row_;
   MappedRow fields_{row_, options_};
   RequestReader requests_{row_, fields_, options_, log_};
+  MessageRows messages_;
   std::string first_fields_;  // Of the first file.
 
   // Of the file that is being read.
@@ -259,6 +296,7 @@ Conversion convert_logs(const std::vector<LogFile>& logs, const ConvertOptions& 
   if (log.requests.empty()) reader.refuse_empty_log();
   follow_chains(log);
   find_sharing(log, options, conversion);
+  find_misses(log, conversion);
   link_requests(log, options, conversion);
   write_requests(log, options, conversion, write);
   return conversion;

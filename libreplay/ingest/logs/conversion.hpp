@@ -12,6 +12,7 @@
 #include "base/units.hpp"
 #include "ingest/logs/layouts.hpp"
 #include "trace/findings.hpp"
+#include "trace/misses.hpp"
 
 namespace replay {
 
@@ -60,8 +61,6 @@ struct LogSharing {
   uint64_t prompt_tokens = 0;
   uint64_t shared_tokens = 0;             // In blocks that an earlier request had.
   std::optional<uint64_t> cached_tokens;  // As logged.
-  /// Set if the first line of the system prompts costs much of the sharing.
-  std::optional<uint64_t> shared_without_first_line;
 
   // Counts of requests.
   uint64_t unknown_prompts = 0;
@@ -98,6 +97,7 @@ struct Conversion {
 
   uint64_t output_tokens = 0;
   LogSharing sharing;
+  std::optional<Misses> misses;  // Unknown if the log has no text, or contradicts it.
   std::array<Skipped, skip_names.size()> skipped;
 
   // Counts of requests.

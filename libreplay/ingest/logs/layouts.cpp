@@ -26,6 +26,24 @@ constexpr std::string_view response_body_fields =
     "response=choices.0.message|choices.0.text|output|content choices=choices model=model "
     "response_id=id previous_response_id=previous_response_id error=error";
 
+// The attributes of a span, by OpenTelemetry's conventions for GenAI and by OpenInference's.
+constexpr std::string_view span_fields =
+    "input_length=gen_ai.usage.input_tokens|gen_ai.usage.prompt_tokens|llm.token_count.prompt "
+    "output_length=gen_ai.usage.output_tokens|gen_ai.usage.completion_tokens|llm.token_count."
+    "completion "
+    "cached_tokens=llm.token_count.prompt_details.cache_read "
+    "cache_write_tokens=llm.token_count.prompt_details.cache_write "
+    "choices=gen_ai.request.choice.count|gen_ai.request.n "
+    "max_tokens=gen_ai.request.max_tokens|llm.invocation_parameters.max_tokens "
+    "prompt=gen_ai.input.messages|gen_ai.prompt "
+    "system=gen_ai.system_instructions tools=gen_ai.tool.definitions "
+    "response=gen_ai.output.messages|gen_ai.completion|gen_ai.completion.0.content|llm.output_"
+    "messages.0.message.content "
+    "session_id=gen_ai.conversation.id|session.id response_id=gen_ai.response.id|gen_ai.request.id "
+    "model=gen_ai.request.model|gen_ai.response.model|llm.model_name "
+    "provider=gen_ai.provider.name|gen_ai.system|llm.system server=server.address error=error.type "
+    "operation=gen_ai.operation.name|llm.request.type|openinference.span.kind";
+
 constexpr LogLayout own_layout{
     "a log", "",
     "timestamp=timestamp input_length=input_length output_length=output_length "
@@ -65,26 +83,71 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
          "metadata.additional_usage_values.cache_creation_input_tokens "
          "response=response.choices.0.message response_id=request_id|id "
          "session_id=session_id|trace_id model=model_group|model status=status error=error_str "
-         "operation=call_type cache_hit=cache_hit provider=custom_llm_provider",
+         "operation=call_type cache_hit=cache_hit provider=custom_llm_provider server=api_base",
      .requests = "proxy_server_request. model_parameters. metadata.proxy_server_request."},
-    {"a file of OpenTelemetry spans",
-     "resourceSpans|resource_spans|resourceMetrics|resourceLogs|attributes&context.span_id|"
-     "attributes&spanId|attributes&span_id",
-     "timestamp=startTimeUnixNano|start_time_unix_nano|start_time|startTime "
-     "end_time=endTimeUnixNano|end_time_unix_nano|end_time|endTime "
-     "input_length=gen_ai.usage.input_tokens|gen_ai.usage.prompt_tokens "
-     "output_length=gen_ai.usage.output_tokens|gen_ai.usage.completion_tokens "
-     "choices=gen_ai.request.choice.count|gen_ai.request.n "
-     "max_tokens=gen_ai.request.max_tokens prompt=gen_ai.input.messages|gen_ai.prompt "
-     "system=gen_ai.system_instructions tools=gen_ai.tool.definitions "
-     "response=gen_ai.output.messages|gen_ai.completion|gen_ai.completion.0.content "
-     "session_id=gen_ai.conversation.id response_id=gen_ai.response.id|gen_ai.request.id "
-     "trace_id=traceId|trace_id|context.trace_id span_id=spanId|span_id|context.span_id "
-     "parent_span_id=parentSpanId|parent_span_id|parent_id "
-     "model=gen_ai.request.model|gen_ai.response.model status=status.code|status.status_code "
-     "provider=gen_ai.provider.name|gen_ai.system error=error.type "
-     "operation=gen_ai.operation.name|llm.request.type",
-     LogRows::spans},
+    {.name = "a file of OpenTelemetry spans",
+     .marks =
+         "resourceSpans|resource_spans|resourceMetrics|resourceLogs|attributes&context.span_id|"
+         "attributes&spanId|attributes&span_id|batches.0.resource|batches.0.scopeSpans|batches.0."
+         "instrumentationLibrarySpans|trace.resourceSpans",
+     .fields = "timestamp=startTimeUnixNano|start_time_unix_nano|start_time|startTime "
+               "end_time=endTimeUnixNano|end_time_unix_nano|end_time|endTime "
+               "trace_id=traceId|trace_id|context.trace_id span_id=spanId|span_id|context.span_id "
+               "parent_span_id=parentSpanId|parent_span_id|parent_id "
+               "status=status.code|status.status_code",
+     .rows = LogRows::spans,
+     .nests = "trace resourceSpans resource_spans batches scopeSpans scope_spans "
+              "instrumentationLibrarySpans spans"},
+    {.name = "an export of Jaeger",
+     .marks = "spans.0.spanID|spanID&operationName",
+     .fields =
+         "timestamp=startTime duration=duration trace_id=traceID span_id=spanID "
+         "parent_span_id=references.0.spanID|parentSpanID status=otel.status_code error=error",
+     .rows = LogRows::spans,
+     .time_unit = 1us,
+     .nests = "spans"},
+    {.name = "an export of Langfuse",
+     .marks = "observations.0.traceId|trace.observations|traceId&startTime&type|trace_id&start_"
+              "time&type",
+     .fields =
+         "timestamp=start_time end_time=end_time "
+         "input_length=input_usage|prompt_tokens|usage_details.input+usage_details.input_cached_"
+         "tokens+"
+         "usage_details.input_cache_read+usage_details.input_cache_creation+"
+         "usage_details.cache_read_input_tokens+usage_details.cache_creation_input_tokens "
+         "output_length=output_usage|completion_tokens|usage_details.output+usage_details.output_"
+         "reasoning_tokens+usage_details.output_reasoning "
+         "cached_tokens=usage_details.input_cached_tokens|usage_details.input_cache_read|"
+         "usage_details.cache_read_input_tokens|usage_details.prompt_details.cache_read "
+         "cache_write_tokens=usage_details.input_cache_creation|usage_details.cache_creation_input_"
+         "tokens "
+         "prompt=input.input|input system=input.system|input.instructions tools=input.tools "
+         "response=output "
+         "session_id=session_id|outer.sessionId|outer.trace.sessionId trace_id=trace_id span_id=id "
+         "parent_span_id=parent_observation_id model=model|provided_model_name status=level "
+         "operation=type",
+     .nests = "observations trace",
+     .respells = true},
+    {.name = "a session of Claude Code",
+     .marks = "sessionId&message|sessionId&uuid|sessionId&operation|leafUuid|messageId&snapshot",
+     .fields = "timestamp=timestamp input_length=message.usage.input_tokens "
+               "output_length=message.usage.output_tokens response_id=message.id "
+               "session_id=agentId|sessionId model=message.model speaker=message.role",
+     .rows = LogRows::transcript},
+    {.name = "a session of Codex",
+     .marks = "type&payload.cwd|type&payload.type&timestamp",
+     .fields = "timestamp=timestamp input_length=payload.info.last_token_usage.input_tokens "
+               "output_length=payload.info.last_token_usage.output_tokens "
+               "cached_tokens=payload.info.last_token_usage.cached_input_tokens "
+               "response_id=payload.info.total_token_usage.total_tokens model=payload.model "
+               "speaker=payload.role|payload.type",
+     .rows = LogRows::transcript},
+    {"an agentic dataset of MLPerf", "conversation_id&turn&role",
+     "prompt=messages system=system tools=tools response=response session_id=conversation_id",
+     LogRows::messages},
+    {"the detailed results of vllm bench serve", "input_lens&output_lens",
+     "timestamp=start_times input_length=input_lens output_length=output_lens error=errors",
+     LogRows::columns, 1s},
     {"a request trace of Dynamo", "event.schema&event.event_type|schema&event_type",
      "timestamp=event.request.request_received_ms|request.request_received_ms "
      "end_time=event.event_time_unix_ms|event_time_unix_ms "
@@ -107,7 +170,7 @@ constexpr auto log_layouts = std::to_array<LogLayout>({
     {.name = "a file of OpenAI requests and responses",
      .marks = "request.messages|request.prompt|request.input",
      .fields = "timestamp=timestamp|time|created_at|response.created|response.created_at "
-               "session_id=session_id status=status_code|status operation=url|path",
+               "session_id=session_id server=server status=status_code|status operation=url|path",
      .requests = "request.",
      .responses = "response. ."},
     {"a ShareGPT file", "conversations|conversation.0.role",
@@ -230,6 +293,7 @@ FieldMap LogLayout::map() const {
     }
   };
   add(fields, ".");
+  if (rows == Rows::spans) add(span_fields, ".");
   for (const std::string_view prefix : split(requests, ' ')) add(request_body_fields, prefix);
   for (const std::string_view prefix : split(responses, ' ')) add(response_body_fields, prefix);
   return map;
@@ -246,6 +310,11 @@ const LogLayout* recognise_log(LogRow& row) {
     }
   }
   return nullptr;
+}
+
+const LogLayout& body_layout() {
+  static constexpr LogLayout layout{.fields = "provider=provider", .requests = "request."};
+  return layout;
 }
 
 const LogLayout& mapped_layout() { return own_layout; }

@@ -17,6 +17,7 @@ namespace replay {
 enum class LogField : uint8_t {
   timestamp,
   end_time,
+  duration,  // In the unit of the timestamp.
   input_length,
   output_length,
   cached_tokens,
@@ -39,17 +40,19 @@ enum class LogField : uint8_t {
   kind,
   model,
   provider,
+  server,
+  speaker,  // Of a line of a transcript.
   status,
   error,
   operation,
   cache_hit,  // A gateway answered it by itself.
 };
 
-BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, input_length, output_length, cached_tokens,
-                    cache_write_tokens, choices, max_tokens, prompt, system, tools, response,
-                    hash_ids, block_size, prefix_length, session_id, response_id,
+BOOST_DESCRIBE_ENUM(LogField, timestamp, end_time, duration, input_length, output_length,
+                    cached_tokens, cache_write_tokens, choices, max_tokens, prompt, system, tools,
+                    response, hash_ids, block_size, prefix_length, session_id, response_id,
                     previous_response_id, trace_id, span_id, parent_span_id, kind, model, provider,
-                    status, error, operation, cache_hit)
+                    server, speaker, status, error, operation, cache_hit)
 
 /// Where each field stands in a row. Of several paths, the first that has a value counts.
 struct FieldMap {
@@ -72,9 +75,12 @@ struct FieldMap {
 struct LogLayout {
   enum class Rows : uint8_t {
     requests,
-    spans,          // A row may be a batch of them.
+    spans,          // Their attributes count as their fields.
     conversations,  // Each reply in it was a request.
     rounds,         // TraceLab's, which are sent with the last of their input events.
+    transcript,     // A line is something that was said, or the usage of a call.
+    messages,       // Of conversations. Each of a user or a tool was a request.
+    columns,        // One object, with a list for each field.
     trace,          // Other commands read them as they are.
   };
 
@@ -87,12 +93,18 @@ struct LogLayout {
   // Where the body of a request and of its response stand, in any API that we know: paths that end
   // in a dot, or "." for the row itself, with spaces between. They count after `fields`.
   std::string_view requests, responses;
+  /// The names under which rows are nested, at any depth, with spaces between. Of several in one
+  /// object, the first counts. A nested row has the file's own row as its field `outer`.
+  std::string_view nests;
+  bool respells = false;  // `fields` has names in snake case, and rows may have them in any.
 
   [[nodiscard]] FieldMap map() const;
 };
 
 /// Null if it is none that we know. Of two layouts, the more particular has the lower address.
 const LogLayout* recognise_log(LogRow& row);
+/// The layout of a row whose field `request` is a body, and whose `provider` names its server.
+const LogLayout& body_layout();
 /// The layout of a log that only --map describes. Its defaults are the field names of a trace.
 const LogLayout& mapped_layout();
 

@@ -94,6 +94,8 @@ void LogRow::read_span(Json span) {
   const Json attributes = span["attributes"];
   attributes.for_each_field(
       [&](std::string_view name, Json value) { fields_.emplace_back(name, LogValue{value}); });
+  span["tags"].for_each_item(
+      [&](Json tag) { fields_.emplace_back(tag["key"].text(), LogValue{tag["value"]}); });
   // OTLP has a list of {"key": ..., "value": {"intValue": ...}}.
   attributes.for_each_item([&](Json attribute) {
     attribute["value"].for_each_field([&](std::string_view /*type*/, Json value) {

@@ -31,9 +31,10 @@ class LogRow {
   // Each of these replaces the row before, and keeps views of its arguments.
   void read_object(Json object);
   void read_cells(const Heading& heading, const Cells& cells);
-  /// An OpenTelemetry span, with its attributes beside its own fields.
+  /// A span of OpenTelemetry or Jaeger, with its attributes beside its own fields.
   void read_span(Json span);
 
+  void add_field(std::string_view name, LogValue value) { fields_.emplace_back(name, value); }
   /// Makes "Session ID" and the like also go by their names in a trace.
   void add_canonical_names();
 

@@ -39,7 +39,7 @@ std::optional<Skip> skip_for_operation(std::string_view operation) {
   const bool is_for_text =
       has_word(last, {"chat", "completion", "completions", "generate", "response", "responses",
                       "message", "messages", "passthrough"}) ||
-      is_one_of(last, {"", "request_end", "pass_through_endpoint"});
+      is_one_of(last, {"", "request_end", "pass_through_endpoint", "llm", "generation"});
   if (has_word(is_for_text ? last : operation, media)) return Skip::media;
   return is_for_text ? std::nullopt : std::optional(Skip::other);
 }
@@ -95,6 +95,7 @@ std::optional<Nanos> unit_in_path(std::string_view path) {
 void MappedRow::use_layout(const LogLayout& layout) {
   layout_ = &layout;
   counts_from_start_ = false;
+  model_.clear();
   map_ = layout.map();
   map_.override_with(options_.map);
   is_trace_ = layout.rows == LogLayout::Rows::trace &&
@@ -156,14 +157,16 @@ uint32_t MappedRow::count_in(const LogValue& value, std::string_view path) const
 std::optional<uint32_t> MappedRow::count(LogField field) {
   if (const LogValue value = at(field); !value.is_empty()) return count_in(value, path_of(field));
   // "a+b", for a usage that counts cached tokens apart.
-  const std::vector<std::string>& paths = options_.map[field];
-  if (paths.empty() || !contains(paths.front(), "+")) return std::nullopt;
+  const std::vector<std::string>& paths = map_[field];
   std::optional<uint32_t> sum;
-  for (const std::string_view term : split(paths.front(), '+')) {
-    const LogValue value = trim(term).empty() ? LogValue() : row_.at(trim(term));
-    if (value.is_empty()) continue;
-    sum = std::min(sum.value_or(0) + count_in(value, term), limits::tokens);
-    matches_.at(static_cast<size_t>(field)) = 0;
+  for (size_t i = 0; i < paths.size() && !sum; ++i) {
+    if (!contains(paths[i], "+")) continue;
+    for (const std::string_view term : split(paths[i], '+')) {
+      const LogValue value = trim(term).empty() ? LogValue() : row_.at(trim(term));
+      if (value.is_empty()) continue;
+      sum = std::min(sum.value_or(0) + count_in(value, term), limits::tokens);
+      matches_.at(static_cast<size_t>(field)) = i;
+    }
   }
   return sum;
 }
@@ -300,6 +303,22 @@ std::optional<Nanos> MappedRow::time(LogField field) {
   return time;
 }
 
+Nanos MappedRow::duration() {
+  const LogValue value = at(LogField::duration);
+  if (value.is_empty()) return 0ns;
+  const std::string_view path = path_of(LogField::duration);
+  const auto [time, problem] =
+      turn_delay(number_of(value, false), unit_in_path(path).value_or(start_unit_));
+  if (!problem.empty()) throw BadRow{path, problem};
+  return time;
+}
+
+std::string MappedRow::model() {
+  std::string own = label(LogField::model);
+  if (!own.empty() || layout_->rows != LogLayout::Rows::transcript) model_ = std::move(own);
+  return model_;
+}
+
 bool MappedRow::has_failed() {
   const std::string status = canonical_name(label(LogField::status));
   const bool is_span = layout_->rows == LogLayout::Rows::spans;
@@ -313,18 +332,18 @@ bool MappedRow::has_failed() {
 
 std::optional<Skip> MappedRow::reason_to_skip() {
   const std::string operation = canonical_name(label(LogField::operation));
-  const std::string model = label(LogField::model);
+  const std::string name = model();
   const auto skip = skip_for_operation(operation);
   if (skip && skip != Skip::other) return skip;
-  if (operation.empty() && names_embeddings(lower_case(model)) &&
+  if (operation.empty() && names_embeddings(lower_case(name)) &&
       count(LogField::output_length).value_or(0) == 0)
     return Skip::embeddings;
   if (has_failed()) return Skip::failed;
   if (skip) return skip;
   if (lower_case(label(LogField::cache_hit)) == "true") return Skip::gateway_cache;
-  if (!options_.model || model == *options_.model) return std::nullopt;
-  const bool is_call =
-      !model.empty() || !at(LogField::input_length).is_empty() || !at(LogField::prompt).is_empty();
+  if (!options_.model || name == *options_.model) return std::nullopt;
+  const bool is_call = !label(LogField::model).empty() || !at(LogField::input_length).is_empty() ||
+                       !at(LogField::prompt).is_empty();
   return is_call ? Skip::other_model : Skip::other;
 }
 

@@ -40,6 +40,10 @@ class MappedRow {
   [[nodiscard]] std::string label(LogField field);
   /// Counted from the first time that was read in the log.
   [[nodiscard]] std::optional<Nanos> time(LogField field);
+  /// 0 if the row has none. Call it after `time` for the timestamp.
+  [[nodiscard]] Nanos duration();
+  /// In a transcript, the model that was named last.
+  [[nodiscard]] std::string model();
   /// The wait of a trace's turn.
   [[nodiscard]] Nanos delay();
   /// Nothing if the row counts 0 tokens in or out, as a call that failed does.
@@ -78,6 +82,7 @@ class MappedRow {
   bool is_trace_ = false;
   /// Into each field's paths.
   std::array<std::optional<size_t>, enum_names<LogField>.size()> matches_;
+  std::string model_;
   RowClock clock_;
   Nanos start_unit_{};              // Of the row's timestamp.
   bool counts_from_start_ = false;  // The file's times are in its layout's unit, and no Unix times.

@@ -14,7 +14,7 @@ uint32_t whole_tokens(double count) {
 void PromptIndex::add_unit(Entry& entry, uint64_t key, bool is_whole,
                            const auto& count_centitokens) {
   const PrefixTree::Path before = entry.units;
-  entry.units = index_.extend(before, key);
+  entry.units = index_.extend(before, before.length == 0 ? key ^ scope_ : key);
   entry.hash = (entry.hash * 31) + key;
   if (is_whole) entry.whole_units = entry.units;
   if (entry.units.last < centitokens_.size()) return;
@@ -26,8 +26,7 @@ PromptIndex::Entry PromptIndex::add_text(std::span<const TextPiece> pieces) {
   // What a chat template puts in front of the first message, and between two.
   constexpr uint64_t opening = 300;
   constexpr uint64_t between_messages = 500;
-  constexpr uint64_t centitokens_a_byte = 22;
-  const size_t unit_bytes = grain_ == Grain::fine ? 32 : 256;
+  constexpr size_t unit_bytes = 32;
   Entry entry;
   for (const TextPiece& piece : pieces) {
     const std::string_view text = piece.text;
@@ -42,10 +41,8 @@ PromptIndex::Entry PromptIndex::add_text(std::span<const TextPiece> pieces) {
                [&] { return estimate_cut_centitokens(piece); });
     for (size_t from = 0; from < text.size(); from += unit_bytes) {
       const std::string_view unit = text.substr(from, unit_bytes);
-      add_unit(entry, hash_text(unit), unit.size() == unit_bytes, [&] {
-        return grain_ == Grain::fine ? estimate_centitokens(text, from, from + unit.size())
-                                     : centitokens_a_byte * unit.size();
-      });
+      add_unit(entry, hash_text(unit), unit.size() == unit_bytes,
+               [&] { return estimate_centitokens(text, from, from + unit.size()); });
     }
   }
   return entry;
@@ -69,44 +66,55 @@ BlockPlacer::Known BlockPlacer::known_start(PrefixTree::Path units) const {
     const Run& run = std::prev(past)->second;
     const PrefixTree::Node end = std::min(run.last, last);
     const PrefixTree::Path known{end, before + (end - first) + 1};
-    return {known, run.blocks, std::round(run.offset + (run.scale * index_->estimate(known)))};
+    return {known, run.blocks, std::round(run.offset + (run.scale * index_->estimate(known))),
+            run.owner, end == run.prompt_end};
   }
   return {};
 }
 
-PlacedPrompt BlockPlacer::place(PrefixTree::Path units, const Known& known, uint32_t tokens,
-                                double scale) {
-  const PlacedPrompt prompt = place_after(known.blocks, whole_tokens(known.tokens), tokens);
+void BlockPlacer::remember(PrefixTree::Path units, const Known& known, const PlacedPrompt& prompt,
+                           double scale, uint32_t owner) {
   const double offset = known.tokens - (scale * index_->estimate(known.units));
   uint32_t before = 0;
   for (const auto& [first, length] : index_->units().branches_of(units)) {
     const uint32_t from = std::max(before, known.units.length);
     if (from < length)
-      runs_[first + (from - before)] = {first + (length - before - 1), prompt.blocks, offset,
-                                        scale};
+      runs_[first + (from - before)] = {
+          first + (length - before - 1), units.last, prompt.blocks, offset, scale, owner};
     before = length;
   }
-  return prompt;
 }
 
-PlacedPrompt BlockPlacer::place_text(PrefixTree::Path units, std::optional<uint32_t> tokens) {
-  const Known known = known_start(units);
+void BlockPlacer::remember_text(PrefixTree::Path units, const Known& known,
+                                const PlacedPrompt& prompt, uint32_t owner) {
   const double estimate = index_->estimate(units) - index_->estimate(known.units);
-  const uint32_t length = tokens.value_or(whole_tokens(known.tokens + estimate));
-  const double left = std::max(length - known.tokens, 0.0);
-  return place(units, known, length, estimate > 0 ? left / estimate : 1);
+  const double left = std::max(prompt.tokens - known.tokens, 0.0);
+  remember(units, known, prompt, estimate > 0 ? left / estimate : 1, owner);
+}
+
+PlacedPrompt BlockPlacer::place_text(PrefixTree::Path units, const Known& known,
+                                     std::optional<uint32_t> tokens, uint32_t owner) {
+  const double estimate = index_->estimate(units) - index_->estimate(known.units);
+  PlacedPrompt prompt = place_after(known.blocks, whole_tokens(known.tokens),
+                                    tokens.value_or(whole_tokens(known.tokens + estimate)));
+  prompt.source = known.owner;
+  remember_text(units, known, prompt, owner);
+  return prompt;
 }
 
 PlacedPrompt BlockPlacer::place_keys(PrefixTree::Path units, uint32_t unit_tokens,
                                      uint32_t tokens) {
-  return place(units, known_start(units), tokens, unit_tokens);
+  const Known known = known_start(units);
+  const PlacedPrompt prompt = place_after(known.blocks, whole_tokens(known.tokens), tokens);
+  remember(units, known, prompt, unit_tokens, Row::none);
+  return prompt;
 }
 
 PlacedPrompt BlockPlacer::place_after(PrefixTree::Path earlier, uint32_t shared, uint32_t tokens) {
-  PlacedPrompt prompt{blocks_.start_of(earlier, std::min(shared, tokens) / block_size_), tokens};
+  PlacedPrompt prompt{blocks_->start_of(earlier, std::min(shared, tokens) / block_size_), tokens};
   prompt.shared = prompt.blocks.length * block_size_;
   while (prompt.blocks.length < tokens / block_size_)
-    prompt.blocks = blocks_.add_below(prompt.blocks);
+    prompt.blocks = blocks_->add_below(prompt.blocks);
   return prompt;
 }
 

@@ -8,6 +8,7 @@
 
 #include "ingest/logs/prompt_text.hpp"
 #include "trace/prefix_index.hpp"
+#include "trace/trace.hpp"
 
 // Finds what the prompts of a log share, with no tokenizer and without keeping their text. A log is
 // read into a PromptIndex in any order. A BlockPlacer then takes its prompts in order of time.
@@ -25,12 +26,8 @@ class PromptIndex {
     uint64_t hash = 0;  // Of all its units.
   };
 
-  enum class Grain : uint8_t {
-    fine,
-    rough,  // Larger units, whose tokens are guessed from their size alone.
-  };
-
-  explicit PromptIndex(Grain grain) : grain_(grain) {}
+  /// Prompts that are added from now on share nothing with those of any other scope.
+  void set_scope(uint64_t scope) { scope_ = scope; }
 
   Entry add_text(std::span<const TextPiece> pieces);
   /// Each key counts as one token in `estimate`.
@@ -45,7 +42,7 @@ class PromptIndex {
  private:
   void add_unit(Entry& entry, uint64_t key, bool is_whole, const auto& count_centitokens);
 
-  Grain grain_;
+  uint64_t scope_ = 0;
   PrefixTree units_;
   // Deques, since a growing vector briefly takes three times its size.
   BasicPrefixIndex<std::deque<uint32_t>> index_{units_};
@@ -55,7 +52,8 @@ class PromptIndex {
 struct PlacedPrompt {
   PrefixTree::Path blocks;  // Its whole blocks.
   uint32_t tokens = 0;
-  uint32_t shared = 0;  // The tokens in blocks that an earlier prompt had.
+  uint32_t shared = 0;          // The tokens in blocks that an earlier prompt had.
+  uint32_t source = Row::none;  // The first prompt that had their text.
 };
 
 /// Gives prompts their blocks, which are numbered in order of first use. A unit gets its place in
@@ -63,37 +61,46 @@ struct PlacedPrompt {
 /// same blocks, though their lengths come from the log's usage.
 class BlockPlacer {
  public:
-  BlockPlacer(const PromptIndex& index, uint32_t block_size)
-      : index_(&index), block_size_(block_size) {}
+  /// The start of a prompt that earlier prompts had.
+  struct Known {
+    PrefixTree::Path units, blocks;
+    double tokens = 0;
+    uint32_t owner = Row::none;    // The first prompt that had all of it.
+    bool is_whole_prompt = false;  // So `tokens` is that prompt's length, and no estimate.
+  };
 
-  /// The new units take up the `tokens` that the known ones leave, or else their estimate.
-  PlacedPrompt place_text(PrefixTree::Path units, std::optional<uint32_t> tokens);
+  BlockPlacer(const PromptIndex& index, PrefixTree& blocks, uint32_t block_size)
+      : index_(&index), blocks_(&blocks), block_size_(block_size) {}
+
+  [[nodiscard]] Known known_start(PrefixTree::Path units) const;
+  /// The new units take up the `tokens` that the known ones leave, or else their estimate. `owner`
+  /// is the caller's number for the prompt.
+  PlacedPrompt place_text(PrefixTree::Path units, const Known& known,
+                          std::optional<uint32_t> tokens, uint32_t owner);
   PlacedPrompt place_keys(PrefixTree::Path units, uint32_t unit_tokens, uint32_t tokens);
   /// A prompt that is known only to begin with `shared` tokens of an `earlier` one.
   PlacedPrompt place_after(PrefixTree::Path earlier, uint32_t shared, uint32_t tokens);
-
-  [[nodiscard]] const PrefixTree& blocks() const { return blocks_; }
+  /// For a prompt that has its blocks already, from another placer.
+  void remember_text(PrefixTree::Path units, const Known& known, const PlacedPrompt& prompt,
+                     uint32_t owner);
 
  private:
   /// Units with consecutive numbers that one prompt was the first to have.
   struct Run {
     PrefixTree::Node last = 0;
+    PrefixTree::Node prompt_end = 0;
     PrefixTree::Path blocks;  // Of that prompt.
     double offset = 0;        // A unit ends at token `offset + scale * estimate`.
     double scale = 1;
-  };
-  /// The start of a prompt that earlier prompts had.
-  struct Known {
-    PrefixTree::Path units, blocks;
-    double tokens = 0;
+    uint32_t owner = 0;
   };
 
-  [[nodiscard]] Known known_start(PrefixTree::Path units) const;
-  PlacedPrompt place(PrefixTree::Path units, const Known& known, uint32_t tokens, double scale);
+  void remember(PrefixTree::Path units, const Known& known, const PlacedPrompt& prompt,
+                double scale, uint32_t owner);
 
   const PromptIndex* index_;
+  PrefixTree* blocks_;
   uint32_t block_size_;
-  PrefixTree blocks_;
   std::map<PrefixTree::Node, Run> runs_;  // By their first unit.
 };
 

@@ -20,14 +20,20 @@ struct NumberedField {
 };
 
 /// By number, with each message's role first.
-std::vector<NumberedField> numbered_fields(const LogRow& row, std::string_view prefix) {
+std::vector<NumberedField> numbered_fields(const LogRow& row,
+                                           std::initializer_list<std::string_view> prefixes) {
   std::vector<NumberedField> fields;
   for (const auto& [name, value] : row.fields()) {
-    if (!name.starts_with(prefix)) continue;
+    const auto* prefix =
+        std::ranges::find_if(prefixes, [&](std::string_view one) { return name.starts_with(one); });
+    if (prefix == prefixes.end()) continue;
     NumberedField field{.value = value};
     const auto [rest, error] =
-        std::from_chars(name.begin() + prefix.size(), name.end(), field.number);
+        std::from_chars(name.begin() + prefix->size(), name.end(), field.number);
     field.rest = {rest, name.end()};
+    // OpenInference has one more level.
+    if (constexpr std::string_view level = ".message."; field.rest.starts_with(level))
+      field.rest.remove_prefix(level.size() - 1);
     if (error == std::errc()) fields.push_back(field);
   }
   std::ranges::sort(fields, {}, [](const NumberedField& field) {
@@ -63,6 +69,7 @@ bool PromptReader::read_token_ids(const LogValue& value, std::string_view path,
 void PromptReader::add_system() {
   const LogValue system = fields_.at(LogField::system);
   if (system.is_empty()) return;
+  system_is_apart_ = true;
   text_.open_message("system");
   if (const Json parts = row_.structure_of(system)) {
     text_.add_content(parts);
@@ -75,24 +82,33 @@ void PromptReader::add_system() {
 void PromptReader::add_tools() {
   if (std::exchange(has_added_tools_, true)) return;
   const size_t before = text_.pieces().size();
-  text_.add_data(row_.structure_of(fields_.at(LogField::tools)));
+  const Json tools = row_.structure_of(fields_.at(LogField::tools));
+  if (tools.is_object()) text_.add_data(tools);
+  tools.for_each_item([&](Json tool) {
+    if (tool["defer_loading"].boolean() != true)
+      text_.add_data(tool);  // Such a tool is not in the prompt.
+  });
   if (text_.pieces().size() == before) add_numbered_tools();
+  text_.mark_tools_after(before);
   has_tools_ = text_.pieces().size() > before;
 }
 
 void PromptReader::add_numbered_tools() {
-  for (const NumberedField& field : numbered_fields(row_, "llm.request.functions."))
+  for (const NumberedField& field : numbered_fields(row_, {"llm.request.functions.", "llm.tools."}))
     text_.add_text(field.value.text());
 }
 
 void PromptReader::add_numbered_messages() {
   std::string_view role;
-  for (const auto& [number, rest, value] : numbered_fields(row_, "gen_ai.prompt.")) {
+  for (const auto& [number, rest, value] :
+       numbered_fields(row_, {"gen_ai.prompt.", "llm.input_messages."})) {
     if (rest == ".role") {
       role = value.text();
       if (!is_system_role(role)) add_tools();
       text_.open_message(role);
-    } else if (rest == ".content" || rest.ends_with(".arguments")) {
+    } else if (rest.ends_with(".image.url")) {
+      text_.add_medium(value.text());
+    } else if (rest == ".content" || rest.ends_with(".arguments") || rest.ends_with(".text")) {
       // A list of content parts is written as a string too.
       const Json parts = rest == ".content" && role != "tool" ? row_.structure_of(value) : Json();
       const Json first = parts.front();
@@ -106,11 +122,13 @@ void PromptReader::add_numbered_messages() {
 /// Anthropic lays out the tools, the system prompt and the messages. Chat templates put the tools
 /// at the end of the system message.
 void PromptReader::collect_text(const LogValue& value) {
+  // A recording knows its server, and an engine uses its template for Anthropic's API too.
   if (fields_.is_anthropics() ||
-      has_anthropics_schema(row_.structure_of(fields_.at(LogField::tools))))
+      (!log_.is_verbatim && has_anthropics_schema(row_.structure_of(fields_.at(LogField::tools)))))
     add_tools();
   add_system();
-  if (fields_.path_of(LogField::prompt).ends_with("input")) {
+  const bool is_input = fields_.path_of(LogField::prompt).ends_with("input");
+  if (is_input) {
     add_tools();
     header_pieces_ = text_.pieces().size();
   }
@@ -132,7 +150,7 @@ void PromptReader::collect_text(const LogValue& value) {
     text_.clear();  // A logger has cut the list's JSON short.
   } else {
     add_tools();
-    if (!text_.pieces().empty()) text_.open_message("user");
+    if (!text_.pieces().empty() || (is_input && log_.is_verbatim)) text_.open_message("user");
     value.json ? text_.add_content(value.json) : text_.add_text(value.cell);
   }
 }
@@ -157,7 +175,7 @@ void PromptReader::collect_hashes() {
 void PromptReader::collect() {
   text_.clear();
   header_pieces_ = 0;
-  has_added_tools_ = has_tools_ = false;
+  has_added_tools_ = has_tools_ = system_is_apart_ = false;
   LogValue value = fields_.at(LogField::prompt);
   // In the Responses API, `prompt` names a stored template.
   if (const std::string_view path = fields_.path_of(LogField::prompt);
@@ -196,24 +214,9 @@ LoggedPrompt PromptReader::index_token_ids(uint32_t tokens) {
       .entry = log_.index.add_keys(keys_), .unit_tokens = size, .form = LoggedPrompt::Form::keys};
 }
 
-/// Nothing unless the system prompt has a short first line, and more behind it.
-PrefixTree::Path PromptReader::index_with_steady_first_line(std::span<const TextPiece> pieces) {
-  constexpr size_t longest_line = 512;
-  const auto opening = std::ranges::find_if(pieces, &TextPiece::opens_message);
-  if (pieces.end() - opening < 3 || !is_system_role(opening->text) || opening[1].opens_message)
-    return {};
-  const std::string_view text = opening[1].text;
-  const size_t line = std::min(text.substr(0, longest_line + 1).find('\n'), text.size());
-  if (line > longest_line || (line == text.size() && opening[2].opens_message)) return {};
-  steady_pieces_.assign(pieces.begin(), pieces.end());
-  steady_pieces_[static_cast<size_t>(opening - pieces.begin()) + 1].text.remove_prefix(line);
-  return log_.steady_index.add_text(steady_pieces_).units;
-}
-
 LoggedPrompt PromptReader::index_text(std::span<const TextPiece> pieces) {
   LoggedPrompt prompt{.entry = log_.index.add_text(pieces),
                       .header = log_.index.add_text(pieces.first(header_pieces_)).units,
-                      .steady_units = index_with_steady_first_line(pieces),
                       .form = LoggedPrompt::Form::text};
   const double estimate = log_.index.estimate(prompt.entry.units);
   if (estimate > limits::tokens)
@@ -225,6 +228,7 @@ LoggedPrompt PromptReader::index_text(std::span<const TextPiece> pieces) {
     prompt.is_chat |= piece.opens_message;
     prompt.is_cut |= piece.cut_before > 0;
   }
+  if (prompt.is_chat) prompt.outline = log_.outlines.add(pieces, system_is_apart_);
   // Tokenizers differ, most of all on digits and on scripts other than Latin, and a template adds
   // text of its own, the more so for tools. No such difference reaches a factor of two.
   const double by_size = bytes / 5;

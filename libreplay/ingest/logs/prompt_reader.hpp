@@ -12,7 +12,7 @@ namespace replay {
 class PromptReader {
  public:
   PromptReader(LogRow& row, MappedRow& fields, const ConvertOptions& options, LoggedRequests& log)
-      : row_(row), fields_(fields), options_(options), log_(log) {}
+      : row_(row), fields_(fields), options_(options), log_(log), text_(log.is_verbatim) {}
 
   /// Lays out the row's prompt. The other functions are about that row. Throws a BadRow.
   void collect();
@@ -39,7 +39,6 @@ class PromptReader {
   void add_numbered_tools();
   LoggedPrompt index_hashes(uint32_t tokens);
   LoggedPrompt index_token_ids(uint32_t tokens);
-  PrefixTree::Path index_with_steady_first_line(std::span<const TextPiece> pieces);
 
   LogRow& row_;
   MappedRow& fields_;
@@ -50,8 +49,8 @@ class PromptReader {
   size_t header_pieces_ = 0;
   bool has_added_tools_ = false;
   bool has_tools_ = false;
+  bool system_is_apart_ = false;
   std::vector<uint64_t> token_ids_, hashes_, keys_;
-  std::vector<TextPiece> steady_pieces_;
 };
 
 }  // namespace replay

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include <boost/container/small_vector.hpp>
+#include <fmt/format.h>
 
+#include "base/hash.hpp"
 #include "base/text.hpp"
 
 namespace replay {
@@ -92,13 +94,13 @@ std::optional<std::pair<TextPiece, TextPiece>> ends_of_cut(std::string_view text
 }
 
 /// Without `cache_control`: a client moves those marks from turn to turn, and no model sees them.
-auto sorted_fields(Json object) {
+auto visible_fields(Json object, bool keeps_order) {
   using Field = std::pair<std::string_view, Json>;
   boost::container::small_vector<Field, 8> fields;
   object.for_each_field([&](std::string_view name, Json value) {
     if (value && name != "cache_control") fields.emplace_back(name, value);
   });
-  std::ranges::sort(fields, {}, &Field::first);
+  if (!keeps_order) std::ranges::sort(fields, {}, &Field::first);
   return fields;
 }
 
@@ -153,8 +155,15 @@ void PromptText::clear() {
 }
 
 void PromptText::add_message(Json message) {
-  open_message(role_of(message));
+  std::string_view role = role_of(message);
+  // In the Responses API, calls, their results and reasoning are items with no role.
+  if (const std::string_view type = message["type"].text(); role.empty() && !type.empty())
+    role = type.ends_with("_output") ? "tool" : "assistant";
+  open_message(role);
   if (!message.is_object()) add_content(message);
+  const std::string_view reasoning = message.either("reasoning_content", "reasoning").text();
+  thinking_bytes_ += reasoning.size();
+  add_text(reasoning);
   for (const char* name :
        {"content", "value", "parts", "tool_calls", "function_call", "arguments", "input", "output"})
     add_content(message[name]);
@@ -169,10 +178,10 @@ void PromptText::add_content(Json content) {
 }
 
 void PromptText::add_part(Json part) {
-  has_media_ |= is_medium(part);
+  if (is_medium(part)) return add_medium(part.dump());
   thinking_bytes_ += part["thinking"].text().size();
   if (part["type"].text() == "redacted_thinking") return;  // Its data is encrypted.
-  for (const auto& [name, value] : sorted_fields(part)) {
+  for (const auto& [name, value] : visible_fields(part, false)) {
     if (is_one_of(name, {"type", "signature", "id", "media_type"}) || name.ends_with("_id"))
       continue;
     // Only these hold further parts. A tool's input or result may have any "type".
@@ -184,8 +193,19 @@ void PromptText::add_part(Json part) {
   }
 }
 
+void PromptText::mark_tools_after(size_t count) {
+  for (TextPiece& piece : std::span(pieces_).subspan(count)) piece.is_tool = true;
+}
+
+void PromptText::add_medium(std::string_view identity) {
+  constexpr size_t usual_tokens = 1000;  // A digit counts as one.
+  has_media_ = true;
+  std::string text = fmt::format("{:0<{}}", hash_text(identity), usual_tokens);
+  keep(text);
+}
+
 void PromptText::add_text(std::string_view text) {
-  is_redacted_ |= is_placeholder(text) || has_lost_its_end(text);
+  is_redacted_ |= !is_verbatim_ && (is_placeholder(text) || has_lost_its_end(text));
   if (const auto ends = ends_of_cut(text)) {
     pieces_.insert(pieces_.end(), {ends->first, ends->second});
   } else if (!text.empty()) {
@@ -202,7 +222,7 @@ void PromptText::add_data(Json data) {
 void PromptText::write_data(Json data, std::string& text) {
   if (data.is_object()) {
     text += '{';
-    for (const auto& [name, value] : sorted_fields(data)) {
+    for (const auto& [name, value] : visible_fields(data, is_verbatim_)) {
       text.append(text.ends_with('{') ? "\"" : ",\"").append(name).append("\":");
       write_data(value, text);
     }

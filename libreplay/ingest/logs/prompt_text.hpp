@@ -15,6 +15,7 @@ namespace replay {
 struct TextPiece {
   std::string_view text;
   bool opens_message = false;  // `text` is then the role.
+  bool is_tool = false;        // It is of the definition of a tool.
   uint32_t cut_before = 0;     // The characters that the logger left out in front of `text`.
 };
 
@@ -30,6 +31,10 @@ double estimate_tokens(std::span<const TextPiece> pieces);
 /// ShareGPT. The order of an object's keys changes nothing. It keeps views of the JSON.
 class PromptText {
  public:
+  /// In a body that `is_verbatim`, no logger has hidden text or reordered keys, so their order
+  /// counts within data, as it does for a chat template.
+  explicit PromptText(bool is_verbatim = false) : is_verbatim_(is_verbatim) {}
+
   void clear();
   void open_message(std::string_view role) { pieces_.push_back({role, true}); }
   void add_message(Json message);
@@ -38,6 +43,10 @@ class PromptText {
   void add_text(std::string_view text);
   /// JSON that the model reads as text, such as tools and their arguments. No part of it is media.
   void add_data(Json data);
+  /// Marks all but the first `count` pieces as definitions of tools.
+  void mark_tools_after(size_t count);
+  /// An image, audio or a file, which `identity` tells from others.
+  void add_medium(std::string_view identity);
 
   [[nodiscard]] std::span<const TextPiece> pieces() const { return pieces_; }
   [[nodiscard]] size_t thinking_bytes() const { return thinking_bytes_; }
@@ -50,6 +59,7 @@ class PromptText {
   void write_data(Json data, std::string& text);
   void keep(std::string& text);
 
+  bool is_verbatim_;
   std::vector<TextPiece> pieces_;
   std::deque<std::string> kept_;
   size_t thinking_bytes_ = 0;

@@ -32,6 +32,7 @@ void take_over(LoggedRequest& kept, const LoggedRequest& other) {
   fill(&LoggedRequest::id);
   fill(&LoggedRequest::previous_id);
   fill(&LoggedRequest::model);
+  fill(&LoggedRequest::server);
   fill(&LoggedRequest::kind);
   // The outermost report has the client's times.
   kept.start = std::min(kept.start, other.start);
@@ -169,7 +170,7 @@ void merge_reports(LoggedRequests& log, Conversion& conversion) {
   sort_requests(log);
   ReportMerger merger(log);
   const auto is_same_call = [](const LoggedRequest& a, const LoggedRequest& b) {
-    return have_same_usage(a, b) ||
+    return have_same_usage(a, b) || (a.is_of_transcript && a.usage.input == b.usage.input) ||
            ((!has_usage(a) || !has_usage(b) || a.usage.output == b.usage.output) &&
             may_have_same_prompt(a, b));
   };

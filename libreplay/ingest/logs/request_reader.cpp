@@ -41,7 +41,7 @@ uint64_t RequestReader::note_span() {
   const uint64_t span = hash_numbers({trace, own});
   // A call that a tool makes is not the call that asked for the tool.
   if (const uint64_t parent = hash_of(LogField::parent_span_id);
-      parent != 0 && fields_.label(LogField::operation) != "execute_tool")
+      parent != 0 && !is_one_of(fields_.label(LogField::operation), {"execute_tool", "TOOL"}))
     log_.span_parents[span] = hash_numbers({trace, parent});
   return span;
 }
@@ -57,6 +57,23 @@ void RequestReader::read_turn_of_trace(LoggedRequest& request) {
   }
 }
 
+/// A transcript that names no session is one.
+uint64_t RequestReader::session_of_row() {
+  const uint64_t named = hash_of(LogField::session_id);
+  return named == 0 && fields_.layout().rows == LogLayout::Rows::transcript ? log_.files.size()
+                                                                            : named;
+}
+
+/// Null for any other row.
+Transcript* RequestReader::note_line_of_transcript() {
+  if (fields_.layout().rows != LogLayout::Rows::transcript) return nullptr;
+  const auto time = fields_.time(LogField::timestamp);
+  if (!time) return nullptr;
+  Transcript& transcript = transcripts_[{log_.files.size(), session_of_row()}];
+  transcript.note_line(fields_.label(LogField::speaker), *time);
+  return &transcript;
+}
+
 void RequestReader::read_times(LoggedRequest& request) {
   const bool is_later_turn = request.is_of_trace && request.session != 0 &&
                              !trace_sessions_.insert(request.session).second;
@@ -66,7 +83,9 @@ void RequestReader::read_times(LoggedRequest& request) {
   if (start) {
     has_timed_ = true;
     request.start = *start;
-    request.end = fields_.time(LogField::end_time).value_or(*start);
+    request.end = fields_.time(LogField::end_time).value_or(*start + fields_.duration());
+  } else if (fields_.layout().rows == LogLayout::Rows::messages) {
+    request.delay = fields_.delay();
   } else if (!is_later_turn && !options_.rate) {
     has_untimed_ = true;
     throw BadRow{fields_.path_of(LogField::timestamp), "missing; give the request its time"};
@@ -102,7 +121,7 @@ void RequestReader::read_output(LoggedRequest& request) {
 }
 
 void RequestReader::keep(LoggedRequest request) {
-  constexpr size_t bytes_a_request = sizeof(LoggedRequest) + 150;
+  constexpr size_t bytes_a_request = sizeof(LoggedRequest) + 300;
   constexpr size_t bytes_a_unit = 8;
   static const uint64_t most_bytes = memory_limit() / 2;
   if (log_.requests.size() == limits::rows)
@@ -153,6 +172,7 @@ std::optional<Skip> RequestReader::add_conversation(LoggedRequest request) {
 
 std::optional<Skip> RequestReader::read(uint32_t line) {
   const uint64_t span = note_span();
+  Transcript* transcript = note_line_of_transcript();
   auto skip = fields_.reason_to_skip();
   if (skip && (skip != Skip::other_model || span == 0)) return skip;
   const auto usage = fields_.usage();
@@ -178,9 +198,11 @@ std::optional<Skip> RequestReader::read(uint32_t line) {
                  "input_length=NAME"};
   }
 
-  request.session = hash_of(LogField::session_id);
+  request.session = session_of_row();
   request.previous_id = hash_of(LogField::previous_response_id);
-  request.model = static_cast<uint32_t>(hash_of(LogField::model));
+  if (const std::string model = fields_.model(); !model.empty())
+    request.model = static_cast<uint32_t>(hash_text(model));
+  request.server = static_cast<uint32_t>(hash_of(LogField::server));
   request.operation = static_cast<uint32_t>(hash_of(LogField::operation));
   request.kind = kind_of_row();
   request.prefix_length = fields_.count(LogField::prefix_length);
@@ -188,6 +210,12 @@ std::optional<Skip> RequestReader::read(uint32_t line) {
       !(is_response && contains(fields_.path_of(LogField::output_length), "usage.")))
     read_turn_of_trace(request);
   read_times(request);
+  if (transcript != nullptr) {
+    const auto [start, end] = transcript->note_usage(request.id);
+    request.start = start;
+    request.end = end;
+    request.is_of_transcript = true;
+  }
   const bool is_sent_as_it_is = request.is_of_trace && request.is_timed;
   if (!skip && !is_sent_as_it_is && holds_its_replies(*usage)) return add_conversation(request);
   read_output(request);

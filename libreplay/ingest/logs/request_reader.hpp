@@ -7,6 +7,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "ingest/logs/prompt_reader.hpp"
+#include "ingest/logs/transcript.hpp"
 
 namespace replay {
 
@@ -29,6 +30,8 @@ class RequestReader {
   uint16_t kind_of_row();
   uint64_t note_span();
   void read_turn_of_trace(LoggedRequest& request);
+  Transcript* note_line_of_transcript();
+  uint64_t session_of_row();
   void read_times(LoggedRequest& request);
   void read_output(LoggedRequest& request);
   bool holds_its_replies(const LoggedUsage& usage);
@@ -46,6 +49,7 @@ class RequestReader {
   bool has_timed_ = false;
   bool has_untimed_ = false;
   boost::unordered_flat_set<uint64_t> trace_sessions_;
+  std::map<std::pair<size_t, uint64_t>, Transcript> transcripts_;  // By file and session.
   std::map<std::string, uint16_t> kinds_{{"", 0}};
 };
 

@@ -11,10 +11,6 @@ namespace {
 
 using Form = LoggedPrompt::Form;
 
-std::optional<uint32_t> logged_length(const LoggedRequest& request) {
-  return request.usage.input > 0 ? std::optional(request.usage.input) : std::nullopt;
-}
-
 uint32_t block_size_of(const LoggedRequests& log, const ConvertOptions& options) {
   std::optional<uint32_t> size;
   for (const LoggedRequest& request : log.requests) {
@@ -52,7 +48,8 @@ class SharingFinder {
         sharing_(sharing),
         block_size_(block_size),
         trusts_text_(trusts_text),
-        placer_(log.index, block_size) {
+        placer_(log.index, log.blocks, block_size) {
+    log.blocks = {};
     for (const LoggedRequest& request : log.requests) {
       if (request.usage.cached > 0U) cache_entries_.try_emplace(request.model);
     }
@@ -61,6 +58,7 @@ class SharingFinder {
   void place_all() {
     for (LoggedRequest& request : log_.requests) {
       request.placed = place(request);
+      ++placed_;
       sharing_.prompt_tokens += request.placed.tokens;
       sharing_.shared_tokens += request.placed.shared;
       if (request.session != 0) last_in_session_[request.session] = &request;
@@ -72,7 +70,6 @@ class SharingFinder {
       for (const uint32_t end : {cached, cached + usage.written, request.placed.tokens})
         entries->second[end] = &request;
     }
-    log_.blocks = placer_.blocks();
   }
 
   /// A cache may be warm when a log begins, so a few requests prove nothing.
@@ -99,8 +96,10 @@ class SharingFinder {
         (request.previous_id == 0 || before != nullptr)) {
       if (prompt.is_cut) ++sharing_.cut_prompts;
       const PlacedPrompt placed =
-          request.previous_id != 0 ? place_in_chain(request, *before)
-                                   : placer_.place_text(prompt.entry.units, logged_length(request));
+          request.previous_id != 0
+              ? place_in_chain(placer_, log_.index, request, *before)
+              : placer_.place_text(prompt.entry.units, placer_.known_start(prompt.entry.units),
+                                   request.logged_length(), placed_);
       if (knows_cached) check_cached_tokens(request, placed);
       return placed;
     }
@@ -117,7 +116,7 @@ class SharingFinder {
   }
 
   [[nodiscard]] uint32_t own_length(const LoggedRequest& request) const {
-    return logged_length(request).value_or(
+    return request.logged_length().value_or(
         whole_tokens(log_.index.estimate(request.prompt.entry.units)));
   }
 
@@ -130,23 +129,6 @@ class SharingFinder {
     sharing_.prompt_tokens += history;
     ++sharing_.appended_turns;
     return {.tokens = own_length(turn)};
-  }
-
-  /// A request of the Responses API that holds only what is new. It inherits neither instructions
-  /// nor tools, so it shares the history only if it repeats them.
-  PlacedPrompt place_in_chain(const LoggedRequest& request, const LoggedRequest& before) {
-    const PromptIndex& index = log_.index;
-    const PrefixTree::Path header = request.prompt.header;
-    const uint32_t tokens = logged_length(request).value_or(whole_tokens(
-        before.placed.tokens + before.output_length - index.estimate(before.prompt.header) +
-        index.estimate(request.prompt.entry.units)));
-    if (header.last == before.prompt.header.last || before.prompt.form != Form::text)
-      return placer_.place_after(before.placed.blocks, before.placed.tokens, tokens);
-    const PlacedPrompt start =
-        placer_.place_text(header, std::min(whole_tokens(index.estimate(header)), tokens));
-    PlacedPrompt placed = placer_.place_after(start.blocks, start.tokens, tokens);
-    placed.shared = start.shared;
-    return placed;
   }
 
   [[nodiscard]] const LoggedRequest* last_in_session(const LoggedRequest& request) const {
@@ -194,6 +176,7 @@ class SharingFinder {
   uint32_t block_size_;
   bool trusts_text_;
   BlockPlacer placer_;
+  uint32_t placed_ = 0;  // Requests so far.
 
   boost::unordered_flat_map<uint64_t, const LoggedRequest*> last_in_session_;
   boost::unordered_flat_map<uint64_t, uint64_t> histories_;  // In tokens, by session.
@@ -204,19 +187,24 @@ class SharingFinder {
   LogSharing::Mismatch unexplained_;
 };
 
-/// The tokens that would be shared if the first line of each system prompt never changed.
-uint64_t shared_with_steady_first_line(const LoggedRequests& log, uint32_t block_size) {
-  BlockPlacer placer(log.steady_index, block_size);
-  uint64_t shared = 0;
-  for (const LoggedRequest& request : log.requests) {
-    const PrefixTree::Path units = request.prompt.steady_units;
-    shared += units.length > 0 ? placer.place_text(units, request.placed.tokens).shared
-                               : request.placed.shared;
-  }
-  return shared;
-}
-
 }  // namespace
+
+/// It inherits neither instructions nor tools, so it shares the history only if it repeats them.
+PlacedPrompt place_in_chain(BlockPlacer& placer, const PromptIndex& index,
+                            const LoggedRequest& request, const LoggedRequest& before) {
+  const PrefixTree::Path header = request.prompt.header;
+  const uint32_t tokens = request.logged_length().value_or(whole_tokens(
+      before.placed.tokens + before.output_length - index.estimate(before.prompt.header) +
+      index.estimate(request.prompt.entry.units)));
+  if (header.last == before.prompt.header.last || before.prompt.form != Form::text)
+    return placer.place_after(before.placed.blocks, before.placed.tokens, tokens);
+  const PlacedPrompt start =
+      placer.place_text(header, placer.known_start(header),
+                        std::min(whole_tokens(index.estimate(header)), tokens), Row::none);
+  PlacedPrompt placed = placer.place_after(start.blocks, start.tokens, tokens);
+  placed.shared = start.shared;
+  return placed;
+}
 
 void find_sharing(LoggedRequests& log, const ConvertOptions& options, Conversion& conversion) {
   const uint32_t block_size = conversion.block_size = block_size_of(log, options);
@@ -226,14 +214,11 @@ void find_sharing(LoggedRequests& log, const ConvertOptions& options, Conversion
   LogSharing& sharing = conversion.sharing = checked;
   SharingFinder by_text(log, block_size, true, sharing);
   by_text.place_all();
-  const uint64_t steady = shared_with_steady_first_line(log, block_size);
-  const bool first_line_matters = steady > sharing.shared_tokens + (sharing.prompt_tokens / 10);
   if (by_text.is_contradicted()) {
     sharing = checked;
     sharing.too_many_cached = by_text.unexplained();
     SharingFinder(log, block_size, false, sharing).place_all();
   }
-  if (first_line_matters) sharing.shared_without_first_line = steady;
 }
 
 }  // namespace replay

@@ -58,26 +58,32 @@ void count_request(const LoggedRequest& request, Conversion& conversion) {
   if (request.choices > 1) ++conversion.with_choices;
 }
 
-/// All its fields but the timestamp.
-void write_request(JsonWriter& json, const LoggedRequest& request, const LoggedRequests& log) {
-  if (request.delay > 0ns) write_milliseconds(json.key("delay"), request.delay);
-  json.field("input_length", request.placed.tokens);
-  if (request.output_length > 0) json.field("output_length", request.output_length);
-  if (request.placed.blocks.length > 0) {
-    json.key("hash_ids").array([&] {
-      for (const auto block : log.blocks.nodes_of(request.placed.blocks)) json.value(block);
-    });
-  }
-  if (request.session != 0) {
-    json.field("session_id", std::to_string(request.session));
-    json.field("context_mode", request.appends == true ? "deltas_without_responses"
-                                                       : "message_array_with_responses");
-  }
-  if (request.choices > 1) json.key("extra").object([&] { json.field("n", request.choices); });
-  if (request.kind != 0) json.field("kind", log.kinds[request.kind]);
-}
-
 }  // namespace
+
+void write_row(std::string& out, std::optional<Nanos> time, const LoggedRequest& request,
+               const PrefixTree& blocks, std::string_view kind) {
+  JsonWriter json(out);
+  json.object([&] {
+    if (time) write_milliseconds(json.key("timestamp"), *time);
+    if (request.delay > 0ns && request.session != 0)
+      write_milliseconds(json.key("delay"), request.delay);
+    json.field("input_length", request.placed.tokens);
+    if (request.output_length > 0) json.field("output_length", request.output_length);
+    if (request.placed.blocks.length > 0) {
+      json.key("hash_ids").array([&] {
+        for (const auto block : blocks.nodes_of(request.placed.blocks)) json.value(block);
+      });
+    }
+    if (request.session != 0) {
+      json.field("session_id", std::to_string(request.session));
+      json.field("context_mode", request.appends == true ? "deltas_without_responses"
+                                                         : "message_array_with_responses");
+    }
+    if (request.choices > 1) json.key("extra").object([&] { json.field("n", request.choices); });
+    if (!kind.empty()) json.field("kind", kind);
+  });
+  out += '\n';
+}
 
 void write_requests(const LoggedRequests& log, const ConvertOptions& options,
                     Conversion& conversion, const WriteText& write) {
@@ -85,15 +91,9 @@ void write_requests(const LoggedRequests& log, const ConvertOptions& options,
   boost::unordered_flat_set<uint32_t> models;
   std::string text;
   for (const LoggedRequest& request : log.requests) {
-    JsonWriter json(text);
-    json.object([&] {
-      if (const auto time = times.next(request)) {
-        write_milliseconds(json.key("timestamp"), *time);
-        conversion.span = *time;
-      }
-      write_request(json, request, log);
-    });
-    text += '\n';
+    const auto time = times.next(request);
+    conversion.span = time.value_or(conversion.span);
+    write_row(text, time, request, log.blocks, log.kinds[request.kind]);
     count_request(request, conversion);
     if (request.model != 0) models.insert(request.model);
     if (text.size() < limits::mebibyte) continue;

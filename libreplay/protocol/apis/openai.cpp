@@ -14,48 +14,30 @@
 namespace replay {
 namespace {
 
-constexpr std::string_view done_event = "[DONE]";
-
 // Reading a request.
 
-ApiRequest read_request_options(Json body) {
-  const Json limit = body["max_completion_tokens"];
-  return {.output_limit = limit ? limit : body["max_tokens"],
-          .stream = body["stream"].boolean() == true,
-          .wants_usage = body["stream_options"]["include_usage"].boolean() == true};
+ApiRequest with_options(ApiRequest request, Json body) {
+  request.output_limit = body.either("max_completion_tokens", "max_tokens");
+  request.stream = body["stream"].boolean() == true;
+  request.wants_usage = body["stream_options"]["include_usage"].boolean() == true;
+  return request;
 }
 
 ApiRequest read_chat_request(Json body) {
-  const Json messages = body["messages"];
-  if (!messages.is_array()) fail("the request has no list of messages");
-  ApiRequest request = read_request_options(body);
-  messages.for_each_item([&](Json message) {
-    std::optional role = message["role"].text();
-    const auto add = [&](Json text) {
-      request.prompt.push_back({text, std::exchange(role, std::nullopt)});
-    };
-    const Json content = message["content"];
-    content.is_array() ? content.for_each_item([&](Json part) { add(part["text"]); })
-                       : add(content);
-  });
-  return request;
+  if (!body["messages"].is_array()) fail("the request has no list of messages");
+  return with_options(read_chat_parts(body, {}, body["messages"]), body);
 }
 
 ApiRequest read_completions_request(Json body) {
   const Json prompt = body["prompt"];
   if (!prompt.is_array() && !prompt.string()) fail("the request has no prompt");
-  ApiRequest request = read_request_options(body);
+  ApiRequest request = with_options({}, body);
   const auto add = [&](Json value) { request.prompt.push_back({value}); };
   prompt.is_array() ? prompt.for_each_item(add) : add(prompt);
   return request;
 }
 
 // Writing a reply.
-
-std::string error_object(int status, std::string_view message) {
-  return fmt::format(R"({{"error":{{"message":{},"type":"stub_error","param":null,"code":{}}}}})",
-                     json_string(message), status);
-}
 
 /// With a comma before it, or "" if there is no usage.
 std::string usage_field(const std::optional<TokenCounts>& usage) {
@@ -76,11 +58,15 @@ std::string finish_value(std::optional<FinishReason> finish) {
 
 class ChoiceWriter : public ReplyWriter {
  public:
-  ChoiceWriter(bool is_chat, std::string_view object, uint64_t number, std::string_view model)
+  ChoiceWriter(bool is_chat, std::string_view object, const ReplyStart& start)
       : is_chat_(is_chat),
         envelope_(
             fmt::format(R"({{"id":"cmpl-{:032x}","object":"{}","created":{},"model":{},"choices":)",
-                        number, object, unix_now() / 1s, json_string(model))) {}
+                        start.number, object, unix_now() / 1s, json_string(start.model))) {
+    if (!start.tool.empty())
+      call_ = fmt::format(R"("id":"call_{}","type":"function","function":{{"name":{},)",
+                          start.number, json_string(start.tool));
+  }
 
   void begin_stream(std::string& out) override {
     if (!is_chat_) return;
@@ -94,9 +80,16 @@ class ChoiceWriter : public ReplyWriter {
       before = piece.is_reasoning ? R"([{"index":0,"delta":{"reasoning_content":")"
                                   : R"([{"index":0,"delta":{"content":")";
     }
-    append_event(out, {envelope_, before, piece.text, is_chat_ ? "\"}" : "\"",
-                       R"(,"logprobs":null,"finish_reason":)", finish_value(piece.finish), "}]",
-                       usage_field(piece.usage), "}"});
+    std::string_view after = is_chat_ ? "\"}" : "\"";
+    std::string call;
+    if (!call_.empty() && !piece.is_reasoning) {
+      before = call =
+          fmt::format(R"([{{"index":0,"delta":{{"tool_calls":[{{"index":0,{}"arguments":")",
+                      std::exchange(has_named_tool_, true) ? R"("function":{)" : call_);
+      after = "\"}}]}";
+    }
+    append_event(out, {envelope_, before, piece.text, after, R"(,"logprobs":null,"finish_reason":)",
+                       finish_value(piece.finish), "}]", usage_field(piece.usage), "}"});
   }
 
   void end_stream(std::string& out, std::optional<FinishReason> finish,
@@ -115,11 +108,13 @@ class ChoiceWriter : public ReplyWriter {
   }
 
   std::string whole_reply(std::string_view reasoning, const ReplyPiece& answer) override {
-    const std::string content =
-        is_chat_ ? fmt::format(
-                       R"("message":{{"role":"assistant","content":"{}","reasoning_content":{}}})",
-                       answer.text, reasoning.empty() ? "null" : json_string(reasoning))
-                 : fmt::format(R"("text":"{}")", answer.text);
+    std::string content = fmt::format(R"("{}":"{}")", is_chat_ ? "content" : "text", answer.text);
+    if (!call_.empty())
+      content = fmt::format(R"("content":null,"tool_calls":[{{{}"arguments":"{}"}}}}])", call_,
+                            answer.text);
+    if (is_chat_)
+      content = fmt::format(R"("message":{{"role":"assistant",{},"reasoning_content":{}}})",
+                            content, reasoning.empty() ? "null" : json_string(reasoning));
     return fmt::format(R"({}[{{"index":0,{},"finish_reason":{}}}]{}}})", envelope_, content,
                        finish_value(answer.finish), usage_field(answer.usage));
   }
@@ -127,47 +122,20 @@ class ChoiceWriter : public ReplyWriter {
  private:
   bool is_chat_;
   std::string envelope_;  // How each JSON object of the reply begins.
+  std::string call_;      // The fields of its tool call, up to the arguments.
+  bool has_named_tool_ = false;
 };
 
-std::unique_ptr<ReplyWriter> make_chat_writer(uint64_t number, std::string_view model,
-                                              bool stream) {
-  return std::make_unique<ChoiceWriter>(true, stream ? "chat.completion.chunk" : "chat.completion",
-                                        number, model);
+std::unique_ptr<ReplyWriter> make_chat_writer(const ReplyStart& start) {
+  return std::make_unique<ChoiceWriter>(
+      true, start.stream ? "chat.completion.chunk" : "chat.completion", start);
 }
 
-std::unique_ptr<ReplyWriter> make_completions_writer(uint64_t number, std::string_view model,
-                                                     bool /*stream*/) {
-  return std::make_unique<ChoiceWriter>(false, "text_completion", number, model);
+std::unique_ptr<ReplyWriter> make_completions_writer(const ReplyStart& start) {
+  return std::make_unique<ChoiceWriter>(false, "text_completion", start);
 }
 
 // Reading a reply.
-
-/// An error object, nested or flat, or a bare string.
-Json error_in(Json body) {
-  const Json nested = body["error"];
-  if (nested.is_object() || !nested.text().empty()) return nested;
-  return body["object"].text() == "error" ? body : Json();
-}
-
-/// Usage that repeats is cumulative, so the last value of each count wins.
-void read_usage(Json json, Usage& usage) {
-  const auto take = [](std::optional<double>& count, std::initializer_list<Json> spellings) {
-    for (const Json spelling : spellings) {
-      const auto number = spelling.number();
-      if (!number || *number < 0 || *number > 1e12) continue;
-      count = number;
-      return;
-    }
-  };
-  take(usage.prompt, {json["prompt_tokens"], json["input_tokens"]});
-  take(usage.completion, {json["completion_tokens"], json["output_tokens"]});
-  take(usage.total, {json["total_tokens"]});
-  take(usage.reasoning,
-       {json["completion_tokens_details"]["reasoning_tokens"], json["reasoning_tokens"]});
-  take(usage.cached,
-       {json["prompt_tokens_details"]["cached_tokens"], json["cache_read_input_tokens"],
-        json["prompt_cache_hit_tokens"], json["cached_tokens"]});
-}
 
 void read_tool_calls(Json calls, ReplyContent& content) {
   calls.for_each_item([&](Json call) {
@@ -237,8 +205,6 @@ ReplyContent read_whole_choice(Json body, Usage& usage) {
   return content;
 }
 
-bool is_done_event(std::string_view data) { return data == done_event; }
-
 }  // namespace
 
 const Api& chat_api() {
@@ -246,10 +212,10 @@ const Api& chat_api() {
                            .prompt_field = "messages",
                            .takes_messages = true,
                            .limit_field = "max_completion_tokens",
+                           .has_stream_options = true,
                            .read_request = read_chat_request,
                            .make_writer = make_chat_writer,
                            .error_body = error_object,
-                           .is_last_event = is_done_event,
                            .read_event = read_choice_event,
                            .read_whole_reply = read_whole_choice};
   return api;
@@ -259,10 +225,10 @@ const Api& completions_api() {
   static constexpr Api api{.route = "/completions",
                            .prompt_field = "prompt",
                            .limit_field = "max_tokens",
+                           .has_stream_options = true,
                            .read_request = read_completions_request,
                            .make_writer = make_completions_writer,
                            .error_body = error_object,
-                           .is_last_event = is_done_event,
                            .read_event = read_choice_event,
                            .read_whole_reply = read_whole_choice};
   return api;

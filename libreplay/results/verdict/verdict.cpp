@@ -112,6 +112,8 @@ std::string remedy_for_unsent(const Pacing& pacing) {
 }
 
 Check check_error_rate(const RunData& run, const RowCounts& rows) {
+  if (!run.unjudged.errors.empty())
+    return {.id = CheckId::error_rate, .detail = "not judged: " + run.unjudged.errors};
   Selection selected = run.selected;
   Losses served;
   uint64_t recorded_output = 0;

@@ -295,14 +295,19 @@ void warn_of_replies(const RunData& run, Warnings& warnings) {
     const size_t count = count_where(run, holds);
     if (count > 0) warnings.push_back(fmt::format("{} {}", count_of(count, "request"), text));
   };
-  warn(run.info.load.body.stream
-           ? "had no usage: their token counts and ITL are estimates, from the trace and the "
-             "chunks, and we cannot tell whether the server did the trace's work"
-           : "had no usage: their input counts are estimates from the trace, their output unknown",
+  const char* for_recording =
+      "had no usage, so their token counts are estimates, from the text and the chunks; a chat "
+      "stream has it only if the client sets stream_options.include_usage";
+  const char* for_replay =
+      run.info.load.body.stream
+          ? "had no usage: their token counts and ITL are estimates, from the trace and the "
+            "chunks, and we cannot tell whether the server did the trace's work"
+          : "had no usage: their input counts are estimates from the trace, their output unknown";
+  warn(run.is_recording() ? for_recording : for_replay,
        [](const Record& record) { return record.estimated; });
   warn("got no streamed token, and so no TTFT; does a proxy buffer the replies?",
        [&](const Record& record) {
-         return run.info.load.body.stream && !record.failure && !record.metrics[Metric::ttft];
+         return run.streams(record) && !record.failure && !record.metrics[Metric::ttft];
        });
   warn("got an event that was not JSON, which was skipped; a token's time may be missing",
        [](const Record& record) { return record.garbled && !record.failure; });
@@ -340,7 +345,7 @@ std::vector<std::string> warnings_about(const RunData& run, const RowCounts& row
   warn_of_long_losses(run, warnings);
   warn_of_unknown_itl(run, warnings);
   warn_of_doubted_tokens(run, warnings);
-  if (!run.info.simulation) warn_of_hits(run, warnings);
+  if (!run.info.simulation && !run.is_recording()) warn_of_hits(run, warnings);
   warn_of_prediction(run, warnings);
   warn_of_replies(run, warnings);
   if (const auto skew = run.info.merged.start_skew; skew >= 100ms) {

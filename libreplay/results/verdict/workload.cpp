@@ -98,7 +98,9 @@ Lengths prompt_lengths(const RunData& run) {
 
 /// With `only_broken_rules`, a reply that was free to end early is not short.
 Lengths output_lengths(const RunData& run, bool only_broken_rules) {
-  const LengthRule usual_rule = run.info.load.body.output_rule();
+  const LengthRule usual_rule =
+      std::max(run.info.load.body.output_rule(),
+               run.info.server.forces_lengths ? LengthRule::exact : LengthRule::at_most);
   Lengths lengths;
   for (const Record* record : run.records) {
     const auto counted = record->metrics[Metric::usage_completion];
@@ -170,7 +172,7 @@ std::vector<std::string> warnings_of_lengths(const RunData& run) {
         count_of(output.too_short, "request"), format_percent(output.share(output.missing)),
         output_lengths(run, true).too_short > 0
             ? "disregards ignore_eos or reached its context limit"
-            : "was free to stop, as ignore_eos is off or a field allows it"));
+            : "was free to stop, as ignore_eos is off or has no effect, or a field allows it"));
   }
   if (output.too_long > 0) {
     warnings.push_back(fmt::format(

@@ -18,7 +18,7 @@ class StubRig {
 
   Answer ask(Nanos time, std::string_view words, uint32_t tokens, const BodyOptions& body = {}) {
     return handler_.answer(
-        {.method = "POST", .target = fmt::format("/v1{}", route_of(body.endpoint))},
+        {.method = "POST", .target = fmt::format("/v1{}", api_of(body.endpoint).route)},
         BodyMaker(body).make(words, tokens), Clock::time_point(time));
   }
 
