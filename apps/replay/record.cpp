@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "command.hpp"
+#include "flags.hpp"
 #include "output.hpp"
 #include "proxy/recording.hpp"
 
@@ -10,11 +11,14 @@ namespace {
 
 struct RecordArguments {
   RecordOptions options;
+  RunSpec described;  // Its label and its GPUs.
   bool json = false;
 };
 
 int record(const RecordArguments& arguments) {
-  const RecordOptions& options = arguments.options;
+  RecordOptions options = arguments.options;
+  options.label = arguments.described.label;
+  options.gpus = arguments.described.gpus;
   const FinishedRun finished =
       record_traffic(options, [&](const std::string& url, const fs::path& folder) {
         print(url + '\n');
@@ -54,7 +58,8 @@ Command record_command() {
       toggle("--json", "Print the summary as JSON, after the line with the URL", arguments->json)};
   return {"record",
           "Record live traffic through a proxy, as a run and a trace, and say why the cache missed",
-          {{"The proxy", proxy}, {"Results", results}},
+          {{"The proxy", proxy},
+           {"Results", results + setting_flags(arguments->described, {"--label", "--gpus"})}},
           "  replay record --upstream http://HOST:8000 --out monday\n"
           "  replay record --upstream https://api.anthropic.com --port 8080 --out agent\n",
           [arguments] { return record(*arguments); }};

@@ -172,14 +172,18 @@ class Passage {
       note({.kind = Seen::request_body}, request_.body);
       if (is_first) spawn(upstream_.pool.executor(), send_response());
       if (request_.parser.is_done()) break;
+      bool has_more = false;
       try {
         const Received received = co_await client_.connection.receive();
-        if (received.bytes.empty()) client_.leave();
         request_.read(received.bytes);
+        has_more = !received.bytes.empty();
       } catch (const TransportError&) {
-        client_.leave();
+        has_more = false;
       }
-      if (client_.has_left) co_return;
+      if (!has_more) {
+        client_.leave();
+        co_return;
+      }
     }
     note({.kind = Seen::request_end});
   }

@@ -141,8 +141,10 @@ FinishedRun record_traffic(
   RunInfo info{
       .replay_version = std::string(version()),
       .id = fmt::format("{:012x}", fresh_seed() >> 5U),
+      .label = options.label,
       .source = Source::recording,
       .start = unix_now(),
+      .gpus = options.gpus,
       .load = {.trace = {.name = std::string(run_file::trace)}, .block_size = LiveLog::block_size},
       .server = {.urls = {upstream.url.shown()}}};
   RecordingFiles files(folder, info.id);

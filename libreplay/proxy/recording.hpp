@@ -15,6 +15,8 @@ struct RecordOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 0;  // Any free one.
   OutputOptions output;
+  std::string label;
+  std::optional<uint32_t> gpus;
 };
 
 /// Forwards and records until a signal comes. `announce` gets the proxy's URL and the folder once

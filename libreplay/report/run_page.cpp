@@ -231,6 +231,7 @@ Section opening_section(const Results& results) {
 Section passed_section(const Results& results) {
   Section section{
       .title = "Checks that passed", .folded = true, .shown = shown_for_one_run(results)};
+  if (results.front().run.is_recording()) section.shown = Shown::in_files;  // Few apply to it.
   section.add(grid_of_runs(results, {.text_columns = 3}, passed_rows));
   return section;
 }

@@ -46,7 +46,8 @@ std::vector<GridRow> latency_rows(const Result& result) {
   add_starts("Latency", Metric::latency, Metric::latency_from_due);
   if (waited_at_cap) add("Wait for --concurrency", Metric::concurrency_wait);
   if (waited_for_turns) add("Wait for the turn before", Metric::turn_wait);
-  if (!result.run.info.simulation) add("Client's lateness", Metric::lateness);
+  if (!result.run.info.simulation && !result.run.is_recording())
+    add("Client's lateness", Metric::lateness);
   return rows;
 }
 

@@ -22,7 +22,7 @@ class Request(BaseHTTPRequestHandler):
         self.server.get(self)
 
     def do_POST(self):
-        self.is_probe = self.headers["X-Request-ID"].startswith("replay-probe")
+        self.is_probe = self.headers.get("X-Request-ID", "").startswith("replay-probe")
         if not self.is_probe and self.server.early and self.server.early(self):
             return
         self.body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -24,6 +24,27 @@ RIGHT = {
     "anthropic-cached.jsonl": (4, 4, 4_000, 120, 0.672, {}),
     "anthropic-tool-result.jsonl": (3, 3, 660, 75, 0.097, {"media": 1}),
     "openai-n4.jsonl": (3, 3, 300, 150, 0, {}),
+    "jaeger.json": (5, 5, 14_800, 805, None, {"other": 2}),
+    "tempo.json": (4, 4, 13_321, 927, None, {"other": 1}),
+    "openinference.json": (5, 2, 511, 85, 0.532, {"other": 5}),
+    "langfuse-api-page.json": (4, 4, 701, 70, 0.639, {"other": 2}),
+    "langfuse-trace.json": (3, 3, 459, 37, 0.558, {"other": 2}),
+    "langfuse-blob-export.jsonl": (3, 3, 443, 39, 0.578, {"other": 2}),
+    "claude-code.jsonl": (20, 1, 351_786, 4_995, 0.936, {"duplicate": 26, "other": 20}),
+    "codex.jsonl": (5, 1, 42_203, 1_728, 0.767, {"duplicate": 4, "other": 19}),
+    "vllm-bench-detailed.json": (7, 7, 12_242, 103, None, {"failed": 1}),
+}
+TRANSCRIPTS = "claude-code.jsonl", "codex.jsonl"  # The order of their lines is their meaning.
+# Requests, and tokens in and out.
+PUBLIC = {
+    "jaeger-helm-2.json": (1, 1_822, 43),
+    "tempo-helm.json": (2, 4_648, 129),
+    "openinference-rag.json": (1, 629, 19),
+    "langfuse-microsoft-agent.json": (2, 293, 106),
+    "langfuse-openai-agents.json": (2, 140, 44),
+    "langfuse-pydantic-ai.json": (1, 40, 159),
+    "claude-code-representative.jsonl": (5, 218, 445),
+    "claude-code-ccusage.jsonl": (3, 745, 250),
 }
 
 
@@ -50,6 +71,56 @@ def test_a_log_gives_its_right_counts(replay, name):
     assert ("has cut the text" in said(result)) == ("-cut-" in name)
     if name == "openai-n4.jsonl":
         assert column(result, "extra") == [{"n": 4}] * 3
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_export_gives_its_right_counts(replay, data, name):
+    found = converted(replay, data / "logs/traces" / name).json
+    assert (found["requests"], found["input_tokens"], found["output_tokens"]) == PUBLIC[name]
+
+
+@pytest.mark.parametrize("name", [*list(RIGHT)[-9:], "mlperf-agentic.jsonl"])
+def test_a_log_that_is_given_as_a_trace_is_sent_to_convert(replay, name):
+    assert "make one with `replay convert" in str(replay("validate", LOGS / name))
+
+
+def test_mlperfs_messages_are_turns_with_their_delays_in_any_order(replay):
+    lines = read_lines(LOGS / "mlperf-agentic.jsonl")
+    result = converted(replay, lines, "--rate", 1)
+    assert (result.json["requests"], result.json["conversations"]) == (13, 3)
+    assert column(result, "delay")[:5] == [None, 600, 1300, 1100, None]
+    assert converted(replay, sorted(lines, key=lambda r: -r["turn"] * (r["turn"] > 1) - 99 * (r["turn"] == 1)), "--rate", 1).trace == result.trace
+    # It has no times, as it is meant for a closed loop.
+    untimed = converted(replay, lines).path
+    run = replay.run(untimed, "--stub", *INSTANT, "--closed-loop", "--concurrency", 3, "--speed", 100)
+    assert run.rows == {"succeeded": 13}
+    twice = convert(replay, [*lines, lines[0]])
+    assert twice.code == 2 and ":27: turn: is there twice" in twice.err
+
+
+def test_a_call_in_a_transcript_lasts_from_its_input_to_its_last_output(replay):
+    def line(second, role, call=None, output=9, **more):
+        usage = {"input_tokens": 50, "output_tokens": output} if call else None
+        message = {"role": role, "id": call, "usage": usage, "model": call and "m"}
+        return {"sessionId": "s", "timestamp": EPOCH + second, "message": message} | more
+
+    lines = [
+        line(0, "user"),
+        line(2, "assistant", "a", 1),
+        line(3, "user"),  # The result of its first call, while it makes the second.
+        line(4, "assistant", "a"),
+        line(5, "user", agentId="helper"),
+        line(6, "user"),
+        line(7, "assistant", "b", agentId="helper"),
+        line(8, "assistant", "c"),
+    ]
+    result = converted(replay, lines)
+    assert column(result, "timestamp") == [0, 5000, 6000]
+    assert column(result, "session_id") == ["1", "2", "1"] and result.json["output_tokens"] == 27
+    # A resumed session repeats the lines of the first.
+    assert converted(replay, lines, replay.trace(lines[:4])).trace == result.trace
+    codex = converted(replay, LOGS / "codex.jsonl", "--model", "gpt-5-codex")
+    assert codex.json["requests"] == 5
 
 
 def span(name, second=0, tokens=(100, 10), parent=None, length=1, **attributes):
@@ -191,9 +262,9 @@ def test_a_first_line_that_changes_is_named_with_what_it_costs(replay):
 
     steady = converted(replay, list(log(lambda k: "x-anthropic-billing-header: cch=0;")))
     result = converted(replay, list(log(lambda k: f"x-anthropic-billing-header: cch={k};")))
-    assert share(result) < 0.02 and "first line of the system prompt" in said(result)
-    assert result.json["ideal_hit_rate_without_first_line"] == share(steady) > 0.85
-    assert steady.json["ideal_hit_rate_without_first_line"] is None
+    assert share(result) < 0.02 and "the system prompt changes at byte 32 in 9 of" in said(result)
+    assert result.json["cache"]["misses"][0]["hit_rate_if_mended"] == share(steady) > 0.85
+    assert steady.json["cache"]["misses"] == []
 
 
 def test_structure_decides_and_words_within_the_text_do_not(replay):
@@ -391,7 +462,7 @@ def test_the_order_of_rows_keys_and_attributes_changes_nothing(replay, seed):
     rng = random.Random(seed)
     logs = [list(random_log(rng)) for _ in range(4)] + [list(responses(6))]
     logs += [[batch(span(str(k), k // 2, **numbered(m))) for k, m in enumerate(long_chat(8))]]
-    for name in list(RIGHT)[seed::4]:
+    for name in [name for name in RIGHT if name not in TRANSCRIPTS][seed::4]:
         content = (LOGS / name).read_text()
         lines = content.splitlines() if name.endswith("l") else [content]
         logs.append([json.loads(line) for line in lines])

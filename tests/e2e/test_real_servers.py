@@ -6,6 +6,7 @@ from itertools import pairwise
 from urllib.request import urlopen
 
 import pytest
+from agents import PATHS, post, start_recording, stop, traffic
 from harness import CASES, metadata, read_lines, row, values
 from trees import tree, write_trees
 
@@ -121,3 +122,38 @@ def test_a_conversation_with_a_failed_turn_and_tool_calls_completes(replay):
     # Five messages of 100 tokens, two replies of 30, and the calls.
     assert values(result.records[-1:], "usage_prompt_tokens")[0] > 600 + 40
     print(result.out)
+
+
+@pytest.fixture
+def llama():
+    return os.environ.get("REPLAY_TEST_LLAMA_URL") or pytest.skip("set REPLAY_TEST_LLAMA_URL")
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+@pytest.mark.parametrize("flags", [[], ["--no-stream"]])
+def test_llama_takes_turns_and_trees_in_the_other_apis(replay, llama, api, flags):
+    options = ("--url", llama, "--endpoint-type", api, *flags)
+    result = replay.run([row(0, 200, 6, session_id="s")] * 3, *options)
+    assert result.code == 0, result
+    prompts = values(result.records, "usage_prompt_tokens")
+    assert prompts == [200 + TEMPLATE_TOKENS + turn * (6 + 200 + 10) for turn in range(3)]
+    assert values(result.records, "usage_prompt_cache_read_tokens")[2] >= prompts[1]
+    trees = write_trees(replay.new_path(".jsonl"), [tree("t")])
+    assert replay.run(trees, *options).rows == {"succeeded": 9}
+
+
+@pytest.mark.parametrize("api", PATHS)
+def test_a_recording_of_llama_replays_with_its_counts_and_hits(replay, llama, api):
+    proxy = start_recording(replay, llama)
+    fresh = os.urandom(8).hex()  # The cache has seen the other tests.
+    for _, body, _ in traffic(api, conversations=1):
+        post(proxy.url, PATHS[api], json.dumps(body).replace("Current", fresh).encode())
+    result = stop(proxy)
+    again = replay.run(result.folder / "trace.jsonl", "--url", llama)
+    recorded, replayed = (values(r.records, "usage_prompt_tokens") for r in (result, again))
+    assert replayed == [tokens + TEMPLATE_TOKENS for tokens in recorded]
+    outputs = [values(r.records, "usage_completion_tokens") for r in (result, again)]
+    assert outputs[0] == outputs[1] and result.summary["cache"]["misses"] == []
+    hits = [r.summary["cache"]["reported"] for r in (result, again)]
+    print(hits)
+    assert hits[1] == pytest.approx(hits[0], abs=0.02)

@@ -89,6 +89,7 @@ uint32_t MissFinder::by_last_messages(const LoggedRequest& request,
 uint32_t MissFinder::turn_before(const LoggedRequest& request,
                                  std::span<const PartKey> messages) const {
   if (request.previous_id != 0) return request.follows;
+  if (messages.empty()) return Row::none;
   const uint32_t prefix = longest_prefix(request);
   const auto rest = messages.subspan(prefix != Row::none ? outline_at(prefix).messages.length : 0);
   const bool goes_on = prefix != Row::none && (rest.empty() || rest.front().is_reply());
