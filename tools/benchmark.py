@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure how much a replay client shows in its own numbers. docs/performance.md has the method.
 
-Needs two quiet cores, GNU time and wrk.
+Needs two quiet cores, GNU time, wrk and nginx.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import clients, offline, traffic
+from bench import clients, offline, proxy, traffic
 from bench.rig import Rig
 from bench.table import Bench, Figure, Figures, typical
 
@@ -37,6 +37,7 @@ FOR_REPLAY: list[Part] = [
     offline.scrapes,
     offline.simulator,
     offline.convert,
+    proxy.recording,
 ]
 NEED_CONVERSATION = {traffic.bursts, traffic.whole_trace, offline.reading, offline.simulator}
 
@@ -70,11 +71,12 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     needed = ["time", args.binary, args.binary.with_name("timing_server")]
     needed += ["wrk"] if "heavy" in args.only else []
+    needed += [proxy.find_nginx()] if "recording" in args.only else []
     needed += [args.binary.with_name("scrape_hour")] if "scrapes" in args.only else []
     for program in needed:
         if not shutil.which(program):
             parser.error(
-                f"{program} is missing: run `apt-get install time wrk` and "
+                f"{program} is missing: run `apt-get install time wrk nginx-light` and "
                 "`tools/build.sh replay scrape_hour timing_server`"
             )
     return args

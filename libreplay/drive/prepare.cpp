@@ -170,6 +170,7 @@ std::unique_ptr<Prompter> make_prompter(const PreparedRun& run) {
   const RunInfo& info = run.info;
   auto prompter =
       std::make_unique<Prompter>(run.loaded.trace, info.load.body, info.seed, run.corpus.get());
+  if (run.turn_tokens) prompter->use_live_replies(*run.turn_tokens);
   if (run.fresh_markers) prompter->salt_markers(hash_text(info.id));
   return prompter;
 }

@@ -13,6 +13,8 @@ struct PreparedRun {
   LoadedTrace loaded;
   std::unique_ptr<Corpus> corpus;
   RunInfo info;  // All but its start, and what the servers say.
+  /// If rows have the reply before them: what the server's template adds for each.
+  std::optional<uint32_t> turn_tokens;
   bool fresh_markers = false;
 };
 

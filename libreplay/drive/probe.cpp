@@ -8,6 +8,7 @@
 
 #include "base/random.hpp"
 #include "http/fetch.hpp"
+#include "http/transport_error.hpp"
 #include "protocol/api.hpp"
 #include "protocol/body.hpp"
 
@@ -15,17 +16,17 @@ namespace replay {
 
 namespace {
 
-Reply send_probe(Target& target, const BodyOptions& options, std::string_view words, uint32_t limit,
+Reply send_probe(Target& target, const BodyOptions& options, std::string_view body, uint32_t limit,
                  Nanos timeout) {
   const std::string id = fmt::format("{}{:x}", probe_id_prefix, fresh_seed());
-  const std::string body = BodyMaker(options).make(words, limit);
   const auto has_enough = [&](std::string_view text) {
     constexpr int lines_of_endless_stream = 800;
     return trim(text).ends_with(done_event) ||
            (options.stream && std::ranges::count(text, '\n') > lines_of_endless_stream);
   };
-  const Response response = fetch(
-      target, completion_head(target, options, body.size(), {id, id}) + body, timeout, has_enough);
+  const Response response =
+      fetch(target, completion_head(target, options, body.size(), {id, id}).append(body), timeout,
+            has_enough);
   ReplyReader reader(options.endpoint);
   if (options.output_rule() != LengthRule::none) reader.expect_at_most(limit);
   reader.feed_whole(response.head, response.body);
@@ -37,7 +38,8 @@ Reply send_probe(Target& target, const BodyOptions& options, std::string_view wo
 Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
   std::string words = "Hello ";  // One token, and no trace's prompt has a capital.
   append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
-  return send_probe(target, options, words, probe_output_tokens, timeout);
+  return send_probe(target, options, BodyMaker(options).make(words, probe_output_tokens),
+                    probe_output_tokens, timeout);
 }
 
 bool forces_lengths(Target& target, const BodyOptions& options) {
@@ -46,8 +48,26 @@ bool forces_lengths(Target& target, const BodyOptions& options) {
     return forcing != LengthForcing::never;
   constexpr uint32_t limit = 200;  // Enough for a model that thinks first, too.
   const Reply reply =
-      send_probe(target, options, "Reply with the one word OK.", limit, probe_timeout);
+      send_probe(target, options, BodyMaker(options).make("Reply with the one word OK.", limit),
+                 limit, probe_timeout);
   return reply.usage.completion.value_or(limit) >= limit - 1;
+}
+
+uint32_t tokens_of_turn(Target& target, const BodyOptions& options) {
+  if (!api_of(options.endpoint).takes_messages) return 0;
+  const auto count = [&](std::string_view messages) {
+    const std::string body = BodyMaker(options).make({}, messages, probe_output_tokens);
+    return send_probe(target, options, body, probe_output_tokens, probe_timeout).usage.prompt;
+  };
+  constexpr std::string_view asked = R"({"role":"user","content":"Hello"})";
+  try {
+    const auto one = count(asked);
+    const auto three =
+        count(fmt::format(R"({0},{{"role":"assistant","content":"Hello"}},{0})", asked));
+    return one && three ? static_cast<uint32_t>(std::clamp(*three - *one - 2, 0.0, 100.0)) : 0;
+  } catch (const TransportError&) {
+    return 0;  // The preflight has objected to that already.
+  }
 }
 
 std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,

@@ -20,6 +20,9 @@ Reply probe(Target& target, const BodyOptions& options, Nanos timeout);
 /// for a reply that would end at once. Throws a TransportError.
 bool forces_lengths(Target& target, const BodyOptions& options);
 
+/// What the server's chat template adds for a reply and the message after it. 0 if it is unknown.
+uint32_t tokens_of_turn(Target& target, const BodyOptions& options);
+
 /// How a reply to the probe shows that the server does not do the work that it is asked for, if it
 /// does. `tolerance` is --max-length-error.
 std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& options,

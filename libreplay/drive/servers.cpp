@@ -5,6 +5,7 @@
 #include "drive/mix.hpp"
 #include "drive/preflight.hpp"
 #include "drive/priorities.hpp"
+#include "drive/probe.hpp"
 #include "http/fetch.hpp"
 #include "spec/settings.hpp"
 
@@ -117,6 +118,10 @@ Servers connect_servers(const RunSpec& spec, PreparedRun& run) {
   if (!std::ranges::any_of(found, &Preflight::is_stub))
     info.server.engine = ask_for_engine(servers.targets, servers);
   note_findings(found, info);
+  if (std::ranges::any_of(run.loaded.trace.rows, &Row::has_last_reply)) {
+    Route& route = servers.routes.all.front();
+    run.turn_tokens = spec.probe ? tokens_of_turn(route.targets.front(), route.body) : 0;
+  }
   return servers;
 }
 

@@ -107,8 +107,9 @@ struct Api {
   // The request, which BodyMaker writes.
   std::string_view route;  // Below the base URL, such as "/chat/completions".
   std::string_view prompt_field;
-  bool takes_messages = false;    // Otherwise the prompt is a string or a list of token ids.
-  std::string_view system_field;  // Empty if the system prompt is a message like the others.
+  bool takes_messages = false;           // Otherwise the prompt is a string or a list of token ids.
+  std::string_view system_field;         // Empty if the system prompt is a message like the others.
+  std::string_view message_start = "{";  // Up to a message's role.
   std::string_view limit_field;
   bool needs_limit = false;
   LengthForcing forcing = LengthForcing::usual;

@@ -9,6 +9,7 @@
 #include "base/json_reader.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
+#include "protocol/api.hpp"
 #include "protocol/history.hpp"
 
 namespace replay {
@@ -83,10 +84,19 @@ LengthRule Prompter::output_rule(const Row& row) const {
   return length_rule(bodies_of(row).options().output_rule(), trace_.contents[row.content].fields);
 }
 
+void Prompter::use_live_replies(uint32_t turn_tokens) {
+  live_replies_.emplace(api_of(options_.endpoint).takes_messages, turn_tokens);
+}
+
 std::string Prompter::body_of(const Turn& turn) {
   const Row& row = turn.row;
   const bool has_history = row.turn > 0 && trace_.appends(row);
   const BodyMaker& bodies = bodies_of(row);
+  if (live_replies_ && !has_history) {
+    const std::string messages = live_replies_->prompt_with_replies(prompt_of(turn));
+    if (!messages.empty())
+      return bodies.make(trace_.contents[row.content], messages, row.output_limit());
+  }
   if (row.content == 0 && !has_history) return bodies.make(prompt_of(turn), row.output_limit());
   Content altered;
   const Content& content = content_of(turn, altered);
@@ -113,6 +123,8 @@ TreeBody Prompter::tree_body_of(const Turn& turn, uint32_t output_limit,
 }
 
 void Prompter::end_turn(const Turn& turn, const Reply& reply) {
+  if (const Row* next = trace_.turn_with_reply_to(turn.row); next != nullptr && live_replies_)
+    live_replies_->add(prompt_of(turn), reply, prompt_of({*next, turn.play, turn.prefix_set}));
   if (!trace_.appends(turn.row)) return;
   if (turn.is_last) {
     const std::scoped_lock lock(mutex_);

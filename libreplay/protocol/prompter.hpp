@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "protocol/body.hpp"
+#include "protocol/live_replies.hpp"
 #include "protocol/reply.hpp"
 #include "protocol/tree_body.hpp"
 
@@ -43,8 +44,11 @@ class Prompter {
   void salt_markers(uint64_t salt) { marker_salt_ = salt; }
   /// Whether the next turn is sent with this one's reply.
   [[nodiscard]] bool needs_reply(const Turn& turn) const {
-    return !turn.is_last && trace_.appends(turn.row);
+    return !turn.is_last && (trace_.appends(turn.row) ||
+                             (live_replies_ && trace_.turn_with_reply_to(turn.row) != nullptr));
   }
+  /// For rows that have the reply before them. See LiveReplies.
+  void use_live_replies(uint32_t turn_tokens);
   /// Adds a turn that has ended to its conversation's history, also if it failed.
   void end_turn(const Turn& turn, const Reply& reply);
 
@@ -63,6 +67,7 @@ class Prompter {
   const Corpus* corpus_;
   OwnText own_text_;
   std::optional<BlockTexts> block_texts_;
+  std::optional<LiveReplies> live_replies_;
   uint64_t marker_salt_ = 0;
   std::mutex mutex_;                           // Guards the map, but not its strings.
   std::map<uint32_t, std::string> histories_;  // By play: messages, each followed by a comma.

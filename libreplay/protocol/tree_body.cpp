@@ -17,8 +17,8 @@ constexpr uint32_t text_tokens = 1U << 17U;
 constexpr uint32_t longest_stretch = 1024;
 
 constexpr auto message_openings = std::to_array<std::string_view>(
-    {R"({"role":"system","content":")", R"({"role":"user","content":")",
-     R"({"role":"assistant","content":")"});
+    {R"("role":"system","content":")", R"("role":"user","content":")",
+     R"("role":"assistant","content":")"});
 
 }  // namespace
 
@@ -69,6 +69,7 @@ void TreeBody::open_message(size_t place, const auto& write) const {
     write(R"("},)");
   }
   const Speaker speaker = messages_[place].speaker;
+  write(api.message_start);
   write(message_openings.at(static_cast<size_t>(
       has_system_field && speaker == Speaker::system ? Speaker::user : speaker)));
 }

@@ -20,7 +20,7 @@ class Forwarder::Loop {
       : tap_(tap),
         listener_(context_.get_executor(), host, port),
         upstream_(context_.get_executor(), std::move(upstream)) {
-    const Target& target = upstream_.target;
+    const Target& target = upstream_.target();
     const auto own = listener_.address();
     const auto theirs = asio::ip::make_address(target.address);
     if (own.port() == target.url.port &&
@@ -54,8 +54,11 @@ class Forwarder::Loop {
     context_.run_for(50ms);
     tap_.hand_over();
     const Clock::time_point now = Clock::now();
-    upstream_.pool.drop_stale(now);
-    for (ProxyClient* client : clients_) client->check_time(now);
+    upstream_.check_time(now);
+    constexpr Nanos longest_idle = 10min;
+    for (ProxyClient* client : clients_) {
+      if (now - client->awaits_head_since.value_or(now) > longest_idle) client->leave();
+    }
   }
 
   Task<> talk(Socket socket) {

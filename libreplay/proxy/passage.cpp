@@ -1,14 +1,10 @@
 #include "proxy/passage.hpp"
 
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "proxy/heads.hpp"
 
 namespace replay {
 namespace {
-
-constexpr Nanos longest_idle_client = 10min;
-constexpr Nanos longest_connect = 10s;
 
 /// One direction of a passage: parses a message, and frames its body anew.
 struct Flow {
@@ -44,7 +40,7 @@ class Passage {
         upstream_(upstream),
         tap_(tap),
         call_(call),
-        responded_(upstream.pool.executor(), Clock::time_point::max()) {}
+        responded_(upstream.executor(), Clock::time_point::max()) {}
 
   Task<bool> run() {
     const bool is_sound = co_await read_head();
@@ -55,11 +51,7 @@ class Passage {
           tap_.note({Seen::request_head, call_, first_byte_, *endpoint, session_named_by(head)});
     if (head.method == "HEAD") response_.parser.expect_no_body();
 
-    if (const auto idle = upstream_.pool.take()) {
-      client_.upstream = idle->connection;
-    } else {
-      co_await connect();
-    }
+    refusal_ = co_await upstream_.connect(client_.upstream, client_.has_left);
     co_await send_request();
     if (!has_responded_) co_await responded_.async_wait(awaited);
     note({.kind = Seen::end, .time = Clock::now(), .interruption = interruption_});
@@ -67,7 +59,8 @@ class Passage {
     const bool can_be_reused = !interruption_ && !client_.has_left && sent_all_ &&
                                response_.parser.keeps_alive() && response_.parser.rest().empty();
     auto connection = std::exchange(client_.upstream, nullptr);
-    if (can_be_reused) upstream_.pool.give_back(std::move(connection));
+    if (can_be_reused)
+      upstream_.give_back(std::move(connection), response_.framing != Framing::as_it_came);
     client_.unread = request_.parser.rest();
     co_return !interruption_ && !client_.has_left && !closes() && request_.parser.keeps_alive();
   }
@@ -88,7 +81,7 @@ class Passage {
   /// Returns whether a request came that can be forwarded.
   Task<bool> read_head() {
     client_.is_idle = true;
-    client_.deadline = Clock::now() + longest_idle_client;
+    client_.awaits_head_since = Clock::now();
     const std::string unread = std::exchange(client_.unread, {});
     std::optional<std::string> head;
     try {
@@ -102,11 +95,11 @@ class Passage {
       }
       request_.framing = framing_of_request(*request_.parser.head(),
                                             !request_.parser.is_done() || !request_.body.empty());
-      head = head_for_upstream(*request_.parser.head(), upstream_.target.url, request_.framing);
+      head = head_for_upstream(*request_.parser.head(), upstream_.target().url, request_.framing);
     } catch (const TransportError& error) {
       if (error.kind() != TransportError::Kind::not_http) throw;
     }
-    client_.deadline = Clock::time_point::max();
+    client_.awaits_head_since.reset();
     if (!head) {
       const std::string refusal = proxy_error(
           400, "it takes plain HTTP/1.1 requests for a path; use it as a base URL, with http://");
@@ -117,45 +110,6 @@ class Passage {
     if (!request_.parser.is_done() && !(*request_.parser.head())["expect"].empty())
       co_await client_.connection.write(continue_response);
     co_return true;
-  }
-
-  /// Returns whether it could. Otherwise `refusal_` says why.
-  Task<bool> connect_to(const Target& target) {
-    client_.upstream = std::make_shared<Connection>(upstream_.pool.executor());
-    client_.deadline = Clock::now() + longest_connect;
-    refusal_.clear();
-    try {
-      co_await client_.upstream->open(target);
-    } catch (const TransportError& error) {
-      refusal_ = Clock::now() < client_.deadline
-                     ? error.what()
-                     : "the upstream took no connection within " + format_duration(longest_connect);
-    }
-    client_.deadline = Clock::time_point::max();
-    co_return refusal_.empty();
-  }
-
-  /// The host may have several addresses, and other ones after some days.
-  Task<> connect() {
-    Target target = upstream_.target;
-    bool is_open = co_await connect_to(target);
-    if (is_open) co_return;
-    asio::ip::basic_resolver<asio::ip::tcp, Executor> resolver(upstream_.pool.executor());
-    const auto [error, entries] = co_await resolver.async_resolve(target.url.host, "0", awaited);
-    const std::string tried = target.address;
-    for (const auto& entry : entries) {
-      target.address = entry.endpoint().address().to_string();
-      if (target.address == tried || client_.has_left) continue;
-      is_open = co_await connect_to(target);
-      if (!is_open) continue;
-      upstream_.target.address = target.address;
-      co_return;
-    }
-    client_.upstream->close();
-    if (!client_.has_left && Clock::now() > upstream_.quiet_until) {
-      upstream_.quiet_until = Clock::now() + 1min;
-      log::warning(refusal_ + "; requests get a 502 until that changes");
-    }
   }
 
   /// Reads the body to its end even if the upstream takes no more. Closing with some unread would
@@ -170,7 +124,7 @@ class Passage {
       }
       request_.out.clear();
       note({.kind = Seen::request_body}, request_.body);
-      if (is_first) spawn(upstream_.pool.executor(), send_response());
+      if (is_first) spawn(upstream_.executor(), send_response());
       if (request_.parser.is_done()) break;
       bool has_more = false;
       try {
@@ -275,10 +229,6 @@ void ProxyClient::leave() {
   has_left = true;
   connection.close();
   if (upstream) upstream->close();
-}
-
-void ProxyClient::check_time(Clock::time_point now) {
-  if (now > deadline) upstream ? upstream->close() : leave();
 }
 
 Task<bool> pass_one_request(ProxyClient& client, Upstream& upstream, Tap& tap, uint64_t call) {

@@ -271,7 +271,7 @@ std::string advice_for(const RunData& run, const Episode& episode) {
     case SlowCause::unexplained: break;
   }
   if (evidence.severity < 1) return "relax the objective, or use a faster model or faster GPUs";
-  return evidence.pressure.most_waiting || run.info.simulation
+  return evidence.pressure.most_waiting || run.info.simulation || run.is_recording()
              ? "look up the slowest requests in the server's log"
              : "scrape the server with --metrics, and look up the slowest requests in its log";
 }

@@ -20,7 +20,9 @@ TraceTokens::TraceTokens(const Trace& trace, Sharing sharing, uint32_t template_
 }
 
 Tokens TraceTokens::add(const Row& row, uint32_t prefix_set) {
-  const BlockTrace::Prompt& prompt = sequence_.add(row, prefix_set);
+  // The text of a prompt and its reply is then the start of the next turn's.
+  const Row* next = trace_.turn_with_reply_to(row);
+  const BlockTrace::Prompt& prompt = sequence_.add(next != nullptr ? *next : row, prefix_set);
   const BlockTrace& sent = sequence_.sent();
   // Such a conversation is one text, of which each turn sends more, replies included.
   const bool is_one_text = trace_.appends(row) && (row.turn > 0 || row.next_turn != Row::none);

@@ -134,7 +134,7 @@ Answer StubHandler::complete(const Api& api, const MessageHead& head, std::strin
     completion.tokens =
         std::min(completion.tokens, options_.max_context.value_or(UINT32_MAX) - prompt_tokens);
     // An engine caches its reply too, which the next turn will send like this.
-    prompt_.append("\t").append(completion.words(0, completion.tokens));
+    prompt_.append(api.takes_messages ? "\t" : "").append(completion.words(0, completion.tokens));
   }
   serving::Request request{
       .prompt_tokens = prompt_tokens, .output_tokens = completion.tokens, .tenant = tenant_};

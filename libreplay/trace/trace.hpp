@@ -138,6 +138,8 @@ struct Row {
   uint32_t earlier_words = 0;   // The tokens of that history that we generate, and so know exactly.
   uint32_t agent_turn = none;   // Into Trace::agent_turns.
   bool timed = true;
+  /// Its prompt is that of the turn before it, then that turn's reply, and then what is new.
+  bool has_last_reply = false;
 
   [[nodiscard]] std::optional<uint32_t> output_limit() const {
     return output_length > 0 ? std::optional(output_length) : std::nullopt;
@@ -196,6 +198,11 @@ struct Trace {
   [[nodiscard]] Nanos span() const { return rows.empty() ? 0ns : rows.back().time; }
   /// The last time that does not depend on how long replies take.
   [[nodiscard]] Nanos last_timestamp() const;
+  /// The next turn, if it stands alone and yet has the reply to `row` in its prompt.
+  [[nodiscard]] const Row* turn_with_reply_to(const Row& row) const {
+    const bool has_it = row.next_turn != Row::none && rows[row.next_turn].has_last_reply;
+    return has_it && !appends(row) ? &rows[row.next_turn] : nullptr;
+  }
   /// Whether the row brings its own text, whose length and sharing we can only guess.
   [[nodiscard]] bool is_literal(const Row& row) const {
     return contents[row.content].mode != Content::Mode::generated;

@@ -118,3 +118,13 @@ def traffic(api, habit=None, seed=0, conversations=5):
         is_first = False
         if not left[number]:
             del left[number]
+
+
+def chat_with_real_replies(url, seed, turns=5, limit=120):
+    """Short questions and long answers, which go back as the server made them."""
+    messages = []
+    for turn in range(turns):
+        messages.append({"role": "user", "content": text(f"{seed} {turn}", 40)})
+        body = {"model": "stub", "messages": messages, "max_tokens": limit, "ignore_eos": True}
+        reply = json.loads(post(url, PATHS["chat"], body)[1])["choices"][0]["message"]
+        messages.append({"role": "assistant", "content": reply["content"]})

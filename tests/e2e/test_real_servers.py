@@ -6,7 +6,7 @@ from itertools import pairwise
 from urllib.request import urlopen
 
 import pytest
-from agents import PATHS, post, start_recording, stop, traffic
+from agents import PATHS, chat_with_real_replies, post, start_recording, stop, traffic
 from harness import CASES, metadata, read_lines, row, values
 from trees import tree, write_trees
 
@@ -142,11 +142,13 @@ def test_llama_takes_turns_and_trees_in_the_other_apis(replay, llama, api, flags
     assert replay.run(trees, *options).rows == {"succeeded": 9}
 
 
-@pytest.mark.parametrize("api", PATHS)
+@pytest.mark.parametrize("api", [*PATHS, None])
 def test_a_recording_of_llama_replays_with_its_counts_and_hits(replay, llama, api):
     proxy = start_recording(replay, llama)
     fresh = os.urandom(8).hex()  # The cache has seen the other tests.
-    for _, body, _ in traffic(api, conversations=1):
+    if api is None:
+        chat_with_real_replies(proxy.url, fresh, turns=6)
+    for _, body, _ in traffic(api, conversations=1) if api else ():
         post(proxy.url, PATHS[api], json.dumps(body).replace("Current", fresh).encode())
     result = stop(proxy)
     again = replay.run(result.folder / "trace.jsonl", "--url", llama)

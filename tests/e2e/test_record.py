@@ -13,10 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import IncompleteRead
 
 import pytest
-from agents import PATHS, body_of, connect, post, start_recording, stop, traffic
+from agents import PATHS, body_of, chat_with_real_replies, connect, post, start_recording, stop, traffic
 from harness import INSTANT, free_port, metadata, read_lines, uninstrumented, values, wait_until
 from logs import chat, text
 from mock_server import Mock
+from models import model_file
 
 CHAT = PATHS["chat"]
 HELLO = body_of("chat", chat(text(1, 50)))
@@ -78,8 +79,29 @@ def test_a_recording_is_a_run_and_its_trace_replays_alike(replay):
 
     simulated = replay("simulate", trace, "--kv-tokens", "1M", "--json")
     assert simulated.json["cache"]["reported"] == pytest.approx(recorded, abs=0.02)
-    fitted = replay("calibrate", result.folder, "--kv-tokens", "1M", "-o", "model.yaml")
+    fitted = replay("calibrate", result.folder, "--kv-tokens", "1M", "--page-size", 16, "-o", "model.yaml")
     assert fitted.code in (0, 1) and (replay.folder / "model.yaml").exists(), fitted
+
+
+@pytest.mark.parametrize("api", [*PATHS, "completions"])
+def test_replies_that_the_server_had_cached_hit_in_the_replay_too(replay, api):
+    model = model_file(replay)
+    stub = replay.stub("--like", model)
+    proxy = start_recording(replay, stub.url)
+    chat_with_real_replies(proxy.url, 1, limit=100)
+    result = stop(proxy)
+    assert [r.get("has_last_reply") for r in trace_of(result)] == [None] + [True] * 4
+    recorded = result.summary["cache"]
+    assert recorded["reported"] > recorded["ideal"] + 0.2
+
+    trace = result.folder / "trace.jsonl"
+    again = replay.run(trace, "--url", stub.url, "--endpoint-type", api)
+    assert again.code == 0 and "cache was warm" not in again.warnings, again
+    prompts = [values(r.records, "usage_prompt_tokens") for r in (result, again)]
+    assert len({b - a for a, b in zip(*prompts, strict=True)}) == 1  # Only the template is added.
+    simulated = replay("simulate", trace, "--like", model, "--json").json
+    for cache in (again.summary["cache"], simulated["cache"]):
+        assert cache["reported"] == pytest.approx(recorded["reported"], abs=0.02)
 
 
 def test_a_later_turn_has_its_think_time_and_no_timestamp(replay):
@@ -227,6 +249,18 @@ def test_failures_pass_once_and_a_cut_does_not_look_whole(replay, mock):
         post(proxy.url, CHAT, HELLO)
     assert post(proxy.url, CHAT, HELLO)[0] == 502
     assert stop(proxy).errors == {"http_status": 1, "cut_stream": 2} and len(server.requests) == 3
+
+
+def test_an_upstream_that_closes_after_each_stream_loses_no_request(replay, mock):
+    def answer(request):
+        request.serve()
+        time.sleep(0.01)
+        request.close_connection = True
+
+    connection = connect(start_recording(replay, mock(answer).url).url)
+    for _ in range(5):
+        connection.request("POST", CHAT, json.dumps(HELLO))
+        assert connection.getresponse().read().endswith(b"[DONE]\n\n")
 
 
 def test_an_upstream_that_is_down_gives_502_until_it_is_up(replay):

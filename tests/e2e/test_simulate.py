@@ -253,9 +253,9 @@ def test_a_template_on_several_workers_is_no_error_in_the_lengths(replay):
 
 def test_a_miss_is_put_down_to_a_prefill_only_on_the_same_worker(replay):
     trace = replay.trace(rows(2, 1, input_length=1025, hash_ids=[1, 2, 3]))
-    for flags in (("--workers", 2), ("--prefix-caching", "off")):
+    for flags, reason in ((("--workers", 2), "another server"), (("--prefix-caching", "off"), "not kept the prefix")):
         result = simulate(replay, trace, "--like", model_file(replay), *flags)
-        assert "1 request got fewer hits" in result.out and "still prefilling" not in result.out
+        assert f"{reason} in 1 of 2" in result.out and "still prefilling" not in result.out
 
 
 def test_compare_calls_it_the_models_error_only_for_the_same_deployment(replay, data):

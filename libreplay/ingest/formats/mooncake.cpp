@@ -8,7 +8,7 @@ namespace replay {
 
 struct MooncakeReader::Fields {
   Json timestamp, input_length, output_length, hash_ids, kind;
-  Json session_id, delay, context_mode, assistant_responses;
+  Json session_id, delay, context_mode, assistant_responses, has_last_reply;
   Json text_input, messages, tools, payload, extra;
 
   Json* named(std::string_view name) {
@@ -22,6 +22,7 @@ struct MooncakeReader::Fields {
          {"delay", &Fields::delay},
          {"context_mode", &Fields::context_mode},
          {"assistant_responses", &Fields::assistant_responses},
+         {"has_last_reply", &Fields::has_last_reply},
          {"text_input", &Fields::text_input},
          {"messages", &Fields::messages},
          {"tools", &Fields::tools},
@@ -163,6 +164,11 @@ void MooncakeReader::read(Json object, Row& row) {
 
   Content content = read_content(fields, row);
   if (content.mode != Mode::payload) builder_.read_output("output_length", fields.output_length);
+  row.has_last_reply = fields.has_last_reply.boolean() == true;
+  if (fields.has_last_reply &&
+      (!fields.has_last_reply.boolean() || content.mode != Mode::generated))
+    builder_.fault("has_last_reply",
+                   "takes true or false, and goes only with input_length; correct or remove it");
   builder_.read_kind("kind", fields.kind);
   if (!session.empty()) read_session(fields, content.mode, row);
   builder_.set_content(std::move(content));

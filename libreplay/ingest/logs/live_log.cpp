@@ -97,7 +97,12 @@ class LiveLog::Index {
     if (const uint32_t before = turn_before(own, lineage); before != Row::none) {
       finding.conversation = turns_[before].conversation;
       finding.turn = turns_[before].turn + 1;
-      request.delay = own.start - log_.requests[before].end;
+      const LoggedRequest& earlier = log_.requests[before];
+      request.delay = own.start - earlier.end;
+      // Only a hit shows that the reply came back as it was made, and in the same tokens.
+      request.has_last_reply =
+          before == lineage.before && lineage.extends_it &&
+          own.usage.cached > earlier.placed.tokens + (earlier.output_length / 2);
     }
     return finding;
   }

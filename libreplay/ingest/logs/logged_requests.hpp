@@ -64,6 +64,7 @@ struct LoggedRequest {
   bool is_of_trace = false;
   bool is_bound = false;        // It stays a turn of its session, whatever --turns says.
   std::optional<bool> appends;  // It is sent after the earlier turns and their replies.
+  bool has_last_reply = false;  // As in Row.
   Nanos delay{};
 
   // Set by the steps below.

@@ -49,6 +49,7 @@ uint64_t RequestReader::note_span() {
 void RequestReader::read_turn_of_trace(LoggedRequest& request) {
   request.is_of_trace = true;
   request.delay = fields_.delay();
+  request.has_last_reply = row_.at("has_last_reply").json.boolean() == true;
   const std::string_view mode = row_.at("context_mode").text();
   if (!row_.at("payload").is_empty() || !row_.at("messages").is_empty()) {
     request.appends = row_.at("assistant_responses").text() == "live";

@@ -78,6 +78,7 @@ void write_row(std::string& out, std::optional<Nanos> time, const LoggedRequest&
       json.field("session_id", std::to_string(request.session));
       json.field("context_mode", request.appends == true ? "deltas_without_responses"
                                                          : "message_array_with_responses");
+      if (request.has_last_reply) json.field("has_last_reply", true);
     }
     if (request.choices > 1) json.key("extra").object([&] { json.field("n", request.choices); });
     if (!kind.empty()) json.field("kind", kind);

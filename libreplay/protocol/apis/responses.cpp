@@ -315,6 +315,7 @@ const Api& responses_api() {
   static constexpr Api api{.route = "/responses",
                            .prompt_field = "input",
                            .takes_messages = true,
+                           .message_start = R"({"type":"message",)",
                            .limit_field = "max_output_tokens",
                            .forcing = LengthForcing::by_engine,
                            .stores_replies = true,
