@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/log.hpp"
+#include "base/system.hpp"
 #include "command.hpp"
 #include "flags.hpp"
 #include "output.hpp"
@@ -28,6 +29,7 @@ int record(const RecordArguments& arguments) {
                         "  export OPENAI_BASE_URL={2}/v1 ANTHROPIC_BASE_URL={2}",
                         options.upstream.shown(), folder.string(), url));
       });
+  release_free_memory();
   const Results results = sum_up(finished);
   if (!report_finished(finished, {}, results, arguments.json)) return exit_invalid;
   if (results.front().summary.rows.succeeded > 0)

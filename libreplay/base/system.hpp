@@ -35,4 +35,7 @@ void sharpen_timers();
 /// Spares this thread's first allocations their page faults, a fifth of a first burst's lateness.
 void touch_heap();
 
+/// Gives freed memory back to the system. What one thread has freed, no other would use again.
+void release_free_memory();
+
 }  // namespace replay

@@ -125,6 +125,11 @@ std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
   double slowest = 0;
   double fastest = HUGE_VAL;
   for (size_t i = 1; i < chunks.size(); ++i) {
+    // A burst needs a mark only at its end, which no later chunk's pace will fit.
+    if (chunks[i] <= marks.back().time) {
+      slowest = HUGE_VAL;
+      continue;
+    }
     const auto pace_to = [&](double offset) {
       const Nanos time = std::max(chunks[i] - marks.back().time, 1ns);
       return (static_cast<double>(i + 1) + offset - marks.back().chunks) /

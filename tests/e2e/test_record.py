@@ -17,7 +17,7 @@ from agents import PATHS, body_of, chat_with_real_replies, connect, post, start_
 from harness import INSTANT, free_port, metadata, read_lines, uninstrumented, values, wait_until
 from logs import chat, text
 from mock_server import Mock
-from models import model_file
+from models import STEP_TIME, model_file
 
 CHAT = PATHS["chat"]
 HELLO = body_of("chat", chat(text(1, 50)))
@@ -85,7 +85,7 @@ def test_a_recording_is_a_run_and_its_trace_replays_alike(replay):
 
 @pytest.mark.parametrize("api", [*PATHS, "completions"])
 def test_replies_that_the_server_had_cached_hit_in_the_replay_too(replay, api):
-    model = model_file(replay)
+    model = model_file(replay, STEP_TIME | {"floor_ms": 0.3, "token_us": 1, "delay_ms": 0})
     stub = replay.stub("--like", model)
     proxy = start_recording(replay, stub.url)
     chat_with_real_replies(proxy.url, 1, limit=100)
