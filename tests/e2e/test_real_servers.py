@@ -157,5 +157,4 @@ def test_a_recording_of_llama_replays_with_its_counts_and_hits(replay, llama, ap
     outputs = [values(r.records, "usage_completion_tokens") for r in (result, again)]
     assert outputs[0] == outputs[1] and result.summary["cache"]["misses"] == []
     hits = [r.summary["cache"]["reported"] for r in (result, again)]
-    print(hits)
     assert hits[1] == pytest.approx(hits[0], abs=0.02)

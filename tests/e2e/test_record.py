@@ -395,6 +395,20 @@ def test_many_requests_at_once_each_get_one_record(replay):
     assert sorted(metadata(result.records, "turn_index")) == sorted([0, 1, 2, 3] * 50)
 
 
+@uninstrumented
+def test_a_connection_past_the_limit_is_refused_at_once(replay, cleanup):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 4200:
+        pytest.skip("needs 4,200 open files")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4200), hard))
+    proxy = start_recording(replay, replay.stub(*INSTANT).url)
+    address = proxy.url.removeprefix("http://").split(":")
+    held = [cleanup.enter_context(socket.create_connection(address)) for _ in range(4096)]
+    assert b"limit of 4,096 connections" in raw(proxy.url, b"")
+    held[0].sendall(b"GET /health HTTP/1.1\r\n\r\n")
+    assert held[0].recv(12) == b"HTTP/1.1 200"
+
+
 def test_an_https_upstream_is_checked(replay, cleanup):
     key, certificate = replay.new_path(".key"), replay.new_path(".pem")
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t"

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/json_reader.hpp"
+#include "base/limits.hpp"
 #include "ingest/logs/logged_requests.hpp"
 #include "trace/misses.hpp"
 

@@ -48,8 +48,9 @@ std::string digest(const Reply& reply) {
 }
 
 /// Reads a response in a first piece of `first` bytes and others of `step`, and then its end.
-std::string read_in_pieces(std::string_view bytes, size_t first, size_t step) {
-  ReplyReader reader;
+std::string read_in_pieces(std::string_view bytes, size_t first, size_t step,
+                           Endpoint endpoint = Endpoint::chat) {
+  ReplyReader reader(endpoint);
   for (size_t size = first; !bytes.empty() && !reader.is_over(); size = step) {
     reader.feed(bytes.substr(0, size), 0ns);
     bytes.remove_prefix(std::min(size, bytes.size()));
@@ -59,11 +60,11 @@ std::string read_in_pieces(std::string_view bytes, size_t first, size_t step) {
 }
 
 /// What a response reads as, which must be the same wherever it is cut.
-std::string read(std::string_view bytes) {
-  std::string whole = read_in_pieces(bytes, bytes.size(), 0);
+std::string read(std::string_view bytes, Endpoint endpoint = Endpoint::chat) {
+  std::string whole = read_in_pieces(bytes, bytes.size(), 0, endpoint);
   for (size_t cut = 1; cut < bytes.size(); ++cut)
-    REQUIRE(read_in_pieces(bytes, cut, bytes.size()) == whole);
-  REQUIRE(read_in_pieces(bytes, 1, 1) == whole);
+    REQUIRE(read_in_pieces(bytes, cut, bytes.size(), endpoint) == whole);
+  REQUIRE(read_in_pieces(bytes, 1, 1, endpoint) == whole);
   return whole;
 }
 
@@ -80,6 +81,71 @@ Record timed(const std::vector<std::pair<int, std::string>>& events) {
 }
 
 }  // namespace
+
+TEST_CASE("a Messages stream counts its whole prompt, and the last value of each count") {
+  const auto start = [](std::string_view counts) {
+    return event(fmt::format(
+        R"({{"type":"message_start","message":{{"usage":{{{},"output_tokens":1}}}}}})", counts));
+  };
+  const auto end = [](std::string_view counts) {
+    return event(fmt::format(
+               R"({{"type":"message_delta","delta":{{"stop_reason":"max_tokens"}},"usage":{{{}}}}})",
+               counts)) +
+           event(R"({"type":"message_stop"})");
+  };
+  const auto of = [](std::initializer_list<std::string_view> events) {
+    return read(stream(events), Endpoint::messages);
+  };
+  const std::string whole = start(R"("input_tokens":90)");
+  const std::string text = event(R"({"type":"content_block_delta","delta":{"text":"a"}})");
+  const std::string no_tokens =
+      event(R"({"type":"ping"})") +
+      event(R"({"type":"content_block_delta","delta":{"signature":"s"}})") +
+      event(R"({"type":"content_block_start","content_block":{"type":"text","text":""}})");
+  CHECK(
+      of({start(
+              R"("input_tokens":6,"cache_read_input_tokens":64,"cache_creation_input_tokens":20)"),
+          no_tokens, text, text, end(R"("input_tokens":null,"output_tokens":3)")}) ==
+      "2 chunks, usage 90/3/64");
+  CHECK(of({whole, text,
+            end(R"("input_tokens":26,"cache_read_input_tokens":64,"output_tokens":1)")}) ==
+        "1 chunks, usage 90/1/64");
+  CHECK(of({whole, text, end(R"("output_tokens":1)"), done}) == "1 chunks, usage 90/1/-1");
+  CHECK(of({whole, text, text, end("")}) == "2 chunks, usage 90/-1/-1");
+  CHECK(
+      of({whole,
+          event(
+              R"({"type":"content_block_start","content_block":{"type":"tool_use","name":"ls"}})"),
+          end(R"("output_tokens":4)")}) == "1 chunks, usage 90/4/-1");
+  CHECK(of({whole, text, "event: error\n", event(R"({"type":"error","error":{"message":"x"}})")}) ==
+        "stream_error 0: x");
+  CHECK(of({whole, text}).starts_with("cut_stream"));
+}
+
+TEST_CASE("a Responses stream ends well at its limit, and repeats count nothing") {
+  const auto end = [](std::string_view status, std::string_view more = "") {
+    return event(fmt::format(
+        R"({{"type":"response.{0}","response":{{"status":"{0}",{1}"usage":{{"input_tokens":90,)"
+        R"("input_tokens_details":{{"cached_tokens":64}},"output_tokens":2}}}}}})",
+        status, more));
+  };
+  const auto of = [](std::initializer_list<std::string_view> events) {
+    return read(stream(events), Endpoint::responses);
+  };
+  const std::string text = event(R"({"type":"response.output_text.delta","delta":"a"})");
+  const std::string no_tokens =
+      event(
+          R"({"type":"response.output_item.added","item":{"type":"function_call","name":"ls"}})") +
+      event(R"({"type":"response.output_text.done","text":"aa"})");
+  CHECK(of({text, text, no_tokens, end("completed", R"("error":null,)"), done}) ==
+        "2 chunks, usage 90/2/64");
+  CHECK(of({text, end("incomplete", R"("incomplete_details":{"reason":"max_output_tokens"},)")}) ==
+        "1 chunks, usage 90/2/64");
+  CHECK(of({text, end("failed", R"("error":{"message":"x"},)")}) == "stream_error 0: x");
+  CHECK(of({text, end("failed")}).starts_with("stream_error"));
+  CHECK(of({text, event(R"({"type":"error","code":"c","message":"x"})")}) == "stream_error 0: x");
+  CHECK(of({text}).starts_with("cut_stream"));
+}
 
 TEST_CASE("every engine's stream is read, cut at every byte") {
   const std::string role = delta(R"("role":"assistant","content":"")");
