@@ -26,8 +26,9 @@ int record(const RecordArguments& arguments) {
         log::info(
             fmt::format("Recording what goes to {0} in {1}. Point a client at the proxy, and press "
                         "Ctrl-C when done:\n"
-                        "  export OPENAI_BASE_URL={2}/v1 ANTHROPIC_BASE_URL={2}",
-                        options.upstream.shown(), folder.string(), url));
+                        "  export OPENAI_BASE_URL={2}{3} ANTHROPIC_BASE_URL={2}",
+                        options.upstream.shown(), folder.string(), url,
+                        contains(options.upstream.path, "/v1") ? "" : "/v1"));
       });
   release_free_memory();
   const Results results = sum_up(finished);

@@ -16,6 +16,10 @@ namespace replay {
 
 namespace {
 
+uint32_t probe_limit(const BodyOptions& options) {
+  return std::max(4U, api_of(options.endpoint).least_limit);
+}
+
 Reply send_probe(Target& target, const BodyOptions& options, std::string_view body, uint32_t limit,
                  Nanos timeout) {
   const std::string id = fmt::format("{}{:x}", probe_id_prefix, fresh_seed());
@@ -38,8 +42,8 @@ Reply send_probe(Target& target, const BodyOptions& options, std::string_view bo
 Reply probe(Target& target, const BodyOptions& options, Nanos timeout) {
   std::string words = "Hello ";  // One token, and no trace's prompt has a capital.
   append_prompt(words, {.seed = fresh_seed(), .tokens = probe_input_tokens - 1});
-  return send_probe(target, options, BodyMaker(options).make(words, probe_output_tokens),
-                    probe_output_tokens, timeout);
+  return send_probe(target, options, BodyMaker(options).make(words, probe_limit(options)),
+                    probe_limit(options), timeout);
 }
 
 bool forces_lengths(Target& target, const BodyOptions& options) {
@@ -56,8 +60,8 @@ bool forces_lengths(Target& target, const BodyOptions& options) {
 uint32_t tokens_of_turn(Target& target, const BodyOptions& options) {
   if (!api_of(options.endpoint).takes_messages) return 0;
   const auto count = [&](std::string_view messages) {
-    const std::string body = BodyMaker(options).make({}, messages, probe_output_tokens);
-    return send_probe(target, options, body, probe_output_tokens, probe_timeout).usage.prompt;
+    const std::string body = BodyMaker(options).make({}, messages, probe_limit(options));
+    return send_probe(target, options, body, probe_limit(options), probe_timeout).usage.prompt;
   };
   constexpr std::string_view asked = R"({"role":"user","content":"Hello"})";
   try {
@@ -80,15 +84,15 @@ std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& 
   }
   // A token more or less is too little to go by. With no usage, chunks can only show too many.
   const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
-  const double slack = std::max(1.0, probe_output_tokens * tolerance);
+  const double slack = std::max(1.0, probe_limit(options) * tolerance);
   const LengthRule rule = options.output_rule();
-  if (rule != LengthRule::none && output > probe_output_tokens + slack) {
+  if (rule != LengthRule::none && output > probe_limit(options) + slack) {
     return fmt::format("the server returned {} for the probe's limit of {}",
-                       count_of(static_cast<uint64_t>(output), "token"), probe_output_tokens);
+                       count_of(static_cast<uint64_t>(output), "token"), probe_limit(options));
   }
-  if (rule == LengthRule::exact && usage.completion && output < probe_output_tokens - slack) {
+  if (rule == LengthRule::exact && usage.completion && output < probe_limit(options) - slack) {
     return fmt::format("the server returned {} of the probe's {} tokens, in spite of ignore_eos",
-                       format_count(static_cast<uint64_t>(output)), probe_output_tokens);
+                       format_count(static_cast<uint64_t>(output)), probe_limit(options));
   }
   return std::nullopt;
 }

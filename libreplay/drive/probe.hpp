@@ -9,7 +9,6 @@
 namespace replay {
 
 inline constexpr uint32_t probe_input_tokens = 32;
-inline constexpr uint32_t probe_output_tokens = 4;
 inline constexpr Nanos probe_timeout = 120s;  // A server's first request may compile kernels.
 
 /// Sends one small request, shaped like the run's, that shares no prefix with any trace. Throws a

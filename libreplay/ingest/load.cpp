@@ -60,6 +60,10 @@ void read_rows(const TraceFile& source, const TraceOptions& options, LoadedTrace
     digest.update(*options.inline_rows);
     loaded.identity.sha256 = digest.finish();
   } else if (is_folder(source.file)) {
+    if (const fs::path recorded = source.file / "trace.jsonl";
+        is_present(recorded) && is_present(source.file / "run.json"))
+      fail("{} is the folder of a run; give its trace, {}", source.file.string(),
+           recorded.string());
     read_folder(source.file, reading, loaded);
   } else {
     HashedFile file(source.file);

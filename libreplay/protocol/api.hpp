@@ -112,6 +112,7 @@ struct Api {
   std::string_view message_start = "{";  // Up to a message's role.
   std::string_view limit_field;
   bool needs_limit = false;
+  uint32_t least_limit = 1;  // That all its servers take.
   LengthForcing forcing = LengthForcing::usual;
   bool has_stream_options = false;  // Without them, a stream has no usage.
   bool stores_replies = false;      // Unless the body says "store": false.

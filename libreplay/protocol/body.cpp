@@ -50,9 +50,12 @@ LengthRule rule_of(const ExtraField& field) {
   return may_end_it ? LengthRule::at_most : LengthRule::exact;
 }
 
-/// Puts `tools` or `tool_choice` from chat's form into the API's. Any other form stays as it is.
-void translate_tools(const Api& api, ExtraField& given) {
-  if (api.write_tool == nullptr || (given.name != "tools" && given.name != "tool_choice")) return;
+/// Puts a limit, `tools` or `tool_choice` from chat's form into the API's. Any other form stays as
+/// it is.
+void translate_field(const Api& api, ExtraField& given) {
+  if (api.write_tool == nullptr) return;
+  if (names_limit(given.name)) given.name = api.limit_field;
+  if (given.name != "tools" && given.name != "tool_choice") return;
   JsonParser parser;
   const Json value = parser.parse(given.json).value_or(Json());
   if (given.name == "tool_choice") given.json = api.tool_choice(value);
@@ -156,7 +159,7 @@ std::string BodyMaker::tail(const std::vector<ExtraField>& row_fields,
   if (asks_for_usage) add("stream_options", R"({"include_usage":true})");
   if (api_.stores_replies) add("store", "false");
   for (ExtraField& one : given) {
-    translate_tools(api_, one);
+    translate_field(api_, one);
     auto& [name, json] = one;
     if (name == "stream_options" && asks_for_usage && json.starts_with('{') &&
         !contains(json, R"("include_usage")")) {

@@ -45,14 +45,15 @@ void LiveReplies::add(const PromptSpec& asked, const Reply& reply, const PromptS
   const double share = static_cast<double>(text.size()) /
                        static_cast<double>(reply.answer.size() + reply.reasoning.size());
   const double tokens = std::round(share * reply.usage.completion.value_or(reply.tokens_shown));
-  if (asked.tokens + tokens >= next.tokens) return;
 
   const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = by_block_.try_emplace(key_of_block(next, block));
-  if (is_new) order_.push_back(entry->first);
-  bytes_ += text.size() + overhead - (is_new ? 0 : entry->second->text.size() + overhead);
-  entry->second =
+  // The first stays, as later prompts have it already.
+  const uint64_t key = key_of_block(next, block);
+  if (by_block_.contains(key)) return;
+  by_block_[key] =
       std::make_shared<const Exchange>(Exchange{asked, text, static_cast<uint32_t>(tokens)});
+  order_.push_back(key);
+  bytes_ += text.size() + overhead;
   for (; bytes_ > most_bytes; order_.pop_front()) {
     bytes_ -= by_block_[order_.front()]->text.size() + overhead;
     by_block_.erase(order_.front());

@@ -155,16 +155,23 @@ void Observer::finish(Call& call, uint64_t number, const Sighting& end) {
   LiveLog::Finding finding;
   if (auto& failure = reply.failure) {
     // The client may well have read a reply that is compressed, or only accepts a job.
-    if (failure->has_remedy && failure->code.value_or(200) / 100 == 2) {
+    if (failure->cause == Cause::bad_reply ? !interruption
+                                           : failure->has_remedy && failure->code < 300) {
       ++left_out_.unreadable;
       return;
     }
     failure->message = message_without_text(*failure);
-  } else {
+  }
+  // A reply that its user broke off was load all the same, and its prompt is in the cache.
+  if (!reply.failure || (reply.failure->cause == Cause::cancelled && !reply.chunks.empty())) {
     const LiveLog::Outcome outcome = outcome_of(reply, in_trace(call.start));
     log_.note_first_token(
         number, reply.chunks.empty() ? outcome.end : in_trace(call.start) + reply.chunks.front());
     finding = log_.finish(number, outcome, row);
+    prompt_tokens_ += finding.tokens;
+    if (!finding.has_last_reply)
+      unexplained_tokens_ += std::max(
+          reply.usage.cached.value_or(0) - finding.ideal_hit - (2 * LiveLog::block_size), 0.0);
     record.input_length = finding.tokens;
     record.output_length = outcome.output_length;
     record.session = std::to_string(finding.conversation);

@@ -14,7 +14,7 @@ namespace replay {
 /// out holds any text of a request or a response.
 class Observer {
  public:
-  /// Is given each call that has ended, and its row of the trace, or "" if it failed.
+  /// Is given each call that has ended, and its row of the trace, or "" if it has none.
   using Deliver = std::function<void(Record, std::string_view row)>;
 
   /// The calls that have no record.
@@ -30,6 +30,11 @@ class Observer {
   /// Throws nothing: a fault costs the record of one call.
   void read(const Sightings& batch);
   [[nodiscard]] const LeftOut& left_out() const { return left_out_; }
+
+  /// The share of the prompt tokens that the server hit, and that the trace does not share.
+  [[nodiscard]] double unexplained_hits() const {
+    return ratio(unexplained_tokens_, prompt_tokens_).value_or(0);
+  }
 
  private:
   struct Call {
@@ -65,6 +70,8 @@ class Observer {
   std::optional<Clock::time_point> origin_;  // The start of the first request.
   Nanos clock_offset_ = unix_now() - Clock::now().time_since_epoch();
   LeftOut left_out_;
+  double prompt_tokens_ = 0;
+  double unexplained_tokens_ = 0;
 };
 
 }  // namespace replay

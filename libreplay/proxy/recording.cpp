@@ -106,7 +106,8 @@ Target upstream_of(const RecordOptions& options) {
   return target;
 }
 
-std::vector<std::string> warnings_of(const Observer::LeftOut& left_out, uint64_t calls) {
+std::vector<std::string> warnings_of(const Observer& observer, uint64_t calls) {
+  const Observer::LeftOut& left_out = observer.left_out();
   std::vector<std::string> warnings;
   if (left_out.unreadable > 0)
     warnings.push_back(count_of(left_out.unreadable, "request") +
@@ -115,6 +116,11 @@ std::vector<std::string> warnings_of(const Observer::LeftOut& left_out, uint64_t
     warnings.push_back(fmt::format(
         "{} passed with no record, as the body was over the limit of {} MiB",
         count_of(left_out.too_large, "request"), limits::recorded_body_bytes / limits::mebibyte));
+  if (observer.unexplained_hits() > 0.02)
+    warnings.push_back(fmt::format(
+        "the server hit {} of the prompt tokens that no recorded request had sent, as it does with "
+        "a warm cache or a stored prompt, so a replay of the trace will hit less",
+        format_percent(observer.unexplained_hits())));
   if (calls == 0 && warnings.empty())
     warnings.emplace_back(
         "no request for chat, completions, Messages or Responses came; check the client's base "
@@ -162,7 +168,7 @@ FinishedRun record_traffic(
 
   finished.end = {.time = unix_now(),
                   .started = files.calls() + tap.lost_calls() + observer.left_out().lost};
-  info.warnings = warnings_of(observer.left_out(), files.calls());
+  info.warnings = warnings_of(observer, files.calls());
   try {
     replace_file(folder / run_file::end, to_json(finished.end));
     replace_file(folder / run_file::info, to_json(info));

@@ -4,7 +4,8 @@
 
 namespace replay {
 
-Task<std::string> Upstream::open(std::shared_ptr<Connection>& connection, const Target& target) {
+Task<std::string> Upstream::open(std::shared_ptr<Connection>& connection,
+                                 const Target& target) const {
   constexpr Nanos patience = 10s;
   connection = std::make_shared<Connection>(executor());
   Timer timer(executor(), patience);

@@ -24,7 +24,7 @@ class Upstream {
   void check_time(Clock::time_point now);
 
  private:
-  Task<std::string> open(std::shared_ptr<Connection>& connection, const Target& target);
+  Task<std::string> open(std::shared_ptr<Connection>& connection, const Target& target) const;
 
   Target target_;
   Pool pool_;

@@ -169,7 +169,10 @@ void add_totals(const RunData& run, Records records, Figures& figures) {
 
 HitRates hit_rates(const RunData& run, Records records) {
   double sent = 0;
-  for (const Record* record : records) sent += record->input_length;
+  for (const Record* record : records) {
+    // What a recording left out of its trace has no ideal hit to count.
+    if (!run.is_recording() || record->trace_line > 0) sent += record->input_length;
+  }
   const auto share = [&](Metric metric) {
     const auto hits = sum_of(records, metric);
     const auto is_known = [&](const Record* record) { return record->metrics[metric].has_value(); };

@@ -57,7 +57,8 @@ RunMisses find_run_misses(const RunData& run) {
     if (record->failure || (!is_counted && !run.is_recording())) continue;
     const auto miss = run.is_recording() ? record->miss : miss_in_replay(run, *record, by_index);
     tally.add(tokens_in(*record, Metric::input_tokens),
-              tokens_in(*record, is_counted ? Metric::usage_cached : Metric::ideal_cached), miss);
+              tokens_in(*record, is_counted ? Metric::usage_cached : Metric::ideal_cached), miss,
+              record->conversation, record->turn == 0);
     if (!miss || !is_servers_doing(miss->reason)) continue;
     add_to(shortfalls.all, *record, *miss);
     if (miss->reason == MissReason::concurrent) add_to(shortfalls.in_prefill, *record, *miss);

@@ -57,7 +57,9 @@ struct Misses {
 
 class MissTally {
  public:
-  void add(uint32_t prompt_tokens, uint32_t hit_tokens, const std::optional<Miss>& miss);
+  /// A conversation's turns come in their order.
+  void add(uint32_t prompt_tokens, uint32_t hit_tokens, std::optional<Miss> miss,
+           uint32_t conversation, bool is_first_turn);
   /// Nothing if no request was added.
   [[nodiscard]] std::optional<Misses> ranked() const;
 
@@ -66,9 +68,14 @@ class MissTally {
     uint64_t requests = 0;
     uint64_t tokens = 0;
     std::map<uint32_t, uint64_t> places;
+
+    void add(const Miss& miss);
   };
 
   std::map<MissReason, Sums> by_reason_;
+  /// By conversation. A system prompt or an order of tools that is a conversation's own, and stays
+  /// as it is, does not count as changing. Only its next turn can tell.
+  std::map<uint32_t, Miss> of_first_turns_;
   uint64_t requests_ = 0;
   uint64_t prompt_tokens_ = 0;
   uint64_t hit_tokens_ = 0;

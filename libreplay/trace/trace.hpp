@@ -200,8 +200,11 @@ struct Trace {
   [[nodiscard]] Nanos last_timestamp() const;
   /// The next turn, if it stands alone and yet has the reply to `row` in its prompt.
   [[nodiscard]] const Row* turn_with_reply_to(const Row& row) const {
-    const bool has_it = row.next_turn != Row::none && rows[row.next_turn].has_last_reply;
-    return has_it && !appends(row) ? &rows[row.next_turn] : nullptr;
+    if (row.next_turn == Row::none || appends(row)) return nullptr;
+    const Row& next = rows[row.next_turn];
+    const bool has_room =
+        row.input_length + row.output_length < next.input_length;  // Scaling may take it.
+    return next.has_last_reply && has_room ? &next : nullptr;
   }
   /// Whether the row brings its own text, whose length and sharing we can only guess.
   [[nodiscard]] bool is_literal(const Row& row) const {

@@ -34,7 +34,9 @@ def post(url, path, body, headers=None):
     """The status and the body of the response."""
     connection = connect(url)
     content = body if isinstance(body, bytes) else json.dumps(body)
-    connection.request("POST", path, content, {"Content-Type": "application/json", **(headers or {})})
+    connection.request(
+        "POST", path, content, {"Content-Type": "application/json", **(headers or {})}
+    )
     response = connection.getresponse()
     try:
         return response.status, response.read()
@@ -66,11 +68,19 @@ def step(api, call_id, result):
 def body_of(api, messages, system="Be brief.", tools=(), limit=4, **more):
     body = {"model": "stub", "stream": True} | more
     if api == "messages":
-        listed = [{"name": t["name"], "description": t["description"], "input_schema": t["parameters"]} for t in tools]
+        listed = [
+            {"name": t["name"], "description": t["description"], "input_schema": t["parameters"]}
+            for t in tools
+        ]
         return body | {"max_tokens": limit, "system": system, "tools": listed, "messages": messages}
     if api == "responses":
         listed = [{"type": "function"} | t for t in tools]
-        return body | {"max_output_tokens": limit, "instructions": system, "tools": listed, "input": messages}
+        return body | {
+            "max_output_tokens": limit,
+            "instructions": system,
+            "tools": listed,
+            "input": messages,
+        }
     if body["stream"]:
         body["stream_options"] = {"include_usage": True}
     listed = [{"type": "function", "function": t} for t in tools]
@@ -120,11 +130,13 @@ def traffic(api, habit=None, seed=0, conversations=5):
             del left[number]
 
 
-def chat_with_real_replies(url, seed, turns=5, limit=120):
+def chat_with_real_replies(url, seed, turns=5, limit=120, repeated_turn=None):
     """Short questions and long answers, which go back as the server made them."""
     messages = []
     for turn in range(turns):
         messages.append({"role": "user", "content": text(f"{seed} {turn}", 40)})
         body = {"model": "stub", "messages": messages, "max_tokens": limit, "ignore_eos": True}
+        if turn == repeated_turn:
+            post(url, PATHS["chat"], body)
         reply = json.loads(post(url, PATHS["chat"], body)[1])["choices"][0]["message"]
         messages.append({"role": "assistant", "content": reply["content"]})

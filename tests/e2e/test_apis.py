@@ -23,22 +23,39 @@ def reply(request, tokens=2, call=False):
     """Ends after `tokens`, whatever the limit."""
     if request.path.endswith("messages"):
         block = {"type": "tool_use", "id": "t1", "name": "read"} if call else {"type": "text"}
-        deltas = [{"partial_json": '{"a"'}, {"partial_json": ":1}"}] if call else [{"text": "x"}] * tokens
-        return send(
+        deltas = (
+            [{"partial_json": '{"a"'}, {"partial_json": ":1}"}]
+            if call
+            else [{"text": "x"}] * tokens
+        )
+        send(
             request,
-            {"type": "message_start", "message": {"usage": {"input_tokens": 40, "output_tokens": 1}}},
+            {
+                "type": "message_start",
+                "message": {"usage": {"input_tokens": 40, "output_tokens": 1}},
+            },
             {"type": "content_block_start", "index": 0, "content_block": block},
             *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": tokens}},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": "end_turn"},
+                "usage": {"output_tokens": tokens},
+            },
             {"type": "message_stop"},
         )
-    item = {"type": "function_call", "call_id": "t1", "name": "read"} if call else {"type": "message"}
+        return
+    item = (
+        {"type": "function_call", "call_id": "t1", "name": "read"} if call else {"type": "message"}
+    )
     kind = "function_call_arguments" if call else "output_text"
     usage = {"input_tokens": 40, "output_tokens": tokens}
     send(
         request,
         {"type": "response.output_item.added", "output_index": 0, "item": item},
-        *({"type": f"response.{kind}.delta", "output_index": 0, "delta": d} for d in (['{"a"', ":1}"] if call else "x" * tokens)),
+        *(
+            {"type": f"response.{kind}.delta", "output_index": 0, "delta": d}
+            for d in (['{"a"', ":1}"] if call else "x" * tokens)
+        ),
         {"type": "response.completed", "response": {"status": "completed", "usage": usage}},
     )
 
@@ -61,7 +78,10 @@ def test_counts_and_hits_are_those_of_chat(replay, api, flags):
 @each_api
 def test_agent_trees_have_the_lengths_and_hits_of_chat(replay, api):
     trees = write_trees(replay.new_path(".jsonl"), [tree("t")])
-    chat, other = (replay.run(trees, "--stub", *INSTANT, "--speed", 1000, "--endpoint-type", name) for name in ("chat", api))
+    chat, other = (
+        replay.run(trees, "--stub", *INSTANT, "--speed", 1000, "--endpoint-type", name)
+        for name in ("chat", api)
+    )
     assert other.code == 0, other
     counts = [sorted(values(result.records, "usage_prompt_tokens")) for result in (chat, other)]
     assert counts[0] == counts[1]
@@ -70,7 +90,12 @@ def test_agent_trees_have_the_lengths_and_hits_of_chat(replay, api):
 @each_api
 @pytest.mark.parametrize(
     "fault, cause",
-    [("--error-rate", "http_status"), ("--stream-error-rate", "stream_error"), ("--cut-rate", "cut_stream"), ("--abort-rate", "stream_error")],
+    [
+        ("--error-rate", "http_status"),
+        ("--stream-error-rate", "stream_error"),
+        ("--cut-rate", "cut_stream"),
+        ("--abort-rate", "stream_error"),
+    ],
 )
 def test_the_stubs_faults_are_failures(replay, api, fault, cause):
     result = replay.run(rows(3), "--stub", *INSTANT, fault, 1, "--endpoint-type", api)
@@ -80,16 +105,29 @@ def test_the_stubs_faults_are_failures(replay, api, fault, cause):
 @each_api
 def test_a_length_that_cannot_be_forced_is_said_before_and_not_judged(replay, mock, api):
     server = mock(reply, probe=reply)
-    result = replay.run(rows(3, input_length=32, output_length=50), "--url", server.url, "--endpoint-type", api)
+    result = replay.run(
+        rows(3, input_length=32, output_length=50), "--url", server.url, "--endpoint-type", api
+    )
     assert result.code == 0 and "cannot be forced" in result.err, result
-    assert "96.0% of the output tokens" in result.warnings or "96% of the output tokens" in result.warnings
+    assert (
+        "96.0% of the output tokens" in result.warnings
+        or "96% of the output tokens" in result.warnings
+    )
     assert replay("report", result.folder).code == 0
     sent = server.requests[0]
+    assert all(probe["body"].get("max_output_tokens", 16) >= 16 for probe in server.probes)
     if api == "messages":
         assert sent["headers"]["anthropic-version"] == "2023-06-01"
         assert set(sent["body"]) == {"model", "stream", "messages", "max_tokens"}
     else:
-        assert sent["body"].keys() == {"model", "stream", "input", "max_output_tokens", "store", "ignore_eos"}
+        assert sent["body"].keys() == {
+            "model",
+            "stream",
+            "input",
+            "max_output_tokens",
+            "store",
+            "ignore_eos",
+        }
 
     endless = mock(lambda request: reply(request, 9), probe=reply)
     too_long = replay.run(rows(3, input_length=32), "--url", endless.url, "--endpoint-type", api)
@@ -98,26 +136,52 @@ def test_a_length_that_cannot_be_forced_is_said_before_and_not_judged(replay, mo
 
 def test_responses_that_were_forced_in_the_probe_are_judged(replay, mock):
     server = mock(reply, probe=lambda request: reply(request, request.body["max_output_tokens"]))
-    result = replay.run(rows(3, input_length=32, output_length=50), "--url", server.url, "--endpoint-type", "responses")
+    result = replay.run(
+        rows(3, input_length=32, output_length=50),
+        "--url",
+        server.url,
+        "--endpoint-type",
+        "responses",
+    )
     assert result.failed_checks == ["workload"] and "cannot be forced" not in result.err
 
 
 @each_api
 def test_tool_calls_go_back_in_the_apis_own_form(replay, mock, api):
     server = mock(lambda request: reply(request, call=True), probe=reply)
-    turn = {"timestamp": 0, "output_length": 9, "session_id": "s", "assistant_responses": "live", "tools": TOOLS}
+    turn = {
+        "timestamp": 0,
+        "output_length": 9,
+        "session_id": "s",
+        "assistant_responses": "live",
+        "tools": TOOLS,
+    }
     first = [{"role": "system", "content": "S"}, {"role": "user", "content": "U"}]
-    second = [{"role": "tool", "tool_call_id": "mine", "content": "R"}, {"role": "user", "content": "V"}]
+    second = [
+        {"role": "tool", "tool_call_id": "mine", "content": "R"},
+        {"role": "user", "content": "V"},
+    ]
     trace = [turn | {"messages": messages} for messages in (first, second)]
-    result = replay.run(trace, "--url", server.url, "--endpoint-type", api, "--extra", '{"tool_choice":"required"}')
+    result = replay.run(
+        trace, "--url", server.url, "--endpoint-type", api, "--extra", '{"tool_choice":"required"}'
+    )
     assert result.code == 0, result
     body = server.requests[1]["body"]
     if api == "messages":
         use = {"type": "tool_use", "id": "mine", "name": "read", "input": {"a": 1}}
-        answer = [{"type": "tool_result", "tool_use_id": "mine", "content": "R"}, {"type": "text", "text": "V"}]
-        assert body["messages"] == [first[1], {"role": "assistant", "content": [use]}, {"role": "user", "content": answer}]
+        answer = [
+            {"type": "tool_result", "tool_use_id": "mine", "content": "R"},
+            {"type": "text", "text": "V"},
+        ]
+        assert body["messages"] == [
+            first[1],
+            {"role": "assistant", "content": [use]},
+            {"role": "user", "content": answer},
+        ]
         assert (body["system"], body["tool_choice"]) == ("S", {"type": "any"})
-        assert body["tools"] == [{"name": "read", "description": "Reads.", "input_schema": {"type": "object"}}]
+        assert body["tools"] == [
+            {"name": "read", "description": "Reads.", "input_schema": {"type": "object"}}
+        ]
     else:
         said = [{"type": "message"} | message for message in (*first, second[1])]
         call = {"type": "function_call", "call_id": "mine", "name": "read", "arguments": '{"a":1}'}

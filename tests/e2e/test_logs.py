@@ -89,10 +89,20 @@ def test_mlperfs_messages_are_turns_with_their_delays_in_any_order(replay):
     result = converted(replay, lines, "--rate", 1)
     assert (result.json["requests"], result.json["conversations"]) == (13, 3)
     assert column(result, "delay")[:5] == [None, 600, 1300, 1100, None]
-    assert converted(replay, sorted(lines, key=lambda r: -r["turn"] * (r["turn"] > 1) - 99 * (r["turn"] == 1)), "--rate", 1).trace == result.trace
+    assert (
+        converted(
+            replay,
+            sorted(lines, key=lambda r: -r["turn"] * (r["turn"] > 1) - 99 * (r["turn"] == 1)),
+            "--rate",
+            1,
+        ).trace
+        == result.trace
+    )
     # It has no times, as it is meant for a closed loop.
     untimed = converted(replay, lines).path
-    run = replay.run(untimed, "--stub", *INSTANT, "--closed-loop", "--concurrency", 3, "--speed", 100)
+    run = replay.run(
+        untimed, "--stub", *INSTANT, "--closed-loop", "--concurrency", 3, "--speed", 100
+    )
     assert run.rows == {"succeeded": 13}
     twice = convert(replay, [*lines, lines[0]])
     assert twice.code == 2 and ":27: turn: is there twice" in twice.err

@@ -9,7 +9,14 @@ from agents import CLOCK, PATHS, body_of, post, start_recording, stop, tool, tra
 from harness import INSTANT, metadata, read_lines, row, wait_until
 from logs import EPOCH, chat, converted, litellm, text, tokens_of
 
-HABITS = ["system_changed", "tools_changed", "tools_reordered", "history_rewritten", "history_shortened", "model_changed"]
+HABITS = [
+    "system_changed",
+    "tools_changed",
+    "tools_reordered",
+    "history_rewritten",
+    "history_shortened",
+    "model_changed",
+]
 
 
 def record(replay, api, requests, *stub_flags, names_sessions=False):
@@ -46,7 +53,9 @@ def test_each_planted_reason_is_named_and_no_other(replay, api, habit):
     assert counts(result.summary["cache"]) == expected
     assert counts(converted(replay, as_log(requests)).json["cache"]) == expected
     # Whatever the habit, the turns of a conversation are found.
-    pairs = set(zip(metadata(result.sent, "conversation_id"), (k for k, _, _ in requests), strict=True))
+    pairs = set(
+        zip(metadata(result.sent, "conversation_id"), (k for k, _, _ in requests), strict=True)
+    )
     assert len(pairs) == 5
 
 
@@ -95,18 +104,58 @@ A, B, C, D, E, F, G = (text(k, 150) for k in range(7))
         [chat(A), chat(A, B, C), chat(A, B, C, D, E), chat(A, B, F)],
         [chat("hi", system=f"{SYSTEM} {text(k, 600)} Answer briefly.") for k in range(3)],
         [chat(*turns, system=text(k, 200)) for turns in (["hi"], ["hi", "ok", A]) for k in "ab"],
+        [chat(A, system=SYSTEM), chat(A, B, C, system=SYSTEM), chat(D, system=SYSTEM)],
+        [chat(document, "I have read it.", G, system=SYSTEM) for document in (A, B, C)],
+        [
+            chat(*turns, system=f"In /home/{user}\n{SYSTEM}")
+            for turns in ([A], [A, B, C])
+            for user in "ab"
+        ],
     ],
-    ids=["questions", "two programs", "examples", "regenerated", "edited", "retrieved", "alike"],
+    ids=[
+        "questions",
+        "two programs",
+        "examples",
+        "regenerated",
+        "edited",
+        "retrieved",
+        "alike",
+        "next task",
+        "documents",
+        "users",
+    ],
 )
 def test_ordinary_traffic_has_no_reason(replay, calls, session):
     assert named(replay, *calls, **session) == {}
 
 
+def test_single_questions_under_a_system_prompt_that_changes_at_both_ends(replay):
+    calls = [chat(text(k, 50), system=f"{k} o'clock. {SYSTEM} Request {k}") for k in range(9, 13)]
+    assert named(replay, *calls) == {"system_changed": 3}
+
+
+def test_a_model_that_reports_no_hits_is_not_blamed_for_anothers(replay, mock):
+    def answer(request):
+        counts_hits = request.body["model"] == "a"
+        request.serve(prompt_tokens=560, **({"cached_tokens": 560} if counts_hits else {}))
+
+    proxy = start_recording(replay, mock(answer).url)
+    for model in "abab":
+        post(proxy.url, PATHS["chat"], body_of("chat", chat(A), SYSTEM, model=model))
+    result = stop(proxy)
+    # The first hit was of nothing that the recording saw.
+    assert result.summary["cache"]["misses"] == [] and "will hit less" in result.warnings
+
+
 def test_other_ways_of_changing_a_history(replay):
-    history = [chat(A, system=SYSTEM), chat(A, B, C, system=SYSTEM), chat(A, B, C, D, E, system=SYSTEM)]
-    summary = chat(text("summary", 200), system=SYSTEM)
+    history = [
+        chat(A, system=SYSTEM),
+        chat(A, B, C, system=SYSTEM),
+        chat(A, B, C, D, E, system=SYSTEM),
+    ]
+    summary = chat("A summary of the conversation so far: " + text("summary", 200), system=SYSTEM)
     assert named(replay, *history, summary, session_id="s") == {"history_shortened": 1}
-    assert named(replay, *history, summary) == {}  # Nothing tells it from a new conversation.
+    assert named(replay, *history, summary) == {"history_shortened": 1}
     kept_task = [*chat(A, system=SYSTEM), *chat(text("summary", 200), F, G)]
     assert named(replay, *history, kept_task) == {"history_shortened": 1}
 
@@ -123,7 +172,11 @@ def test_a_marker_that_moves_changes_nothing_and_a_reordered_schema_does(replay)
 
     plain = tool("read")
     reordered = plain | {"parameters": dict(reversed(plain["parameters"].items()))}
-    turns = [turn([A], 0, [plain]), turn([A, B, C], 2, [plain]), turn([A, B, C, D, E], 4, [reordered])]
+    turns = [
+        turn([A], 0, [plain]),
+        turn([A, B, C], 2, [plain]),
+        turn([A, B, C, D, E], 4, [reordered]),
+    ]
     assert reasons(record(replay, "messages", turns)) == [None, None, "tools_changed"]
 
 
@@ -131,7 +184,10 @@ def test_a_change_that_the_server_forgives_is_no_miss(replay):
     calls = [chat(*turns, system=f"cch={len(turns)}\n{SYSTEM}") for turns in ([A], [A, B, C])]
     hit = {"metadata": {"usage_object": {"cache_read_input_tokens": tokens_of(calls[0])}}}
     assert named(replay, *calls) == {"system_changed": 1}
-    assert counts(converted(replay, [litellm(0, calls[0]), litellm(1, calls[1], **hit)]).json["cache"]) == {}
+    assert (
+        counts(converted(replay, [litellm(0, calls[0]), litellm(1, calls[1], **hit)]).json["cache"])
+        == {}
+    )
 
 
 def test_a_server_that_keeps_too_little_is_named(replay):
@@ -186,7 +242,10 @@ def test_a_log_tells_the_servers_reasons_apart(replay):
     ]
     found = converted(replay, log).json["cache"]["misses"]
     # Each loses the whole blocks of the turn before it, less what it hit.
-    lost = {"other_server": tokens_of(turns[1]) // 16 * 16, "not_kept": tokens_of(turns[2]) // 16 * 16 - 400}
+    lost = {
+        "other_server": tokens_of(turns[1]) // 16 * 16,
+        "not_kept": tokens_of(turns[2]) // 16 * 16 - 400,
+    }
     assert [(m["reason"], m["tokens"]) for m in found[:2]] == list(lost.items())
     assert found[2]["reason"] == "concurrent" and "api_base" not in json.dumps(found)
 

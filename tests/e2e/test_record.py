@@ -13,7 +13,16 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import IncompleteRead
 
 import pytest
-from agents import PATHS, body_of, chat_with_real_replies, connect, post, start_recording, stop, traffic
+from agents import (
+    PATHS,
+    body_of,
+    chat_with_real_replies,
+    connect,
+    post,
+    start_recording,
+    stop,
+    traffic,
+)
 from harness import INSTANT, free_port, metadata, read_lines, uninstrumented, values, wait_until
 from logs import chat, text
 from mock_server import Mock
@@ -57,7 +66,11 @@ def echoing(replay, mock):
 def test_a_recording_is_a_run_and_its_trace_replays_alike(replay):
     stub = replay.stub("--ttft", 5, "--itl", 1)
     proxy = start_recording(replay, stub.url + "/v1")
-    requests = [(api, body) for k, api in enumerate(PATHS) for _, body, _ in traffic(api, seed=k, conversations=2)]
+    requests = [
+        (api, body)
+        for k, api in enumerate(PATHS)
+        for _, body, _ in traffic(api, seed=k, conversations=2)
+    ]
     for k, (api, body) in enumerate(requests):
         assert post(proxy.url, PATHS[api], body | {"stream": k % 4 > 0})[0] == 200
     result = stop(proxy)
@@ -69,6 +82,7 @@ def test_a_recording_is_a_run_and_its_trace_replays_alike(replay):
 
     trace = result.folder / "trace.jsonl"
     assert replay("validate", trace).err == ""
+    assert f"give its trace, {trace}" in replay("validate", result.folder).err
     again = replay.run(trace, "--url", stub.url)
     for tag in ("usage_prompt_tokens", "usage_completion_tokens"):
         assert values(again.records, tag) == values(result.records, tag)
@@ -79,7 +93,9 @@ def test_a_recording_is_a_run_and_its_trace_replays_alike(replay):
 
     simulated = replay("simulate", trace, "--kv-tokens", "1M", "--json")
     assert simulated.json["cache"]["reported"] == pytest.approx(recorded, abs=0.02)
-    fitted = replay("calibrate", result.folder, "--kv-tokens", "1M", "--page-size", 16, "-o", "model.yaml")
+    fitted = replay(
+        "calibrate", result.folder, "--kv-tokens", "1M", "--page-size", 16, "-o", "model.yaml"
+    )
     assert fitted.code in (0, 1) and (replay.folder / "model.yaml").exists(), fitted
 
 
@@ -88,11 +104,18 @@ def test_replies_that_the_server_had_cached_hit_in_the_replay_too(replay, api):
     model = model_file(replay, STEP_TIME | {"floor_ms": 0.3, "token_us": 1, "delay_ms": 0})
     stub = replay.stub("--like", model)
     proxy = start_recording(replay, stub.url)
-    chat_with_real_replies(proxy.url, 1, limit=100)
+    chat_with_real_replies(proxy.url, 1, limit=100, repeated_turn=2)
     result = stop(proxy)
-    assert [r.get("has_last_reply") for r in trace_of(result)] == [None] + [True] * 4
+    assert [r.get("has_last_reply") for r in trace_of(result)] == [
+        None,
+        True,
+        True,
+        None,
+        True,
+        True,
+    ]
     recorded = result.summary["cache"]
-    assert recorded["reported"] > recorded["ideal"] + 0.2
+    assert recorded["reported"] > recorded["ideal"] + 0.15
 
     trace = result.folder / "trace.jsonl"
     again = replay.run(trace, "--url", stub.url, "--endpoint-type", api)
@@ -111,22 +134,34 @@ def test_a_later_turn_has_its_think_time_and_no_timestamp(replay):
         time.sleep(0.2)
     result = stop(proxy)
     first, second = trace_of(result)
-    ended, began = result.sent[0]["metadata"]["request_end_ns"], result.sent[1]["metadata"]["request_start_ns"]
+    ended, began = (
+        result.sent[0]["metadata"]["request_end_ns"],
+        result.sent[1]["metadata"]["request_start_ns"],
+    )
     assert first["timestamp"] == 0 and "timestamp" not in second
-    assert second["delay"] == pytest.approx((began - ended) / 1e6, abs=0.01) and second["delay"] >= 200
+    assert (
+        second["delay"] == pytest.approx((began - ended) / 1e6, abs=0.01) and second["delay"] >= 200
+    )
 
 
-def test_responses_that_name_the_one_before_are_a_conversation(replay, mock):
+@pytest.mark.parametrize("field", ["previous_response_id", "conversation"])
+def test_responses_that_name_the_one_before_are_a_conversation(replay, mock, field):
     def answer(request):
         number = len(server.requests)
         usage = {"input_tokens": 320 * number, "output_tokens": 5}
         output = [{"type": "message", "content": [{"text": "x"}]}]
-        request.reply(200, {"id": f"r{number}", "status": "completed", "output": output, "usage": usage})
+        request.reply(
+            200, {"id": f"r{number}", "status": "completed", "output": output, "usage": usage}
+        )
 
     server = mock(answer)
     proxy = start_recording(replay, server.url)
     for previous in (None, "r1", "r2"):
-        post(proxy.url, PATHS["responses"], {"input": text(previous, 300), "previous_response_id": previous})
+        post(
+            proxy.url,
+            PATHS["responses"],
+            {"input": text(previous, 300), field: "c" if field == "conversation" else previous},
+        )
     result = stop(proxy)
     assert values(result.sent, "ideal_cached_tokens") == [0, 320, 640]
     assert metadata(result.sent, "turn_index") == [0, 1, 2]
@@ -147,8 +182,18 @@ def test_a_stream_without_usage_is_estimated_and_its_hits_are_unknown(replay):
 def test_bytes_and_headers_pass_and_those_of_one_hop_do_not(echoing, path, chunked):
     server, proxy = echoing
     body = b'{ "z":1,\n "a" : "\\u00e9\xff' + random.Random(1).randbytes(300_000)
-    headers = {"Authorization": "Bearer k", "anthropic-beta": "a,b", "Accept-Encoding": "gzip", "Host": "elsewhere"}
-    headers |= {"Connection": "x-hop", "X-Hop": "1", "Proxy-Authorization": "p", "Expect": "100-continue"}
+    headers = {
+        "Authorization": "Bearer k",
+        "anthropic-beta": "a,b",
+        "Accept-Encoding": "gzip",
+        "Host": "elsewhere",
+    }
+    headers |= {
+        "Connection": "x-hop",
+        "X-Hop": "1",
+        "Proxy-Authorization": "p",
+        "Expect": "100-continue",
+    }
     connection = connect(proxy.url)
     for _ in range(2):
         connection.request("POST", path, iter([body[:9], body[9:]]) if chunked else body, headers)
@@ -164,7 +209,9 @@ def test_bytes_and_headers_pass_and_those_of_one_hop_do_not(echoing, path, chunk
         assert response.headers["Set-Cookie"] == "a=1" and "X-Hop" not in response.headers
     result = stop(proxy)
     assert result.code == 0 and result.records == []
-    assert ("2 requests passed with no record" if "chat" in path else "no request for chat") in result.warnings
+    assert (
+        "2 requests passed with no record" if "chat" in path else "no request for chat"
+    ) in result.warnings
 
 
 def test_it_forwards_only_to_its_upstream_and_adds_no_key(replay, mock):
@@ -187,7 +234,10 @@ def test_head_pipelining_and_old_clients(replay):
     answer = raw(proxy.url, b"HEAD /health HTTP/1.1\r\n\r\n" + get)
     assert answer.count(b"HTTP/1.1 200") == 2 and answer.endswith(b'{"status":"ok"}')
     body = json.dumps(HELLO).encode()
-    answer = raw(proxy.url, b"POST %s HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (CHAT.encode(), len(body), body))
+    answer = raw(
+        proxy.url,
+        b"POST %s HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (CHAT.encode(), len(body), body),
+    )
     assert b"chunked" not in answer and answer.endswith(b"data: [DONE]\n\n")
 
 
@@ -209,7 +259,7 @@ def test_each_token_is_passed_on_before_the_next_is_made(replay, mock):
         assert response.readline().startswith(b"data: ") and response.readline() == b"\n"
 
 
-@pytest.mark.parametrize("tokens", [None, 2], ids=["in the prefill", "in the reply"])
+@pytest.mark.parametrize("tokens", [0, 1], ids=["in the prefill", "in the reply"])
 def test_a_client_that_leaves_ends_the_upstreams_request(replay, mock, tokens):
     closed = threading.Event()
 
@@ -226,17 +276,20 @@ def test_a_client_that_leaves_ends_the_upstreams_request(replay, mock, tokens):
     connection.request("POST", CHAT, json.dumps(HELLO))
     wait_until(lambda: server.requests)
     if tokens:
-        connection.getresponse().close()
+        with connection.getresponse() as response:
+            response.readline()
     connection.close()
     assert closed.wait(60)
     result = stop(proxy)
-    assert (result.code, result.rows, trace_of(result)) == (0, {"cancelled": 1}, [])
+    assert (result.code, result.rows) == (0, {"cancelled": 1})
+    assert [row["output_length"] for row in trace_of(result)] == ([1] if tokens else [])
 
 
 def test_failures_pass_once_and_a_cut_does_not_look_whole(replay, mock):
     def answer(request):
         if len(server.requests) == 1:
-            return request.reply(503, b"busy", {"Retry-After": "1"})
+            request.reply(503, b"busy", {"Retry-After": "1"})
+            return
         if len(server.requests) == 2:
             request.begin()
             request.token()
@@ -299,31 +352,39 @@ def test_a_compressed_body_is_read_and_one_over_the_limit_only_passes(replay, mo
     assert [post(proxy.url, CHAT, body)[0] for body in bodies] == [200] * 3
     result = stop(proxy)
     assert sizes == [len(body) for body in bodies] and result.rows == {"succeeded": 1}
-    assert "2 requests passed with no record, as the body was over the limit of 32 MiB" in result.warnings
+    assert (
+        "2 requests passed with no record, as the body was over the limit of 32 MiB"
+        in result.warnings
+    )
 
 
 def test_no_word_key_or_cookie_reaches_the_folder_or_a_message(replay, mock):
     word = "xyzzyplugh"
 
     def answer(request):
-        number = len(server.requests)
-        if number % 5 == 0:
-            return request.reply(401, {"error": {"message": word, "type": word}}, {"Set-Cookie": word})
-        if number % 5 == 1:
-            return request.reply(307, b"", {"Location": f"/{word}"})
-        if number % 5 == 2:
+        way, error = len(server.requests) % 5, {"error": {"message": word, "type": word}}
+        if way == 0:
+            request.reply(401, error, {"Set-Cookie": word})
+        elif way == 1:
+            request.reply(307, b"", {"Location": f"/{word}"})
+        elif way == 2:
             request.close_connection = True
-            return request.wfile.write(f"{word}\r\n\r\n".encode())
-        request.begin()
-        request.event({"id": word, "model": word, "choices": [{"delta": {"content": word}}]})
-        request.event({"error": {"message": word}}) if number % 5 == 3 else None
-        request.end(1)
+            request.wfile.write(f"{word}\r\n\r\n".encode())
+        else:
+            request.begin()
+            request.event({"id": word, "model": word, "choices": [{"delta": {"content": word}}]})
+            request.event(error if way == 3 else {})
+            request.end(1)
 
     server = mock(answer)
     proxy = start_recording(replay, server.url)
-    headers = dict.fromkeys(["Authorization", "Cookie", "x-api-key", "session-id", "X-Request-ID"], word)
+    headers = dict.fromkeys(
+        ["Authorization", "Cookie", "x-api-key", "session-id", "X-Request-ID"], word
+    )
     for _, body, _ in traffic("chat", "system_changed", conversations=2):
-        planted = json.dumps(body | {"user": word, word: 1}).replace("the", word).replace("stub", word)
+        planted = (
+            json.dumps(body | {"user": word, word: 1}).replace("the", word).replace("stub", word)
+        )
         post(proxy.url, f"/{word}{CHAT}?key={word}", planted.encode(), headers)
     result = stop(proxy)
     assert result.rows == {"succeeded": 2, "failed": 10}
@@ -369,9 +430,9 @@ def test_ctrl_c_lets_a_short_request_end_and_cancels_one_that_hangs(replay, mock
 
     def answer(request):
         if request.body["model"] == "hangs":
-            return request.hang()
-        assert stopping.wait(60)
-        request.serve()
+            request.hang()
+        elif stopping.wait(60):
+            request.serve()
 
     server = mock(answer)
     proxy = start_recording(replay, server.url)
@@ -386,7 +447,10 @@ def test_ctrl_c_lets_a_short_request_end_and_cancels_one_that_hangs(replay, mock
 
 def test_many_requests_at_once_each_get_one_record(replay):
     proxy = start_recording(replay, replay.stub("--ttft", 5, "--itl", 1).url)
-    trace = [{"timestamp": 0, "input_length": 40 + k, "output_length": 5, "session_id": str(k % 50)} for k in range(200)]
+    trace = [
+        {"timestamp": 0, "input_length": 40 + k, "output_length": 5, "session_id": str(k % 50)}
+        for k in range(200)
+    ]
     sent = replay.run(trace, "--url", proxy.url, "--no-probe")
     result = stop(proxy)
     assert sent.rows == result.rows == {"succeeded": 200}

@@ -253,7 +253,10 @@ def test_a_template_on_several_workers_is_no_error_in_the_lengths(replay):
 
 def test_a_miss_is_put_down_to_a_prefill_only_on_the_same_worker(replay):
     trace = replay.trace(rows(2, 1, input_length=1025, hash_ids=[1, 2, 3]))
-    for flags, reason in ((("--workers", 2), "another server"), (("--prefix-caching", "off"), "not kept the prefix")):
+    for flags, reason in (
+        (("--workers", 2), "another server"),
+        (("--prefix-caching", "off"), "not kept the prefix"),
+    ):
         result = simulate(replay, trace, "--like", model_file(replay), *flags)
         assert f"{reason} in 1 of 2" in result.out and "still prefilling" not in result.out
 

@@ -47,8 +47,21 @@ def nginx(rig: Rig, upstream: str) -> Iterator[str]:
     folder.mkdir()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    (folder / "nginx.conf").write_text(NGINX.format(port=port, upstream=upstream.removeprefix("http://")))
-    command = ["taskset", "-c", rig.client_core, find_nginx(), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    (folder / "nginx.conf").write_text(
+        NGINX.format(port=port, upstream=upstream.removeprefix("http://"))
+    )
+    command = [
+        "taskset",
+        "-c",
+        rig.client_core,
+        find_nginx(),
+        "-p",
+        folder,
+        "-c",
+        "nginx.conf",
+        "-e",
+        "stderr",
+    ]
     with subprocess.Popen([*map(str, command)]) as process:
         try:
             time.sleep(0.3)
@@ -62,8 +75,25 @@ def recorder(rig: Rig, upstream: str, usage: Path | None = None) -> Iterator[str
     """`usage` gets its peak memory in KiB, with that for the results."""
     folder = rig.new_path()
     timed = ["time", "-q", "-f", "%M", "-o", usage] if usage else []
-    command = ["taskset", "-c", rig.client_core, *timed, rig.binary, "record", "--upstream", upstream, "--out", folder]
-    with subprocess.Popen([*map(str, command)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True, start_new_session=True) as process:
+    command = [
+        "taskset",
+        "-c",
+        rig.client_core,
+        *timed,
+        rig.binary,
+        "record",
+        "--upstream",
+        upstream,
+        "--out",
+        folder,
+    ]
+    with subprocess.Popen(
+        [*map(str, command)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    ) as process:
         try:
             assert process.stdout
             yield process.stdout.readline().strip()
@@ -108,17 +138,32 @@ def recording(bench: Bench) -> Figures:
         yield Figure(f"`record` adds to TTFT p{rank} at 200 req/s", "{} ms; nginx {} ms", *added)
 
     # The server's TTFT counts from the first byte, so here the client's whole TTFT is compared.
-    large = ({"timestamp": 100 * k, "input_length": 230_000, "output_length": 1} for k in range(3 * bench.seconds))
+    large = (
+        {"timestamp": 100 * k, "input_length": 230_000, "output_length": 1}
+        for k in range(3 * bench.seconds)
+    )
     trace = write_lines(rig.new_path(".jsonl"), large)
     ttfts = []
     for way in ways:
         with rig.server(0, 0) as (upstream, _), way(upstream) as url:
             records = send(rig, trace, url)
-        ttfts.append(percentile([r["metrics"]["time_to_first_token"]["value"] for r in records], 50))
-    yield Figure("`record` adds to TTFT p50 of a 1 MB prompt", "{} ms; nginx {} ms", *(t - ttfts[0] for t in ttfts[1:]))
+        ttfts.append(
+            percentile([r["metrics"]["time_to_first_token"]["value"] for r in records], 50)
+        )
+    yield Figure(
+        "`record` adds to TTFT p50 of a 1 MB prompt",
+        "{} ms; nginx {} ms",
+        *(t - ttfts[0] for t in ttfts[1:]),
+    )
 
     count, usage = 5000 * bench.seconds, rig.new_path()
-    trace = write_lines(rig.new_path(".jsonl"), ({"timestamp": k / 2} | LENGTHS for k in range(count)))
+    trace = write_lines(
+        rig.new_path(".jsonl"), ({"timestamp": k / 2} | LENGTHS for k in range(count))
+    )
     with rig.server(0, 0) as (upstream, _), recorder(rig, upstream, usage) as url:
         send(rig, trace, url)
-    yield Figure(f"Peak memory of `record` on {count:,} requests", "{} MB", int(usage.read_text()) * 1024 / 1e6)
+    yield Figure(
+        f"Peak memory of `record` on {count:,} requests",
+        "{} MB",
+        int(usage.read_text()) * 1024 / 1e6,
+    )

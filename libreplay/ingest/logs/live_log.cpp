@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
 #include "base/hash.hpp"
 #include "ingest/logs/miss_finder.hpp"
 #include "ingest/logs/prompt_reader.hpp"
@@ -28,6 +30,10 @@ class LiveLog::Index {
     log_.index.set_scope(request.model);
     if (const auto previous = body["previous_response_id"].string())
       request.previous_id = hash_text(*previous);
+    // The server keeps such a conversation, and puts its last request and reply in front.
+    const Json stored = body["conversation"];
+    if (const auto id = stored.is_object() ? stored["id"].string() : stored.string())
+      request.previous_id = request.session = hash_text(*id);
     request.choices = fields_.choices();
     reader_.collect();
 
@@ -100,9 +106,12 @@ class LiveLog::Index {
       const LoggedRequest& earlier = log_.requests[before];
       request.delay = own.start - earlier.end;
       // Only a hit shows that the reply came back as it was made, and in the same tokens.
+      constexpr uint32_t largest_page = 256;
+      const uint32_t cached = own.usage.cached.value_or(0);
       request.has_last_reply =
-          before == lineage.before && lineage.extends_it &&
-          own.usage.cached > earlier.placed.tokens + (earlier.output_length / 2);
+          before == lineage.before && lineage.extends_it && cached > earlier.placed.tokens &&
+          cached + largest_page > earlier.placed.tokens + (earlier.output_length / 2);
+      finding.has_last_reply = request.has_last_reply;
     }
     return finding;
   }
@@ -170,6 +179,10 @@ class LiveLog::Index {
     LoggedRequest& own = log_.requests.emplace_back(request);
     own.prompt = open_.extract(number).mapped().prompt;
     own.follows = latest_with(own.previous_id);
+    // vLLM and SGLang leave the count out where there was no hit.
+    if (own.usage.cached > 0U) models_with_hits_.insert(own.model);
+    if (!own.usage.cached && own.usage.input > 0 && models_with_hits_.contains(own.model))
+      own.usage.cached = 0;
     return own;
   }
 
@@ -198,6 +211,7 @@ class LiveLog::Index {
   PromptReader reader_{row_, fields_, options_, log_};
   BlockPlacer placer_;
   MissFinder finder_{log_, block_size};
+  boost::unordered_flat_set<uint32_t> models_with_hits_;
   std::deque<Arrival> arrivals_;
   std::map<uint64_t, Open> open_;                             // By number.
   std::deque<Turn> turns_;                                    // Beside the log's requests.
@@ -255,10 +269,6 @@ LiveLog::Finding LiveLog::finish(uint64_t number, const Outcome& outcome, std::s
   request.id = outcome.response_id;
   request.output_length =
       whole_tokens(static_cast<double>(outcome.output_length) / request.choices);
-  // vLLM and SGLang leave the count out where there was no hit.
-  has_seen_hits_ |= request.usage.cached > 0U;
-  if (has_seen_hits_ && request.usage.input > 0)
-    request.usage.cached = request.usage.cached.value_or(0);
 
   // A request may outlast the indexes that had its prompt, and then shares nothing.
   const auto oldest =

@@ -34,6 +34,7 @@ class LiveLog {
     std::optional<uint64_t> source;  // The first request that had the ideal hit.
     uint32_t conversation = 0;       // From 1.
     uint32_t turn = 0;
+    bool has_last_reply = false;  // As in Row.
     std::optional<Miss> miss;
   };
 
@@ -63,7 +64,6 @@ class LiveLog {
   std::deque<std::unique_ptr<Index>> indexes_;  // One or two, the older first.
   std::map<uint64_t, LoggedRequest> open_;      // By number. Their prompts are in the indexes.
   uint32_t conversations_ = 0;
-  bool has_seen_hits_ = false;
 };
 
 }  // namespace replay

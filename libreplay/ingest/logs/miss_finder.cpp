@@ -69,8 +69,7 @@ uint32_t MissFinder::longest_prefix(const LoggedRequest& request) const {
 }
 
 /// A client that rewrites or shortens its history mostly leaves the newest messages alone.
-uint32_t MissFinder::by_last_messages(const LoggedRequest& request,
-                                      std::span<const PartKey> messages) const {
+uint32_t MissFinder::by_last_messages(std::span<const PartKey> messages) const {
   bool is_answered = false;
   for (const PartKey message : messages | std::views::reverse) {
     is_answered |= message.is_reply();
@@ -79,11 +78,24 @@ uint32_t MissFinder::by_last_messages(const LoggedRequest& request,
       continue;
     const PrefixTree::Path theirs = outline_at(owner->second).messages;
     // Requests with the same examples in front of their question share a reply too.
-    if (!message.is_reply() || messages.size() > theirs.length ||
-        have_same_session(request, log_.requests[owner->second]))
-      return owner->second;
+    if (!message.is_reply() || messages.size() > theirs.length) return owner->second;
   }
   return Row::none;
+}
+
+/// One session may also hold separate questions and tasks, each with messages of its own.
+bool MissFinder::replaces_history_of(uint32_t place, const LoggedRequest& request) const {
+  const Outline& outline = request.prompt.outline;
+  if (log_.requests[place].end > request.start) return false;
+  const bool is_first_turn = turns_[place].conversation == place;
+  if (is_first_turn) return outline_at(place).messages.length == 1 && outline.messages.length >= 3;
+  if (outline.messages.length > 1 || outline.has_summary) return true;
+  // A summary is much longer than the task with which the conversation began.
+  const auto size_of_last = [&](const Outline& one) {
+    return log_.outlines.parts_of(one.messages).back().bytes();
+  };
+  const Outline& opening = outline_at(turns_[place].conversation);
+  return opening.messages.length > 0 && size_of_last(outline) > 2 * size_of_last(opening);
 }
 
 uint32_t MissFinder::turn_before(const LoggedRequest& request,
@@ -94,18 +106,15 @@ uint32_t MissFinder::turn_before(const LoggedRequest& request,
   const auto rest = messages.subspan(prefix != Row::none ? outline_at(prefix).messages.length : 0);
   const bool goes_on = prefix != Row::none && (rest.empty() || rest.front().is_reply());
   if (goes_on && (rest.empty() || !turns_[prefix].has_next)) return prefix;
-  if (const uint32_t owner = by_last_messages(request, messages); owner != Row::none) return owner;
-  if (prefix != Row::none && !is_one_turn(rest) && std::ranges::any_of(rest, &PartKey::is_reply)) {
+  if (const uint32_t owner = by_last_messages(messages); owner != Row::none) return owner;
+  if (prefix != Row::none && !is_one_turn(rest)) {
     // No request led to this history, so it is no branch of the conversation but its summary.
     const uint32_t latest = turns_[turns_[prefix].conversation].latest;
     if (outline_at(latest).messages.length > messages.size()) return latest;
   }
-  // Separate questions may have one session too, so there must be a history on one side.
   const uint32_t latest =
       request.session != 0 ? latest_with(family_key(request, request.session)) : Row::none;
-  if (latest != Row::none && log_.requests[latest].end <= request.start &&
-      std::max<size_t>(outline_at(latest).messages.length, messages.size()) >= 3)
-    return latest;
+  if (latest != Row::none && replaces_history_of(latest, request)) return latest;
   return goes_on ? prefix : Row::none;
 }
 
@@ -130,6 +139,7 @@ void MissFinder::remember(uint32_t before, std::span<const PartKey> messages) {
   for (const uint64_t key :
        {header_key(request), family_key(request, 0), family_key(request, request.session)})
     latest_[key] = place;
+  if (before != Row::none) latest_[~family_key(request, 0)] = place;  // Of the later turns alone.
 }
 
 Lineage MissFinder::follow_next() {
@@ -144,21 +154,26 @@ Lineage MissFinder::follow_next() {
         lineage.before, request.previous_id != 0 ? Kinship::chained : Kinship::next_turn);
     lineage.extends_it = change.is_none;
     lineage.change = change.miss;
-    // The same messages again are another try, or another user's, and no next turn.
-    if (request.previous_id == 0 &&
+    // The same first question again is another user's. With a history, it is another try.
+    if (request.previous_id == 0 && std::ranges::none_of(messages, &PartKey::is_reply) &&
         outline_at(lineage.before).messages.last == request.prompt.outline.messages.last)
       lineage.before = Row::none;
+  } else if (const uint32_t longer = latest_with(~family_key(request, 0));
+             longer != Row::none && request.prompt.outline.has_summary && request.session == 0) {
+    // Which conversation it sums up is not known, so the latest stands in for it.
+    lineage.change = compared_with(longer, Kinship::next_turn).miss;
   } else if (!messages.empty() && latest_with(header_key(request)) == Row::none) {
     if (const uint32_t relative = latest_with(family_key(request, 0)); relative != Row::none)
       lineage.change = compared_with(relative, Kinship::same_program).miss;
   }
   remember(lineage.before, messages);
+  lineage.conversation = turns_.back().conversation;
   return lineage;
 }
 
 std::optional<uint32_t> shortfall_of(uint32_t expected, bool is_exact, uint32_t cached) {
-  // Servers cache in pages of up to 128 tokens.
-  const uint32_t slack = is_exact ? std::clamp(expected / 4, 32U, 128U) : 32 + (expected / 3);
+  // Servers cache in pages of up to 256 tokens.
+  const uint32_t slack = is_exact ? std::clamp(expected / 4, 32U, 256U) : 32 + (expected / 3);
   return cached + slack < expected ? std::optional(expected - cached) : std::nullopt;
 }
 
@@ -175,7 +190,7 @@ void find_misses(const LoggedRequests& log, Conversion& conversion) {
   MissFinder finder(log, conversion.block_size);
   MissTally tally;
   for (const LoggedRequest& request : log.requests) {
-    auto [before, extends_it, miss] = finder.follow_next();
+    auto [before, conversation, extends_it, miss] = finder.follow_next();
     const PlacedPrompt& placed = request.placed;
     const bool is_counted = request.usage.cached && models_with_hits.contains(request.model);
     const uint32_t cached = request.usage.cached.value_or(0);
@@ -192,7 +207,7 @@ void find_misses(const LoggedRequests& log, Conversion& conversion) {
     }
     const bool is_new_to_model = miss && miss->reason == MissReason::model_changed;
     const uint32_t ideal = is_new_to_model ? 0 : placed.shared;
-    tally.add(placed.tokens, is_counted ? cached : ideal, miss);
+    tally.add(placed.tokens, is_counted ? cached : ideal, miss, conversation, before == Row::none);
   }
   conversion.misses = tally.ranked();
 }

@@ -12,6 +12,7 @@ namespace replay {
 /// How a request stands to the earlier ones.
 struct Lineage {
   uint32_t before = Row::none;  // The turn that it goes on from. Into LoggedRequests::requests.
+  uint32_t conversation = 0;    // The place of its first turn.
   bool extends_it = false;      // It begins with all of that turn's prompt, and has its model.
   std::optional<Miss> change;   // What parts it from the request that it should have hit.
 };
@@ -35,8 +36,8 @@ class MissFinder {
   [[nodiscard]] uint32_t turn_before(const LoggedRequest& request,
                                      std::span<const PartKey> messages) const;
   [[nodiscard]] uint32_t longest_prefix(const LoggedRequest& request) const;
-  [[nodiscard]] uint32_t by_last_messages(const LoggedRequest& request,
-                                          std::span<const PartKey> messages) const;
+  [[nodiscard]] uint32_t by_last_messages(std::span<const PartKey> messages) const;
+  [[nodiscard]] bool replaces_history_of(uint32_t place, const LoggedRequest& request) const;
   [[nodiscard]] uint32_t latest_with(uint64_t key) const;
   [[nodiscard]] uint64_t family_key(const LoggedRequest& request, uint64_t session) const;
   [[nodiscard]] const Outline& outline_at(uint32_t place) const {

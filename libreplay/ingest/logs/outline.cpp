@@ -1,11 +1,11 @@
 #include "ingest/logs/outline.hpp"
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "base/hash.hpp"
 #include "base/limits.hpp"
+#include "base/text.hpp"
 
 namespace replay {
 namespace {
@@ -14,16 +14,56 @@ uint32_t common_length(const auto& a, const auto& b) {
   return static_cast<uint32_t>(std::ranges::mismatch(a, b).in1 - a.begin());
 }
 
-/// Hashes of the text's start and of its end, the longest first.
-std::array<uint64_t, 6> keys_of_ends(std::string_view text) {
-  std::array<uint64_t, 6> keys{};
-  size_t place = 0;
+bool announces_summary(std::string_view message) {
+  const std::string start = lower_case(message.substr(0, 400));
+  const auto has_one = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(words, [&](std::string_view word) { return contains(start, word); });
+  };
+  return has_one({"summary:", "summary]", "summary>"}) ||
+         (has_one({"summary", "summarized", "compacted"}) &&
+          has_one({"conversation", "session", "so far", "earlier", "previous", "history"}));
+}
+
+/// Cuts a text about every 16 bytes, at places that the bytes just before them decide. A change
+/// then alters the pieces around it, and moves no other cut.
+std::vector<std::string_view> pieces_by_content(std::string_view text) {
+  std::vector<std::string_view> pieces;
+  uint64_t last_bytes = 0;
+  size_t start = 0;
+  for (size_t end = 1; end <= text.size(); ++end) {
+    last_bytes = (last_bytes << 8U) | static_cast<unsigned char>(text[end - 1]);
+    if ((last_bytes * 0x9E3779B97F4A7C15U) >> 60U != 0 && end < text.size()) continue;
+    pieces.push_back(text.substr(start, end - start));
+    start = end;
+  }
+  return pieces;
+}
+
+/// Hashes of the text's start and of its end, the longest first, and of a piece within it.
+std::vector<uint64_t> keys_of_stretches(std::string_view text) {
+  std::vector<uint64_t> keys;
   for (const size_t wanted : {1024U, 128U, 32U}) {
     const size_t length = std::min(wanted, text.size());
-    keys.at(place++) = hash_text(text.substr(0, length));
-    keys.at(place++) = ~hash_text(text.substr(text.size() - length));
+    keys.push_back(hash_text(text.substr(0, length)));
+    keys.push_back(~hash_text(text.substr(text.size() - length)));
   }
+  if (!text.empty())
+    keys.push_back(hash_text(
+        std::ranges::max(pieces_by_content(text.substr(0, 4096)), {}, &std::string_view::size)));
   return keys;
+}
+
+/// The bytes of the pieces that only one of the texts has.
+size_t bytes_of_changed_pieces(std::string_view a, std::string_view b) {
+  std::vector<std::string_view> ours = pieces_by_content(a);
+  std::vector<std::string_view> theirs = pieces_by_content(b);
+  std::ranges::sort(ours);
+  std::ranges::sort(theirs);
+  std::vector<std::string_view> changed;
+  std::ranges::set_symmetric_difference(ours, theirs, std::back_inserter(changed));
+  size_t bytes = 0;
+  for (const std::string_view piece : changed) bytes += piece.size();
+  return bytes;
 }
 
 }  // namespace
@@ -51,6 +91,8 @@ Outline Outlines::add(std::span<const TextPiece> pieces, bool system_is_apart) {
       hash = hash_text(piece.text);
       bytes = template_bytes;
     } else if (role) {
+      if (outline.messages.length == 0 && bytes == template_bytes)
+        outline.has_summary = announces_summary(piece.text);
       hash = hash_numbers({hash, hash_text(piece.text), piece.cut_before});
       bytes += piece.text.size() + piece.cut_before;
     } else {
@@ -65,33 +107,39 @@ Outline Outlines::add(std::span<const TextPiece> pieces, bool system_is_apart) {
 }
 
 std::optional<Outlines::SystemText> Outlines::as_variant(std::string_view text,
-                                                         uint64_t end_key) const {
-  constexpr size_t longest_change = 256;
-  const auto found = bases_by_end_.find(end_key);
-  if (found == bases_by_end_.end()) return std::nullopt;
-  const std::string_view base = systems_[found->second].middle;
+                                                         uint32_t number) const {
+  const size_t most = std::min<size_t>(256, text.size() / 4);  // Bytes that may differ.
+  const std::string_view base = systems_[number].middle;
+  if (std::max(text.size(), base.size()) - std::min(text.size(), base.size()) > most)
+    return std::nullopt;
   const uint32_t head = common_length(text, base);
   const uint32_t tail = common_length(text.substr(head) | std::views::reverse,
                                       base.substr(head) | std::views::reverse);
-  const size_t changed = std::max(text.size(), base.size()) - head - tail;
-  if (changed > std::min<size_t>(longest_change, head + tail)) return std::nullopt;
-  return SystemText{found->second, head, tail,
-                    std::string(text.substr(head, text.size() - head - tail))};
+  const std::string_view middle = text.substr(head, text.size() - head - tail);
+  const std::string_view replaced = base.substr(head, base.size() - head - tail);
+  if (std::max(middle.size(), replaced.size()) > most &&
+      bytes_of_changed_pieces(middle, replaced) > 2 * most)
+    return std::nullopt;
+  return SystemText{number, head, tail, std::string(middle)};
 }
 
 uint32_t Outlines::keep_system(std::string_view text, uint64_t hash) {
   constexpr size_t overhead = 128;
   if (const auto known = by_hash_.find(hash); known != by_hash_.end()) return known->second;
   const auto number = static_cast<uint32_t>(systems_.size());
-  const auto keys = keys_of_ends(text);
+  const auto keys = keys_of_stretches(text);
   std::optional<SystemText> kept;
+  uint32_t tried = Outline::not_kept;
   for (const uint64_t key : keys) {
-    if (!kept) kept = as_variant(text, key);
+    const auto base = bases_.find(key);
+    if (!kept && base != bases_.end() && std::exchange(tried, base->second) != base->second)
+      kept = as_variant(text, base->second);
   }
+  if (text_bytes_ + (kept ? kept->middle.size() : text.size()) > limits::system_text_bytes)
+    return Outline::not_kept;
   if (!kept) {
-    if (text_bytes_ + text.size() > limits::system_text_bytes) return Outline::not_kept;
     kept = {.base = number, .middle = std::string(text)};
-    for (const uint64_t key : keys) bases_by_end_[key] = number;
+    for (const uint64_t key : keys) bases_[key] = number;
     text_bytes_ += overhead;
   }
   text_bytes_ += overhead + kept->middle.size();

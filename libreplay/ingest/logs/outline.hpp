@@ -41,6 +41,7 @@ struct Outline {
   uint32_t system_text = not_kept;  // Its number in Outlines.
   uint16_t first_message = 0;       // Where `messages` begin in the request's own list.
   bool has_tools_first = false;
+  bool has_summary = false;  // Its first message says that it stands for an earlier conversation.
 };
 
 /// Makes outlines, and holds what they point to. To tell at which byte two system prompts differ,
@@ -57,7 +58,7 @@ class Outlines {
 
   [[nodiscard]] const PrefixTree& tree() const { return tree_; }
   [[nodiscard]] std::vector<PartKey> parts_of(PrefixTree::Path path) const;
-  /// Equal for system prompts that differ only in one short stretch, such as a clock.
+  /// Equal for system prompts that differ only a little, as by a clock.
   [[nodiscard]] uint64_t family_of(const Outline& outline) const;
   /// Nothing if either system prompt is past the limit.
   [[nodiscard]] std::optional<uint32_t> first_different_byte(const Outline& a,
@@ -75,14 +76,14 @@ class Outlines {
   };
 
   uint32_t keep_system(std::string_view text, uint64_t hash);
-  [[nodiscard]] std::optional<SystemText> as_variant(std::string_view text, uint64_t end_key) const;
+  [[nodiscard]] std::optional<SystemText> as_variant(std::string_view text, uint32_t number) const;
   [[nodiscard]] std::string text_of(uint32_t number) const;
 
   PrefixTree tree_;
   BasicPrefixIndex<std::deque<uint64_t>> index_{tree_};
   std::deque<SystemText> systems_;
   boost::unordered_flat_map<uint64_t, uint32_t> by_hash_;
-  boost::unordered_flat_map<uint64_t, uint32_t> bases_by_end_;  // By a hash of either end.
+  boost::unordered_flat_map<uint64_t, uint32_t> bases_;  // By hashes of some stretches of them.
   size_t text_bytes_ = 0;
   std::string system_;  // Of the prompt that is being added.
 };

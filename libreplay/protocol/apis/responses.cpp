@@ -317,6 +317,7 @@ const Api& responses_api() {
                            .takes_messages = true,
                            .message_start = R"({"type":"message",)",
                            .limit_field = "max_output_tokens",
+                           .least_limit = 16,
                            .forcing = LengthForcing::by_engine,
                            .stores_replies = true,
                            .write_messages = write_input,
