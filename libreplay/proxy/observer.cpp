@@ -54,26 +54,21 @@ Nanos Observer::in_trace(Clock::time_point time) const {
   return std::max<Nanos>(time - origin_.value_or(time), 0ns);
 }
 
-void Observer::read(const Sightings& batch) {
-  std::string_view rest = batch.bytes;
-  for (const Sighting& sighting : batch.all) {
-    const std::string_view bytes = rest.substr(0, sighting.bytes);
-    rest.remove_prefix(bytes.size());
-    if (sighting.kind == Sighting::Kind::request_head) calls_.try_emplace(sighting.call, sighting);
-    const auto found = calls_.find(sighting.call);
-    if (found == calls_.end()) continue;
-    Call& call = found->second;
-    try {
-      if (see(call, sighting, bytes)) continue;
-    } catch (const std::bad_alloc&) {
-      ++left_out_.lost;
-    } catch (const std::exception&) {
-      ++left_out_.unreadable;
-    }
-    if (call.number) log_.drop(*call.number);
-    held_bytes_ -= call.held;
-    calls_.erase(found);
+void Observer::read(const Sighting& sighting, std::string_view bytes) {
+  if (sighting.kind == Sighting::Kind::request_head) calls_.try_emplace(sighting.call, sighting);
+  const auto found = calls_.find(sighting.call);
+  if (found == calls_.end()) return;
+  Call& call = found->second;
+  try {
+    if (see(call, sighting, bytes)) return;
+  } catch (const std::bad_alloc&) {
+    ++left_out_.lost;
+  } catch (const std::exception&) {
+    ++left_out_.unreadable;
   }
+  if (call.number) log_.drop(*call.number);
+  held_bytes_ -= call.held;
+  calls_.erase(found);
 }
 
 bool Observer::see(Call& call, const Sighting& sighting, std::string_view bytes) {

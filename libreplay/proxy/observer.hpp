@@ -28,7 +28,7 @@ class Observer {
       : log_(goes_to_anthropic), deliver_(std::move(deliver)) {}
 
   /// Throws nothing: a fault costs the record of one call.
-  void read(const Sightings& batch);
+  void read(const Sighting& sighting, std::string_view bytes);
   [[nodiscard]] const LeftOut& left_out() const { return left_out_; }
 
   /// The share of the prompt tokens that the server hit, and that the trace does not share.

@@ -2,9 +2,6 @@
 
 #include <thread>
 
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include "base/log.hpp"
 #include "base/random.hpp"
 #include "base/signals.hpp"
@@ -77,13 +74,16 @@ class RecordingFiles {
 
 void keep_reading(const std::stop_token& stop, Tap& tap, Observer& observer,
                   RecordingFiles& files) {
-  // On Linux this is for one thread. The one that forwards then never waits for it to leave a core.
-  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + 10);
   Sightings batch;
   for (bool is_last = false; !is_last;) {
     is_last = stop.stop_requested();
     tap.take(batch);
-    observer.read(batch);
+    const bool has_backlog = batch.bytes.size() > 4 * limits::mebibyte;
+    batch.for_each([&](const Sighting& sighting, std::string_view bytes) {
+      observer.read(sighting, bytes);
+      // On a shared core, the thread that forwards would otherwise wait for the whole batch.
+      if (!has_backlog) std::this_thread::yield();
+    });
     files.flush();
     if (batch.all.empty()) std::this_thread::sleep_for(20ms);
   }

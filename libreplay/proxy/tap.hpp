@@ -34,6 +34,14 @@ struct Sighting {
 struct Sightings {
   std::vector<Sighting> all;
   std::string bytes;
+
+  void for_each(const auto& visit) const {
+    std::string_view rest = bytes;
+    for (const Sighting& sighting : all) {
+      visit(sighting, rest.substr(0, sighting.bytes));
+      rest.remove_prefix(sighting.bytes);
+    }
+  }
 };
 
 /// Carries copies of the traffic from the thread that forwards it to the thread that reads it. The

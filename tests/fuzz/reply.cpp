@@ -28,21 +28,16 @@ void record_as_request(std::string_view bytes, Endpoint endpoint) {
   const std::string reply = plain_response(
       200,
       R"({"choices":[{"text":"a"}],"content":[],"output":[],"usage":{"input_tokens":99,"cached_tokens":40,"output_tokens":1}})");
-  Tap tap;
+  Observer observer(
+      false, [](const Record& record, std::string_view /*row*/) { require_readable(record); });
   uint64_t call = 0;
   for (const std::string_view body : split(bytes, '\n')) {
-    tap.note({Kind::request_head, ++call, Clock::now(), endpoint, bytes.size() % 2});
-    tap.note({Kind::request_body, call}, body);
-    tap.note({Kind::request_end, call});
-    tap.note({Kind::response, call, Clock::now()}, reply);
-    tap.note({Kind::end, call, Clock::now()});
+    observer.read({Kind::request_head, ++call, Clock::now(), endpoint, bytes.size() % 2}, "");
+    observer.read({Kind::request_body, call}, body);
+    observer.read({Kind::request_end, call}, "");
+    observer.read({Kind::response, call, Clock::now()}, reply);
+    observer.read({Kind::end, call, Clock::now()}, "");
   }
-  Sightings batch;
-  tap.hand_over();
-  tap.take(batch);
-  Observer(false, [](const Record& record, std::string_view /*row*/) {
-    require_readable(record);
-  }).read(batch);
 }
 
 std::optional<size_t> chunks_of_success(std::string_view bytes, Endpoint endpoint, size_t step,

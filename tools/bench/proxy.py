@@ -90,7 +90,7 @@ def recorder(rig: Rig, upstream: str, usage: Path | None = None) -> Iterator[str
     with subprocess.Popen(
         [*map(str, command)],
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
     ) as process:
@@ -99,7 +99,7 @@ def recorder(rig: Rig, upstream: str, usage: Path | None = None) -> Iterator[str
             yield process.stdout.readline().strip()
         finally:
             os.killpg(process.pid, signal.SIGINT)
-            said = process.communicate()[0]
+            said = "".join(process.communicate())
     if process.returncode != 0:
         raise SystemExit(f"the recording is not whole:\n{said}")
     shutil.rmtree(folder)

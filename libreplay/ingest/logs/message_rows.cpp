@@ -6,12 +6,13 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "ingest/logs/mapped_row.hpp"
+#include "ingest/logs/prompt_text.hpp"
 #include "ingest/rows/values.hpp"
 
 namespace replay {
 
 void MessageRows::add(Json row, uint32_t line) {
-  const std::string_view role = row["role"].text();
+  const std::string_view role = role_of(row);
   const auto turn = number_in(row["turn"]);
   const auto [delay, problem] =
       turn_delay(row["delay_seconds"] ? number_in(row["delay_seconds"]) : 0.0, 1s);
