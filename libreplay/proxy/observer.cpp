@@ -62,6 +62,7 @@ void Observer::read(const Sighting& sighting, std::string_view bytes) {
   try {
     if (see(call, sighting, bytes)) return;
   } catch (const std::bad_alloc&) {
+    log_.forget_prompts();
     ++left_out_.lost;
   } catch (const std::exception&) {
     ++left_out_.unreadable;

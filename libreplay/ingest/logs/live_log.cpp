@@ -220,11 +220,11 @@ class LiveLog::Index {
 };
 
 LiveLog::LiveLog(bool goes_to_anthropic, size_t index_bytes)
-    : goes_to_anthropic_(goes_to_anthropic), index_bytes_(index_bytes) {
-  indexes_.push_back(std::make_unique<Index>(blocks_));
-}
+    : goes_to_anthropic_(goes_to_anthropic), index_bytes_(index_bytes) {}
 
 LiveLog::~LiveLog() = default;
+
+void LiveLog::forget_prompts() { indexes_.clear(); }
 
 size_t LiveLog::memory() const {
   size_t bytes = 0;
@@ -234,7 +234,7 @@ size_t LiveLog::memory() const {
 
 std::optional<uint32_t> LiveLog::begin(uint64_t number, Json body, uint64_t session, Nanos start) {
   if (indexes_.size() == 2 && indexes_.front()->memory() > index_bytes_) indexes_.pop_front();
-  if (indexes_.size() == 1 && indexes_.front()->memory() > index_bytes_ / 2)
+  if (indexes_.empty() || (indexes_.size() == 1 && indexes_.front()->memory() > index_bytes_ / 2))
     indexes_.push_back(std::make_unique<Index>(blocks_));
   LoggedRequest request{.start = start, .session = session};
   std::optional<uint32_t> estimate;
@@ -278,6 +278,7 @@ LiveLog::Finding LiveLog::finish(uint64_t number, const Outcome& outcome, std::s
                                              : Finding{.tokens = request.placed.tokens};
   if (finding.conversation == 0) finding.conversation = ++conversations_;
   for (auto index = oldest; index != indexes_.end(); ++index) {
+    if (index != oldest && !(*index)->has(number)) continue;  // It was begun after the request.
     if (index != oldest) (*index)->learn(number, request);
     (*index)->note_turn(number, finding);
   }

@@ -52,6 +52,9 @@ class LiveLog {
   Finding finish(uint64_t number, const Outcome& outcome, std::string& trace);
   void drop(uint64_t number);
 
+  /// For when memory has run out, which may have left an index half changed.
+  void forget_prompts();
+
   /// About how many bytes its indexes take.
   [[nodiscard]] size_t memory() const;
 
@@ -61,7 +64,7 @@ class LiveLog {
   bool goes_to_anthropic_;
   size_t index_bytes_;
   PrefixTree blocks_;
-  std::deque<std::unique_ptr<Index>> indexes_;  // One or two, the older first.
+  std::deque<std::unique_ptr<Index>> indexes_;  // At most two, the older first.
   std::map<uint64_t, LoggedRequest> open_;      // By number. Their prompts are in the indexes.
   uint32_t conversations_ = 0;
 };

@@ -48,7 +48,9 @@ TEST_CASE("a live log that forgets old prompts stays small, and writes the same 
   LiveChats roomy(1000 * limit);
   for (uint64_t number = 0; number < 600; ++number) {
     for (LiveChats* chats : {&forgetful, &roomy}) {
-      chats->begin(number);
+      // Some request is in flight whenever an index begins or ends.
+      if (number == 0) chats->begin(0);
+      chats->begin(number + 1);
       const LiveLog::Finding finding = chats->finish(number);
       REQUIRE(finding.turn == LiveChats::turn_of(number));
       REQUIRE(!finding.miss);
