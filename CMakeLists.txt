@@ -37,6 +37,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-Wno-deprecated-declarations)  # libstdc++ 12 calls what it has deprecated.
+  # The builds for sanitizers and linters leave the check of format strings to the release build.
+  add_compile_definitions($<$<CONFIG:Debug>:FMT_CONSTEVAL=>)
 endif()
 if(REPLAY_WERROR)
   add_compile_options(-Werror)

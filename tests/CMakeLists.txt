@@ -32,17 +32,4 @@ foreach(source IN LISTS fuzz_sources)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-# A unit hides a missing #include, so this target parses each file alone. A header is left to the
-# source of its name, which includes it first.
-file(GLOB_RECURSE files CONFIGURE_DEPENDS ../apps/*.?pp ../libreplay/*.?pp unit/*.?pp)
-set(included_first ${files})
-list(FILTER included_first INCLUDE REGEX "cpp$")
-list(TRANSFORM included_first REPLACE "cpp$" hpp)
-list(REMOVE_ITEM files ${included_first})
-set_source_files_properties(${files} PROPERTIES LANGUAGE CXX)
-add_library(each_file_alone OBJECT EXCLUDE_FROM_ALL ${files})
-set_target_properties(each_file_alone PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
-target_include_directories(each_file_alone PRIVATE unit)
-target_compile_options(each_file_alone PRIVATE -fsyntax-only -w)
-target_precompile_headers(each_file_alone REUSE_FROM hot)
-target_link_libraries(each_file_alone PRIVATE dependencies doctest::doctest)
+include(../cmake/each_file_alone.cmake)

@@ -36,7 +36,7 @@ tools/check_includes.py
 # version 22 it checks the libraries' headers too, which takes three times as long.
 BUILD_DIR=build/lint CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_BUILD_TYPE=Debug \
   -DREPLAY_UNIT_BYTES=1000000" tools/build.sh each_file_alone \
-  tests/CMakeFiles/unit_tests.dir/cmake_pch.hxx.pch 2> >(grep -v '^\[' >&2)
+  {CMakeFiles/hot,tests/CMakeFiles/unit_tests}.dir/cmake_pch.hxx.pch 2> >(grep -v '^\[' >&2)
 sed -n '/cmake_pch/d; s/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json |
   xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy-22 -p build/lint --config-file=.clang-tidy --quiet \
     2> >(grep -v 'warnings\? generated' >&2)
