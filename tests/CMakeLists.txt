@@ -32,4 +32,4 @@ foreach(source IN LISTS fuzz_sources)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-include(../cmake/each_file_alone.cmake)
+add_subdirectory(alone)

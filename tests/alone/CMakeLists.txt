@@ -1,5 +1,6 @@
 # A unit hides a missing #include, so the target each_file_alone parses each file by itself. A
 # header is left to the source of its name, which includes it first.
+# It has a folder of its own because the properties of a source hold for a whole folder.
 
 set(library ${PROJECT_SOURCE_DIR}/libreplay)
 file(GLOB_RECURSE files CONFIGURE_DEPENDS
@@ -24,7 +25,7 @@ add_custom_target(each_file_alone)
 function(parse_alone name precompiled)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${ARGN})
   set_target_properties(${name} PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
-  target_include_directories(${name} PRIVATE unit)
+  target_include_directories(${name} PRIVATE ../unit)
   target_link_libraries(${name} PRIVATE dependencies doctest::doctest)
   target_precompile_headers(${name} PRIVATE ${common_headers} ${precompiled})
   add_dependencies(each_file_alone ${name})
