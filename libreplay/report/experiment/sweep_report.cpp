@@ -111,7 +111,7 @@ Banner capacity_banner(const Sweep& sweep, const ExperimentInfo& info) {
   const auto undelivered =
       std::ranges::find(sweep.points, PointFinding::not_delivered, &SweepPoint::finding);
   const bool also_undelivered =
-      beyond != nullptr && beyond->is_unconfirmed && undelivered != sweep.points.end();
+      sweep.limit() == SweepLimit::duration && undelivered != sweep.points.end();
   if (also_undelivered)
     text += fmt::format(" At {}, {}.", load_label(sweep, *undelivered), undelivered->reason);
   if ((sweep.limit() == SweepLimit::turns || also_undelivered) && sweep.axis == LoadAxis::speed) {
