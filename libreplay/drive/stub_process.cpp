@@ -55,8 +55,9 @@ StubProcess::StubProcess(const std::vector<std::string>& flags) {
 }
 
 void StubProcess::stop() const {
-  kill(pid_, SIGTERM);
+  // In this order: LeakSanitizer stops a process that exits, and hangs if SIGCONT undoes that.
   kill(pid_, SIGCONT);
+  kill(pid_, SIGTERM);
   waitpid(pid_, nullptr, 0);
 }
 

@@ -138,7 +138,11 @@ class Running:
         return read_lines(self.folder / "profile_export.jsonl")
 
     def finish(self, text=None):
-        out, err = self.process.communicate(text, timeout=PATIENCE)
+        try:
+            out, err = self.process.communicate(text, timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            threads = Path(f"/proc/{self.process.pid}/task").glob("*/wchan")
+            pytest.fail(f"it hangs, with its threads in {[path.read_text() for path in threads]}")
         result = Result(self.process.returncode, out or "", err or "", self.folder)
         binary, *words = self.command
         # JSON holds commands and settings beside its messages.
