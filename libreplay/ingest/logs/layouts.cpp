@@ -327,12 +327,14 @@ std::vector<std::string> columns_of_logs(const FieldMap& map) {
 
 Heading respelled(Heading heading, const FieldMap& map) {
   const std::vector<std::string> known = log_column_names(map);
+  const std::vector<std::string> keys = columns_of_logs(map);
   const auto is_mapped = [mapped = map.columns()](const std::string& name) {
     return std::ranges::count(mapped, name) > 0;
   };
   for (std::string& name : heading.names) {
-    const auto usual = std::ranges::find(known, column_key(name), column_key);
-    if (usual != known.end() && !is_mapped(name) && !column_key(name).empty()) name = *usual;
+    const auto key = std::ranges::find(keys, column_key(name));
+    if (key != keys.end() && !is_mapped(name) && !key->empty())
+      name = known[static_cast<size_t>(key - keys.begin())];
   }
   return heading;
 }
