@@ -46,7 +46,7 @@ endif()
 if(REPLAY_SANITIZE)
   add_compile_options(-fsanitize=${REPLAY_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
                       -g1)
-  add_link_options(-fsanitize=${REPLAY_SANITIZE})
+  add_link_options(-fsanitize=${REPLAY_SANITIZE} -no-pie)  # Each start has less to relocate.
 endif()
 if(REPLAY_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer_ignorelist.txt)

@@ -14,6 +14,7 @@ fi
 if [[ ${1:-} == --brief ]]; then
   work=build
   limits=(-seed=1 -runs=5000 -reload=0)
+  export ASAN_OPTIONS=malloc_context_size=2:${ASAN_OPTIONS:-} # Whole stacks take a third of the time.
   rm -rf "$work/asan/corpus"
 else
   work=build/fuzz
