@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from agents import CLOCK, PATHS, body_of, post, start_recording, stop, tool, traffic
-from harness import INSTANT, SANITIZER, metadata, read_lines, row, wait_until
+from harness import INSTANT, metadata, read_lines, row, wait_until
 from logs import EPOCH, chat, converted, litellm, text, tokens_of
 
 HABITS = [
@@ -42,7 +42,7 @@ def as_log(requests):
 
 
 @pytest.mark.parametrize("habit", [None, *HABITS])
-@pytest.mark.parametrize("api", ["messages"] if SANITIZER else PATHS)
+@pytest.mark.parametrize("api", PATHS)
 def test_each_planted_reason_is_named_and_no_other(replay, api, habit):
     seed = len(f"{api}{habit}")
     requests = list(traffic(api, habit, seed))
