@@ -84,15 +84,16 @@ std::optional<std::string> wrong_lengths(const Reply& reply, const BodyOptions& 
   }
   // A token more or less is too little to go by. With no usage, chunks can only show too many.
   const double output = usage.completion.value_or(static_cast<double>(reply.chunks.size()));
-  const double slack = std::max(1.0, probe_limit(options) * tolerance);
+  const uint32_t limit = probe_limit(options);
+  const double slack = std::max(1.0, limit * tolerance);
   const LengthRule rule = options.output_rule();
-  if (rule != LengthRule::none && output > probe_limit(options) + slack) {
+  if (rule != LengthRule::none && output > limit + slack) {
     return fmt::format("the server returned {} for the probe's limit of {}",
-                       count_of(static_cast<uint64_t>(output), "token"), probe_limit(options));
+                       count_of(static_cast<uint64_t>(output), "token"), limit);
   }
-  if (rule == LengthRule::exact && usage.completion && output < probe_limit(options) - slack) {
+  if (rule == LengthRule::exact && usage.completion && output < limit - slack) {
     return fmt::format("the server returned {} of the probe's {} tokens, in spite of ignore_eos",
-                       format_count(static_cast<uint64_t>(output)), probe_limit(options));
+                       format_count(static_cast<uint64_t>(output)), limit);
   }
   return std::nullopt;
 }

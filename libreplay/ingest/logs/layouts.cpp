@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include <fmt/ranges.h>
 
@@ -326,15 +327,16 @@ std::vector<std::string> columns_of_logs(const FieldMap& map) {
 }
 
 Heading respelled(Heading heading, const FieldMap& map) {
-  const std::vector<std::string> known = log_column_names(map);
-  const std::vector<std::string> keys = columns_of_logs(map);
+  std::map<std::string, std::string> usual_by_key;
+  for (const std::string& name : log_column_names(map))
+    usual_by_key.try_emplace(column_key(name), name);
+  usual_by_key.erase("");
   const auto is_mapped = [mapped = map.columns()](const std::string& name) {
     return std::ranges::count(mapped, name) > 0;
   };
   for (std::string& name : heading.names) {
-    const auto key = std::ranges::find(keys, column_key(name));
-    if (key != keys.end() && !is_mapped(name) && !key->empty())
-      name = known[static_cast<size_t>(key - keys.begin())];
+    const auto usual = usual_by_key.find(column_key(name));
+    if (usual != usual_by_key.end() && !is_mapped(name)) name = usual->second;
   }
   return heading;
 }

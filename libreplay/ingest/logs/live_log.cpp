@@ -106,7 +106,6 @@ class LiveLog::Index {
       const LoggedRequest& earlier = log_.requests[before];
       request.delay = own.start - earlier.end;
       // Only a hit shows that the reply came back as it was made, and in the same tokens.
-      constexpr uint32_t largest_page = 256;
       const uint32_t cached = own.usage.cached.value_or(0);
       request.has_last_reply =
           before == lineage.before && lineage.extends_it && cached > earlier.placed.tokens &&

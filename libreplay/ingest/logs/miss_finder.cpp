@@ -139,7 +139,7 @@ void MissFinder::remember(uint32_t before, std::span<const PartKey> messages) {
   for (const uint64_t key :
        {header_key(request), family_key(request, 0), family_key(request, request.session)})
     latest_[key] = place;
-  if (before != Row::none) latest_[~family_key(request, 0)] = place;  // Of the later turns alone.
+  if (before != Row::none) latest_[later_turns_key(request)] = place;
 }
 
 Lineage MissFinder::follow_next() {
@@ -158,7 +158,7 @@ Lineage MissFinder::follow_next() {
     if (request.previous_id == 0 && std::ranges::none_of(messages, &PartKey::is_reply) &&
         outline_at(lineage.before).messages.last == request.prompt.outline.messages.last)
       lineage.before = Row::none;
-  } else if (const uint32_t longer = latest_with(~family_key(request, 0));
+  } else if (const uint32_t longer = latest_with(later_turns_key(request));
              longer != Row::none && request.prompt.outline.has_summary && request.session == 0) {
     // Which conversation it sums up is not known, so the latest stands in for it.
     lineage.change = compared_with(longer, Kinship::next_turn).miss;
@@ -172,8 +172,8 @@ Lineage MissFinder::follow_next() {
 }
 
 std::optional<uint32_t> shortfall_of(uint32_t expected, bool is_exact, uint32_t cached) {
-  // Servers cache in pages of up to 256 tokens.
-  const uint32_t slack = is_exact ? std::clamp(expected / 4, 32U, 256U) : 32 + (expected / 3);
+  const uint32_t slack =
+      is_exact ? std::clamp(expected / 4, 32U, largest_page) : 32 + (expected / 3);
   return cached + slack < expected ? std::optional(expected - cached) : std::nullopt;
 }
 

@@ -9,6 +9,9 @@
 
 namespace replay {
 
+/// Servers cache in pages of up to so many tokens.
+inline constexpr uint32_t largest_page = 256;
+
 /// How a request stands to the earlier ones.
 struct Lineage {
   uint32_t before = Row::none;  // The turn that it goes on from. Into LoggedRequests::requests.
@@ -40,6 +43,10 @@ class MissFinder {
   [[nodiscard]] bool replaces_history_of(uint32_t place, const LoggedRequest& request) const;
   [[nodiscard]] uint32_t latest_with(uint64_t key) const;
   [[nodiscard]] uint64_t family_key(const LoggedRequest& request, uint64_t session) const;
+  /// Like the family's key, for the requests that are not a first turn.
+  [[nodiscard]] uint64_t later_turns_key(const LoggedRequest& request) const {
+    return ~family_key(request, 0);
+  }
   [[nodiscard]] const Outline& outline_at(uint32_t place) const {
     return log_.requests[place].prompt.outline;
   }
