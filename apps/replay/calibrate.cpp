@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <memory>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
+#include "experiment/results.hpp"
 #include "flags.hpp"
 #include "output.hpp"
 #include "report/calibration_report.hpp"
@@ -10,7 +13,7 @@ namespace replay {
 namespace {
 
 struct CalibrateArguments {
-  fs::path folder;
+  std::vector<std::string> sources;
   RunSpec spec;  // For the trace and the deployment.
   std::optional<fs::path> out;
   bool overwrite = false;
@@ -21,10 +24,18 @@ int calibrate_and_report(const CalibrateArguments& arguments) {
   if (arguments.out) check_replaceable({*arguments.out, arguments.overwrite});
   const RunSpec& spec = arguments.spec;
   refuse_unused(spec, in_calibrate);
-  CalibrateOptions options{.folder = arguments.folder, .overrides = deployment_overrides(spec)};
+  CalibrateOptions options{.overrides = deployment_overrides(spec)};
+  for (const std::string& source : arguments.sources) {
+    for (fs::path& run : measured_runs_in(source)) {
+      if (std::ranges::count(options.sources, run) == 0) options.sources.push_back(std::move(run));
+    }
+  }
   if (!spec.trace.trace.empty()) options.trace = spec.trace;
-  const Calibrated calibrated = calibrate(options);
-  serving::refuse_unused(options.overrides, calibrated.model.deployment);
+  std::vector<Measurement> measurements = read_measurements(options);
+  const auto has_pools = [](const Measurement& one) { return one.deployment.is_disaggregated(); };
+  serving::refuse_unused(options.overrides,
+                         std::ranges::max_element(measurements, {}, has_pools)->deployment);
+  const Calibrated calibrated = calibrate(std::move(measurements), join(arguments.sources, ", "));
   Output output{.page = calibration_page(calibrated),
                 .json = calibration_json(calibrated),
                 .footer = "To keep the model, pass -o FILE.\n"};
@@ -47,8 +58,13 @@ Command calibrate_command() {
   spec.trace.timestamps = Timestamps::optional;
   spec.trace.shaping.default_output = 1;
   const Flags flags{
-      required(option("RUN", "RUN", "The folder of the run to fit, from replay or from AIPerf",
-                      arguments->folder, parse_text)),
+      required(repeatable({"RUN", "RUN",
+                           "What to fit: the folder of a run, from replay or from AIPerf, that of "
+                           "a sweep, or a CSV "
+                           "of a curve. One model is fitted to all that are given",
+                           [&sources = arguments->sources](std::string_view text) {
+                             sources.push_back(parse_text(text));
+                           }})),
       option("-o,--out", "FILE", "Write the model to this file, as YAML", arguments->out,
              parse_text),
       toggle("--overwrite", "Replace the file of --out if it exists", arguments->overwrite),
@@ -64,10 +80,12 @@ Command calibrate_command() {
   for (const FlagGroup& group : setting_flags(spec, in_calibrate))
     groups.back().flags = group.flags + groups.back().flags;
   return {
-      "calibrate", "Fit a model of a deployment to one run", std::move(groups),
+      "calibrate", "Fit a model of a deployment to runs, or to a published curve",
+      std::move(groups),
       "  replay calibrate runs/h100 --batch-tokens 8192 --max-running 1024 -o h100.yaml\n"
       "  replay calibrate aiperf_artifacts --trace trace.jsonl --kv-tokens 450k --page-size 16 -o "
-      "h100.yaml\n",
+      "h100.yaml\n"
+      "  replay calibrate curve.csv --engine sglang --kv-tokens 600k -o h200.yaml\n",
       [arguments] { return calibrate_and_report(*arguments); }};
 }
 

@@ -29,6 +29,12 @@ auto as_counts(uint32_t most) {
   };
 }
 
+double parse_price(std::string_view text) {
+  const auto price = to_number(trim(text).substr(trim(text).starts_with('$') ? 1 : 0));
+  if (price > 0.0 && price <= 1e6) return *price;
+  fail("{} is not a price above 0 and up to 1,000,000; write it as 2.50", in_quotes(text));
+}
+
 Flags axis_flags(SweepOptions& options) {
   const auto add_loads = [&](std::string_view text) {
     for (const std::string_view load : split(text, ','))
@@ -67,6 +73,10 @@ Flags axis_flags(SweepOptions& options) {
              "would bring, or compress its time (default copies)",
              options.by_copies,
              [](std::string_view text) { return parse_either(text, "copies", "speed"); }),
+      option("--gpu-price", "USD",
+             "The price of a GPU for an hour. Each simulated deployment then gets the cost of a "
+             "million tokens and, with --slo, the cheapest is searched for",
+             options.gpu_price, parse_price),
       option("--precision", "SHARE",
              "--find-max stops once it knows the capacity to within this share (default 5%)",
              options.precision, parse_fraction),
@@ -85,12 +95,15 @@ void adapt(Flag& flag, SweepOptions& options) {
     flag = option("--lanes", "N,N,...",
                   "Make a run with each of these numbers of agent trees at a time, such as 8,16,32",
                   options.lanes, as_counts(limits::lanes));
-  } else if (flag.name == "--workers" || flag.name == "--router") {
+  } else if (is_one_of(flag.name,
+                       {"--workers", "--prefill-workers", "--decode-workers", "--router"})) {
     flag.help += ". A list, as in a,b,c, is short for --vary";
     flag.set = [&options, name = flag.name](std::string_view text) {
       if (!contains(text, ",")) return set(options.base, name, text);
       options.axes.push_back(parse_axis(fmt::format("{}={}", name, text)));
     };
+  } else if (flag.name == "--gpus-per-worker") {
+    flag.help += ". With --slo, search for the deployment that meets it with the fewest GPUs";
   } else if (flag.name == "--like") {
     flag.help =
         "Simulate the points with the model of this run folder or model file; with --stub, serve "
@@ -161,7 +174,9 @@ Command sweep_command() {
       "--repeats 3\n"
       "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --workers 2,4,8 --router "
       "round-robin,kv\n"
-      "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --vary kv-tokens=200k,400k\n",
+      "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --vary kv-tokens=200k,400k\n"
+      "  replay sweep trace.jsonl --like h100.yaml --slo ttft:p90=1s --gpus-per-worker 2 "
+      "--gpu-price 2.50\n",
       [arguments] {
         const ExperimentObserver observer{std::bind_front(announce_point, arguments->options.base),
                                           write_point, show_progress};

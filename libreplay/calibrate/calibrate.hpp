@@ -4,51 +4,41 @@
 #include <string>
 #include <vector>
 
-#include "ingest/load.hpp"
-#include "math/distribution.hpp"
-#include "serving/model_fields.hpp"
+#include "calibrate/measurement.hpp"
 
 namespace replay {
 
-struct CalibrateOptions {
-  fs::path folder;
-  std::optional<TraceOptions> trace;
-  bool trace_is_a_guess = false;  // Ignore `trace` if the run did not send it.
-  serving::Overrides overrides;   // What the run's deployment was.
-};
-
-/// One figure of a run, and what the model makes of it.
+/// One figure of a measurement, and what the model makes of it.
 struct Reproduced {
   std::string key;
   std::string label;
   double measured = 0;
   double simulated = 0;
+  /// The largest error that is no bad fit. Nothing for a figure that is not judged.
+  std::optional<double> limit;
 
   [[nodiscard]] double error() const { return (simulated / measured) - 1; }
 };
 
-struct Calibrated {
-  serving::Model model;
+/// One measurement, played through the model.
+struct Reproduction {
+  std::string name;
+  bool is_of_curve = false;
   uint64_t requests = 0;
-  std::vector<Reproduced> latencies;  // In ms.
+  std::vector<Reproduced> figures;  // Its latencies in ms, and for a curve its throughput.
   std::optional<Reproduced> hit_rate, preemptions;
+};
+
+struct Calibrated {
+  serving::Model model;  // Its deployment is that of the first measurement.
+  std::vector<Reproduction> reproductions;
   std::optional<std::string> misfit;  // Why the model gives no latencies, if so.
+
+  /// The error up to which a fit is called good.
+  static constexpr double good_error = 0.1;
 };
 
-/// Throws an Error if the run or its deployment cannot be modelled.
-Calibrated calibrate(const CalibrateOptions& options);
-
-/// The run that would identify the constant with this key.
-std::string_view run_that_shows(std::string_view key);
-
-/// What --like and the deployment's flags say.
-struct ModelOptions {
-  std::optional<fs::path> like;  // A run folder or a model file.
-  serving::Overrides overrides;
-};
-
-/// `trace` is the one to be simulated, which another tool's run may be of too. Throws an Error for
-/// a deployment that could not run.
-serving::Model load_model(const ModelOptions& options, const std::optional<TraceOptions>& trace);
+/// Fits one model to them all. `name` is for them all too.
+Calibrated calibrate(std::vector<Measurement> measurements, const std::string& name);
 
 }  // namespace replay

@@ -246,6 +246,18 @@ PastRun past_run_of(const RunData& run, const Trace* trace,
   return recording;
 }
 
+Means Playback::means() const {
+  std::vector<double> ttfts;
+  double itl_sum = 0;
+  for (const Latencies& one : latencies) {
+    ttfts.push_back(one.ttft.value_or(0));
+    itl_sum += one.itl.value_or(0);
+  }
+  const auto count = static_cast<double>(ttfts.size());
+  return {std::reduce(ttfts.begin(), ttfts.end()) / count, itl_sum / count, median_of(ttfts),
+          static_cast<double>(counts.output_tokens) / to_seconds(counts.last_step_end)};
+}
+
 Playback play_back(const PastRun& run, const PlaybackRules& rules,
                    const serving::Deployment& deployment, const serving::StepTime& step_time) {
   const std::span recorded(run.requests.begin(), std::ranges::upper_bound(run.requests, rules.until,

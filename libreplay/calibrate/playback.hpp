@@ -38,6 +38,13 @@ struct PastRequest {
   uint64_t tokens_in_flight = 0;
 };
 
+/// What a curve says of a load, in place of each request's latencies.
+struct Means {
+  double ttft_ms = 0;
+  double tpot_ms = 0;
+  std::optional<double> ttft_p50_ms, output_tokens_per_s;
+};
+
 struct PastRun {
   std::vector<PastRequest> requests;  // By start.
   uint32_t template_tokens = 0;
@@ -45,6 +52,7 @@ struct PastRun {
   bool knows_hits = false;
   bool knows_workers = false;   // Each URL is one.
   bool is_closed_loop = false;  // Or was held at a cap.
+  std::optional<Means> means;   // If it stands for a row of a curve.
 };
 
 /// Whether each record has a row of the same length at its place in the trace.
@@ -72,6 +80,9 @@ struct Playback {
   std::vector<Latencies> latencies;  // Indexed like `PastRun::requests`, as is `hits`.
   std::vector<uint32_t> hits;
   serving::Counts counts;
+
+  /// With all four figures.
+  [[nodiscard]] Means means() const;
 };
 
 /// Each of the requests fits into a pool.

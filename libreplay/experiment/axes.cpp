@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "base/error.hpp"
@@ -10,7 +11,8 @@
 #include "base/limits.hpp"
 #include "base/text.hpp"
 #include "drive/workload.hpp"
-#include "experiment/points.hpp"
+#include "experiment/deployments.hpp"
+#include "experiment/layout.hpp"
 #include "spec/settings.hpp"
 
 namespace replay {
@@ -112,8 +114,7 @@ void check_axes(SweepOptions& options) {
     if (axis.flag != "--workers") continue;
     if (options.base.gpus && axis.values.size() > 1)
       fail("--gpus cannot hold for each number of --workers; leave it out");
-    std::ranges::sort(axis.values, {},
-                      [](const std::string& value) { return parse_count(value, 1, UINT32_MAX); });
+    std::ranges::sort(axis.values, {}, parse_layout);
   }
   // The order of the flags must not matter to a resume.
   std::ranges::sort(options.axes, {}, [](const SettingAxis& axis) {
@@ -121,27 +122,18 @@ void check_axes(SweepOptions& options) {
   });
 }
 
-bool has_pools(const SweepOptions& options) {
-  return std::ranges::any_of(options.base.kinds,
-                             [](const KindSpec& kind) { return kind.workers > 0; }) ||
-         std::ranges::any_of(options.axes, [](const SettingAxis& axis) {
-           return axis.subject.ends_with(":workers");
-         });
-}
-
-std::vector<Setup> list_setups(const SweepOptions& options, size_t loads) {
+/// For a search, the workers have only the value that it begins with.
+std::vector<Setup> list_setups(const SweepOptions& options, size_t loads, bool searches) {
   std::vector<Setup> setups(1);
   for (const SettingAxis& axis : options.axes) {
+    const bool is_searched = searches && axis.flag == "--workers";
     std::vector<Setup> longer;
     for (const Setup& labels : setups) {
-      const bool needs_no_router = axis.flag == "--router" &&
-                                   std::ranges::count(labels, Label{"workers", "1"}) > 0 &&
-                                   !has_pools(options);
-      for (size_t place = 0; place < (needs_no_router ? 1 : axis.values.size()); ++place) {
+      for (size_t place = 0; place < (is_searched ? 1 : axis.values.size()); ++place) {
         if (longer.size() * loads >= limits::points)
           fail("the lists give over {} combinations; shorten them", format_count(limits::points));
         longer.push_back(labels);
-        longer.back().push_back({axis.name(), axis.label_of(place)});
+        longer.back().push_back({axis.name(), axis.values.empty() ? "1" : axis.label_of(place)});
       }
     }
     setups = std::move(longer);
@@ -155,8 +147,7 @@ std::vector<Setup> list_setups(const SweepOptions& options, size_t loads) {
 /// becomes the load axis. Returns that axis for a speed, copies or a rate.
 std::optional<LoadAxis> take_load_axis(SweepOptions& options) {
   const RunSpec& base = options.base;
-  const bool is_synthetic = base.trace.synthetic.is_wanted() ||
-                            std::ranges::count(options.axes, "--isl", &SettingAxis::flag) > 0;
+  const bool is_synthetic = base.trace.synthetic.is_wanted() || options.axis_of("--isl") != nullptr;
   const bool is_loop = !base.pacing.rate && (base.pacing.is_closed_loop() || is_synthetic);
   std::optional<LoadAxis> scaled;
   std::erase_if(options.axes, [&](const SettingAxis& axis) {
@@ -189,8 +180,7 @@ bool raises_load(const SweepOptions& options) {
 LoadAxis scaling_of(const SweepOptions& options) {
   if (options.by_copies) return *options.by_copies ? LoadAxis::copies : LoadAxis::speed;
   const RunSpec& base = options.base;
-  if (base.pacing.rate || std::ranges::count(options.axes, "--rate", &SettingAxis::flag) > 0)
-    return LoadAxis::speed;
+  if (base.pacing.rate || options.axis_of("--rate") != nullptr) return LoadAxis::speed;
   const auto& folder = base.output.folder;
   const auto earlier = folder && !base.output.overwrite ? read_experiment(*folder) : std::nullopt;
   const bool began_with_speed = earlier && !earlier->info.is_series && !earlier->places.empty() &&
@@ -273,6 +263,7 @@ void SettingAxis::apply(RunSpec& spec, const std::string& value) const {
       return;
     }
     if (!subject.empty()) return set(spec, flag, fmt::format("{}={}", subject, value));
+    if (flag == "--workers") return parse_layout(value).apply(spec);
     if (!find_setting(flag)->value.empty()) return set(spec, flag, value);
     if (parse_either(value, "on", "off")) set(spec, flag);
   } catch (const Error& error) {
@@ -288,6 +279,17 @@ std::string SettingAxis::label_of(size_t place) const {
   if (given.shown_value() == shell_word(whole)) return printable(value);
   // 16 bits tell a resumed sweep that the value is another, and are too few to give a secret away.
   return fmt::format("#{}-{:04x}", place + 1, hash_text(value) >> 48U);
+}
+
+const SettingAxis* SweepOptions::axis_of(std::string_view flag) const {
+  const auto axis = std::ranges::find(axes, flag, &SettingAxis::flag);
+  return axis != axes.end() ? &*axis : nullptr;
+}
+
+bool SweepOptions::has_both_layouts() const {
+  const SettingAxis* axis = axis_of("--workers");
+  const auto has_pools = [](const std::string& text) { return parse_layout(text).prefill > 0; };
+  return axis != nullptr && (axis->values.empty() || std::ranges::any_of(axis->values, has_pools));
 }
 
 SettingAxis parse_axis(std::string_view text) {
@@ -317,6 +319,8 @@ Experiment plan_sweep(SweepOptions options) {
   base.seed.reset();  // A scenario file's would let each point hit the cache of the one before.
   if (!options.traces.empty()) set(base, "TRACE", options.traces.front());
   if (options.without_each_kind) options.axes = {axis_of_kinds_to_leave_out(options)};
+  join_worker_axes(options);
+  const bool seeks_cheapest = open_axes_for_cheapest(options);
   check_axes(options);
   choose_backend(options);
   const auto varied_load = take_load_axis(options);
@@ -334,19 +338,23 @@ Experiment plan_sweep(SweepOptions options) {
 
   const auto maker = std::make_shared<PointMaker>(options, axis, has_load_axis);
   std::vector<Place> points;
-  for (const Setup& labels : list_setups(options, maker->listed_loads().size())) {
-    for (Place& point : maker->places_of(labels)) {
+  const std::vector<Setup> setups =
+      list_setups(options, maker->listed_loads().size(), seeks_cheapest);
+  for (const Setup& labels : std::span(setups).first(seeks_cheapest ? 1 : setups.size())) {
+    for (Place& point : maker->places_of(without_idle_values(options, labels))) {
       if (std::ranges::count(points, point.folder, &Place::folder) == 0)
         points.push_back(std::move(point));
     }
   }
   const RunSpec first = maker->spec_at(points.front()).value();
-  if (!options.axes.empty() || !has_load_axis || (is_simulated && !first.model->has_times()))
+  if (!options.axes.empty() || !has_load_axis || options.gpu_price ||
+      (is_simulated && !first.model->has_times()))
     maker->kind = ExperimentKind::setups;
 
   Experiment experiment;
-  experiment.info = {.kind = maker->kind, .axis = axis};
-  const bool varies_trace = std::ranges::count(options.axes, "TRACE", &SettingAxis::flag) > 0;
+  experiment.info = {.kind = maker->kind, .axis = axis, .gpu_price = options.gpu_price};
+  if (seeks_cheapest) experiment.search_setups = cheapest_search(options, setups, maker);
+  const bool varies_trace = options.axis_of("TRACE") != nullptr;
   experiment.info.trace =
       axis == LoadAxis::traces || varies_trace ? "several traces" : maker->trace_name();
   if (axis <= LoadAxis::copies && !first.pacing.rate && !first.pacing.is_closed_loop() &&

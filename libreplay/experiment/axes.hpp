@@ -14,7 +14,7 @@ namespace replay {
 /// A setting, and the values that it takes in turn.
 struct SettingAxis {
   std::string flag;
-  std::vector<std::string> values;
+  std::vector<std::string> values;  // For --workers they are Layouts, and none stands for any.
   std::string subject;  // Under --for: "KIND:NAME", or `left_out_label` if the values are kinds.
 
   /// What labels and folders call it.
@@ -44,11 +44,18 @@ struct SweepOptions {
   std::optional<uint32_t> max_points;
   uint32_t repeats = 1;
   std::optional<Nanos> cooldown;
+  std::optional<double> gpu_price;
+
+  /// Null if the flag is no axis.
+  [[nodiscard]] const SettingAxis* axis_of(std::string_view flag) const;
+  /// Whether its setups are both with and without prefill and decode pools.
+  [[nodiscard]] bool has_both_layouts() const;
 };
 
 // These throw an Error for options that do not go together.
 
-/// Each combination of the axes' values, at each load.
+/// Each combination of the axes' values at each load or, where the question is what they cost, a
+/// search for the cheapest.
 Experiment plan_sweep(SweepOptions options);
 /// One run several times, with fresh prompts.
 Experiment plan_repeats(const RunSpec& base, uint32_t repeats);

@@ -202,12 +202,25 @@ class Runner {
     if (is_simulated_) defer_first_signal();
     for (const Place& place : std::vector(results_.places)) repeat_after_outage(place);
     for_each(experiment_.runs, [&](const Place& place) { measure(place); });
+    if (experiment_.search_setups)
+      experiment_.search_setups([&](const Place& place) { return measure_setup(place); });
     for_each(setups_, [&](const Setup& labels) {
       if (is_simulated_) return search_model(labels);
       search(labels);
       repeat_doubtful_failures(labels);
     });
     if (is_simulated_) sort_places();
+  }
+
+  const SweepPoint* measure_setup(const Place& place) {
+    if (deferred_signal()) return nullptr;
+    if (std::ranges::count(setups_, place.labels) == 0) setups_.push_back(place.labels);
+    measure(place);
+    lengthen_points(place.labels);
+    const std::vector<SweepPoint>& points = results_.sweep_of(place.labels).points;
+    const auto is_it = [&](const SweepPoint& point) { return point.place.folder == place.folder; };
+    const auto point = std::ranges::find_if(points, is_it);
+    return point != points.end() ? &*point : nullptr;
   }
 
   /// Live runs come one after another, and simulated ones on all cores.
@@ -411,7 +424,10 @@ class Runner {
     std::erase_if(results_.places, [&](const Place& old) { return old.is_same_run(place); });
     results_.places.push_back(place);
     results_.add(place, result);
-    if (is_simulated_) results_.sweep_of(place.labels).step_time_error = step_error_of(*spec.model);
+    if (is_simulated_) {
+      auto& error = results_.sweep_of(place.labels).step_time_error;
+      error = std::max(error.value_or(0), slower_by(*spec.model, result.run.info));
+    }
     save();
   }
 

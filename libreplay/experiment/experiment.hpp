@@ -14,6 +14,10 @@
 
 namespace replay {
 
+/// Makes the run of a point, unless the folder has it. The result is valid until the next call, and
+/// is null once the experiment has been interrupted.
+using MeasurePoint = std::function<const SweepPoint*(const Place&)>;
+
 struct Experiment {
   ExperimentInfo info;
   /// With `set_aside`, an earlier experiment in the folder makes room, and is not a refusal.
@@ -23,6 +27,8 @@ struct Experiment {
   /// such as that of a trace which only an earlier command listed, or a `duration` where the length
   /// is the user's.
   std::function<std::optional<RunSpec>(const Place&)> spec_at;
+  /// If set, it chooses further setups, one after another, by what the earlier ones showed.
+  std::function<void(const MeasurePoint&)> search_setups;
   /// The wait before each run but the first.
   std::function<Nanos(const Place&)> cooldown = [](const Place& /*next*/) { return 0ns; };
   uint32_t repeats = 1;         // Of each point that the search adds.

@@ -5,8 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "calibrate/load_model.hpp"
 #include "drive/simulated/simulate.hpp"
 #include "drive/workload.hpp"
+#include "experiment/layout.hpp"
 #include "spec/settings.hpp"
 
 namespace replay {
@@ -171,7 +173,13 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
     axis.apply(spec, place < axis.values.size() ? axis.values[place] : labels[i].value);
     const CommandSet commands = find_setting(axis.flag)->commands;
     if ((commands & in_validate) != 0) of_trace.push_back(labels[i]);
-    if (!is_one_of(axis.flag, {"--workers", "--router", "--for"})) of_model.push_back(labels[i]);
+    if (!is_one_of(axis.flag,
+                   {"--workers", "--prefill-workers", "--decode-workers", "--router", "--for"}))
+      of_model.push_back(labels[i]);
+  }
+  // These are for the disaggregated setups beside it.
+  if (options_.has_both_layouts() && spec.has("--workers")) {
+    for (const std::string_view key : serving::pool_keys) forget_deployment_flag(spec, key);
   }
   if (options_.find_max && spec.rules.slos.empty())
     fail("--find-max needs an objective, such as --slo ttft:p99=2000");
@@ -183,7 +191,15 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
     // A run folder takes seconds to calibrate on, and these do not change the fit.
     if (!models_.contains(of_model)) models_[of_model] = model_of(spec);
     spec.model = models_[of_model];
-    apply_overrides(deployment_overrides(spec), spec.model->deployment);
+    if (options_.gpu_price && spec.model->deployment.gpus_per_worker == 0 && !spec.gpus) {
+      const std::string notice =
+          "a worker is taken to have one GPU; if not, give --gpus-per-worker";
+      if (notices_.insert(notice).second) log::notice(notice);
+      set(spec, "--gpus-per-worker", "1");
+    }
+    const serving::Overrides overrides = deployment_overrides(spec);
+    override_model(overrides, *spec.model);
+    serving::refuse_unused(overrides, spec.model->deployment);
   }
   if (!traces_.contains(of_trace)) traces_[of_trace] = read_traces(spec);
   setup.traces = &traces_[of_trace];

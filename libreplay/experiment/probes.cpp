@@ -1,6 +1,7 @@
 #include "experiment/probes.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/signals.hpp"
 #include "drive/simulated/simulate.hpp"
@@ -8,9 +9,22 @@
 namespace replay {
 namespace {
 
-/// The same run with steps that take `factor` times as long.
+/// How far a model's step times are taken to be off, as a share, even where they are identified.
+double step_error_of(const serving::Model& model) {
+  return std::clamp(model.calibration ? model.calibration->error : 0.0,
+                    Thresholds::least_step_error, Thresholds::most_step_error);
+}
+
+SimulationInfo::Band band_in(const RunInfo& run) {
+  return run.simulation.value().band.value_or(SimulationInfo::Band());
+}
+
+/// To a tenth of a percent.
+double rounded(double share) { return std::round(share * 1000) / 1000; }
+
+/// The same run at one edge of its model.
 RunSpec with_step_factor(RunSpec spec, double factor) {
-  spec.model->step_time = spec.model->clock().times(factor);
+  spec.model = spec.model->at_edge(factor);
   return spec;
 }
 
@@ -26,9 +40,8 @@ std::optional<PointFinding> finding_of(const Result& result) {
 
 }  // namespace
 
-double step_error_of(const serving::Model& model) {
-  return std::clamp(model.calibration ? model.calibration->error : 0.0,
-                    Thresholds::least_step_error, Thresholds::most_step_error);
+double slower_by(const serving::Model& model, const RunInfo& run) {
+  return rounded(((1 + step_error_of(model)) * band_in(run).high) - 1);
 }
 
 std::optional<bool> holds_when_slower(const RunSpec& spec, const Result& result) {
@@ -62,10 +75,13 @@ std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAt& spec_a
                                         const Search& search) {
   if (sweep.knee() == nullptr || sweep.limit() != SweepLimit::server) return std::nullopt;
   const double knee = sweep.knee()->place.load;
-  const double error = step_error_of(*spec_at(sweep.knee()->place).value().model);
-  const auto capacity_with = [&](double factor) {
+  const serving::Model model = spec_at(sweep.knee()->place).value().model.value();
+  const double error = step_error_of(model);
+  const double slower = slower_by(model, sweep.knee()->info);
+  const double faster = rounded(1 - ((1 - error) * band_in(sweep.knee()->info).low));
+  const auto capacity_with = [&](double factor, double in_all) {
     // Slower steps also eat into a fixed limit, so the capacity moves by more than they do.
-    const double guess = to_number(fmt::format("{:.3g}", knee / (factor * factor))).value_or(knee);
+    const double guess = to_number(fmt::format("{:.3g}", knee / (in_all * in_all))).value_or(knee);
     const auto changed = [&](const Place& place) {
       const auto spec = spec_at(place);
       return spec ? std::optional(with_step_factor(*spec, factor)) : std::nullopt;
@@ -74,8 +90,8 @@ std::optional<CapacityBand> band_around(const Sweep& sweep, const SpecAt& spec_a
                                          {place_at(sweep.axis, knee), place_at(sweep.axis, guess)});
     return found.knee() != nullptr ? found.knee()->place.load : 0;
   };
-  return CapacityBand{std::min(capacity_with(1 + error), knee),
-                      std::max(capacity_with(1 - error), knee), error};
+  return CapacityBand{std::min(capacity_with(1 + error, 1 + slower), knee),
+                      std::max(capacity_with(1 - error, 1 - faster), knee), slower, faster};
 }
 
 }  // namespace replay

@@ -12,10 +12,11 @@ namespace replay {
 /// As `Experiment::spec_at`, for one simulated setup.
 using SpecAt = std::function<std::optional<RunSpec>(const Place&)>;
 
-/// How far a model's step times are taken to be off, as a share.
-double step_error_of(const serving::Model& model);
+/// How much slower the steps of this simulation may really be, as a share: by the error of the
+/// model's fit, and by what its calibration left open.
+double slower_by(const serving::Model& model, const RunInfo& run);
 
-/// Whether a run that met its objectives also does with steps that are slower by that error.
+/// Whether a run that met its objectives also does with steps that are so much slower.
 /// Nothing for any other run.
 std::optional<bool> holds_when_slower(const RunSpec& spec, const Result& result);
 

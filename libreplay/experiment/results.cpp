@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/limits.hpp"
+#include "base/log.hpp"
 #include "record/fields.hpp"
 #include "record/folder.hpp"
 
@@ -25,6 +26,7 @@ void list_band(auto& io, auto& band) {
     group("low", known.low);
     group("high", known.high);
     group("step_time_error", known.step_time_error);
+    group("faster_by", known.faster_by);
   });
 }
 
@@ -34,6 +36,7 @@ void list_experiment(auto& io, auto& results) {
   io("trace", info.trace);
   io("axis", info.axis);
   io("base_load", info.base_load);
+  io("gpu_price", info.gpu_price);
   io.optional_group("search", info.search, [](auto& group, auto& search) {
     group("precision", search.precision);
     group("max_points", search.max_points);
@@ -217,6 +220,27 @@ std::vector<fs::path> repeats_in(const fs::path& folder) {
   const auto series = series_by_its_folders(folder);
   if (!series || series->info.kind != ExperimentKind::repeats) return runs;
   for (const Place& place : series->places) runs.push_back(folder / place.path());
+  return runs;
+}
+
+std::vector<fs::path> measured_runs_in(const fs::path& folder) {
+  auto results = is_folder(folder) ? read_experiment(folder) : std::nullopt;
+  if (!results) return {folder};
+  load_runs(folder, *results);
+  std::vector<fs::path> runs;
+  for (const Place& place : results->places) {
+    const SweepPoint* run = results->find_run(place);
+    // Turns that came late were still served as they came.
+    if (run != nullptr && (run->measures_load() || run->finding == PointFinding::not_delivered)) {
+      runs.push_back(folder / place.path());
+    } else {
+      log::notice(fmt::format("{} is left out: {}", (folder / place.path()).string(),
+                              run != nullptr ? run->reason : "it did not reach its end"));
+    }
+  }
+  if (runs.empty())
+    fail("{} has no run that measured the server; name the runs in it to use them all the same",
+         folder.string());
   return runs;
 }
 

@@ -28,7 +28,8 @@ struct ExperimentInfo {
   /// What a load of 1 is as a multiple of the trace's own, by --speed and --copies.
   std::optional<double> base_load;
   std::optional<Search> search;
-  bool interrupted = false;  // Or still going.
+  std::optional<double> gpu_price;  // Of an hour.
+  bool interrupted = false;         // Or still going.
 };
 
 struct ExperimentResults {
@@ -54,6 +55,9 @@ void load_runs(const fs::path& folder, ExperimentResults& results,
 
 /// The runs in a folder of repeats, ours or AIPerf's, in their order. None in any other folder.
 std::vector<fs::path> repeats_in(const fs::path& folder);
+/// The runs of the experiment in `folder` that measured the server, or else `folder` itself. Throws
+/// an Error for an experiment that has none.
+std::vector<fs::path> measured_runs_in(const fs::path& folder);
 /// The runs of each setup, round by round. Throws an Error unless the experiment in `folder` has
 /// ended, and has two setups at one load.
 std::array<std::vector<fs::path>, 2> sides_in(const fs::path& folder,

@@ -18,11 +18,12 @@ struct Capacity {
   SweepLimit limit = SweepLimit::none;
 };
 
-/// The capacities of a model whose steps are slower, and faster, by `step_time_error`.
+/// The capacities of a model whose steps are slower, and faster.
 struct CapacityBand {
   double low = 0;  // 0 if no load passed.
   double high = 0;
-  double step_time_error = 0;
+  double step_time_error = 0;       // How much slower.
+  std::optional<double> faster_by;  // Release 0.1.0 has only the one figure for both.
 };
 
 /// One setup across its loads.

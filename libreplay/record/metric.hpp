@@ -42,6 +42,11 @@ enum class Metric : uint8_t {
   predicted_cached,
   turn_wait,
   prefill_rounds,
+  // The parts of the TTFT in a simulation of prefill and decode pools.
+  prefill_queue,
+  prefill,
+  transfer,
+  decode_queue,
   // These follow from the others when a record is read, and are not in the file.
   ttft_from_ready,
   latency_from_ready,
@@ -88,6 +93,10 @@ inline constexpr auto metric_table = std::to_array<Naming>({
     {"predicted_cached_tokens", "Predicted Cached Tokens", "tokens"},
     {"turn_wait", "Turn Wait", "ms"},
     {"prefill_rounds", "Prefill Rounds", "steps"},
+    {"prefill_queue_time", "Prefill Queue Time", "ms"},
+    {"prefill_time", "Prefill Time", "ms"},
+    {"transfer_time", "Transfer Time", "ms"},
+    {"decode_queue_time", "Decode Queue Time", "ms"},
     {"time_to_first_token_from_ready", "Time to First Token From Ready", "ms"},
     {"request_latency_from_ready", "Request Latency From Ready", "ms"},
     {"longest_stall", "Longest Stall", "ms"},

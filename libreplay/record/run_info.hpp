@@ -113,7 +113,15 @@ struct SimulationInfo {
   std::optional<serving::StepTime> step_time;  // Without one, the run has no latencies.
   std::optional<std::string> calibrated_on;
   std::optional<double> fit_error;
+  /// The time of this run's steps by the fastest and the slowest of the model's rivals, as a
+  /// multiple of that by its fitted constants.
+  struct Band {
+    double low = 1;
+    double high = 1;
+  };
+  std::optional<Band> band;
   std::vector<std::string> caveats;  // What lies outside the calibration.
+  std::string real_command;          // That sends the same load to a server.
 };
 
 /// run.json: all that a rebuild of the results needs besides the records. It holds no secret.

@@ -223,16 +223,51 @@ std::string_view title_of(SlowCause cause) {
   return titles.at(static_cast<size_t>(cause));
 }
 
+std::string title_of(Stage stage) {
+  std::string title(name_of(stage));
+  std::ranges::replace(title, '_', ' ');
+  return title;
+}
+
+std::string describe_stages(const Stages& stages) {
+  constexpr std::array places{"requests were in the prefill queue", "in prefill", "in transfer",
+                              "in the decode queue", "decoding"};
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (const auto& level = stages.requests.at(i))
+      parts.push_back(fmt::format("{:.1f} {}", level->mean, places.at(i)));
+  }
+  return "on average " + join_with_and(parts);
+}
+
 std::string describe_evidence(const RunData& run, const Causes& causes, const Episode& episode) {
   EvidenceWords words{run, causes, episode.evidence};
   const std::string_view conclusion = words.conclusion_for(episode.cause);
-  return as_sentence(words.clauses.empty()
-                         ? std::string(conclusion)
-                         : fmt::format("{}: {}", join_with_and(words.clauses), conclusion));
+  std::string text = as_sentence(
+      words.clauses.empty() ? std::string(conclusion)
+                            : fmt::format("{}: {}", join_with_and(words.clauses), conclusion));
+  const auto limit = episode.bottleneck();
+  if (!limit) return text;
+  return fmt::format("{} The {}{} is the limit: {}.", text, name_of(*limit),
+                     limit == Bottleneck::link ? " between the pools" : " pool",
+                     describe_stages(episode.evidence.pressure.stages.value_or(Stages())));
 }
 
 std::string advice_for(const RunData& run, const Episode& episode) {
   const Evidence& evidence = episode.evidence;
+  const auto limit = episode.bottleneck();
+  if (limit == Bottleneck::link)
+    return "speed up the link between the pools, store the KV cache in FP8, or let workers do both "
+           "prefill and decode";
+  const bool has_other_remedy =
+      episode.cause == SlowCause::cache_misses || episode.cause == SlowCause::uneven_load ||
+      (evidence.own >= evidence.behind_others && evidence.in_decode <= 0.5);
+  if (limit && !has_other_remedy) {
+    return fmt::format(
+        "add {} workers, or move some over from the other pool; `replay sweep --like` finds the "
+        "ratio",
+        name_of(*limit));
+  }
   switch (episode.cause) {
     case SlowCause::burst:
       return evidence.is_opening

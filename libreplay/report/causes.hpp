@@ -12,6 +12,11 @@ namespace replay {
 /// "KV pressure".
 std::string_view title_of(SlowCause cause);
 
+/// "prefill queue".
+std::string title_of(Stage stage);
+/// "on average 12 requests were in the prefill queue, 1.0 in prefill, ...".
+std::string describe_stages(const Stages& stages);
+
 /// "from 0:04 to 0:11", or "at 0:04".
 std::string describe_time_of(const RunData& run, const Episode& episode);
 

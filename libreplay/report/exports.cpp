@@ -156,6 +156,8 @@ void write_causes(JsonWriter& json, const RunData& run, const Summary& summary) 
   const Causes& causes = summary.causes;
   json.key("causes").objects(causes.episodes, [&](const Episode& episode) {
     json.field("cause", name_of(episode.cause));
+    const auto limit = episode.bottleneck();
+    json.field("pool", limit ? std::optional(name_of(*limit)) : std::nullopt);
     json.field("start_s", to_seconds(episode.time.from - run.info.start));
     json.field("end_s", to_seconds(episode.time.to - run.info.start));
     json.field("share", episode.share);
@@ -173,6 +175,17 @@ void write_causes(JsonWriter& json, const RunData& run, const Summary& summary) 
     json.field("unit", "ms");
     json.key("own_prefill").object([&] { write_distribution(json, split.own_prefill); });
     json.key("behind_others").object([&] { write_distribution(json, split.behind_others); });
+    if (split.stages.empty() && !summary.server.whole.stages) return;
+    for (const Stage stage : ttft_stages) {
+      const auto place = static_cast<size_t>(stage);
+      json.key(name_of(stage)).object([&] {
+        if (split.stages.empty()) {
+          json.field("avg", summary.estimated_stage_ms.at(place));
+        } else {
+          write_distribution(json, split.stages[place]);
+        }
+      });
+    }
   });
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/causes.hpp"
 #include "report/misses.hpp"
 #include "report/run_page.hpp"
 #include "report/run_sections.hpp"
@@ -84,6 +85,21 @@ void add_server_rows(const ServerFigures& figures, std::vector<GridRow>& rows) {
   line.end_line(rows, "Energy");
 }
 
+void add_pool_rows(const Summary& summary, std::vector<GridRow>& rows) {
+  const auto& stages = summary.server.whole.stages;
+  if (!stages) return;
+  rows.push_back({"Pools", describe_stages(*stages)});
+  Phrases line;
+  line.add(stages->prefill_kv_usage, "KV use of prefill", format_percent);
+  line.add(stages->decode_kv_usage, "KV use of decode", format_percent);
+  line.end_line(rows, "");
+  for (const Stage stage : ttft_stages) {
+    line.add(summary.estimated_stage_ms.at(static_cast<size_t>(stage)),
+             fmt::format("{} about {{}}", title_of(stage)), format_ms);
+  }
+  line.end_line(rows, "Mean TTFT");
+}
+
 std::string describe_unreported(const RunData& run) {
   if (run.cache_reported || run.info.server.claims_fresh_hits)
     return "n/a reported (the replies' counts cannot be right)";
@@ -113,6 +129,7 @@ std::vector<GridRow> cache_rows(const Result& result) {
   for (std::string& line : describe_misses(summary.misses.reasons.value_or(Misses())))
     rows.push_back({std::exchange(topic, ""), std::move(line)});
   add_server_rows(summary.server, rows);
+  add_pool_rows(summary, rows);
   if (const auto rounds = summary.overall.figures.distribution(naming(Metric::prefill_rounds))) {
     rows.push_back({"Prefill", fmt::format("{} rounds a request on average, and up to {:.0f}",
                                            format_number(rounds->mean), rounds->max)});

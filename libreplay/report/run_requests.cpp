@@ -34,7 +34,13 @@ std::vector<GridRow> latency_rows(const Result& result) {
   };
   if (result.run.info.load.body.stream) {
     add_starts("TTFT", Metric::ttft, Metric::ttft_from_due);
-    if (const auto& split = summary.leading().ttft_split) {
+    const auto& split = summary.leading().ttft_split;
+    if (split && !split->stages.empty()) {
+      for (const Stage stage : ttft_stages) {
+        rows.push_back(spread_row(fmt::format("TTFT: {}", title_of(stage)),
+                                  split->stages[static_cast<size_t>(stage)]));
+      }
+    } else if (split) {
       rows.push_back(spread_row("TTFT: own prefill (estimated)", split->own_prefill));
       rows.push_back(spread_row("TTFT: behind others (estimated)", split->behind_others));
     }

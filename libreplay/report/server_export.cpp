@@ -226,6 +226,14 @@ void write_activity(JsonWriter& json, const ServerActivity& activity) {
   write_level(json, "running", activity.running);
   write_level(json, "waiting", activity.waiting);
   write_level(json, "power_w", activity.power_w);
+  if (const auto& stages = activity.stages) {
+    json.key("stages").object([&] {
+      for (size_t i = 0; i < stages->requests.size(); ++i)
+        write_level(json, enum_names<Stage>.at(i), stages->requests.at(i));
+      write_level(json, "prefill_kv_usage", stages->prefill_kv_usage);
+      write_level(json, "decode_kv_usage", stages->decode_kv_usage);
+    });
+  }
   json.key("queue_time_ms").object_or_null(activity.queue_time, [&](const QueueTime& time) {
     json.field("avg", time.mean);
     for (const auto& [rank, percentile] :

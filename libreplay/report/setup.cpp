@@ -61,6 +61,8 @@ struct MainSetting {
 
 constexpr auto main_settings = std::to_array<MainSetting>({
     {"workers", "workers", ""},
+    {"prefill_workers", "prefill workers", ""},
+    {"decode_workers", "decode workers", ""},
     {"router", "router", ""},
     {"kv_tokens", "KV pool", " tokens"},
     {"cpu_tokens", "host cache", " tokens"},
@@ -74,8 +76,7 @@ std::string describe_calibration(const SimulationInfo& simulation) {
   if (!simulation.calibrated_on) return "The model was not calibrated on a run.";
   return fmt::format("The model was calibrated on {}{}.", *simulation.calibrated_on,
                      simulation.fit_error
-                         ? ", and reproduces it within " + format_percent(*simulation.fit_error) +
-                               " at p50 and p90"
+                         ? ", and reproduces it within " + format_percent(*simulation.fit_error)
                          : "");
 }
 

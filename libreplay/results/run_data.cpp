@@ -191,7 +191,20 @@ void GapSamples::add(const Record& record, std::span<const Nanos> chunks) {
 }
 
 bool RunData::divides_servers() const {
-  return std::ranges::any_of(info.kinds, &KindTreatment::has_own_servers);
+  return std::ranges::any_of(info.kinds, &KindTreatment::has_own_servers) ||
+         (info.simulation && is_disaggregated() &&
+          info.simulation->deployment.local_prefill_tokens > 0);
+}
+
+bool RunData::is_disaggregated() const {
+  if (info.simulation) return info.simulation->deployment.is_disaggregated();
+  return info.server.claims_fresh_hits || ScrapedServers(scrapes).is_disaggregated();
+}
+
+size_t RunData::server_count() const {
+  if (!info.simulation) return info.server.urls.size();
+  const serving::Deployment& deployment = info.simulation->deployment;
+  return is_disaggregated() && !divides_servers() ? deployment.prefill_workers : deployment.workers;
 }
 
 void RunData::add(Record record) {
@@ -260,7 +273,9 @@ std::optional<Span> RunData::timed_window() const {
 
 std::string RunData::server_name(uint32_t index) const {
   if (index < info.server.urls.size()) return info.server.urls[index];
-  return fmt::format("{} {}", info.simulation ? "worker" : "server", index);
+  if (!info.simulation) return fmt::format("server {}", index);
+  const bool only_prefills = index < info.simulation->deployment.prefill_workers;
+  return fmt::format("{}worker {}", only_prefills ? "prefill " : "", index);
 }
 
 std::string client_of(const RunData& run) {

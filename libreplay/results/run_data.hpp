@@ -126,15 +126,17 @@ struct RunData {
            (replies_with_itl == 0 && short_replies_lacking_itl > 2);
   }
 
-  /// The URLs or the simulated workers, which a record's `url_index` counts.
-  [[nodiscard]] size_t server_count() const {
-    return info.simulation ? info.simulation->deployment.workers : info.server.urls.size();
-  }
+  /// The URLs or the simulated workers, which a record's `url_index` counts. Of two workers, a
+  /// record has the one that prefilled it.
+  [[nodiscard]] size_t server_count() const;
   /// Its URL, or "worker 3".
   [[nodiscard]] std::string server_name(uint32_t index) const;
 
-  /// Whether some kind has a URL or a pool of its own, so that no router chose among all servers.
+  /// Whether no router chose among all servers: some kind has a URL or a pool of its own, or some
+  /// of them are decode workers.
   [[nodiscard]] bool divides_servers() const;
+  /// Whether prefill and decode had workers of their own, as far as the run shows.
+  [[nodiscard]] bool is_disaggregated() const;
 
   [[nodiscard]] bool is_from_other_tool() const { return info.source == Source::other_tool; }
   [[nodiscard]] bool is_recording() const { return info.source == Source::recording; }

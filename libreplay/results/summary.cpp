@@ -158,6 +158,20 @@ AiperfCoverage aiperf_coverage(const RunData& run) {
   return coverage;
 }
 
+void estimate_stages(const RunData& run, Summary& summary) {
+  constexpr double fewest_sightings = 10;
+  const ServerActivity& whole = summary.server.whole;
+  const auto ttft = summary.overall.figures.distribution(naming(Metric::ttft));
+  if (!whole.stages || !ttft || run.info.simulation) return;
+  const double scrapes = to_ms(whole.time.length()) / to_ms(run.info.server.metrics.interval);
+  for (const Stage stage : ttft_stages) {
+    const double requests = whole.stages->mean_in(stage);
+    if (requests * scrapes < fewest_sightings) continue;
+    summary.estimated_stage_ms.at(static_cast<size_t>(stage)) =
+        ttft->mean * requests / whole.stages->before_first_token();
+  }
+}
+
 }  // namespace
 
 std::optional<double> Summary::good_share() const {
@@ -198,6 +212,7 @@ Summary summarize(const RunData& run, const Waits& waits) {
   summary.agents = agent_figures(run);
   summary.engine = engine_tested(run);
   summary.ttft_split = split_ttft(waits, std::nullopt);
+  estimate_stages(run, summary);
   summary.causes = find_causes(run, waits, summary.slos);
   summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
   summary.interference = find_interference(run, waits);

@@ -71,6 +71,9 @@ struct Summary : Groups {
   std::vector<SloResult> slos;
   RunMisses misses;
   ServerFigures server;
+  /// The mean time in each of `ttft_stages`, by Little's law from the gauges of real prefill and
+  /// decode workers. Nothing for a stage in which the scrapes caught too few requests to tell.
+  std::array<std::optional<double>, ttft_stages.size()> estimated_stage_ms;
   AiperfCoverage coverage;
   std::optional<AgentFigures> agents;
   EngineInfo engine;

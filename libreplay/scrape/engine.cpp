@@ -23,8 +23,9 @@ const EngineMetrics* engine_of(const History& history) {
 std::vector<Located> waiting_gauges(const EngineMetrics& engine, std::span<const History> histories,
                                     std::span<const size_t> sources) {
   std::vector<Located> gauges = find_gauges(histories, sources, engine.waiting);
-  for (const EngineMetrics::Names& queue : engine.other_queues)
-    std::ranges::copy(find_gauges(histories, sources, queue), std::back_inserter(gauges));
+  for (const auto* queue :
+       {&engine.awaiting_decode_worker, &engine.awaiting_room, &engine.preallocated})
+    std::ranges::copy(find_gauges(histories, sources, *queue), std::back_inserter(gauges));
   return gauges;
 }
 

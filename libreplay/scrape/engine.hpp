@@ -51,7 +51,12 @@ struct EngineMetrics {
   // Gauges.
   Names kv_usage, host_usage, host_used_tokens, host_total_tokens, running, waiting,
       acceptance_length;
-  std::vector<Names> other_queues;  // Requests in these wait too.
+  // Gauges of disaggregation. The first three are queues beside `waiting`.
+  Names awaiting_decode_worker;  // At a prefill worker.
+  Names awaiting_room;           // At a decode worker, as is the next.
+  Names preallocated;            // They have its pages, and are yet to be prefilled or to arrive.
+  Names sending;                 // At a prefill worker, and prefilled.
+  Names waiting_by_reason;
   // A histogram.
   std::string_view queue_seconds;
 };

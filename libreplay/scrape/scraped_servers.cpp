@@ -126,9 +126,12 @@ Counters ScrapedServers::all() const {
 
 Role ScrapedServers::role_of(const History& history, const Series& series) const {
   if (engine_->is_frontend) return Role::unified;
-  if (history.source.role != Role::none && history.source.role != Role::gpu)
-    return history.source.role;
-  if (const Role stated = stated_role(series); stated != Role::none) return stated;
+  const Role declared = history.source.role;
+  const Role stated = stated_role(series);
+  // A server that takes whole requests counts as unified, but may show the workers behind it.
+  if (declared == Role::unified && stated != Role::none) return stated;
+  if (declared != Role::none && declared != Role::gpu) return declared;
+  if (stated != Role::none) return stated;
   if (series.label("dynamo_component") == "backend")
     return has_prefill_ ? Role::decode : Role::unified;
   // A router that merges its workers' series is one endpoint, but may hide a prefill and a decode.
@@ -145,6 +148,13 @@ Counters ScrapedServers::side_without(Role role) const {
     return own != role && own != Role::none;
   };
   return side;
+}
+
+std::vector<Located> ScrapedServers::gauges_of(Role role, const EngineMetrics::Names& names) const {
+  std::vector<Located> gauges = find_gauges(all_.histories, all().sources, names);
+  std::erase_if(gauges,
+                [&](const Located& one) { return role_of(*one.history, *one.series) != role; });
+  return gauges;
 }
 
 ServerHits ScrapedServers::hit_rates(const Counters& counters,

@@ -27,6 +27,9 @@ class ScrapedServers {
   [[nodiscard]] Counters prompt_side() const { return side_without(Role::decode); }
   [[nodiscard]] Counters output_side() const { return side_without(Role::prefill); }
 
+  /// The gauges of the first of these names, at the workers that have this role.
+  [[nodiscard]] std::vector<Located> gauges_of(Role role, const EngineMetrics::Names& names) const;
+
   /// `counters` are those of the prompt side.
   [[nodiscard]] ServerHits hit_rates(const Counters& counters,
                                      std::optional<bool> kv_offload) const;

@@ -1,33 +1,91 @@
 #include "serving/model.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.hpp"
+#include "base/limits.hpp"
 
 namespace replay::serving {
 
+namespace {
+
+void check_pool(std::string_view flag, uint64_t tokens, uint32_t page_size) {
+  if (tokens >= uint64_t{2} * page_size) return;
+  fail("{}: {} is less than two pages of {}; give the whole pool, in tokens", flag,
+       format_count(tokens), format_count(page_size));
+}
+
+std::string describe_link(const Deployment& deployment) {
+  if (!deployment.is_disaggregated() || deployment.transfer_rate == 0) return "";
+  return fmt::format(", and a link of {} tokens/s", format_count(deployment.transfer_rate));
+}
+
+}  // namespace
+
+uint32_t Deployment::drafts() const {
+  if (speculates() && draft_tokens > 0) return draft_tokens;
+  return static_cast<uint32_t>(std::ceil(2 * (accept_length - 1)));
+}
+
 Nanos StepTime::of(const StepSize& step) const {
   constexpr double longest_ns = 1e14;  // About a day, which keeps sums of steps from overflowing.
-  const double ns = std::max(floor_ms * 1e6, token_us * 1e3 * static_cast<double>(step.tokens)) +
+  const double least_ms = floor_ms + (batch_ms * (std::sqrt(std::max<int64_t>(step.batch, 1)) - 1));
+  const double ns = std::max(least_ms * 1e6, token_us * 1e3 * static_cast<double>(step.tokens)) +
                     (context_ns * static_cast<double>(step.context_tokens)) +
-                    (attention_ns * step.attention_pairs);
+                    (attention_ns * step.attention_pairs) +
+                    (step.prefills > 0 ? prefill_ms * 1e6 : 0);
   return Nanos(static_cast<int64_t>(std::clamp(ns, 1.0, longest_ns)));
 }
 
 StepTime StepTime::times(double factor) const {
   return {floor_ms * factor, token_us * factor, context_ns * factor, attention_ns * factor,
-          delay_ms * factor};
+          delay_ms * factor, batch_ms * factor, prefill_ms * factor, transfer_ms * factor};
 }
 
 std::string text_of(const StepTime& time) {
-  return fmt::format("{} {} {} {} {}", time.floor_ms, time.token_us, time.context_ns,
-                     time.attention_ns, time.delay_ms);
+  std::string text = fmt::format("{} {} {} {} {}", time.floor_ms, time.token_us, time.context_ns,
+                                 time.attention_ns, time.delay_ms);
+  // Files of release 0.1.0 have only those five.
+  if (time.batch_ms + time.prefill_ms + time.transfer_ms > 0)
+    text += fmt::format(" {} {} {}", time.batch_ms, time.prefill_ms, time.transfer_ms);
+  return text;
+}
+
+double link_rate(const Deployment& deployment, const StepTime& time) {
+  if (deployment.transfer_rate > 0) return static_cast<double>(deployment.transfer_rate);
+  return 1e7 * deployment.prefill_workers / time.token_us;
+}
+
+Model Model::at_edge(double factor) const {
+  Model edge = *this;
+  edge.step_time = clock().times(factor);
+  edge.rivals.pick = factor > 1 ? Rivals::Pick::slowest : Rivals::Pick::fastest;
+  for (StepTime& rival : edge.rivals.times) rival = rival.times(factor);
+  if (deployment.transfer_rate == 0) return edge;
+  // The fit then divided a transfer evenly between the link and the fixed cost, and either may be
+  // nearly all of it.
+  const bool is_open =
+      calibration && std::ranges::count(calibration->unidentified, "transfer_rate") > 0;
+  const double link_share = !is_open ? 1 : (factor > 1 ? 1.8 : 0.2);
+  edge.step_time->transfer_ms *= 2 - link_share;
+  edge.deployment.transfer_rate = static_cast<uint64_t>(
+      std::ceil(static_cast<double>(deployment.transfer_rate) / factor / link_share));
+  return edge;
 }
 
 void check_deployment(const Deployment& deployment) {
-  if (deployment.kv_tokens < uint64_t{2} * deployment.page_size) {
-    fail("--kv-tokens: {} is less than two pages of {}; give the whole pool, in tokens",
-         format_count(deployment.kv_tokens), format_count(deployment.page_size));
+  check_pool("--kv-tokens", deployment.kv_tokens, deployment.page_size);
+  check_pool("--prefill-kv-tokens", deployment.prefill_pool_tokens(), deployment.page_size);
+  if (deployment.workers > limits::workers) {
+    fail("--prefill-workers and --decode-workers give over {} workers in all; use fewer",
+         format_count(limits::workers));
+  }
+  if (deployment.accept_length > deployment.drafts() + 1) {
+    fail(
+        "--accept-length: a step that verifies {} gains {} at most; lower it, or raise "
+        "--draft-tokens",
+        count_of(deployment.drafts(), "draft token"), deployment.drafts() + 1);
   }
   if (deployment.cpu_tokens > 0 && deployment.cpu_tokens < deployment.page_size) {
     fail("--tier: cpu={} is less than one page of {}; give the host cache in tokens",
@@ -46,11 +104,20 @@ void check_deployment(const Deployment& deployment) {
   }
 }
 
+std::string describe_workers(const Deployment& deployment) {
+  if (!deployment.is_disaggregated()) return count_of(deployment.workers, "worker");
+  const uint32_t others =
+      deployment.workers - deployment.prefill_workers - deployment.decode_workers;
+  return fmt::format("{}{} prefill and {}", others > 0 ? format_count(others) + " whole, " : "",
+                     format_count(deployment.prefill_workers),
+                     count_of(deployment.decode_workers, "decode worker"));
+}
+
 std::string describe(const Deployment& deployment) {
   const bool several = deployment.workers > 1;
   return fmt::format(
-      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}{}",
-      count_of(deployment.workers, "worker"), name_of(deployment.engine),
+      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}{}{}{}",
+      describe_workers(deployment), name_of(deployment.engine),
       several ? fmt::format(" behind the {} router, each", name_of(deployment.router)) : "",
       format_count(deployment.kv_tokens), format_count(deployment.page_size),
       deployment.cpu_tokens > 0
@@ -58,7 +125,11 @@ std::string describe(const Deployment& deployment) {
           : "",
       count_of(deployment.batch_tokens, "token"), format_count(deployment.max_running),
       deployment.queue_order == QueueOrder::priority ? ", by priority" : "",
-      deployment.prefix_caching ? "" : ", without prefix caching");
+      deployment.prefix_caching ? "" : ", without prefix caching",
+      deployment.speculates()
+          ? fmt::format(", gaining {} tokens a step", format_plain(deployment.accept_length))
+          : "",
+      describe_link(deployment));
 }
 
 }  // namespace replay::serving

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -14,14 +15,14 @@
 namespace replay::serving {
 
 enum class EngineKind : uint8_t { vllm, sglang };
-enum class RouterKind : uint8_t { round_robin, session, least_loaded, cache_aware, kv };
+enum class RouterKind : uint8_t { round_robin, session, least_loaded, cache_aware, kv, random };
 /// What vLLM's free blocks must cover for a waiting request to start.
 BOOST_DEFINE_FIXED_ENUM_CLASS(Admission, uint8_t, chunk, prompt)
 BOOST_DEFINE_FIXED_ENUM_CLASS(QueueOrder, uint8_t, fcfs, lpm, priority)
 
 inline constexpr auto engine_names = std::to_array<std::string_view>({"vllm", "sglang"});
 inline constexpr auto router_names = std::to_array<std::string_view>(
-    {"round-robin", "session", "least-loaded", "cache-aware", "kv"});
+    {"round-robin", "session", "least-loaded", "cache-aware", "kv", "random"});
 
 constexpr std::string_view name_of(RouterKind router) {
   return router_names.at(static_cast<size_t>(router));
@@ -30,10 +31,11 @@ constexpr std::string_view name_of(EngineKind engine) {
   return engine == EngineKind::vllm ? "vLLM" : "SGLang";
 }
 
-/// Identical workers behind a router. All sizes are those of one worker.
+/// Identical workers behind a router, or a prefill and a decode pool of them. All sizes are those
+/// of one worker.
 struct Deployment {
   EngineKind engine = EngineKind::vllm;
-  uint32_t workers = 1;
+  uint32_t workers = 1;  // Of all pools.
   RouterKind router = RouterKind::round_robin;
   uint64_t kv_tokens = 0;  // This and `page_size` are 0 while unknown.
   uint32_t page_size = 0;
@@ -51,12 +53,39 @@ struct Deployment {
   uint32_t long_prefill_tokens = 0;  // 0: no limit.
   // SGLang's.
   bool mixed_chunk = false;
+  // Disaggregation. Both numbers of workers are 0 without it.
+  uint32_t prefill_workers = 0;
+  uint32_t decode_workers = 0;
+  uint64_t prefill_kv_tokens = 0;  // 0 stands for `kv_tokens`.
+  uint64_t transfer_rate = 0;      // Tokens a second. 0 if unknown: see `link_rate`.
+  uint32_t local_prefill_tokens = 0;
+  // Speculative decoding.
+  double accept_length = 1;
+  uint32_t draft_tokens = 0;  // 0: see `drafts`.
+
+  uint32_t gpus_per_worker = 0;  // 0 while unknown.
 
   bool operator==(const Deployment&) const = default;
 
+  /// Takes the engine's default for a page size that is unknown.
+  void settle_page_size() {
+    if (page_size == 0) page_size = engine == EngineKind::vllm ? 16 : 1;
+  }
+  [[nodiscard]] bool is_disaggregated() const { return prefill_workers > 0; }
+  [[nodiscard]] bool speculates() const { return accept_length > 1; }
+  /// The tokens that a decode step verifies for each request. Unless that is given, half of them
+  /// are taken to be accepted.
+  [[nodiscard]] uint32_t drafts() const;
   /// vLLM keeps one block as a placeholder.
-  [[nodiscard]] uint64_t pool_pages() const {
-    return (kv_tokens / page_size) - (engine == EngineKind::vllm ? 1 : 0);
+  [[nodiscard]] uint64_t pages_in(uint64_t pool_tokens) const {
+    return (pool_tokens / page_size) - (engine == EngineKind::vllm ? 1 : 0);
+  }
+  [[nodiscard]] uint64_t prefill_pool_tokens() const {
+    return is_disaggregated() && prefill_kv_tokens > 0 ? prefill_kv_tokens : kv_tokens;
+  }
+  /// The flag that sizes the smaller pool.
+  [[nodiscard]] std::string_view pool_flag() const {
+    return prefill_pool_tokens() < kv_tokens ? "--prefill-kv-tokens" : "--kv-tokens";
   }
   /// In SGLang the base model takes one of these places, and in vLLM it does not.
   [[nodiscard]] uint32_t adapter_places() const {
@@ -64,14 +93,18 @@ struct Deployment {
     return engine == EngineKind::vllm ? 1 : 8;
   }
   /// The most tokens of prompt and reply that one request can have.
-  [[nodiscard]] uint64_t longest_request() const { return pool_pages() * page_size; }
+  [[nodiscard]] uint64_t longest_request() const {
+    return pages_in(std::min(kv_tokens, prefill_pool_tokens())) * page_size;
+  }
 };
 
 /// What one step of an engine computes.
 struct StepSize {
-  uint64_t tokens = 0;
-  uint64_t context_tokens = 0;  // That its requests had computed before.
-  double attention_pairs = 0;   // Of a prefilled token and an earlier one.
+  int64_t tokens = 0;
+  int64_t context_tokens = 0;  // That its requests had computed before.
+  double attention_pairs = 0;  // Of a prefilled token and an earlier one.
+  int64_t batch = 0;           // Its requests, and their draft tokens.
+  int64_t prefills = 0;        // The requests that it prefills.
 };
 
 struct StepTime {
@@ -80,10 +113,14 @@ struct StepTime {
   double context_ns = 0;
   double attention_ns = 0;
   double delay_ms = 0;  // Of each request, before it reaches a worker's queue.
+  double batch_ms = 0;
+  double prefill_ms = 0;
+  double transfer_ms = 0;  // Of each transfer, beside its time on the link.
 
   bool operator==(const StepTime&) const = default;
 
-  /// max(floor, token x tokens) + context x context tokens + attention x pairs.
+  /// max(floor + batch x (sqrt(the batch) - 1), token x tokens) + context x context tokens +
+  /// attention x pairs, and prefill more if it prefills.
   [[nodiscard]] Nanos of(const StepSize& step) const;
   /// For a server that takes `factor` times as long over everything.
   [[nodiscard]] StepTime times(double factor) const;
@@ -91,6 +128,20 @@ struct StepTime {
 
 /// The constants as one string, by which an edit of them is noticed.
 std::string text_of(const StepTime& time);
+
+/// KV tokens a second between the pools. A link of unknown speed is taken to move ten times what
+/// the prefill workers can compute, so that it is never the limit.
+double link_rate(const Deployment& deployment, const StepTime& time);
+
+/// Other step times that reproduce a calibration about as well as the fitted one does. They differ
+/// from it in the constants that were not identified.
+struct Rivals {
+  /// Which of them all, the fitted one included, gives each step its time.
+  enum class Pick : uint8_t { fitted, slowest, fastest };
+
+  std::vector<StepTime> times;
+  Pick pick = Pick::fitted;
+};
 
 /// The largest that a run's requests and steps became.
 struct Reach {
@@ -100,7 +151,7 @@ struct Reach {
   uint64_t context_tokens = 0;
 };
 
-/// The run that a step time was fitted to.
+/// The runs, or the curve, that a step time was fitted to.
 struct Calibration {
   std::string run;
   bool fits = true;  // If not, the step time only orders events, and gives no latencies.
@@ -109,10 +160,13 @@ struct Calibration {
   uint32_t workers = 1;
   RouterKind router = RouterKind::round_robin;
   uint64_t cpu_tokens = 0;
+  bool had_whole_workers = true;  // Which both prefill and decode.
+  bool had_pools = false;         // Of prefill and of decode workers.
+  double accept_length = 1;
   Reach reach;
   uint64_t preemptions = 0;
   std::string fitted;  // The step time, as `text_of` gave it. Empty if it is not known.
-  std::vector<std::string> unidentified;  // Keys of the step time.
+  std::vector<std::string> unidentified;  // Keys of the step time, or transfer_rate.
   std::vector<std::string> notes;
 };
 
@@ -120,6 +174,7 @@ struct Model {
   Deployment deployment;
   std::optional<StepTime> step_time;
   std::optional<Calibration> calibration;
+  Rivals rivals;
 
   /// Whether a simulation's latencies mean anything.
   [[nodiscard]] bool has_times() const { return step_time && (!calibration || calibration->fits); }
@@ -131,6 +186,9 @@ struct Model {
   [[nodiscard]] StepTime clock() const {
     return step_time.value_or(StepTime{.floor_ms = 5, .token_us = 5});
   }
+  /// At the slow edge of what the calibration allows if `factor` is over 1, and otherwise at the
+  /// fast edge. Everything then takes `factor` times as long on top of that.
+  [[nodiscard]] Model at_edge(double factor) const;
 };
 
 /// A server whose times are given and not modelled: the stub without `--like`. Requests get one of
@@ -149,6 +207,8 @@ struct FixedServer {
 /// Throws an Error, which names the flags, for settings with which no worker could run.
 void check_deployment(const Deployment& deployment);
 
+/// "3 workers", or "1 prefill and 2 decode workers".
+std::string describe_workers(const Deployment& deployment);
 /// "2 workers of vLLM behind the kv router, each with 65,536 KV tokens in pages of 16, ...".
 std::string describe(const Deployment& deployment);
 

@@ -51,11 +51,13 @@ ModelField switch_field(std::string_view key, bool& value, std::string_view help
   return {key, "on|off", help, set, [&value] { return fmt::to_string(value); }};
 }
 
-ModelField number_field(std::string_view key, double& value, std::string_view help) {
-  const auto set = [&value](std::string_view text) {
+ModelField number_field(std::string_view key, double& value, std::string_view help,
+                        uint64_t min = 0, uint64_t max = 1'000'000) {
+  const auto set = [&value, min, max](std::string_view text) {
     value = to_number(trim(text)).value_or(-1);
-    if (value < 0 || value > 1e6)
-      fail("{} is not a number from 0 to 1,000,000; write it as 12.5", in_quotes(text));
+    if (value < static_cast<double>(min) || value > static_cast<double>(max))
+      fail("{} is not a number from {} to {}; write it as 2.5", in_quotes(text), min,
+           format_count(max));
   };
   return {key, "X", help, set, [&value] { return fmt::to_string(value); }};
 }
@@ -81,7 +83,8 @@ ModelFields fields_of(Deployment& deployment) {
                   "The number of identical replicas", "N"),
       choice_field(
           "router", deployment.router, router_names,
-          "How requests reach the workers: round-robin, session, least-loaded, cache-aware or kv"),
+          "How requests reach the workers: round-robin, random, session, least-loaded, cache-aware "
+          "or kv"),
       count_field("kv_tokens", deployment.kv_tokens, 1, limits::pool_tokens,
                   "The size of each worker's KV cache on its GPUs, in tokens"),
       count_field("page_size", deployment.page_size, 1, limits::page_size,
@@ -117,7 +120,28 @@ ModelFields fields_of(Deployment& deployment) {
                   "vLLM and 8 in SGLang",
                   "N"),
       switch_field("mixed_chunk", deployment.mixed_chunk,
-                   "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk")};
+                   "Whether SGLang prefills and decodes in one step: its enable_mixed_chunk"),
+      count_field("prefill_workers", deployment.prefill_workers, 0, limits::workers,
+                  "The workers that only prefill, and hand each request to a decode worker", "N"),
+      count_field("decode_workers", deployment.decode_workers, 0, limits::workers,
+                  "The workers that decode what the prefill workers hand over", "N"),
+      count_field("prefill_kv_tokens", deployment.prefill_kv_tokens, 0, limits::pool_tokens,
+                  "The size of a prefill worker's KV cache; 0 for that of the decode workers"),
+      count_field("transfer_rate", deployment.transfer_rate, 0, limits::pool_tokens,
+                  "The KV tokens a second that the one link between the two pools moves"),
+      count_field("local_prefill_tokens", deployment.local_prefill_tokens, 0, limits::tokens,
+                  "A decode worker prefills a prompt itself if it lacks fewer tokens than this, "
+                  "and under 70%. Dynamo's rule has 2048; 0 for never"),
+      number_field("accept_length", deployment.accept_length,
+                   "The tokens that a request gains in a step under speculative decoding; 1 for "
+                   "none",
+                   1, limits::draft_tokens / 2),
+      count_field("draft_tokens", deployment.draft_tokens, 0, limits::draft_tokens,
+                  "The draft tokens that a step verifies for each request; 0 for twice those that "
+                  "are accepted",
+                  "N"),
+      count_field("gpus_per_worker", deployment.gpus_per_worker, 0, limits::gpus_per_worker,
+                  "The GPUs of one worker", "N")};
   fields[2].value = "NAME";
   return fields;
 }
@@ -129,7 +153,12 @@ ModelFields fields_of(StepTime& step_time) {
                        "Each token that the step's requests already hold"),
           number_field("attention_ns", step_time.attention_ns,
                        "Each pair of a prefilled token and an earlier one"),
-          number_field("delay_ms", step_time.delay_ms, "Each request, before it is queued")};
+          number_field("delay_ms", step_time.delay_ms, "Each request, before it is queued"),
+          number_field("batch_ms", step_time.batch_ms,
+                       "How the shortest step grows with the square root of the batch"),
+          number_field("prefill_ms", step_time.prefill_ms, "Each step that prefills"),
+          number_field("transfer_ms", step_time.transfer_ms,
+                       "Each transfer to a decode worker, beside its time on the link")};
 }
 
 ModelFields fields_of(Calibration& calibration) {
@@ -142,6 +171,9 @@ ModelFields fields_of(Calibration& calibration) {
           count_field("workers", calibration.workers, 1, limits::workers, ""),
           choice_field("router", calibration.router, router_names, ""),
           count_field("cpu_tokens", calibration.cpu_tokens, 0, limits::pool_tokens, ""),
+          switch_field("had_whole_workers", calibration.had_whole_workers, ""),
+          switch_field("had_pools", calibration.had_pools, ""),
+          number_field("accept_length", calibration.accept_length, ""),
           count_field("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX, ""),
           count_field("most_running", reach.running, 0, UINT32_MAX, ""),
           count_field("most_step_tokens", reach.step_tokens, 0, UINT64_MAX, ""),
@@ -156,7 +188,23 @@ void write_fields(JsonWriter& json, const ModelFields& fields) {
   });
 }
 
+void count_workers(Deployment& deployment, bool total_was_given) {
+  const uint32_t in_pools = deployment.prefill_workers + deployment.decode_workers;
+  if (in_pools == 0) return;
+  if (deployment.prefill_workers == 0 || deployment.decode_workers == 0) {
+    fail(
+        "disaggregation takes at least one worker of each role; give both --prefill-workers and "
+        "--decode-workers, or --workers alone for workers that do both");
+  }
+  if (total_was_given && deployment.workers != in_pools) {
+    fail("--workers is {}, but --prefill-workers and --decode-workers add up to {}; leave it out",
+         deployment.workers, in_pools);
+  }
+  deployment.workers = in_pools;
+}
+
 void apply_overrides(const Overrides& overrides, Deployment& deployment) {
+  if (overrides.contains("workers")) deployment.prefill_workers = deployment.decode_workers = 0;
   for (const ModelField& field : fields_of(deployment)) {
     const auto given = overrides.find(field.key);
     if (given == overrides.end()) continue;
@@ -166,9 +214,28 @@ void apply_overrides(const Overrides& overrides, Deployment& deployment) {
       fail("{}: {}", field.key == "cpu_tokens" ? "--tier" : field.flag(), error.what());
     }
   }
+  count_workers(deployment, overrides.contains("workers"));
 }
 
 void refuse_unused(const Overrides& overrides, const Deployment& deployment) {
+  for (const std::string_view key : pool_keys) {
+    if (!overrides.contains(key) || deployment.is_disaggregated()) continue;
+    fail(
+        "{} is for prefill and decode pools, and there are none; add --prefill-workers and "
+        "--decode-workers, or leave it out",
+        ModelField{key}.flag());
+  }
+  if (overrides.contains("transfer_rate") && deployment.transfer_rate == 0)
+    fail("--transfer-rate: a link of 0 tokens a second moves nothing; give its speed, as in 500k");
+  if (overrides.contains("gpus_per_worker") && deployment.gpus_per_worker == 0)
+    fail("--gpus-per-worker: a worker has at least one GPU; give 1 or more");
+  if (overrides.contains("draft_tokens") && !deployment.speculates())
+    fail("--draft-tokens is for speculative decoding; add --accept-length, or leave it out");
+  if (overrides.contains("local_prefill_tokens") && deployment.local_prefill_tokens > 0 &&
+      !deployment.prefix_caching)
+    fail(
+        "--local-prefill-tokens has no effect, as no prompt is cached; leave it out, or give "
+        "--prefix-caching on");
   if (overrides.contains("admission") && deployment.engine == EngineKind::sglang)
     fail("--admission is vLLM's, and the model is of SGLang; leave it out");
   if (overrides.contains("load_back_rate") && deployment.load_back_rate > 0 &&

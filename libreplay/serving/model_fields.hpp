@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -30,7 +31,7 @@ using ModelFields = std::vector<ModelField>;
 
 ModelFields fields_of(Deployment& deployment);
 ModelFields fields_of(StepTime& step_time);
-/// All but its two lists.
+/// All but its lists.
 ModelFields fields_of(Calibration& calibration);
 
 /// As one object.
@@ -39,7 +40,14 @@ void write_fields(JsonWriter& json, const ModelFields& fields);
 /// ModelFields of a deployment that the user gave, as text by key.
 using Overrides = std::map<std::string, std::string, std::less<>>;
 
-/// Throws an Error that names the flag.
+/// The keys that mean something only with prefill and decode pools.
+inline constexpr auto pool_keys =
+    std::to_array<std::string_view>({"prefill_kv_tokens", "transfer_rate", "local_prefill_tokens"});
+
+/// Sets `workers` to the sum of the two pools, if there are any. Throws an Error if the three
+/// numbers contradict each other.
+void count_workers(Deployment& deployment, bool total_was_given);
+/// `workers` alone replaces prefill and decode pools. Throws an Error that names the flag.
 void apply_overrides(const Overrides& overrides, Deployment& deployment);
 /// Throws an Error, with the reason, for an override that has no effect on the deployment.
 void refuse_unused(const Overrides& overrides, const Deployment& deployment);

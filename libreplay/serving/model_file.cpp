@@ -78,7 +78,36 @@ void read_step_time(const fs::path& file, const YAML::Node& map, StepTime& step_
        line_of(map.Mark()));
 }
 
-void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& calibration) {
+/// `text` is what `text_of` gave.
+std::optional<StepTime> parse_rival(std::string_view text) {
+  StepTime time;
+  const ModelFields fields = fields_of(time);
+  const std::vector<std::string_view> numbers = split(text, ' ');
+  try {
+    for (size_t i = 0; i < std::min(numbers.size(), fields.size()); ++i) fields[i].set(numbers[i]);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return text_of(time) == text ? std::optional(time) : std::nullopt;
+}
+
+void read_rivals(const fs::path& file, const YAML::Node& list, Rivals& rivals) {
+  constexpr size_t most = 32;
+  const auto require = [&](bool holds) {
+    if (holds) return;
+    fail("{}:{}: rivals: this is not the list that `replay calibrate` wrote; restore or remove it",
+         file.string(), line_of(list.Mark()));
+  };
+  require(list.IsNull() || (list.IsSequence() && list.size() <= most));
+  for (const YAML::Node& item : list) {
+    const auto rival = parse_rival(item.Scalar());
+    require(rival.has_value());
+    rivals.times.push_back(rival.value_or(StepTime()));
+  }
+}
+
+void read_calibration(const fs::path& file, const YAML::Node& map, Model& model) {
+  Calibration& calibration = model.calibration.emplace();
   const auto into = [&](std::string_view key, std::vector<std::string>& items) {
     return [&file, &items, key](const YAML::Node& list) {
       const auto require = [&](bool holds) {
@@ -95,6 +124,7 @@ void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& 
   YamlLevel{file,
             fields_of(calibration),
             {{"unidentified", into("unidentified", calibration.unidentified)},
+             {"rivals", [&](const YAML::Node& list) { read_rivals(file, list, model.rivals); }},
              {"notes", into("notes", calibration.notes)}}}
       .read_part("calibration", map);
 }
@@ -102,23 +132,31 @@ void read_calibration(const fs::path& file, const YAML::Node& map, Calibration& 
 }  // namespace
 
 std::string to_yaml(Model model) {
+  ModelFields deployment = fields_of(model.deployment);
+  // The sum would be one more line to keep right in an edit.
+  if (model.deployment.is_disaggregated())
+    std::erase_if(deployment, [](const ModelField& field) { return field.key == "workers"; });
   std::string text =
       "# A deployment for `replay simulate --like`. Sizes are those of one worker.\n"
       "# Edit it, or override a value with the flag of its name.\n" +
-      yaml_lines(fields_of(model.deployment), "");
+      yaml_lines(deployment, "");
   if (model.step_time) {
     text +=
-        "\n# A step takes max(floor, token x tokens) + context x tokens held + attention x pairs.\n"
+        "\n# A step takes max(floor + batch x (sqrt(requests) - 1), token x tokens)\n"
+        "# + context x tokens held + attention x pairs, and prefill more if it prefills.\n"
         "step_time:\n" +
         yaml_lines(fields_of(*model.step_time), "  ");
   }
   if (auto& calibration = model.calibration) {
+    std::vector<std::string> rivals(model.rivals.times.size());
+    std::ranges::transform(model.rivals.times, rivals.begin(), text_of);
     text +=
         "\n# The run that the step time was fitted to. A simulation says where it goes beyond it.\n"
         "calibration:\n" +
         yaml_lines(fields_of(*calibration), "  ") +
         yaml_list("unidentified", calibration->unidentified) +
-        yaml_list("notes", calibration->notes);
+        "  # Other step times that fit as well. They set the band of an answer.\n" +
+        yaml_list("rivals", rivals) + yaml_list("notes", calibration->notes);
   }
   return text;
 }
@@ -134,18 +172,25 @@ Model parse_model(const fs::path& file, const std::string& text) {
   if (documents.size() != 1 || !documents.front().IsMap())
     fail("{} does not hold one model; {}", file.string(), remedy);
   Model model;
-  YamlLevel{
-      file,
-      fields_of(model.deployment),
-      {{"step_time",
-        [&](const YAML::Node& map) { read_step_time(file, map, model.step_time.emplace()); }},
-       {"calibration",
-        [&](const YAML::Node& map) { read_calibration(file, map, model.calibration.emplace()); }}}}
+  YamlLevel{file,
+            fields_of(model.deployment),
+            {{"step_time",
+              [&](const YAML::Node& map) { read_step_time(file, map, model.step_time.emplace()); }},
+             {"calibration", [&](const YAML::Node& map) { read_calibration(file, map, model); }}}}
       .read(documents.front());
   if (model.deployment.kv_tokens == 0 || model.deployment.page_size == 0) {
     fail("{}: {} is missing; add the server's own value", file.string(),
          model.deployment.kv_tokens == 0 ? "kv_tokens" : "page_size");
   }
+  try {
+    count_workers(model.deployment, documents.front()["workers"].IsDefined());
+  } catch (const Error&) {
+    fail(
+        "{}: prefill_workers and decode_workers must both be 0, or else both above 0 with no "
+        "other number in workers; correct them",
+        file.string());
+  }
+  if (model.is_edited()) model.rivals = {};
   return model;
 }
 

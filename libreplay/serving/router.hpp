@@ -48,8 +48,8 @@ class Router {
   uint32_t next_ = 0;
 };
 
-/// Round-robin, session and least-loaded, which do not look at the prompt.
-std::unique_ptr<Router> make_plain_router(RouterKind kind);
+/// Round-robin, random, session and least-loaded, which do not look at the prompt.
+std::unique_ptr<Router> make_plain_router(RouterKind kind, uint64_t seed);
 std::unique_ptr<Router> make_cache_aware_router(const Deployment& deployment);
 std::unique_ptr<Router> make_kv_router(const Deployment& deployment);
 

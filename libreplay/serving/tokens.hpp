@@ -25,6 +25,13 @@ class Tokens {
     add(cache_scope, 0);
   }
 
+  /// Those of a request that shares nothing. `id` is its own.
+  static Tokens unshared(uint64_t id) {
+    Tokens tokens;
+    tokens.finish(id);
+    return tokens;
+  }
+
   /// `end` counts the prompt's own tokens, without the template's.
   void add(uint64_t id, uint32_t end) {
     if (offset_ + end > length()) pieces_.push_back({id, offset_ + end});

@@ -13,6 +13,20 @@
 
 namespace replay::serving {
 
+/// The part of a request that a worker does. Under disaggregation, a copy of the request goes to a
+/// prefill worker, and the request itself to a decode worker.
+enum class Leg : uint8_t { whole, prefill, decode };
+
+/// Where the KV cache of a decode leg is, until the leg runs.
+enum class Kv : uint8_t { elsewhere, arrived, swapped_out };
+
+/// Where a request's time went before its first token, but for the decode queue, which is the rest.
+struct StageTimes {
+  Nanos prefill_queue{};
+  Nanos prefill{};
+  Nanos transfer{};
+};
+
 /// One request on its way through a cluster. Its driver owns it, and keeps it in place until it has
 /// ended or is cancelled.
 struct Request {
@@ -30,7 +44,9 @@ struct Request {
   std::optional<uint32_t> known_hit;
 
   // What becomes of it.
-  uint32_t worker = 0;    // Numbered through all pools.
+  // Workers are numbered through all pools, those that only prefill first.
+  uint32_t worker = 0;
+  std::optional<uint32_t> prefill_worker;  // If another worker prefills it.
   bool is_empty = false;  // It was to have no output, so its one token is the end of sequence.
   /// As of its first admission, which is what engines report.
   std::optional<uint32_t> cached_tokens;
@@ -38,11 +54,16 @@ struct Request {
   uint32_t generated = 0;
   Nanos first_token{};
   Nanos last_token{};
-  std::vector<Nanos> token_times;
+  std::vector<Nanos> token_times;  // Tokens of one speculative step have the same.
+  StageTimes stages;
 
-  // The worker's own state.
+  // The cluster's and the worker's own state.
+  Leg leg = Leg::whole;
+  Kv kv = Kv::elsewhere;
   Nanos queued{};
-  Nanos loaded{};  // When its hit in host memory is on the GPU.
+  Nanos admitted{};   // For the first time.
+  double credit = 0;  // The fraction of a token that speculation has earned it.
+  Nanos loaded{};     // When its hit in host memory is on the GPU.
   uint32_t computed = 0;
   bool is_decoding = false;
   Hold hold;
@@ -51,6 +72,20 @@ struct Request {
   [[nodiscard]] uint32_t tokens_to_compute() const { return known_tokens() - computed; }
   [[nodiscard]] bool has_ended() const { return generated == output_tokens; }
 };
+
+/// What a worker has to tell its cluster.
+struct Notice {
+  enum class Kind : uint8_t {
+    first_token,
+    end,
+    has_room,       // A decode leg has got the pages for its KV cache.
+    chunk_is_done,  // Of a prefill leg, but not its last.
+  };
+
+  Kind kind = Kind::end;
+  Request* request = nullptr;
+};
+using Notices = std::vector<Notice>;
 
 /// A histogram of the times from a request's arrival to its first admission.
 struct QueueTimes {
@@ -69,7 +104,8 @@ struct QueueTimes {
   }
 };
 
-/// What the workers of a cluster have done so far, all together.
+/// What the workers of a cluster have done so far, all together. Each prompt and each hit counts
+/// once, at the worker that prefills it.
 struct Counts {
   uint64_t prompt_tokens = 0;
   uint64_t gpu_hit_tokens = 0;
@@ -81,6 +117,17 @@ struct Counts {
   QueueTimes queue_times;
   Reach reach;
   double context_read = 0;  // The sum, over output tokens, of the context of their steps.
+  Nanos last_step_end{};
+  // Of decode legs.
+  uint64_t handed_over_tokens = 0;
+  QueueTimes decode_queue_times;
+  // Under speculation: decode steps of a request, and the tokens that they gained beyond one.
+  uint64_t draft_rounds = 0;
+  uint64_t accepted_tokens = 0;
+  // All steps together, by the fitted step time and by the slowest and the fastest of its rivals.
+  double fitted_seconds = 0;
+  double slowest_seconds = 0;
+  double fastest_seconds = 0;
 };
 
 /// What a waiting request would not have to compute.
@@ -94,7 +141,10 @@ struct Hit {
 struct Gauges {
   uint64_t running = 0;
   uint64_t waiting = 0;
-  double kv_usage = 0;  // Of the fullest worker, without what is only cached.
+  uint64_t awaiting_room = 0;  // SGLang's decode legs, before they have pages.
+  uint64_t receiving = 0;      // Decode legs that have pages, and await their KV cache.
+  uint64_t pinned = 0;         // Prefill legs that have ended, and whose KV cache is yet to leave.
+  double kv_usage = 0;         // Of the fullest worker, without what is only cached.
   uint64_t host_used_tokens = 0;
   uint64_t evicted_tokens = 0;  // From the GPUs, so far.
 };
@@ -104,26 +154,30 @@ class Worker {
  public:
   virtual ~Worker() = default;
 
+  /// A decode leg comes again when its KV cache has arrived.
   virtual void receive(Request& request) = 0;
-  /// Forgets a request whose client has left, whether it waits or runs.
+  /// Forgets a request at whatever stage it is, and frees its pages.
   virtual void remove(Request& request) = 0;
   /// Starts what it can, and returns when to call `wake`: Nanos::max() if it is idle.
   virtual Nanos plan(Nanos now) = 0;
-  /// Appends the requests that got their first token or their last.
-  virtual void wake(Nanos now, std::vector<Request*>& notable) = 0;
+  virtual void wake(Nanos now) = 0;
+  /// A short cut for `wake` and `plan`, if the step that ends `now` and the next are plain decode
+  /// steps of the same requests. It goes on with such steps as far as they end by `until`, and
+  /// returns when to call `wake`. Requests show those tokens only after `count_until`.
+  virtual std::optional<Nanos> repeat_step(Nanos /*now*/, Nanos /*until*/) { return std::nullopt; }
   /// While it is, a new request must wait for `wake` before `plan` is called again.
   [[nodiscard]] virtual bool is_in_step() const = 0;
 
   /// When a request's `count`th token was made or will be, if that is known yet.
-  [[nodiscard]] virtual std::optional<Nanos> token_time(const Request& request,
-                                                        uint32_t count) const = 0;
+  [[nodiscard]] virtual std::optional<Nanos> token_time(const Request& request, uint32_t count) = 0;
   /// For routers.
-  [[nodiscard]] virtual Hit look_up(const Request& request) const = 0;
+  [[nodiscard]] virtual Hit look_up(const Request& request) = 0;
   /// Counts the work up to `now` that has had no event of its own.
-  virtual void count_until(Nanos /*now*/) {}
-  virtual void add_to(Gauges& gauges) const = 0;
+  virtual void count_until(Nanos now) = 0;
+  virtual void add_to(Gauges& gauges) = 0;
 };
 
-std::unique_ptr<Worker> make_fixed_worker(const FixedServer& server, Counts& counts);
+std::unique_ptr<Worker> make_fixed_worker(const FixedServer& server, Counts& counts,
+                                          Notices& notices);
 
 }  // namespace replay::serving

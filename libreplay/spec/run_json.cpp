@@ -101,6 +101,9 @@ void list_deployment(FieldReader& io, std::string_view name, serving::Deployment
       fail("{}: wrong value", field.key);
     }
   }
+  if (values.prefill_workers + values.decode_workers > values.workers ||
+      values.is_disaggregated() != (values.decode_workers > 0))
+    fail("prefill_workers: wrong value");
 }
 
 void list_simulation(auto& io, auto& simulation) {
@@ -111,10 +114,18 @@ void list_simulation(auto& io, auto& simulation) {
     group("context_ns", time.context_ns);
     group("attention_ns", time.attention_ns);
     group("delay_ms", time.delay_ms);
+    group.or_default("batch_ms", time.batch_ms);
+    group.or_default("prefill_ms", time.prefill_ms);
+    group.or_default("transfer_ms", time.transfer_ms);
+  });
+  io.optional_group("step_time_band", simulation.band, [](auto& group, auto& band) {
+    group("low", band.low);
+    group("high", band.high);
   });
   io("calibrated_on", simulation.calibrated_on);
   io("fit_error", simulation.fit_error);
   io("outside_calibration", simulation.caveats);
+  io.or_default("real_command", simulation.real_command);
 }
 
 void list_info(auto& io, auto& info) {

@@ -146,7 +146,8 @@ bool Answer::counts_each_event() const {
 
 uint32_t Answer::chunk_end(uint32_t from) const {
   const uint32_t last = from < reasoning_tokens() ? reasoning_tokens() : completion_.tokens;
-  return std::min(from + options_->faults.tokens_per_chunk, last);
+  const uint32_t end = from + options_->faults.tokens_per_chunk;
+  return std::min(ticket_ ? ticket_->tokens_by_step_of(end) : end, last);
 }
 
 uint32_t Answer::made_for(uint32_t tokens) const {

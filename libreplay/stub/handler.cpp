@@ -51,6 +51,14 @@ const Api* api_at(std::string_view path) {
                                                                            : nullptr;
 }
 
+/// The workers whose metrics are at this path, if any are.
+std::optional<serving::Leg> role_of_metrics(std::string_view path, const StubOptions& options) {
+  if (path == "/metrics") return serving::Leg::whole;
+  if (!options.like || !options.like->deployment.is_disaggregated()) return std::nullopt;
+  if (path == "/prefill/metrics") return serving::Leg::prefill;
+  return path == "/decode/metrics" ? std::optional(serving::Leg::decode) : std::nullopt;
+}
+
 /// Each role has its own white space, so that prompts differ where their messages do, as they would
 /// under a chat template.
 void append_prompt_text(std::string& text, const std::vector<PromptPart>& prompt) {
@@ -85,15 +93,16 @@ Answer StubHandler::answer(const MessageHead& head, std::string_view body,
   const std::string_view path = std::string_view(head.target).substr(0, head.target.find('?'));
   const Api* api = api_at(path);
   const bool completion = api != nullptr;
-  if (!completion && path != "/v1/models" && path != "/health" && path != "/metrics") {
+  const auto role = role_of_metrics(path, options_);
+  if (!completion && !role && path != "/v1/models" && path != "/health") {
     return Answer(error_response(404, "the stub has no such route"));
   }
   if (head.method != (completion ? "POST" : "GET")) {
     return Answer(error_response(405, completion ? "use POST" : "use GET"));
   }
   if (completion) return complete(*api, head, body, arrived);
-  if (path == "/metrics") {
-    return Answer(plain_response(200, stub_exposition(cluster_.as_of(arrived), options_),
+  if (role) {
+    return Answer(plain_response(200, stub_exposition(cluster_.as_of(arrived), options_, *role),
                                  "text/plain; version=0.0.4"));
   }
   return Answer(plain_response(200, path == "/health" ? R"({"status":"ok"})" : models()));

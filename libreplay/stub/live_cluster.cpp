@@ -47,7 +47,7 @@ LiveCluster::Ticket::Ticket(LiveCluster& owner, serving::Request request, Clock:
 }
 
 LiveCluster::Ticket::~Ticket() {
-  if (!request_.has_ended()) owner_.cluster_.cancel(request_);
+  if (!request_.has_ended()) owner_.cluster_.cancel(request_, owner_.now_);
 }
 
 std::optional<Clock::time_point> LiveCluster::Ticket::time_of(uint32_t tokens,
@@ -59,6 +59,12 @@ std::optional<Clock::time_point> LiveCluster::Ticket::time_of(uint32_t tokens,
     time = owner_.cluster_.token_time(request_, count);
   }
   return time ? std::optional(Clock::time_point(*time)) : std::nullopt;
+}
+
+uint32_t LiveCluster::Ticket::tokens_by_step_of(uint32_t tokens) const {
+  const std::vector<Nanos>& times = request_.token_times;
+  while (tokens < times.size() && times[tokens] == times[tokens - 1]) ++tokens;
+  return tokens;
 }
 
 Clock::time_point LiveCluster::Ticket::next_event() const {

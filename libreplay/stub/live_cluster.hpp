@@ -25,6 +25,9 @@ class LiveCluster {
 
     /// When this many of its tokens were made or will be, if that is known by `now`.
     std::optional<Clock::time_point> time_of(uint32_t tokens, Clock::time_point now);
+    /// How many tokens it had after the step that made this many, if that has ended. It is more
+    /// only under speculation.
+    [[nodiscard]] uint32_t tokens_by_step_of(uint32_t tokens) const;
     /// When to ask again for a time that was not known.
     [[nodiscard]] Clock::time_point next_event() const;
     [[nodiscard]] uint32_t cached_tokens() const { return request_.cached_tokens.value_or(0); }

@@ -8,6 +8,7 @@
 namespace replay {
 
 /// The text of /metrics, under an engine's names.
-std::string stub_exposition(const serving::Cluster& cluster, const StubOptions& options);
+std::string stub_exposition(const serving::Cluster& cluster, const StubOptions& options,
+                            serving::Leg role = serving::Leg::whole);
 
 }  // namespace replay

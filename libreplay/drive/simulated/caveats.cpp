@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "calibrate/calibrate.hpp"
+#include "calibrate/uncertainty.hpp"
 
 namespace replay {
 namespace {
@@ -38,6 +38,22 @@ void note_deployment(const serving::Deployment& deployment, const serving::Calib
         measured.workers == 1 ? "one worker"
                               : fmt::format("the {} router", name_of(measured.router))));
   }
+  if (deployment.is_disaggregated() && !measured.had_pools) {
+    caveats.emplace_back(
+        "disaggregation was never measured: the calibration's workers did both prefill and decode");
+  }
+  if (!deployment.is_disaggregated() && !measured.had_whole_workers) {
+    caveats.emplace_back(
+        "workers that both prefill and decode were never measured: the calibration was "
+        "disaggregated");
+  }
+  if (deployment.speculates() != (measured.accept_length > 1)) {
+    caveats.emplace_back(deployment.speculates()
+                             ? "speculation was never measured, so the steps lack the time of a "
+                               "drafter, and the gain is too high"
+                             : "the calibration had speculation, so the steps still take the time "
+                               "of its drafter");
+  }
   if (deployment.cpu_tokens > 0 && measured.cpu_tokens == 0)
     caveats.emplace_back("a host tier was never measured: the calibration had none");
 }
@@ -56,6 +72,12 @@ void note_times(const serving::Model& model, const Load& load, const serving::Co
       caveats.push_back(fmt::format("the calibration did not identify {}; it takes a run with {}",
                                     key, run_that_shows(key)));
     }
+    if (const auto band = band_of(counts); band && band->high - band->low >= 0.05) {
+      caveats.push_back(fmt::format(
+          "the steps of this load may take from {:.0f}% less to {:.0f}% more time: step times that "
+          "far apart fit the calibration equally well",
+          100 * (1 - band->low), 100 * (band->high - 1)));
+    }
   } else {
     caveats.emplace_back("the model file has no calibration, so its step time was never checked");
   }
@@ -64,6 +86,12 @@ void note_times(const serving::Model& model, const Load& load, const serving::Co
         "loading back from host memory is taken to run at {} tokens/s, ten times the rate of "
         "prefill; give the real one with --load-back-rate",
         format_number(1e7 / model.clock().token_us)));
+  }
+  if (model.deployment.is_disaggregated() && model.deployment.transfer_rate == 0) {
+    caveats.push_back(fmt::format(
+        "the link between the pools is taken to move {} tokens/s, ten times what the prefill "
+        "workers compute; give the real speed with --transfer-rate",
+        format_number(link_rate(model.deployment, model.clock()))));
   }
   const serving::QueueTimes& queue = counts.queue_times;
   const auto* second = std::ranges::find(serving::QueueTimes::bounds, 3.0);
@@ -101,6 +129,12 @@ std::vector<std::string> caveats_of(const serving::Model& model, const Load& loa
         "the trace has no conversations, so the session router places rows at random");
   if (model.calibration) std::ranges::copy(model.calibration->notes, std::back_inserter(caveats));
   return caveats;
+}
+
+std::optional<SimulationInfo::Band> band_of(const serving::Counts& counts) {
+  if (counts.fitted_seconds == 0) return std::nullopt;
+  return SimulationInfo::Band{counts.fastest_seconds / counts.fitted_seconds,
+                              counts.slowest_seconds / counts.fitted_seconds};
 }
 
 void note_adapters(const Trace& trace, const serving::Deployment& deployment, Caveats& caveats) {

@@ -13,6 +13,9 @@ namespace replay {
 std::vector<std::string> caveats_of(const serving::Model& model, const Load& load,
                                     const serving::Counts& counts);
 
+/// Nothing if the model had no rivals, or made no step.
+std::optional<SimulationInfo::Band> band_of(const serving::Counts& counts);
+
 /// Adds what is assumed of LoRA adapters, if the rows ask for several models.
 void note_adapters(const Trace& trace, const serving::Deployment& deployment,
                    std::vector<std::string>& caveats);

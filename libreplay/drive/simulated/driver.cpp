@@ -26,6 +26,14 @@ void remove_times(Record& record) {
   record.end = record.start;
 }
 
+void add_stages(const serving::StageTimes& stages, Nanos ttft, Metrics& metrics) {
+  metrics.set(Metric::prefill_queue, to_ms(stages.prefill_queue));
+  metrics.set(Metric::prefill, to_ms(stages.prefill));
+  metrics.set(Metric::transfer, to_ms(stages.transfer));
+  metrics.set(Metric::decode_queue,
+              to_ms(ttft - stages.prefill_queue - stages.prefill - stages.transfer));
+}
+
 class SimulatedDriver {
  public:
   SimulatedDriver(const SimulatedJob& job, Scheduler& scheduler)
@@ -34,7 +42,7 @@ class SimulatedDriver {
   Nanos run() {
     for (Closing closing = Closing::none; true;) {
       if (job_.should_stop()) scheduler_.stop();
-      scheduler_.heard(std::max(job_.cluster.last_step_end() - job_.origin, 0ns));
+      scheduler_.heard(std::max(job_.cluster.counts().last_step_end - job_.origin, 0ns));
       closing = scheduler_.check_deadline(now_ - job_.origin);
       if (closing != Closing::none) {
         while (!flights_.empty()) end(flights_.begin()->second, cancellation(closing, scheduler_));
@@ -79,6 +87,7 @@ class SimulatedDriver {
       refuse();
     } else if (time == timeout) {
       Flight& flight = flights_.begin()->second;
+      job_.cluster.count_until(now_);
       end(flight, timeout_failure(scheduler_.pacing().timeout, flight.request.generated));
     } else if (time == sample) {
       job_.samples->take(job_.cluster, now_);
@@ -129,7 +138,11 @@ class SimulatedDriver {
 
   void end(Flight& flight, std::optional<Failure> failure) {
     serving::Request& request = flight.request;
-    if (failure && !flight.is_refused) job_.cluster.cancel(request);
+    if (failure && !flight.is_refused) job_.cluster.cancel(request, now_);
+    // The tokens of a speculative step come in one chunk.
+    if (job_.cluster.deployment().speculates())
+      request.token_times.erase(std::ranges::unique(request.token_times).begin(),
+                                request.token_times.end());
     Reply reply{.chunks = std::move(request.token_times),
                 .end = now_ - flight.start,
                 .streamed = true,
@@ -145,10 +158,12 @@ class SimulatedDriver {
 
     Record record =
         begin_record(job_.trace, flight.dispatch, job_.origin, flight.start - job_.origin);
-    record.url_index = request.worker;
+    record.url_index = request.prefill_worker.value_or(request.worker);
     record.simulated = true;
     measure(std::move(reply), record);
     if (!record.failure) record.metrics.set(Metric::prefill_rounds, request.prefill_rounds);
+    if (!record.failure && job_.cluster.deployment().is_disaggregated())
+      add_stages(request.stages, request.first_token - flight.start, record.metrics);
     if (!job_.has_times) remove_times(record);
     const Dispatch dispatch = flight.dispatch;
     const bool overflowed = record.overflowed();

@@ -5,18 +5,17 @@
 #include "scrape/scrape_log.hpp"
 
 namespace replay {
-namespace {
 
-/// Under the names that scrape/engines/simulation.cpp reads.
-Exposition exposition_of(const serving::Counts& counts, const serving::Gauges& gauges,
-                         const serving::Deployment& deployment, bool has_times) {
+Exposition Samples::exposition_of(const Moment& moment, const serving::Deployment& deployment,
+                                  bool has_times) {
+  const auto& [time, counts, gauges, of_prefill] = moment;
   Exposition scrape;
   const auto sample = [&](std::string_view name, auto value, Labels labels = {}) {
     scrape.samples.push_back(
         {fmt::format("simulated:{}", name), std::move(labels), static_cast<double>(value)});
   };
-  const auto add = [&](std::string_view name, auto value) {
-    sample(name, value);
+  const auto add = [&](std::string_view name, auto value, Labels labels = {}) {
+    sample(name, value, std::move(labels));
     scrape.families[scrape.samples.back().name].type =
         name.ends_with("_total") ? "counter" : "gauge";
   };
@@ -25,16 +24,32 @@ Exposition exposition_of(const serving::Counts& counts, const serving::Gauges& g
   add("cpu_hit_tokens_total", counts.cpu_hit_tokens);
   add("output_tokens_total", counts.output_tokens);
   add("preemptions_total", counts.preemptions);
-  add("evicted_tokens_total", gauges.evicted_tokens);
+  add("evicted_tokens_total", gauges.evicted_tokens + of_prefill.evicted_tokens);
   add("loaded_back_tokens_total", counts.loaded_back_tokens);
   if (deployment.cpu_tokens > 0) {
-    add("host_usage", static_cast<double>(gauges.host_used_tokens) /
+    add("host_usage", static_cast<double>(gauges.host_used_tokens + of_prefill.host_used_tokens) /
                           (static_cast<double>(deployment.cpu_tokens) * deployment.workers));
   }
+  if (deployment.speculates()) {
+    add("draft_rounds_total", counts.draft_rounds);
+    add("accepted_tokens_total", counts.accepted_tokens);
+  }
   if (!has_times) return scrape;
-  add("kv_usage", gauges.kv_usage);
-  add("running", gauges.running);
-  add("waiting", gauges.waiting);
+  const auto add_pool = [&](const serving::Gauges& pool, const Labels& labels) {
+    add("kv_usage", pool.kv_usage, labels);
+    add("running", pool.running, labels);
+    add("waiting", pool.waiting + pool.awaiting_room, labels);
+  };
+  if (deployment.is_disaggregated()) {
+    const Labels prefill{{"engine_type", "prefill"}};
+    add_pool(gauges, {{"engine_type", "decode"}});
+    add_pool(of_prefill, prefill);
+    add("in_transfer",
+        deployment.engine == serving::EngineKind::vllm ? gauges.receiving : of_prefill.pinned,
+        prefill);
+  } else {
+    add_pool(gauges, {});
+  }
   const serving::QueueTimes& queue = counts.queue_times;
   scrape.families["simulated:queue_seconds"].type = "histogram";
   for (size_t i = 0; i < queue.within.size(); ++i) {
@@ -47,10 +62,9 @@ Exposition exposition_of(const serving::Counts& counts, const serving::Gauges& g
   return scrape;
 }
 
-}  // namespace
-
 void Samples::take(const serving::Cluster& cluster, Nanos now) {
-  all_.push_back({now, cluster.counts(), cluster.gauges()});
+  all_.push_back({now, cluster.counts(), cluster.gauges(serving::Leg::decode),
+                  cluster.gauges(serving::Leg::prefill)});
   if (all_.size() <= 2000) return;
   for (size_t i = 0; 2 * i < all_.size(); ++i) all_[i] = all_[2 * i];
   all_.resize((all_.size() + 1) / 2);
@@ -63,8 +77,7 @@ std::string Samples::scrape_log(const serving::Deployment& deployment, bool has_
   for (const Moment& moment : all_) {
     ScrapePhase phase = &moment == &all_.back() ? ScrapePhase::last : ScrapePhase::run;
     if (lines.empty()) phase = ScrapePhase::baseline;
-    lines += encoder.encode(exposition_of(moment.counts, moment.gauges, deployment, has_times),
-                            {phase, moment.time});
+    lines += encoder.encode(exposition_of(moment, deployment, has_times), {phase, moment.time});
   }
   return lines;
 }

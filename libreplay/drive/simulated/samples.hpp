@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "scrape/prometheus.hpp"
 #include "serving/cluster.hpp"
 
 namespace replay {
@@ -24,8 +25,13 @@ class Samples {
   struct Moment {
     Nanos time{};
     serving::Counts counts;
-    serving::Gauges gauges;
+    serving::Gauges gauges;  // Of the workers that decode.
+    serving::Gauges of_prefill;
   };
+
+  /// Under the names that scrape/engines/simulation.cpp reads.
+  static Exposition exposition_of(const Moment& moment, const serving::Deployment& deployment,
+                                  bool has_times);
 
   std::vector<Moment> all_;
   Nanos interval_ = 130ms;  // A round one would keep step with a trace's bursts.

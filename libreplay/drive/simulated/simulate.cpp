@@ -8,7 +8,7 @@
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
-#include "calibrate/calibrate.hpp"
+#include "calibrate/load_model.hpp"
 #include "drive/mix.hpp"
 #include "drive/objections.hpp"
 #include "drive/prepare.hpp"
@@ -20,6 +20,7 @@
 #include "scrape/scrape_log.hpp"
 #include "serving/model_file.hpp"
 #include "spec/run_json.hpp"
+#include "spec/settings.hpp"
 
 namespace replay {
 namespace {
@@ -55,9 +56,9 @@ void check_simulated_rows(const PreparedRun& run, const serving::Deployment& dep
   if (longest == nullptr) return;
   fail(
       "{}: the request needs {} tokens of KV cache, and a worker's whole pool holds {}; raise "
-      "--kv-tokens to {} or more, or leave out such rows with {}",
+      "{} to {} or more, or leave out such rows with {}",
       run.loaded.place_of(*longest), format_count(most_needed),
-      format_count(deployment.longest_request()),
+      format_count(deployment.longest_request()), deployment.pool_flag(),
       ((most_needed / deployment.page_size) + 2) * deployment.page_size,
       trace.has_trees() ? fmt::format("--max-context-length {}",
                                       std::max<uint64_t>(deployment.longest_request(),
@@ -71,16 +72,23 @@ struct WorkerPools {
   std::vector<uint32_t> of_kind;
 };
 
-/// The deployment's own workers first, unless every kind has a pool of its own beside them.
+/// The deployment's own workers first, unless every kind has a pool of its own beside them. Those
+/// that only prefill are not among them.
 WorkerPools pools_of(const RunSpec& spec, const Trace& trace) {
   std::map<uint32_t, uint32_t> own_sizes;
   for (const KindSpec& kind : spec.kinds) {
     if (kind.workers > 0) own_sizes[trace.find_kind(kind.kind).value_or(0)] = kind.workers;
   }
   WorkerPools pools{.of_kind = std::vector<uint32_t>(trace.kinds.size())};
+  const serving::Deployment& deployment = spec.model.value().deployment;
   if (std::ranges::any_of(trace.kinds_in_use(),
-                          [&](uint32_t kind) { return !own_sizes.contains(kind); }))
-    pools.sizes.push_back(spec.model.value().deployment.workers);
+                          [&](uint32_t kind) { return !own_sizes.contains(kind); })) {
+    pools.sizes.push_back(deployment.workers - deployment.prefill_workers);
+  } else if (deployment.is_disaggregated()) {
+    fail(
+        "--for: every kind has workers of its own, so the prefill and decode workers would get no "
+        "request; leave out one of the two");
+  }
   for (const auto& [kind, size] : own_sizes) {
     pools.of_kind[kind] = static_cast<uint32_t>(pools.sizes.size());
     pools.sizes.push_back(size);
@@ -102,6 +110,22 @@ void simulate_priorities(const RunSpec& spec, PreparedRun& run) {
       name_of(deployment.queue_order)));
 }
 
+/// The same flags without those of the model, for the deployment at $URL.
+std::string real_command_of(const RunSpec& spec, const RunInfo& info) {
+  std::vector<Given> given = spec.given;
+  std::erase_if(given, [](const Given& one) {
+    const SettingRole role = find_setting(one.flag)->role;
+    return role == SettingRole::model || role == SettingRole::stub ||
+           is_one_of(one.flag, {"--tier", "--gpus"}) ||
+           (one.flag == "--for" && split_kind_setting(one.value.value_or("")).name == "workers");
+  });
+  std::string command = repeat_command("run", given) + R"( --url "$URL")";
+  if (info.gpus) command += fmt::format(" --gpus {}", *info.gpus);
+  if (const auto seed = info.load.pacing.seed; seed && !spec.pacing.seed)
+    command += fmt::format(" --schedule-seed {}", *seed);
+  return command;
+}
+
 /// Where a simulation's requests go.
 struct Outlet {
   std::function<void(const Dispatch&)> on_start;
@@ -121,7 +145,7 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
   const Trace& trace = run.loaded.trace;
   const Pacing& pacing = info.load.pacing;
   const WorkerPools pools = pools_of(spec, trace);
-  serving::Cluster cluster(info.simulation->deployment, model.clock(), pools.sizes);
+  serving::Cluster cluster(info.simulation->deployment, model.clock(), pools.sizes, model.rivals);
   serving::TraceTokens tokens(trace, sharing_in(pacing, info.load.body.shares_system_prompt),
                               model.deployment.template_tokens);
   SimulatedJob job{.trace = trace,
@@ -170,8 +194,10 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
     played.end = {played.end.time, RunEnd::Reason::stopped_early, *stop};
   }
   serving::Model largest_pool = model;
-  largest_pool.deployment.workers = std::ranges::max(pools.sizes);
+  largest_pool.deployment.workers =
+      std::max(std::ranges::max(pools.sizes), model.deployment.prefill_workers);
   info.simulation->caveats = caveats_of(largest_pool, info.load, cluster.counts());
+  if (model.has_times()) info.simulation->band = band_of(cluster.counts());
   note_adapters(trace, model.deployment, info.simulation->caveats);
   return played;
 }
@@ -183,6 +209,8 @@ serving::Model model_of(const RunSpec& spec) {
   serving::Model model = load_model({spec.like, overrides},
                                     spec.adds_kinds() ? std::nullopt : std::optional(spec.trace));
   serving::refuse_unused(overrides, model.deployment);
+  if (spec.gpus && overrides.contains("gpus_per_worker"))
+    fail("--gpus and --gpus-per-worker both give the number of GPUs; leave one out");
   return model;
 }
 
@@ -214,9 +242,13 @@ PreparedRun prepare_simulation(RunSpec spec) {
                  .reports_usage = true};
   info.simulation = {.deployment = deployment};
   const std::vector<uint32_t> pools = pools_of(spec, run.loaded.trace).sizes;
-  info.simulation->deployment.workers = std::reduce(pools.begin(), pools.end());
+  info.simulation->deployment.workers =
+      std::reduce(pools.begin(), pools.end(), deployment.prefill_workers);
   if (info.simulation->deployment.workers > limits::workers)
     fail("--for: the pools have over {} workers in all; use fewer", format_count(limits::workers));
+  if (!info.gpus && deployment.gpus_per_worker > 0)
+    info.gpus = info.simulation->deployment.workers * deployment.gpus_per_worker;
+  info.simulation->real_command = real_command_of(spec, info);
   simulate_priorities(spec, run);
   if (model.has_times()) info.simulation->step_time = model.step_time;
   if (const auto& calibration = model.calibration) {

@@ -1,155 +1,22 @@
 #include "report/experiment/setups_report.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
 
 #include "base/system.hpp"
 #include "base/text.hpp"
 #include "experiment/kind_changes.hpp"
+#include "experiment/layout.hpp"
 #include "report/experiment/curve_report.hpp"
 #include "report/experiment/kinds_report.hpp"
 #include "report/experiment/repeats_report.hpp"
+#include "report/experiment/setups_answer.hpp"
+#include "report/experiment/setups_charts.hpp"
 #include "report/experiment/sweep_report.hpp"
 #include "report/exports.hpp"
 #include "report/setup.hpp"
 
 namespace replay {
 namespace {
-
-const RunInfo& first_run(const Ranking& ranking) { return ranking.candidates.front().point->info; }
-
-bool is_about_workers(const Label& label) {
-  return label.setting == "workers" || label.setting == "router";
-}
-
-/// Whether the question is how few workers will do.
-bool counts_workers(const Ranking& ranking) {
-  const Setup& labels = ranking.candidates.front().sweep->labels;
-  return first_run(ranking).simulation && (std::ranges::all_of(labels, is_about_workers) ||
-                                           std::ranges::any_of(labels, [](const Label& label) {
-                                             return label.setting == "workers" ||
-                                                    label.setting.ends_with(":workers");
-                                           }));
-}
-
-/// The labels that have a column of their own, beside the workers and the router.
-Setup other_labels(const Ranking& ranking, const Candidate& candidate) {
-  Setup labels = candidate.sweep->labels;
-  if (counts_workers(ranking)) std::erase_if(labels, is_about_workers);
-  return labels;
-}
-
-std::string router_of(const Candidate& candidate) {
-  const serving::Deployment& deployment = candidate.point->info.simulation->deployment;
-  return std::string(deployment.workers > 1 ? name_of(deployment.router) : "none");
-}
-
-/// "4 workers behind the kv router", or "kv-tokens=400k".
-std::string setup_name(const Ranking& ranking, const Candidate& candidate) {
-  std::string others = describe_labels(other_labels(ranking, candidate));
-  if (!counts_workers(ranking)) return others;
-  std::string name = count_of(*candidate.workers(), "worker");
-  if (candidate.workers() > 1U) name += fmt::format(" behind the {} router", router_of(candidate));
-  return others.empty() ? name : name + " with " + others;
-}
-
-std::string load_name(const Candidate& candidate) {
-  return candidate.sweep->axis <= LoadAxis::copies ? format_factor(candidate.load)
-                                                   : load_label(*candidate.sweep, *candidate.point);
-}
-
-/// "At the trace's load", "At 2x the rate" or "At concurrency 8".
-std::string at_load(const Ranking& ranking, const Candidate& candidate) {
-  if (ranking.info.axis > LoadAxis::copies) return "At " + load_name(candidate);
-  const char* whole = ranking.info.base_load ? "the trace's load" : "the given load";
-  return candidate.load == 1 ? fmt::format("At {}", whole)
-                             : fmt::format("At {} {}", load_name(candidate), whole);
-}
-
-/// " at 2x" if the sweep has several loads, and otherwise "".
-std::string at_highest_load(const Ranking& ranking) {
-  return ranking.loads.size() > 1 ? " at " + load_name(ranking.candidates.back()) : "";
-}
-
-/// The first at this load whose run says nothing about the objectives, or null.
-const Candidate* unclear_at(const Ranking& ranking, double load) {
-  const auto found = std::ranges::find_if(ranking.candidates, [&](const Candidate& one) {
-    return one.load == load && one.outcome == SetupOutcome::unclear;
-  });
-  return found != ranking.candidates.end() ? &*found : nullptr;
-}
-
-std::string answer_at(const Ranking& ranking, double load) {
-  const std::string at =
-      at_load(ranking, *std::ranges::find(ranking.candidates, load, &Candidate::load));
-  const Candidate* best = ranking.best(load);
-  if (const Candidate* unclear = unclear_at(ranking, load); best == nullptr && unclear != nullptr) {
-    return fmt::format("{}, no setup was shown to meet the objectives. With {}, {}.", at,
-                       setup_name(ranking, *unclear), unclear->point->reason);
-  }
-  if (best == nullptr) return at + ", none of these setups meets the objectives.";
-  const char* merit = ranking.info.search
-                          ? "the setup that meets the objectives with the highest capacity"
-                          : "the setup with the most room under the objectives";
-  if (counts_workers(ranking)) merit = "the smallest of these setups that meets the objectives";
-  std::string text = fmt::format("{}, {} is {}.", at, merit, setup_name(ranking, *best));
-  if (best->outcome == SetupOutcome::met) return text;
-  const Candidate* safe = ranking.best(load, SetupOutcome::met);
-  return fmt::format(
-      "{} If steps are {} slower than the model's, {}.", text,
-      format_percent(best->sweep->step_time_error.value_or(0)),
-      safe != nullptr ? "it is " + setup_name(ranking, *safe) : "none of these does");
-}
-
-/// The one that answers the question at the highest load, or else the last.
-const Candidate& leading_candidate(const Ranking& ranking) {
-  if (ranking.leaves_out_kinds()) return ranking.candidates.front();
-  const Candidate* best = ranking.best(*ranking.loads.rbegin());
-  return best != nullptr ? *best : ranking.candidates.back();
-}
-
-Banner objectives_banner(const Ranking& ranking) {
-  std::vector<std::string> answers;
-  answers.reserve(ranking.loads.size());
-  for (const double load : ranking.loads) answers.push_back(answer_at(ranking, load));
-  const Candidate& leading = leading_candidate(ranking);
-  Banner banner{Tone::bad, "NOT MET", join(answers, " ")};
-  if (leading.meets_objectives()) {
-    const auto is_here = [&](const Candidate& one) { return one.load == leading.load; };
-    const auto meets = [&](const Candidate& one) { return is_here(one) && one.meets_objectives(); };
-    banner.tone = leading.outcome == SetupOutcome::met ? Tone::good : Tone::warning;
-    banner.word =
-        counts_workers(ranking)
-            ? fmt::format("{} WORKER{}", *leading.workers(), leading.workers() > 1U ? "S" : "")
-            : fmt::format("MET BY {} OF {} SETUPS",
-                          std::ranges::count_if(ranking.candidates, meets),
-                          std::ranges::count_if(ranking.candidates, is_here));
-  } else if (unclear_at(ranking, leading.load) != nullptr) {
-    banner.tone = Tone::warning;
-    banner.word = "NOT MEASURED";
-  }
-  if (answers.size() > 1 || (ranking.info.base_load && leading.load != 1))
-    banner.word += " AT " + load_name(leading);
-  return banner;
-}
-
-Banner setups_banner(const Ranking& ranking) {
-  const RunInfo& run = first_run(ranking);
-  Banner banner{Tone::plain, "",
-                "With an objective such as --slo ttft:p90=1s, the best setup is named."};
-  if (ranking.leaves_out_kinds())
-    banner.text = describe_largest_gain(ranking, at_highest_load(ranking));
-  if (!run.has_times()) banner.text = "Cache figures only.";
-  if (ranking.has_objectives()) banner = objectives_banner(ranking);
-  if (ranking.info.interrupted) {
-    banner.tone = Tone::warning;
-    banner.word += banner.word.empty() ? "INTERRUPTED" : " SO FAR";
-  }
-  if (run.simulation) banner.word = banner.word.empty() ? "SIMULATED" : "SIMULATED: " + banner.word;
-  if (banner.word.empty()) banner.word = "COMPARED";
-  return banner;
-}
 
 /// It had no objectives, and nothing else is held against it. An open loop may be short here.
 bool only_ran(const Candidate& candidate) {
@@ -172,12 +39,6 @@ Cell outcome_cell(const Candidate& candidate) {
   return only_ran(candidate) ? Cell("ran") : finding_cell(*candidate.point);
 }
 
-std::optional<double> capacity_of(const Ranking& ranking, const Candidate& candidate) {
-  const auto load = candidate.sweep->capacity().load;
-  if (!load || !ranking.info.search) return std::nullopt;
-  return *load * ranking.info.base_load.value_or(1);
-}
-
 std::string capacity_cell(const Ranking& ranking, const Candidate& candidate) {
   const Sweep& sweep = *candidate.sweep;
   const auto load = capacity_of(ranking, candidate);
@@ -188,17 +49,6 @@ std::string capacity_cell(const Ranking& ranking, const Candidate& candidate) {
   const double base = ranking.info.base_load.value_or(1);
   return fmt::format("{} ({} to {})", format_factor(*load), format_factor(sweep.band->low * base),
                      format_factor(sweep.band->high * base));
-}
-
-/// Each objective that some setup has.
-std::vector<Slo> objectives_of(const Ranking& ranking) {
-  std::vector<Slo> slos;
-  for (const Candidate& candidate : ranking.candidates) {
-    for (const Slo& slo : candidate.point->info.rules.slos) {
-      if (slo.rank && std::ranges::count(slos, slo) == 0) slos.push_back(slo);
-    }
-  }
-  return slos;
 }
 
 /// A candidate's cells, each with its heading.
@@ -244,13 +94,19 @@ Grid candidate_grid(const Ranking& ranking) {
     const Summary& summary = candidate.point->summary;
     Columns columns{{"Load", load_name(candidate)}};
     if (counts_workers(ranking)) {
-      columns.emplace_back("Workers", format_count(*candidate.workers()));
+      const serving::Deployment& deployment = candidate.point->info.simulation->deployment;
+      if (candidate.gpus) columns.emplace_back("GPUs", format_count(*candidate.gpus));
+      columns.emplace_back("Workers",
+                           Layout{deployment.workers, deployment.prefill_workers}.text());
       columns.emplace_back("Router", router_of(candidate));
     }
     for (const auto& [setting, value] : other_labels(ranking, candidate))
       columns.emplace_back(setting, value);
     columns.emplace_back("Result", outcome_cell(candidate));
     grid.text_columns = columns.size();
+    if (ranking.info.gpu_price)
+      columns.emplace_back("1M out",
+                           candidate.cost ? format_cost(candidate.cost->of_output) : "n/a");
     if (has_errors) columns.emplace_back("Errors", error_cell(*candidate.point));
     if (has_times) add_times(ranking, *candidate.point, columns);
     columns.emplace_back("Hits", format_share(summary.overall.cache.reported));
@@ -282,81 +138,6 @@ std::vector<std::string> setup_warnings(const Ranking& ranking) {
   return warnings;
 }
 
-/// The label that a chart has on its x axis: the workers, or else the first whose values are
-/// numbers.
-std::optional<std::string> numeric_axis(const Ranking& ranking) {
-  for (const Label& label : ranking.candidates.front().sweep->labels) {
-    if (label.setting == "workers") return label.setting;
-  }
-  const Setup& labels = ranking.candidates.front().sweep->labels;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    const auto is_number = [&](const Candidate& one) {
-      return to_number(one.sweep->labels.at(i).value).has_value();
-    };
-    if (std::ranges::all_of(ranking.candidates, is_number)) return labels[i].setting;
-  }
-  return std::nullopt;
-}
-
-/// At the highest load, with a line for each combination of the other labels.
-Chart against_axis(const Ranking& ranking, Chart chart, const auto& value_of) {
-  const auto axis = numeric_axis(ranking);
-  if (!axis) return chart;
-  chart.axis = Axis::number;
-  chart.x_label = *axis;
-  std::map<Setup, std::vector<Point>> lines;
-  for (const Candidate& candidate : ranking.candidates) {
-    if (candidate.load != *ranking.loads.rbegin()) continue;
-    Setup others = candidate.sweep->labels;
-    const auto own = std::ranges::find(others, *axis, &Label::setting);
-    const double x = *axis == "workers"
-                         ? static_cast<double>(parse_count(own->value, 1, UINT32_MAX))
-                         : to_number(own->value).value_or(0);
-    others.erase(own);
-    const bool missed = candidate.outcome == SetupOutcome::missed;
-    if (candidate.point->measures_load())
-      lines[others].push_back(
-          {x, value_of(candidate), missed ? Point::Sign::failed : Point::Sign::none});
-  }
-  for (auto& [others, points] : lines) {
-    std::ranges::sort(points, {}, &Point::x);
-    const std::string name = others.empty() ? "all requests" : describe_labels(others);
-    if (points.size() > 1) chart.add({name, std::move(points), chart.lines.size()});
-  }
-  return chart;
-}
-
-Charts objective_charts(const Ranking& ranking) {
-  Charts charts;
-  for (const Slo& slo : objectives_of(ranking)) {
-    const Chart chart{.title = capitalized(slo.subject()),
-                      .unit = "ms",
-                      .y_marks = {{slo.limit, "limit " + format_ms(slo.limit), true}},
-                      .ceiling = 3 * slo.limit};
-    charts.push_back(
-        against_axis(ranking, chart, [&](const Candidate& candidate) -> std::optional<double> {
-          const std::vector<SloResult>& results = candidate.point->summary.slos;
-          const auto result = std::ranges::find(results, slo, &SloResult::slo);
-          if (result == results.end() || std::isinf(result->observed.value_or(0)))
-            return std::nullopt;
-          return result->observed;
-        }));
-  }
-  return charts;
-}
-
-Charts other_charts(const Ranking& ranking) {
-  return {against_axis(ranking, {.title = "Capacity", .unit = "x"},
-                       [&](const Candidate& one) { return capacity_of(ranking, one); }),
-          against_axis(
-              ranking, {.title = "Requests that met their objectives", .unit = "%"},
-              [](const Candidate& one) { return in_percent(one.point->summary.good_share()); }),
-          against_axis(ranking, {.title = "Prompt cache hits", .unit = "%", .in_markdown = true},
-                       [](const Candidate& one) {
-                         return in_percent(one.point->summary.overall.cache.reported);
-                       })};
-}
-
 void write_candidate(JsonWriter& json, const Ranking& ranking, const Candidate& candidate) {
   const SweepPoint& point = *candidate.point;
   json.field("load", candidate.load);
@@ -365,7 +146,15 @@ void write_candidate(JsonWriter& json, const Ranking& ranking, const Candidate& 
   });
   if (const auto& simulation = point.info.simulation) {
     json.field("workers", simulation->deployment.workers);
+    json.field("prefill_workers", simulation->deployment.prefill_workers);
+    json.field("decode_workers", simulation->deployment.decode_workers);
     json.field("router", name_of(simulation->deployment.router));
+    json.field("gpus", candidate.gpus);
+    const auto& cost = candidate.cost;
+    json.field("cost_per_million_tokens", cost ? std::optional(cost->of_all) : std::nullopt);
+    json.field("cost_per_million_output_tokens",
+               cost ? std::optional(cost->of_output) : std::nullopt);
+    json.field("real_command", unless_empty(simulation->real_command));
   }
   json.field("outcome", name_of(candidate.outcome));
   json.field("finding", name_of(point.finding));
@@ -401,6 +190,12 @@ std::string setups_json(const Ranking& ranking) {
       json.key("fewest_with_slower_steps")
           .object_or_null(ranking.best(load, SetupOutcome::met), write);
     });
+    if (const auto verdict = leading != nullptr ? judge_disaggregation(ranking) : std::nullopt) {
+      json.key("disaggregation").object([&] {
+        json.field("pays", verdict->pays);
+        json.field("reason", verdict->sentence);
+      });
+    }
     if (ranking.leaves_out_kinds()) write_interference(json, measured_interference(ranking));
     json.field("warnings", setup_warnings(ranking));
     json.key("deployments").objects(ranking.candidates, [&](const Candidate& candidate) {
@@ -430,6 +225,7 @@ Page setups_page(const Ranking& ranking) {
     page.subtitle += fmt::format("; {} {}", slo.subject(), slo.bound());
 
   top.add(setups_banner(ranking));
+  if (const auto verdict = judge_disaggregation(ranking)) top.add(Prose{verdict->sentence});
   if (leading.source == Source::stub) top.add(dry_run_note());
   top.add(objective_charts(ranking));
   top.add(candidate_grid(ranking));
@@ -440,8 +236,12 @@ Page setups_page(const Ranking& ranking) {
       Note{"Each setup's folder has its own report, with all its notes. This command repeats the "
            "one that is described here:"});
   top.add(Code{leading.command});
-  page.sections.emplace_back(Section{"Against " + numeric_axis(ranking).value_or("")})
-      .add(other_charts(ranking));
+  if (leading.simulation && !leading.simulation->real_command.empty() &&
+      leading_candidate(ranking).meets_objectives()) {
+    top.add(Note{"To confirm it, deploy it at URL and make this real run:"});
+    top.add(Code{leading.simulation->real_command});
+  }
+  page.sections.push_back(axis_section(ranking));
   return page;
 }
 

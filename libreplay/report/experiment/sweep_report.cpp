@@ -152,10 +152,10 @@ Banner sweep_banner(const Sweep& sweep, const ExperimentInfo& info) {
   if (simulation_of(sweep)) banner.word = "SIMULATED: " + banner.word;
   if (const auto& band = sweep.band) {
     banner.text += fmt::format(
-        " If steps are {0} slower than the model's, {1}, and if {0} faster it is {2}.",
+        " If steps are {} slower than the model's, {}, and if {} faster it is {}.",
         format_percent(band->step_time_error),
         band->low > 0 ? "the capacity is " + format_factor(band->low) : "no load passes",
-        format_factor(band->high));
+        format_percent(band->faster_by.value_or(band->step_time_error)), format_factor(band->high));
   }
   return banner;
 }

@@ -17,8 +17,14 @@ std::optional<SlowCause> named_if(bool holds, SlowCause cause) {
   return holds ? std::optional(cause) : std::nullopt;
 }
 
+/// A decode worker may be silent, or full, only because its requests are held up on their way to
+/// it.
+bool is_held_up_before_decode(const Evidence& evidence) {
+  return evidence.bottleneck().value_or(Bottleneck::decode) != Bottleneck::decode;
+}
+
 std::optional<SlowCause> server_fell_silent(const Evidence& evidence) {
-  if (!evidence.silence) return std::nullopt;
+  if (!evidence.silence || is_held_up_before_decode(evidence)) return std::nullopt;
   // A client that was paused sees the same silence.
   const bool may_be_ours = evidence.client_delay >= to_ms(evidence.silence->length()) / 2;
   return may_be_ours ? SlowCause::unexplained : SlowCause::server_slowdown;
@@ -38,7 +44,9 @@ std::optional<SlowCause> others_had_room(const Evidence& evidence) {
   const auto& queues = evidence.queues;
   const bool queues_differ = queues && queues->longest >= 5 && queues->shortest < 0.5 &&
                              evidence.buildup.requests >= 30 && !evidence.slow_decoding;
-  return named_if(evidence.imbalance || queues_differ, SlowCause::uneven_load);
+  return named_if((evidence.imbalance || queues_differ) &&
+                      evidence.bottleneck().value_or(Bottleneck::prefill) == Bottleneck::prefill,
+                  SlowCause::uneven_load);
 }
 
 std::optional<SlowCause> decoding_slowed(const Evidence& evidence) {
@@ -50,7 +58,7 @@ std::optional<SlowCause> decoding_slowed(const Evidence& evidence) {
 
 std::optional<SlowCause> kv_cache_was_full(const Evidence& evidence) {
   return named_if(evidence.pressure.is_short_of_kv() && evidence.prefill_share < saturated &&
-                      evidence.own < evidence.behind_others,
+                      evidence.own < evidence.behind_others && !is_held_up_before_decode(evidence),
                   SlowCause::kv_pressure);
 }
 
@@ -95,10 +103,17 @@ std::optional<SlowCause> server_was_full(const Evidence& evidence) {
                   SlowCause::overload);
 }
 
+std::optional<SlowCause> a_pool_had_a_queue(const Evidence& evidence) {
+  const auto& stages = evidence.pressure.stages;
+  return named_if(stages && stages->before_first_token() - stages->mean_in(Stage::prefill) >= 1 &&
+                      evidence.behind_others >= evidence.own,
+                  SlowCause::overload);
+}
+
 SlowCause diagnose(const Evidence& evidence) {
-  constexpr std::array<Rule, 8> rules{server_fell_silent, cap_held_them_back, others_had_room,
+  constexpr std::array<Rule, 9> rules{server_fell_silent, cap_held_them_back, others_had_room,
                                       decoding_slowed,    kv_cache_was_full,  traffic_changed,
-                                      traffic_is_costly,  server_was_full};
+                                      traffic_is_costly,  server_was_full,    a_pool_had_a_queue};
   for (const Rule rule : rules) {
     if (const auto cause = rule(evidence)) return *cause;
   }
@@ -214,6 +229,11 @@ std::optional<double> rise_in_rate(const Evidence& evidence) {
   const double surprise = (seen * std::log(seen / expected)) - (seen - expected);
   if (surprise < std::log(evidence.normal->requests + seen) + 6) return std::nullopt;
   return seen / expected;
+}
+
+std::optional<Bottleneck> Episode::bottleneck() const {
+  const bool is_of_load = cause != SlowCause::server_slowdown && cause != SlowCause::cap;
+  return is_of_load ? evidence.bottleneck() : std::nullopt;
 }
 
 uint64_t Causes::requests_of(SlowCause cause) const {

@@ -32,6 +32,9 @@ struct Episode {
   uint64_t requests = 0;  // The slow requests in this episode.
   double share = 0;       // Their share of all slow requests.
   Evidence evidence;      // From the worst moment; `pressure` covers the whole episode.
+
+  /// Nothing for a cause that more capacity would not mend.
+  [[nodiscard]] std::optional<Bottleneck> bottleneck() const;
 };
 
 struct Causes {

@@ -69,7 +69,7 @@ Span buildup_of(const Waits& waits, const SlowGroup& group) {
 }  // namespace
 
 PressureReader::PressureReader(const RunData& run)
-    : interval_(run.info.server.metrics.interval), scraped_(run.scrapes) {
+    : interval_(run.info.server.metrics.interval), scraped_(run.scrapes), stages_(run, scraped_) {
   const EngineMetrics* engine = scraped_.engine();
   if (engine == nullptr || run.scrapes_are_totals) return;
   const Counters all = scraped_.all();
@@ -95,6 +95,7 @@ Pressure PressureReader::over(Span span) const {
   const Span wider{span.from - (interval_ / 2), span.to + (interval_ / 2)};
   if (const auto level = kv_usage_.over(wider)) pressure.kv_peak = level->max;
   if (const auto level = waiting_.over(wider)) pressure.most_waiting = level->max;
+  pressure.stages = stages_.over(wider);
   return pressure;
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "results/causes/tail.hpp"
-#include "results/server/series.hpp"
+#include "results/server/stages.hpp"
 #include "scrape/scraped_servers.hpp"
 
 namespace replay {
@@ -16,6 +16,7 @@ struct Pressure {
   std::optional<double> preemptions;
   std::optional<double> kv_peak;  // From 0 to 1, of the fullest worker.
   std::optional<double> most_waiting;
+  std::optional<Stages> stages;
 
   /// Engines admit a request only if it fits, so a pool that is nearly full already makes a queue.
   [[nodiscard]] bool is_short_of_kv() const {
@@ -42,6 +43,7 @@ class PressureReader {
  private:
   Nanos interval_;
   ScrapedServers scraped_;
+  StageReader stages_;
   Readings kv_usage_;
   Readings waiting_;
   std::vector<Readings> waiting_by_worker_;
@@ -142,6 +144,12 @@ struct Evidence {
   std::optional<WorkerQueues> queues;
   Pressure pressure;
   double client_delay = 0;  // The longest that we were late to send or to read, in ms.
+
+  /// Under disaggregation, if the gauges of both pools are known.
+  [[nodiscard]] std::optional<Bottleneck> bottleneck() const {
+    if (!pressure.stages) return std::nullopt;
+    return in_decode > 0.5 ? Bottleneck::decode : pressure.stages->bottleneck();
+  }
 };
 
 class EvidenceFinder {

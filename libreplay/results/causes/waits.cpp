@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "results/figures.hpp"
 #include "results/steady.hpp"
 
 namespace replay {
@@ -190,14 +191,22 @@ double Waits::longest_prefill_time(const Wait& wait) const {
 std::optional<TtftSplit> split_ttft(const Waits& waits, const std::optional<Span>& counted) {
   std::vector<double> own;
   std::vector<double> behind;
+  constexpr std::array stages{Metric::prefill_queue, Metric::prefill, Metric::transfer,
+                              Metric::decode_queue};
+  std::vector<const Record*> staged;
   for (const Wait& wait : waits.all()) {
     if (!wait.record->metrics[Metric::ttft] || !is_due_within(*wait.record, counted)) continue;
     own.push_back(wait.own);
     behind.push_back(wait.behind_others());
+    if (wait.record->metrics[stages.front()]) staged.push_back(wait.record);
   }
   if (own.empty()) return std::nullopt;
-  return TtftSplit{distribution_of(std::move(own)).value_or(Distribution()),
-                   distribution_of(std::move(behind)).value_or(Distribution())};
+  TtftSplit split{distribution_of(std::move(own)).value_or(Distribution()),
+                  distribution_of(std::move(behind)).value_or(Distribution())};
+  if (staged.empty()) return split;
+  for (const Metric stage : stages)
+    split.stages.push_back(distribution_of(values_of(staged, stage)).value_or(Distribution()));
+  return split;
 }
 
 std::span<const Wait> Waits::all() const { return all_; }

@@ -81,6 +81,8 @@ class Waits {
 struct TtftSplit {
   Distribution own_prefill;
   Distribution behind_others;
+  /// By `ttft_stages`, in a simulation of prefill and decode pools. Otherwise it is empty.
+  std::vector<Distribution> stages;
 };
 
 /// Of the requests that were due within `counted`. Nothing if none has a TTFT.

@@ -93,7 +93,11 @@ MixedServers servers_of(const RunData& run, const Waits& waits, const KindNumber
       ++place;
     }
   }
+  // Decode workers are not stalled by prompts, and the records do not show who shared one. With no
+  // gaps, the pace and all losses in decoding are unknown.
+  const bool shows_decoding = !run.is_disaggregated();
   for (const auto& [record, time] : run.gap_samples.all()) {
+    if (!shows_decoding) break;
     MixedServer& server = servers.at(record->url_index);
     const double from = to_ms(time.from - origin);
     const double ms = to_ms(time.length());

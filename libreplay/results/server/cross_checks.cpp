@@ -163,7 +163,8 @@ std::vector<std::string> warnings_of_metrics(const RunData& run, const ServerAct
     check_in_flight(run, requests, warnings);
     if (whole.queue_time) check_queue_time(run, *whole.queue_time, warnings);
   }
-  if (const auto length = whole.acceptance_length; length && !run.info.load.corpus_sha256) {
+  if (const auto length = whole.acceptance_length;
+      length && !run.info.load.corpus_sha256 && run.info.source == Source::server) {
     warnings.push_back(
         fmt::format("the server decodes speculatively, at an acceptance length of {}: prompts of "
                     "random words distort that, and so ITL; see --corpus",

@@ -86,7 +86,8 @@ class ActivityReader {
         .running = running_.over(span),
         .waiting = waiting_.over(span),
         .power_w = power_.over(span),
-        .queue_time = queue_time_of(all, std::string(engine_.queue_seconds))};
+        .queue_time = queue_time_of(all, std::string(engine_.queue_seconds)),
+        .stages = stages_.over(span)};
     activity.eviction_us_per_token =
         quotient(all.total(engine_.eviction_seconds), activity.evicted_tokens, 1e6);
     activity.load_back_us_per_token =
@@ -138,6 +139,7 @@ class ActivityReader {
   Readings waiting_ =
       read_gauges(run_, waiting_gauges(engine_, run_.scrapes, sources_), Combine::sum);
   Readings acceptance_ = read_acceptance();
+  StageReader stages_{run_, scraped_};
 };
 
 /// The scrapes are off the beat, and a window's counts are those between two of them. So that its

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "results/server/series.hpp"
+#include "results/server/stages.hpp"
 #include "scrape/engine.hpp"
 
 namespace replay {
@@ -27,6 +27,7 @@ struct ServerActivity {
   std::optional<Level> running, waiting;
   std::optional<Level> power_w;  // Of all GPUs.
   std::optional<QueueTime> queue_time;
+  std::optional<Stages> stages;
 };
 
 struct Gpu {

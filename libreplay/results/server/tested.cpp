@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -13,6 +15,11 @@
 
 namespace replay {
 namespace {
+
+/// Settings of a simulation that are worth showing only where they are used.
+constexpr auto optional_keys = std::to_array<std::string_view>(
+    {"prefill_workers", "decode_workers", "prefill_kv_tokens", "transfer_rate",
+     "local_prefill_tokens", "accept_length", "draft_tokens", "gpus_per_worker"});
 
 /// What the workers say of each setting.
 struct Claims {
@@ -25,9 +32,11 @@ struct Claims {
   }
 };
 
-Claims claims_of_vllm(const Counters& counters) {
-  const std::vector<Located> configs =
-      find_series(counters.histories, counters.sources, {"vllm:cache_config_info"});
+/// Finds the gauges of a name, at all workers or at those of one role.
+using FindGauges = std::function<std::vector<Located>(std::string_view name)>;
+
+Claims claims_of_vllm(const FindGauges& find) {
+  const std::vector<Located> configs = find("vllm:cache_config_info");
   Claims claims{.by_key = {{"engine", {"vllm"}}}, .workers = configs.size()};
   for (const Located& config : configs) {
     const Series& series = *config.series;
@@ -50,18 +59,17 @@ Claims claims_of_vllm(const Counters& counters) {
     // The releases that still have this option are older than admission by the whole prompt.
     if (!series.label("swap_space").empty()) claims.by_key["admission"].insert("chunk");
   }
-  for (const Located& adapters :
-       find_series(counters.histories, counters.sources, {"vllm:lora_requests_info"}))
+  for (const Located& adapters : find("vllm:lora_requests_info"))
     claims.add_count("max_loras", to_number(adapters.series->label("max_lora")), limits::loras);
   return claims;
 }
 
-Claims claims_of_sglang(const Counters& counters) {
+Claims claims_of_sglang(const FindGauges& find) {
   Claims claims{.by_key = {{"engine", {"sglang"}}}};
   for (const auto& [key, name] : {std::pair("kv_tokens", "sglang:max_total_num_tokens"),
                                   {"page_size", "sglang:page_size"},
                                   {"cpu_tokens", "sglang:hicache_host_total_tokens"}}) {
-    const std::vector<Located> gauges = find_gauges(counters.histories, counters.sources, {name});
+    const std::vector<Located> gauges = find(name);
     claims.workers = std::max(claims.workers, gauges.size());
     for (const Located& gauge : gauges) {
       for (const Series::Point& point : gauge.series->points) claims.add_count(key, point.value);
@@ -114,6 +122,29 @@ void add_options_of_sglang(const RunData& run, Claims& claims) {
   add_switch("mixed_chunk", "enable_mixed_chunk", true);
 }
 
+/// Those of all workers, or of the workers with this role.
+Claims claims_of(const ScrapedServers& scraped, std::optional<Role> role = std::nullopt) {
+  const FindGauges find = [&](std::string_view name) {
+    const Counters all = scraped.all();
+    return role ? scraped.gauges_of(*role, {name})
+                : find_gauges(all.histories, all.sources, {name});
+  };
+  if (scraped.engine() == &vllm_engine()) return claims_of_vllm(find);
+  return scraped.engine() == &sglang_engine() ? claims_of_sglang(find) : Claims();
+}
+
+/// The prefill workers have the cache, and so the say on all but the decode workers' own pool.
+Claims claims_of_pools(const ScrapedServers& scraped) {
+  Claims claims = claims_of(scraped, Role::prefill);
+  Claims of_decode = claims_of(scraped, Role::decode);
+  if (claims.workers == 0 || of_decode.workers == 0) return claims_of(scraped);
+  claims.add_count("prefill_workers", claims.workers);
+  claims.add_count("decode_workers", of_decode.workers);
+  const auto pool = std::exchange(claims.by_key["kv_tokens"], of_decode.by_key["kv_tokens"]);
+  if (pool != claims.by_key["kv_tokens"]) claims.by_key["prefill_kv_tokens"] = pool;
+  return claims;
+}
+
 void add_cache_config(const Counters& counters, EngineInfo& engine) {
   for (const Located& config :
        find_series(counters.histories, counters.sources, {"vllm:cache_config_info"})) {
@@ -133,14 +164,13 @@ serving::Overrides settings_of(const RunData& run, bool with_launch_options) {
     return shown;
   }
   const ScrapedServers scraped(run.scrapes);
-  Claims claims;
-  if (scraped.engine() == &vllm_engine()) claims = claims_of_vllm(scraped.all());
-  if (scraped.engine() == &sglang_engine()) claims = claims_of_sglang(scraped.all());
+  Claims claims = scraped.is_disaggregated() ? claims_of_pools(scraped) : claims_of(scraped);
   if (with_launch_options && run.info.server.engine.name == "SGLang")
     add_options_of_sglang(run, claims);
   for (const auto& [key, values] : claims.by_key) {
     if (values.size() == 1) shown[key] = *values.begin();
   }
+  if (scraped.is_disaggregated()) return shown;  // Its URLs are a router's.
   const size_t urls = run.info.server.urls.size();
   if (claims.workers > 0 || urls > 1)
     shown["workers"] = std::to_string(std::max(claims.workers, urls));
@@ -168,7 +198,9 @@ EngineInfo engine_tested(const RunData& run) {
   // The launch options are there already, under the engine's own names.
   for (const auto& [key, value] : settings_of(run, false)) {
     const bool is_inferred = !run.info.simulation && (key == "router" || key == "admission");
-    if (key != "engine" && !is_inferred) engine.settings.try_emplace(key, value);
+    const bool is_unused =
+        std::ranges::count(optional_keys, key) > 0 && value == (key == "accept_length" ? "1" : "0");
+    if (key != "engine" && !is_inferred && !is_unused) engine.settings.try_emplace(key, value);
   }
   // SGLang shows its pool even with its metrics off.
   if (const auto pool = engine.settings.find("max_total_num_tokens"); pool != engine.settings.end())

@@ -62,10 +62,11 @@ const EngineMetrics& sglang_engine() {
       .running = {"sglang:num_running_reqs"},
       .waiting = {"sglang:num_queue_reqs"},
       .acceptance_length = {"sglang:spec_accept_length"},
-      .other_queues = {{"sglang:num_prefill_bootstrap_queue_reqs",
-                        "sglang:num_prefill_prealloc_queue_reqs"},
-                       {"sglang:num_decode_prealloc_queue_reqs"},
-                       {"sglang:num_decode_transfer_queue_reqs"}},
+      .awaiting_decode_worker = {"sglang:num_prefill_bootstrap_queue_reqs",
+                                 "sglang:num_prefill_prealloc_queue_reqs"},
+      .awaiting_room = {"sglang:num_decode_prealloc_queue_reqs"},
+      .preallocated = {"sglang:num_decode_transfer_queue_reqs"},
+      .sending = {"sglang:num_prefill_inflight_queue_reqs"},
       .queue_seconds = "sglang:queue_time_seconds",
   };
   return engine;

@@ -22,10 +22,13 @@ const EngineMetrics& simulation_engine() {
       .preemptions = {"simulated:preemptions"},
       .evicted_tokens = {"simulated:evicted_tokens"},
       .loaded_back_tokens = {"simulated:loaded_back_tokens"},
+      .draft_rounds = {"simulated:draft_rounds"},
+      .accepted_tokens = {"simulated:accepted_tokens"},
       .kv_usage = {"simulated:kv_usage"},
       .host_usage = {"simulated:host_usage"},
       .running = {"simulated:running"},
       .waiting = {"simulated:waiting"},
+      .sending = {"simulated:in_transfer"},
       .queue_seconds = "simulated:queue_seconds",
   };
   return engine;

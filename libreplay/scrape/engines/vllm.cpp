@@ -92,6 +92,7 @@ const EngineMetrics& vllm_engine() {
       .kv_usage = {"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"},
       .running = {"vllm:num_requests_running"},
       .waiting = {"vllm:num_requests_waiting"},
+      .waiting_by_reason = {"vllm:num_requests_waiting_by_reason"},
       .queue_seconds = "vllm:request_queue_time_seconds",
   };
   return engine;

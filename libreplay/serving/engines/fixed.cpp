@@ -63,8 +63,11 @@ class PageCache {
 /// a token.
 class FixedWorker final : public Worker {
  public:
-  FixedWorker(const FixedServer& server, Counts& counts)
-      : server_(server), cache_(server.cache, server.page_size), counts_(counts) {}
+  FixedWorker(const FixedServer& server, Counts& counts, Notices& notices)
+      : server_(server),
+        cache_(server.cache, server.page_size),
+        counts_(counts),
+        notices_(notices) {}
 
   void receive(Request& request) override {
     const uint32_t hit = cache_.serve(request);
@@ -99,13 +102,13 @@ class FixedWorker final : public Worker {
     return bookings_.empty() ? Nanos::max() : bookings_.begin()->first;
   }
 
-  void wake(Nanos now, std::vector<Request*>& notable) override {
+  void wake(Nanos now) override {
     while (!bookings_.empty() && bookings_.begin()->first <= now) {
       Booking& booking = bookings_.begin()->second;
       count_output(booking, booking.tokens);
       if (booking.request != nullptr) {
         booking.request->generated = booking.tokens;
-        notable.push_back(booking.request);
+        notices_.push_back({Notice::Kind::end, booking.request});
       }
       bookings_.erase(bookings_.begin());
     }
@@ -113,13 +116,12 @@ class FixedWorker final : public Worker {
 
   [[nodiscard]] bool is_in_step() const override { return false; }
 
-  [[nodiscard]] std::optional<Nanos> token_time(const Request& request,
-                                                uint32_t count) const override {
+  [[nodiscard]] std::optional<Nanos> token_time(const Request& request, uint32_t count) override {
     return request.first_token + (count - 1) * server_.itl;
   }
 
   /// It is always its cluster's only worker, so no router compares hits.
-  [[nodiscard]] Hit look_up(const Request& /*request*/) const override { return {}; }
+  [[nodiscard]] Hit look_up(const Request& /*request*/) override { return {}; }
 
   void count_until(Nanos now) override {
     counted_until_ = now;
@@ -129,7 +131,7 @@ class FixedWorker final : public Worker {
     }
   }
 
-  void add_to(Gauges& gauges) const override {
+  void add_to(Gauges& gauges) override {
     for (const auto& [end, booking] : bookings_)
       ++(booking.start <= counted_until_ ? gauges.running : gauges.waiting);
     const PrefixCache& cache = cache_.model();
@@ -168,6 +170,7 @@ class FixedWorker final : public Worker {
   const FixedServer server_;
   PageCache cache_;
   Counts& counts_;
+  Notices& notices_;
   Nanos prefill_free_{};
   std::priority_queue<Nanos, std::vector<Nanos>, std::greater<>> places_free_;
   std::multimap<Nanos, Booking> bookings_;  // By the time of the last token.
@@ -176,8 +179,9 @@ class FixedWorker final : public Worker {
 
 }  // namespace
 
-std::unique_ptr<Worker> make_fixed_worker(const FixedServer& server, Counts& counts) {
-  return std::make_unique<FixedWorker>(server, counts);
+std::unique_ptr<Worker> make_fixed_worker(const FixedServer& server, Counts& counts,
+                                          Notices& notices) {
+  return std::make_unique<FixedWorker>(server, counts, notices);
 }
 
 }  // namespace replay::serving

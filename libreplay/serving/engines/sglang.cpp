@@ -12,6 +12,8 @@ constexpr double least_reserve = 0.098;
 constexpr double reserve_decay = (first_reserve - least_reserve) / 600;  // With each decode.
 /// A waiting request preempts only those whose priority differs from its own by more than this.
 constexpr int64_t preemption_threshold = 10;
+/// What a decode worker keeps free for each of its requests: num_reserved_decode_tokens.
+constexpr uint32_t reserved_decode_tokens = 512;
 
 uint32_t output_left(const Request& request) {
   return std::min(request.output_tokens - request.generated, 4096U);
@@ -43,6 +45,7 @@ class SglangBatcher : public Batcher {
  public:
   void plan(SteppedWorker& worker, Nanos now) override {
     if (worker.running.empty()) reserve_ = first_reserve;
+    take_in_handovers(worker, now);
     budget_ = worker.deployment.batch_tokens;
     if (worker.deployment.mixed_chunk) {
       budget_ -= std::min(decode(worker), budget_);
@@ -52,7 +55,47 @@ class SglangBatcher : public Batcher {
     }
   }
 
+  /// While a request waits for the reserve to shrink, each step is another.
+  [[nodiscard]] bool would_repeat(const SteppedWorker& worker) const override {
+    if (worker.waiting.empty()) return true;
+    return worker.deployment.queue_order != QueueOrder::priority &&
+           (full_at_ > 0 || worker.running.size() >= worker.deployment.max_running);
+  }
+
+  void note_repeats(size_t steps) override {
+    for (; steps > 0 && reserve_ > least_reserve; --steps) shrink_reserve();
+  }
+
  private:
+  void shrink_reserve() { reserve_ = std::max(reserve_ - reserve_decay, least_reserve); }
+
+  /// What a decode worker does before each step.
+  void take_in_handovers(SteppedWorker& worker, Nanos now) {
+    const auto& queue = worker.awaiting_room;
+    give_room(worker, now);
+    const bool has_retracted = !queue.empty() && queue.front()->kv == Kv::swapped_out;
+    if (has_retracted && !worker.running.empty() && worker.running.front()->is_decoding &&
+        (worker.arrived.empty() || worker.arrived.front()->generated == 0))
+      return;
+    while (const Request* request = worker.take_in(now)) {
+      full_at_ = 0;
+      if (request->has_ended()) give_room(worker, now);  // Its one token was the prefill's.
+    }
+  }
+
+  /// In order, and the first request that does not fit blocks those behind it.
+  static void give_room(SteppedWorker& worker, Nanos now) {
+    if (!worker.running.empty() && !worker.running.back()->is_decoding) return;
+    while (!worker.awaiting_room.empty()) {
+      const size_t others = worker.running.size() + worker.receiving.size() + worker.arrived.size();
+      const uint64_t spare_pages =
+          others == 0 ? 0 : (others + 1) * reserved_decode_tokens / worker.deployment.page_size;
+      if (others >= worker.deployment.max_running ||
+          !worker.make_room(worker.awaiting_room, 0, spare_pages, now))
+        return;
+    }
+  }
+
   /// Returns whether it scheduled anything.
   bool prefill(SteppedWorker& worker, Nanos now) {
     const uint32_t budget = budget_;
@@ -75,7 +118,8 @@ class SglangBatcher : public Batcher {
     if (deployment.queue_order == QueueOrder::lpm) sort_by_longest_prefix(worker);
     double reserved = 0;
     for (const Request* request : worker.running) reserved += reserve_for(*request);
-    for (size_t place = 0; (place = worker.next_to_admit(place)) < worker.waiting.size();) {
+    for (size_t place = 0;
+         (place = worker.next_to_admit(worker.waiting, place)) < worker.waiting.size();) {
       const Request& next = *worker.waiting[place];
       Hit hit = worker.look_up(next);
       const uint32_t chunk = chunk_of(worker, next.known_tokens() - hit.tokens);
@@ -94,7 +138,7 @@ class SglangBatcher : public Batcher {
         }
         hit = worker.look_up(next);
       }
-      if (!worker.running.empty() && tokens_short() >= 0) {
+      if (worker.pool.held_pages() > 0 && tokens_short() >= 0) {
         full_at_ = worker.running.size();
         return;
       }
@@ -140,25 +184,28 @@ class SglangBatcher : public Batcher {
     return chunk == request.tokens_to_compute();
   }
 
-  /// Returns how many requests it scheduled.
+  /// Returns how many tokens it scheduled.
   uint32_t decode(SteppedWorker& worker) {
-    reserve_ = std::max(reserve_ - reserve_decay, least_reserve);
+    shrink_reserve();
     if (lacks_pages(worker)) retract(worker);
     uint32_t count = 0;
     for (Request* request : worker.running) {
-      if (request->is_decoding && worker.schedule(*request, 1)) ++count;
+      const uint32_t tokens = worker.tokens_wanted(*request);
+      if (request->is_decoding && worker.schedule(*request, tokens)) count += tokens;
     }
     return count;
   }
 
   static bool lacks_pages(const SteppedWorker& worker) {
-    if (worker.running.size() <= worker.pool.free_pages()) return false;
-    const auto needs_page = [&](const Request* request) {
-      return request->is_decoding &&
-             worker.pages_for(request->computed + 1) > request->hold.pages();
-    };
-    return std::cmp_greater(std::ranges::count_if(worker.running, needs_page),
-                            worker.pool.free_pages());
+    const uint64_t free = worker.pool.free_pages();
+    if (worker.running.size() * (1 + worker.deployment.drafts()) <= free) return false;
+    uint64_t needed = 0;
+    for (const Request* request : worker.running) {
+      if (!request->is_decoding) continue;
+      const uint32_t end = worker.computed_after(*request, worker.tokens_wanted(*request));
+      needed += std::max(worker.pages_for(end), request->hold.pages()) - request->hold.pages();
+    }
+    return needed > free;
   }
 
   /// It ignores priorities.

@@ -13,7 +13,9 @@ class VllmBatcher : public Batcher {
     const Deployment& deployment = worker.deployment;
     budget_ = deployment.batch_tokens;
     longest_chunk_ = deployment.long_prefill_tokens > 0 ? deployment.long_prefill_tokens : budget_;
-    if (continue_running(worker, now)) admit_waiting(worker, now);
+    if (!continue_running(worker, now)) return;
+    start_arrived(worker, now);
+    admit_waiting(worker, now);
   }
 
  private:
@@ -35,7 +37,7 @@ class VllmBatcher : public Batcher {
     for (size_t next = 0; next < worker.running.size() && budget_ > 0;) {
       Request& request = *worker.running[next++];
       if (request.loaded > now) continue;
-      const uint32_t chunk = chunk_of(request.tokens_to_compute());
+      const uint32_t chunk = chunk_of(worker.tokens_wanted(request));
       bool is_running = true;
       while (is_running && !worker.schedule(request, chunk)) {
         const size_t victim = choose_victim(worker);
@@ -48,13 +50,24 @@ class VllmBatcher : public Batcher {
     return worker.running.size() == before;
   }
 
+  /// Each has the pages for its first step, which computes the prompt's last token again.
+  void start_arrived(SteppedWorker& worker, Nanos now) {
+    for (Request* request = nullptr; budget_ > 0 && (request = worker.take_in(now)) != nullptr;
+         --budget_)
+      worker.schedule(*request, 1);
+  }
+
   void admit_waiting(SteppedWorker& worker, Nanos now) {
     const Deployment& deployment = worker.deployment;
     // However urgent, a waiting request never preempts.
     for (size_t place = 0; !worker.waiting.empty() && budget_ > 0 &&
                            worker.running.size() < deployment.max_running;) {
-      place = worker.next_to_admit(place);
+      place = worker.next_to_admit(worker.waiting, place);
       if (place == worker.waiting.size()) return;
+      if (worker.waiting[place]->leg == Leg::decode) {
+        if (!worker.make_room(worker.waiting, place, 0, now)) return;
+        continue;  // It takes no budget and no place until its KV cache has arrived.
+      }
       const uint32_t known = worker.waiting[place]->known_tokens();
       const Hit hit = worker.look_up(*worker.waiting[place]);
       const uint32_t chunk = chunk_of(known - hit.tokens);

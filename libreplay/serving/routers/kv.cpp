@@ -6,7 +6,8 @@ namespace replay::serving {
 namespace {
 
 /// Dynamo's KV router. A worker's cost, in blocks, is what it would have to prefill before this
-/// request's first token, plus the distinct prompt blocks that it would then decode with.
+/// request's first token, plus the distinct prompt blocks that it would then decode with. For
+/// a decode leg it is the prompt blocks that the worker has already.
 class KvRouter : public Router {
  public:
   explicit KvRouter(const Deployment& deployment)
@@ -15,18 +16,20 @@ class KvRouter : public Router {
 
   uint32_t choose(const Request& request, const Fleet& fleet) override {
     const uint32_t pages = request.prompt_tokens / page_size_;
+    const bool prefills = request.leg != Leg::decode;
     const uint32_t chosen = cheapest(fleet, [&](uint32_t worker) {
-      const Hit hit = fleet.workers[worker]->look_up(request);
-      const double credit = hit.tokens - (0.25 * hit.from_host);
       const Load& load = loads_[worker];
       const uint64_t decode_pages =
           load.prompts.held_pages() + pages - load.prompts.match(request.tokens, pages).pages;
+      if (!prefills) return static_cast<double>(load.prompts.held_pages());
+      const Hit hit = fleet.workers[worker]->look_up(request);
+      const double credit = hit.tokens - (0.25 * hit.from_host);
       return ((static_cast<double>(load.pending_tokens + request.prompt_tokens) - credit) /
               page_size_) +
              static_cast<double>(decode_pages);
     });
     const uint32_t uncached =
-        request.prompt_tokens - fleet.workers[chosen]->look_up(request).tokens;
+        prefills ? request.prompt_tokens - fleet.workers[chosen]->look_up(request).tokens : 0;
     loads_[chosen].pending_tokens += uncached;
     live_[&request] = {loads_[chosen].prompts.hold_prefix(request.tokens, pages), uncached, chosen};
     return chosen;

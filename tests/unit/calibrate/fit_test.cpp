@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "calibrate/playback.hpp"
+#include "calibrate/uncertainty.hpp"
 #include "support.hpp"
 
 namespace replay::test {
@@ -33,16 +33,16 @@ PastRun past_run(std::vector<Record> records) {
 }
 
 /// With the latencies that a server of `true_time` would have given.
-PastRun measured_run(const std::vector<Record>& records) {
+Measurement measured_run(const std::vector<Record>& records) {
   PastRun run = past_run(records);
   const Playback playback = play_back(run, {}, one_worker, true_time);
   for (size_t place = 0; place < run.requests.size(); ++place)
     run.requests[place].measured = playback.latencies[place];
-  return run;
+  return {.run = run, .deployment = one_worker};
 }
 
 /// Groups of one to four prompts, of 50 to 12,000 tokens.
-PastRun varied_run() {
+Measurement varied_run() {
   std::vector<Record> records;
   for (uint32_t group = 0; group < 20; ++group) {
     const uint32_t prompt = group % 2 == 0 ? 50 + (10 * group) : 630 * group;
@@ -52,10 +52,10 @@ PastRun varied_run() {
   return measured_run(records);
 }
 
-StepFitter fitter_of(const PastRun& run) { return {run, one_worker, 1'000'000, false}; }
+StepFitter fitter_of(const Measurement& run) { return {{&run, 1}, 1'000'000, Pass::as_recorded}; }
 
-StepTime fitted(const StepFitter& fitter) {
-  return fitter.fit(one_worker, fitter.first_guess(), 0.02, 100).step_time;
+Constants fitted(const StepFitter& fitter) {
+  return fitter.fit(fitter.first_guess(), 0.02, 100).constants;
 }
 
 doctest::Approx near(double value, double share) {
@@ -116,21 +116,23 @@ TEST_CASE("a playback can take each request's hit from its reply") {
 }
 
 TEST_CASE("the fit finds the constants of a varied run again, and says that it has") {
-  const PastRun run = varied_run();
+  const Measurement run = varied_run();
   const StepFitter fitter = fitter_of(run);
-  const StepTime found = fitted(fitter);
+  const Constants found = fitted(fitter);
   CHECK(found.floor_ms == near(true_time.floor_ms, 0.02));
   CHECK(found.token_us == near(true_time.token_us, 0.02));
   CHECK(found.context_ns == near(true_time.context_ns, 0.1));
   CHECK(found.attention_ns == near(true_time.attention_ns, 0.1));
   CHECK(found.delay_ms == near(true_time.delay_ms, 0.1));
-  CHECK(fitter.unidentified(one_worker, found).empty());
+  const Uncertainty open = uncertainty_of(fitter, found);
+  CHECK(open.unidentified.empty());
+  CHECK(open.rivals.empty());
 }
 
 TEST_CASE("a cold start does not pull the fit away") {
-  PastRun run = varied_run();
-  run.requests.front().measured.ttft = 5000;
-  const StepTime found = fitted(fitter_of(run));
+  Measurement run = varied_run();
+  run.run.requests.front().measured.ttft = 5000;
+  const Constants found = fitted(fitter_of(run));
   CHECK(found.floor_ms == near(true_time.floor_ms, 0.05));
   CHECK(found.token_us == near(true_time.token_us, 0.05));
 }
@@ -138,21 +140,32 @@ TEST_CASE("a cold start does not pull the fit away") {
 TEST_CASE("equal requests, one at a time, are reproduced but do not identify the constants") {
   std::vector<Record> records;
   for (Nanos start{}; start < 20s; start += 1s) records.push_back(sent_at(start, start + 500ms));
-  const PastRun run = measured_run(records);
+  const Measurement run = measured_run(records);
   const StepFitter fitter = fitter_of(run);
-  const StepTime found = fitted(fitter);
-  CHECK(play_back(run, {}, one_worker, found).latencies[0].ttft.value_or(0) ==
-        near(run.requests[0].measured.ttft.value_or(0), 0.01));
-  const std::vector<std::string> unknown = fitter.unidentified(one_worker, found);
-  for (const char* key : {"token_us", "context_ns", "attention_ns"})
-    CHECK(std::ranges::count(unknown, key) == 1);
+  const Constants found = fitted(fitter);
+  CHECK(play_back(run.run, {}, one_worker, found).latencies[0].ttft.value_or(0) ==
+        near(run.run.requests[0].measured.ttft.value_or(0), 0.01));
+  const Uncertainty open = uncertainty_of(fitter, found);
+  for (const char* key : {"token_us", "context_ns", "attention_ns", "batch_ms"})
+    CHECK(std::ranges::count(open.unidentified, key) == 1);
+
+  // Each rival gives the same run, and some give a full batch several times its step.
+  const serving::StepSize full{.tokens = 100, .context_tokens = 100'000, .batch = 100};
+  Nanos slowest{};
+  for (const Constants& rival : open.rivals) {
+    const Latencies again = play_back(run.run, {}, one_worker, rival).latencies[0];
+    CHECK(again.ttft.value_or(0) == near(run.run.requests[0].measured.ttft.value_or(0), 0.02));
+    CHECK(again.itl.value_or(0) == near(run.run.requests[0].measured.itl.value_or(0), 0.02));
+    slowest = std::max(slowest, rival.of(full));
+  }
+  CHECK(slowest > 2 * found.of(full));
 }
 
 TEST_CASE("a token's cost is kept only if some step rose well above the floor") {
-  const PastRun run = measured_run({sent_at(0s, 1s, 100)});
+  const Measurement run = measured_run({sent_at(0s, 1s, 100)});
   const auto kept = [&](double token_us) {
     const StepTime time{.floor_ms = 10, .token_us = token_us};
-    return fitter_of(run).without_doubtful_token_cost(one_worker, time).token_us;
+    return fitter_of(run).without_doubtful_token_cost({time}).token_us;
   };
   CHECK(kept(200) == 200);
   CHECK(kept(110) == doctest::Approx(50));

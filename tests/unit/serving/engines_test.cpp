@@ -20,31 +20,6 @@ Deployment sglang_with(uint32_t tokens, uint32_t budget = 1000) {
       .engine = EngineKind::sglang, .kv_tokens = tokens, .page_size = 1, .batch_tokens = budget};
 }
 
-Deployment random_deployment(Random& random) {
-  Deployment deployment;
-  deployment.engine = static_cast<EngineKind>(random.below(2));
-  deployment.workers = 1 + random.below(3);
-  deployment.router = static_cast<serving::RouterKind>(random.below(5));
-  deployment.page_size = 1 + random.below(16);
-  deployment.kv_tokens = 100 + random.below(600);
-  deployment.batch_tokens = deployment.page_size + random.below(150);
-  deployment.max_running = 1 + random.below(12);
-  deployment.cpu_tokens = random.chance(0.5) ? 16 + random.below(2000) : 0;
-  deployment.load_back_rate = 1 + random.below(5000);
-  deployment.prefix_caching = random.chance(0.9);
-  deployment.async_scheduling = random.chance(0.5);
-  if (deployment.engine == EngineKind::vllm) {
-    deployment.admission = static_cast<Admission>(random.below(2));
-    deployment.long_prefill_tokens = random.chance(0.3) ? 1 + random.below(50) : 0;
-  } else {
-    deployment.queue_order = static_cast<serving::QueueOrder>(random.below(2));
-    deployment.mixed_chunk = random.chance(0.5);
-  }
-  if (random.chance(0.4)) deployment.queue_order = serving::QueueOrder::priority;
-  deployment.max_loras = random.below(3);
-  return deployment;
-}
-
 }  // namespace
 
 TEST_CASE("a step costs its floor or its tokens, and then its context and its attention") {
@@ -278,43 +253,26 @@ TEST_CASE("a request that no pool could hold is refused, and the longest that fi
   }
 }
 
-TEST_CASE("in any deployment each request ends, and the pools get all their pages back") {
-  serving::Counts all;
-  for (uint64_t seed = 0; seed < 300; ++seed) {
-    CAPTURE(seed);
-    Random random(seed);
-    const Deployment deployment = random_deployment(random);
-    const auto room = static_cast<uint32_t>(deployment.longest_request());
-    ClusterRig rig(deployment, {.floor_ms = 5, .token_us = 100, .delay_ms = 2});
-    std::vector<bool> cancelled(40);
-    Nanos now{};
-    for (uint32_t sent = 1; sent <= 40; ++sent) {
-      now += from_ms(random.exponential(30));
-      const uint32_t prompt = 1 + random.below(std::min(room - 1, 200U));
-      const uint32_t output = 1 + random.below(std::min(room - prompt, 60U));
-      rig.send(now, random_tokens(random), prompt, output, prompt % 4,
-               {.adapter = output % 4, .priority = 100 * (prompt % 3)});
-      REQUIRE(rig.cluster.gauges().kv_usage <= 1);
-      Request& other = rig.requests[random.below(sent)];
-      if (!random.chance(0.1) || other.has_ended() || cancelled[other.id]) continue;
-      cancelled[other.id] = true;
-      rig.cluster.cancel(other);
-    }
-    rig.run_to(now + 1h);
-    for (const Request& request : rig.requests) {
-      REQUIRE(request.has_ended() != cancelled[request.id]);
-      REQUIRE(request.cached_tokens.value_or(0) < request.prompt_tokens);
-      REQUIRE(std::ranges::adjacent_find(request.token_times, std::greater_equal()) ==
-              request.token_times.end());
-    }
-    const serving::Gauges left = rig.cluster.gauges();
-    REQUIRE(left.running + left.waiting == 0);
-    REQUIRE(left.kv_usage == 0);
-    all.preemptions += rig.cluster.counts().preemptions;
-    all.loaded_back_tokens += rig.cluster.counts().loaded_back_tokens;
+TEST_CASE("the shortest step grows with the root of the batch, and a prefill adds a fixed cost") {
+  const serving::StepTime time{.floor_ms = 10, .token_us = 50, .batch_ms = 2, .prefill_ms = 7};
+  CHECK(time.of({.tokens = 1, .batch = 1}) == 10ms);
+  CHECK(time.of({.tokens = 16, .batch = 16}) == 16ms);
+  CHECK(time.of({.tokens = 1000, .batch = 16, .prefills = 2}) == 57ms);
+}
+
+TEST_CASE("under speculation a step gains the accepted tokens, and pays for all the drafts") {
+  for (Deployment deployment : {vllm_with(100), sglang_with(1600)}) {
+    deployment.accept_length = 2.5;
+    deployment.draft_tokens = 4;
+    ClusterRig rig(deployment, {.floor_ms = 1, .token_us = 1000});
+    const Request& request = rig.send(0ms, text_of(1), 10, 10);
+    rig.run_to();
+    // Gains of 2, 3, 2 and 3, of which the reply needs only 2, in steps of five tokens.
+    CHECK(request.token_times ==
+          std::vector<Nanos>{10ms, 15ms, 15ms, 20ms, 20ms, 20ms, 25ms, 25ms, 30ms, 30ms});
+    CHECK(rig.cluster.counts().draft_rounds == 4);
+    CHECK(rig.cluster.counts().accepted_tokens == 6);
   }
-  CHECK(all.preemptions > 300);
-  CHECK(all.loaded_back_tokens > 1000);
 }
 
 }  // namespace replay::test

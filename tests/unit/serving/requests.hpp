@@ -9,11 +9,7 @@
 namespace replay::test {
 
 /// Tokens that share all with those of the same number, and nothing with others.
-inline serving::Tokens text_of(uint64_t number) {
-  serving::Tokens tokens;
-  tokens.finish(number);
-  return tokens;
-}
+inline serving::Tokens text_of(uint64_t number) { return serving::Tokens::unshared(number); }
 
 /// A path in a tree with three branches at each level, which may end within a piece.
 inline serving::Tokens random_tokens(Random& random) {
@@ -54,6 +50,7 @@ class ClusterRig {
   /// Through the events before `time`.
   void run_to(Nanos time = Nanos::max()) {
     while (cluster.next_event() < time) cluster.run_until(time - 1ns);
+    cluster.count_until(time);
   }
 
   serving::Cluster cluster;
