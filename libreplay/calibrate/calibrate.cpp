@@ -184,6 +184,7 @@ serving::Calibration calibration_of(const std::vector<Measurement>& measurements
     const serving::Deployment& deployment = one.deployment;
     calibration.cpu_tokens = std::max(calibration.cpu_tokens, deployment.cpu_tokens);
     (deployment.is_disaggregated() ? calibration.had_pools : calibration.had_whole_workers) = true;
+    calibration.had_curve |= one.row.has_value();
     calibration.accept_length = std::max(calibration.accept_length, deployment.accept_length);
     for (const std::string& note : one.notes) add_note(calibration.notes, note);
   }
@@ -204,6 +205,7 @@ Calibrated calibrate(std::vector<Measurement> measurements, const std::string& n
     for (const Constants& rival : fitted->uncertainty.rivals)
       model.rivals.times.push_back(rounded(rival));
     calibration.fitted = text_of(*model.step_time);
+    calibration.link_factor = fitted->uncertainty.link_factor;
     calibration.unidentified = fitted->uncertainty.unidentified;
     for (const std::string& note : fitted->notes) add_note(calibration.notes, note);
     for (Measurement& one : measurements)

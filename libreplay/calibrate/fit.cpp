@@ -50,7 +50,10 @@ struct StepFitter::Coordinates {
   [[nodiscard]] std::vector<double> strides(double step) const {
     std::vector<double> all;
     for (const std::vector<Part>& parts : wholes) {
-      all.push_back((parts.front().constant == &Constants::delay_ms ? 6 : 1) * step);
+      // These two are a small part of a TTFT.
+      const auto first = parts.front().constant;
+      const bool is_small = first == &Constants::delay_ms || first == &Constants::transfer_ms;
+      all.push_back((is_small ? 6 : 1) * step);
       all.insert(all.end(), parts.size() - 1, 10 * step);
     }
     return all;

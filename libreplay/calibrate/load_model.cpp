@@ -70,8 +70,9 @@ void override_model(const serving::Overrides& overrides, serving::Model& model) 
   apply_overrides(overrides, model.deployment);
   model.deployment.settle_page_size();
   check_deployment(model.deployment);
-  if (overrides.contains("transfer_rate") && model.calibration)
-    std::erase(model.calibration->unidentified, "transfer_rate");
+  if (!overrides.contains("transfer_rate") || !model.calibration) return;
+  std::erase(model.calibration->unidentified, "transfer_rate");
+  model.calibration->link_factor = 1;
 }
 
 }  // namespace replay

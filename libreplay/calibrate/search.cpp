@@ -86,6 +86,7 @@ class FitSearch {
 
   Fitted run() {
     best_ = fitter_.fit(fitter_.first_guess(), 0.1, 15);
+    try_slower_links();
     infer_spread();
     infer_speculation();
     try_all_terms();
@@ -122,6 +123,20 @@ class FitSearch {
         sum_of_squares(wider.errors(fitted)) - sum_of_squares(recorded.errors(fitted));
     if (cost < cost_of_ten_percent) return fitted;
     return wider.fit(at_best_speed(wider, start), 0.02, 5).constants;
+  }
+
+  /// A token's time on the link passes for time in prefill, so a fit that begins with a fast link
+  /// stays there.
+  void try_slower_links() {
+    const Constants first = best_.constants;
+    if (first.link_us == 0) return;
+    for (const double share : {0.15, 0.4}) {
+      Constants start = first;
+      start.link_us = share * (first.link_us + first.token_us);
+      start.token_us += first.link_us - start.link_us;
+      const StepFit trial = fitter_.fit(start, 0.05, 10);
+      if (trial.cost < clearly_better * best_.cost) best_ = trial;
+    }
   }
 
   void try_all_terms() {

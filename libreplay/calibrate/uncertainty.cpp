@@ -95,7 +95,7 @@ class Prober {
   [[nodiscard]] std::optional<Constants> rival_with(const Constant& constant, double value) const {
     Constants rival = fitted_;
     rival.*constant.value = value;
-    // The second round mends what the first got wrong by taking the slopes for straight.
+    // Each round mends what the one before got wrong by taking the slopes for straight.
     for (int round = 0; round < 3; ++round) {
       const Column errors = fitter_.errors(rival);
       if (sum_of_squares(errors) < sum_of_squares(here_) + (least_effect_ * least_effect_))
@@ -103,6 +103,14 @@ class Prober {
       rival = made_up_for(rival, errors, constant);
     }
     return std::nullopt;
+  }
+
+  /// The largest factor on the link's time that the other constants can make up for.
+  [[nodiscard]] double slowest_link(const Constant& link) const {
+    for (const double factor : {8.0, 4.0, 2.0}) {
+      if (rival_with(link, fitted_.link_us * factor)) return factor;
+    }
+    return 1.4;
   }
 
  private:
@@ -160,25 +168,31 @@ class Prober {
 Uncertainty uncertainty_of(const StepFitter& fitter, const Constants& fitted) {
   const Prober prober(fitter, fitted);
   Uncertainty found;
-  // Among the models and GPUs of public curves, a constant is within about 4 times the usual one.
+  // Returns how far from `from` it got. Few servers are further than 4 times from the usual.
+  constexpr std::array factors{4.0, 2.0, 1.4};
   const auto add_rival = [&](const Constant& constant, double from, double direction) {
-    return std::ranges::any_of(std::array{4.0, 2.0, 1.4}, [&](double factor) {
+    for (const double factor : factors) {
       const auto rival = prober.rival_with(constant, from * std::pow(factor, direction));
-      if (rival) found.rivals.push_back(*rival);
-      return rival.has_value();
-    });
+      if (!rival) continue;
+      found.rivals.push_back(*rival);
+      return factor;
+    }
+    return 1.0;
   };
   for (const Constant& constant : constants) {
     const double value = fitted.*constant.value;
     const bool is_of_step = !constant.key.starts_with("transfer") && constant.key != "delay_ms";
-    if (value > 0 ? prober.is_identified(constant) : !is_of_step) continue;
-    if (value > 0 && is_of_step) {
+    if (value > 0 && !prober.is_identified(constant)) {
+      found.unidentified.emplace_back(constant.key);
+      if (constant.value == &Constants::link_us) found.link_factor = prober.slowest_link(constant);
+      if (!is_of_step) continue;
       add_rival(constant, value, 1);
       add_rival(constant, value, -1);
+    } else if (value == 0 && is_of_step) {
+      // A term that the fit left out may be there all the same, if it would not have shown.
+      if (add_rival(constant, fitter.usual(constant.value, fitted) / 2, 1) == factors.front())
+        found.unidentified.emplace_back(constant.key);
     }
-    // A term that the fit left out is open if the measurements would not have shown it.
-    if (value > 0 || add_rival(constant, fitter.usual(constant.value, fitted) / 2, 1))
-      found.unidentified.emplace_back(constant.key);
   }
   return found;
 }

@@ -16,6 +16,8 @@ struct Uncertainty {
   /// For each of those, the fits that are about as good with it as much higher, and lower, as the
   /// measurements allow.
   std::vector<Constants> rivals;
+  /// How many times as long a token may take on the link.
+  double link_factor = 1;
 };
 
 Uncertainty uncertainty_of(const StepFitter& fitter, const Constants& fitted);

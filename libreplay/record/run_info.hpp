@@ -113,6 +113,7 @@ struct SimulationInfo {
   std::optional<serving::StepTime> step_time;  // Without one, the run has no latencies.
   std::optional<std::string> calibrated_on;
   std::optional<double> fit_error;
+  bool fitted_to_curve = false;
   /// The time of this run's steps by the fastest and the slowest of the model's rivals, as a
   /// multiple of that by its fitted constants.
   struct Band {

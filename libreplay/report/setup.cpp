@@ -76,7 +76,8 @@ std::string describe_calibration(const SimulationInfo& simulation) {
   if (!simulation.calibrated_on) return "The model was not calibrated on a run.";
   return fmt::format("The model was calibrated on {}{}.", *simulation.calibrated_on,
                      simulation.fit_error
-                         ? ", and reproduces it within " + format_percent(*simulation.fit_error)
+                         ? ", and reproduces it within " + format_percent(*simulation.fit_error) +
+                               (simulation.fitted_to_curve ? "" : " at p50 and p90")
                          : "");
 }
 

@@ -62,15 +62,10 @@ Model Model::at_edge(double factor) const {
   edge.step_time = clock().times(factor);
   edge.rivals.pick = factor > 1 ? Rivals::Pick::slowest : Rivals::Pick::fastest;
   for (StepTime& rival : edge.rivals.times) rival = rival.times(factor);
-  if (deployment.transfer_rate == 0) return edge;
-  // The fit then divided a transfer evenly between the link and the fixed cost, and either may be
-  // nearly all of it.
-  const bool is_open =
-      calibration && std::ranges::count(calibration->unidentified, "transfer_rate") > 0;
-  const double link_share = !is_open ? 1 : (factor > 1 ? 1.8 : 0.2);
-  edge.step_time->transfer_ms *= 2 - link_share;
-  edge.deployment.transfer_rate = static_cast<uint64_t>(
-      std::ceil(static_cast<double>(deployment.transfer_rate) / factor / link_share));
+  const double link_factor = calibration ? calibration->link_factor : 1;
+  edge.deployment.transfer_rate =
+      static_cast<uint64_t>(std::ceil(static_cast<double>(deployment.transfer_rate) / factor *
+                                      (factor > 1 ? 1 / link_factor : link_factor)));
   return edge;
 }
 

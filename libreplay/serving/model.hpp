@@ -162,6 +162,8 @@ struct Calibration {
   uint64_t cpu_tokens = 0;
   bool had_whole_workers = true;  // Which both prefill and decode.
   bool had_pools = false;         // Of prefill and of decode workers.
+  bool had_curve = false;         // Its error is then of means, and not of percentiles.
+  double link_factor = 1;         // By which the fitted transfer rate may be too high, or too low.
   double accept_length = 1;
   Reach reach;
   uint64_t preemptions = 0;

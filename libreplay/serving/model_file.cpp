@@ -141,11 +141,13 @@ std::string to_yaml(Model model) {
       "# Edit it, or override a value with the flag of its name.\n" +
       yaml_lines(deployment, "");
   if (model.step_time) {
+    ModelFields constants = fields_of(*model.step_time);
+    std::erase_if(constants, [](const ModelField& field) { return field.get() == "0"; });
     text +=
         "\n# A step takes max(floor + batch x (sqrt(requests) - 1), token x tokens)\n"
         "# + context x tokens held + attention x pairs, and prefill more if it prefills.\n"
         "step_time:\n" +
-        yaml_lines(fields_of(*model.step_time), "  ");
+        yaml_lines(constants, "  ");
   }
   if (auto& calibration = model.calibration) {
     std::vector<std::string> rivals(model.rivals.times.size());

@@ -124,6 +124,7 @@ void list_simulation(auto& io, auto& simulation) {
   });
   io("calibrated_on", simulation.calibrated_on);
   io("fit_error", simulation.fit_error);
+  io.or_default("fitted_to_curve", simulation.fitted_to_curve);
   io("outside_calibration", simulation.caveats);
   io.or_default("real_command", simulation.real_command);
 }

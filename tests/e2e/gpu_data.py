@@ -33,8 +33,7 @@ def curve_file(replay, points):
 def calibrated(replay, source, *flags):
     model = replay.new_path(".yaml")
     result = replay("calibrate", source, *flags, "-o", model)
-    print(result.out)
-    assert "BAD FIT" not in result.out, result
+    assert result.out.startswith(("GOOD FIT", "ROUGH FIT")), result
     return model
 
 

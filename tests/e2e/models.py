@@ -1,6 +1,7 @@
 """Model files, and simulations with them."""
 
 STEP_TIME = {"floor_ms": 10, "token_us": 50, "context_ns": 60, "attention_ns": 2, "delay_ms": 4}
+POOLS = ("--prefill-workers", 1, "--decode-workers", 1)
 
 
 def model_file(replay, step_time=STEP_TIME, **deployment):

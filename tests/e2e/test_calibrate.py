@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from harness import INSTANT, read_lines, row, rows
-from models import STEP_TIME, caveats, enterprise, model_file, simulate
+from harness import INSTANT, read_lines, row, rows, values
+from models import POOLS, STEP_TIME, caveats, enterprise, model_file, simulate
 
 POOL = ("--kv-tokens", "200k", "--page-size", 16)
 
@@ -15,7 +15,7 @@ def as_aiperf(replay, result, change=lambda place, metrics: None):
     folder = replay.new_path()
     folder.mkdir()
     tags = ("time_to_first_token", "inter_token_latency", "request_latency")
-    tags += ("input_sequence_length", "output_sequence_length")
+    tags += ("input_sequence_length", "output_sequence_length", "inter_chunk_latency")
     with (folder / "profile_export.jsonl").open("w") as file:
         for place, record in enumerate(result.sent):
             metrics = {tag: record["metrics"][tag] for tag in tags if tag in record["metrics"]}
@@ -119,7 +119,7 @@ def test_the_pool_comes_from_the_scrapes(replay, engine, page_size):
     assert found.items() >= expected.items()
 
 
-def test_disaggregation_is_refused_by_name(replay):
+def test_a_disaggregated_run_whose_pools_are_not_shown_needs_them_named(replay):
     prefill, decode = (replay.stub(*INSTANT).url for _ in range(2))
     roles = ("--metrics", f"prefill={prefill}", "--metrics", f"decode={decode}")
     by_roles = replay.run(rows(2), "--url", decode, *roles)
@@ -129,7 +129,9 @@ def test_disaggregation_is_refused_by_name(replay):
             replay("calibrate", run.folder, *POOL),
             simulate(replay, rows(1), "--like", run.folder),
         ):
-            assert result.code == 2 and "prefill/decode disaggregation" in result.err
+            assert result.code == 2 and "give --prefill-workers and --decode-workers" in result.err
+        named = replay("calibrate", run.folder, *POOL, *POOLS, "--json").json
+        assert named["deployment"]["prefill_workers"] == 1
 
 
 def test_conversations_are_calibrated_on_from_their_records_alone(replay):
@@ -174,3 +176,89 @@ def test_a_good_fit_says_if_it_misses_the_tail(replay):
     )
     out = replay("calibrate", run, *POOL).out
     assert out.startswith("GOOD FIT") and "misses the run's own TTFT p99 by -9" in out
+
+
+def test_the_terms_of_a_mixture_of_experts_are_found_only_where_they_are(replay):
+    sizes = (1, 2, 4, 8, 24) * 3
+    starts = [3000 * group for group, size in enumerate(sizes) for _ in range(size)]
+    trace = replay.trace(
+        [row(t, 100 + 997 * i % 3900, 20 + i % 7 * 10) for i, t in enumerate(starts)]
+    )
+    for terms in ({"batch_ms": 3, "prefill_ms": 30}, {"batch_ms": 0, "prefill_ms": 0}):
+        run = simulate(replay, trace, "--like", model_file(replay, STEP_TIME | terms))
+        found = replay("calibrate", run.folder, "--json").json["step_time"]
+        assert {key: found[key] for key in terms} == pytest.approx(terms, rel=0.15)
+
+
+def test_the_accept_length_comes_from_counters_or_from_chunks(replay):
+    trace = replay.trace([row(400 * i, 100 + 300 * (i % 5), 101) for i in range(30)])
+    run = simulate(replay, trace, "--like", model_file(replay), "--accept-length", 2.5)
+    assert run.summary["server"]["acceptance_length"] == 2.5
+    found = replay("calibrate", as_aiperf(replay, run), *POOL, "--json").json
+    assert found["deployment"]["accept_length"] == 2.5 and found["quality"] == "good"
+    assert found["step_time"]["floor_ms"] == pytest.approx(10, rel=0.1)
+
+    for engine in ("vllm", "sglang"):
+        like = ("--like", model_file(replay, engine=engine, accept_length=2.5))
+        live = replay.run(
+            rows(2, output_length=201), "--stub", *like, "--metrics-interval", "100ms"
+        )
+        assert [len(gaps) for gaps in values(live.records, "inter_chunk_latency")] == [80, 80]
+        shown = replay("calibrate", live.folder, "--json").json["deployment"]
+        assert shown["accept_length"] == pytest.approx(2.5, rel=0.1)
+
+
+def test_a_stream_that_is_only_sent_less_often_is_no_speculation(replay):
+    def in_tens(place, metrics):
+        gaps = metrics["inter_chunk_latency"]["value"]
+        metrics["inter_chunk_latency"]["value"] = [sum(gaps[i : i + 10]) for i in range(0, 100, 10)]
+
+    trace = [row(400 * i, 100 + 300 * (i % 5), 101) for i in range(30)]
+    run = as_aiperf(replay, simulate(replay, trace, "--like", model_file(replay)), in_tens)
+    found = replay("calibrate", run, *POOL, "--json").json
+    assert found["deployment"]["accept_length"] == 1
+    assert any("not taken for speculative" in text for text in found["warnings"])
+
+
+def test_one_model_is_fitted_to_a_sweep_and_to_other_runs(replay):
+    like = ("--like", model_file(replay))
+    load = ("--isl", 2000, "--osl", 40, "--max-rows", 40, "--concurrencies", "1,4")
+    assert replay("sweep", *load, *like, "--vary", "workers=1,2", "-o", "sweep").code == 0
+    short = simulate(replay, rows(12, 500, input_length=50, output_length=20), *like).folder
+    found = replay("calibrate", "sweep", short, "--json").json
+    assert len(found["measurements"]) == 5 and found["error"] < 0.02
+    assert found["step_time"]["delay_ms"] == pytest.approx(4, rel=0.25)
+    assert "replay calibrate sweep" in simulate(replay, rows(1), "--like", "sweep").err
+
+    slower = ("--like", model_file(replay, STEP_TIME | {"floor_ms": 30}))
+    other = simulate(replay, rows(12, 500, input_length=50, output_length=20), *slower).folder
+    assert replay("calibrate", short, other).out.startswith("BAD FIT")
+    sglang = simulate(replay, rows(12, 500), *like, "--engine", "sglang").folder
+    assert "different engines" in replay("calibrate", short, sglang).err
+
+
+def test_a_fit_is_worded_by_its_error(replay):
+    def slower_now_and_then(place, metrics):
+        metrics["time_to_first_token"]["value"] *= 1.25 if place % 4 == 0 else 1
+
+    trace = rows(40, 5000, input_length=1024)
+    run = simulate(replay, trace, "--like", model_file(replay))
+    result = replay("calibrate", as_aiperf(replay, run, slower_now_and_then), *POOL, "--json")
+    assert 0.1 < result.json["error"] < 0.25 and result.json["quality"] == "rough"
+    assert result.err.startswith("ROUGH FIT") and result.json["fits"]
+
+
+def test_a_light_run_gives_no_confident_plan(replay):
+    """The true steps grow with the batch, which requests that come one at a time cannot show."""
+    true = ("--like", model_file(replay, STEP_TIME | {"batch_ms": 2}))
+    load = ("--isl", 500, "--osl", 50, "--max-rows", 160, "--closed-loop", "--concurrency", 16)
+    plan = (*load, "--slo", "itl:p90=14", "--workers", "2,3", "--json")
+    light = simulate(replay, rows(20, 2000, input_length=500, output_length=50), *true)
+    assert replay("calibrate", light.folder, "-o", "light.yaml").code == 0
+
+    truth, guess = (replay("sweep", *plan, *like).json for like in (true, ("--like", "light.yaml")))
+    outcomes = [found["deployments"][0]["outcome"] for found in (truth, guess)]
+    assert outcomes == ["missed", "narrowly_met"]
+    assert guess["step_time_uncertainty"] > 0.4 > truth["step_time_uncertainty"]
+    band = simulate(replay, rows(3, 2000, input_length=500), "--like", "light.yaml").summary
+    assert band["simulation"]["step_time_band"] == pytest.approx({"low": 1, "high": 1}, abs=0.1)

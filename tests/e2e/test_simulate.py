@@ -5,7 +5,7 @@ import re
 import pytest
 from browser import Browser
 from harness import INSTANT, metadata, read_lines, row, rows, values
-from models import caveats, enterprise, model_file, simulate
+from models import POOLS, caveats, enterprise, model_file, simulate
 from trees import tree, write_trees
 
 ROUND = {"floor_ms": 10, "token_us": 100}
@@ -151,7 +151,18 @@ def test_limits_end_requests_as_in_a_live_run(replay):
         (("--kv-tokens", "1M", "--workers", "2,4"), "--workers: "),
         (("--kv-tokens", "1M", "--batch-tokens", 0), "--batch-tokens: "),
         (("--kv-tokens", "1M", "--max-running", 0), "--max-running: "),
-        (("--kv-tokens", "1M", "--router", "random"), "least-loaded"),
+        (("--kv-tokens", "1M", "--router", "fastest"), "least-loaded"),
+        (("--kv-tokens", "1M", "--prefill-workers", 1), "give both --prefill-workers and"),
+        (("--kv-tokens", "1M", "--decode-workers", 1), "give both --prefill-workers and"),
+        (("--kv-tokens", "1M", *POOLS, "--workers", 3), "add up to 2"),
+        (("--kv-tokens", "1M", *POOLS, "--transfer-rate", 0), "moves nothing"),
+        (("--kv-tokens", "1M", *POOLS, "--prefill-kv-tokens", 1000), "raise --prefill-kv-tokens"),
+        (("--kv-tokens", "1M", *POOLS[:2], "--decode-workers", 4096), "over 4,096 workers"),
+        (("--kv-tokens", "1M", "--transfer-rate", "1M"), "there are none"),
+        (("--kv-tokens", "1M", "--accept-length", 0.5), "--accept-length: "),
+        (("--kv-tokens", "1M", "--accept-length", 3, "--draft-tokens", 1), "gains 2 at most"),
+        (("--kv-tokens", "1M", "--draft-tokens", 3), "add --accept-length"),
+        (("--kv-tokens", "1M", "--gpus", 2, "--gpus-per-worker", 2), "leave one out"),
         (("--kv-tokens", "1M", "--tier", "disk=1M"), "not simulated"),
         (("--kv-tokens", "1M", "--queue-order", "lpm"), "SGLang's"),
         (("--like", "none.yaml"), "none.yaml"),
@@ -202,14 +213,18 @@ def differences(live, simulated):
 
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
-def test_a_live_run_against_the_stub_agrees(replay, engine):
+@pytest.mark.parametrize(
+    "workers",
+    [{"workers": 2}, {"prefill_workers": 2, "decode_workers": 2, "transfer_rate": 5000}],
+    ids=["replicas", "pools"],
+)
+def test_a_live_run_against_the_stub_agrees(replay, engine, workers):
     settings = {
         "engine": engine,
         "kv_tokens": 640,
         "batch_tokens": 256,
         "template_tokens": 8,
-        "workers": 2,
-    }
+    } | workers
     model = model_file(replay, {"floor_ms": 20, "token_us": 400, "delay_ms": 5}, **settings)
     for _ in range(5):  # A stub that is held up sees a request later than its log says.
         live, simulated = live_and_simulated(replay, model)
@@ -217,6 +232,7 @@ def test_a_live_run_against_the_stub_agrees(replay, engine):
             break
     assert not differences(live, simulated)
     assert simulated.summary["time_to_first_token"]["max"] > 500
+    assert live.summary["cache"]["server"]["overall"] == simulated.summary["cache"]["reported"]
     assert simulated.summary["cache"]["reported"] > 0.2
     assert engine == "sglang" or simulated.summary["server"]["preemptions"] > 0
 

@@ -69,6 +69,7 @@ void note_times(const serving::Model& model, const Load& load, const serving::Co
                                     count_of(counts.preemptions, "preemption")));
     }
     for (const std::string& key : calibration->unidentified) {
+      if (key.starts_with("transfer") && !model.deployment.is_disaggregated()) continue;
       caveats.push_back(fmt::format("the calibration did not identify {}; it takes a run with {}",
                                     key, run_that_shows(key)));
     }

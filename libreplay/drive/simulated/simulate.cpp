@@ -253,6 +253,7 @@ PreparedRun prepare_simulation(RunSpec spec) {
   if (model.has_times()) info.simulation->step_time = model.step_time;
   if (const auto& calibration = model.calibration) {
     info.simulation->calibrated_on = calibration->run;
+    info.simulation->fitted_to_curve = calibration->had_curve;
     if (model.has_times() && !model.is_edited()) info.simulation->fit_error = calibration->error;
   }
   info.id.clear();
