@@ -173,11 +173,11 @@ serving::Calibration calibration_of(const std::vector<Measurement>& measurements
                                     const std::string& name) {
   const serving::Deployment& largest =
       std::ranges::max_element(measurements, {}, [](const Measurement& one) {
-        return one.deployment.workers;
+        return one.deployment.largest_pool();
       })->deployment;
   serving::Calibration calibration{.run = printable(name, 300),
                                    .engine = largest.engine,
-                                   .workers = largest.workers,
+                                   .workers = largest.largest_pool(),
                                    .router = largest.router,
                                    .had_whole_workers = false};
   for (const Measurement& one : measurements) {

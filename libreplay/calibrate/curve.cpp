@@ -62,7 +62,7 @@ class CurveColumns {
     cells_ = &cells;
     line_ = line;
     if (const auto misfit = heading_.misfit(cells))
-      fail("{}:{}: {}; {}", file_.string(), line, *misfit, remedy_for_misfit);
+      fail("{}:{}: {} {}", file_.string(), line, *misfit, remedy_for_misfit);
     CurveRow row{
         .line = line,
         .input_tokens = count(required("input_tokens", 1, limits::tokens)),

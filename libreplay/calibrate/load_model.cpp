@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "calibrate/calibrate.hpp"
 #include "record/folder.hpp"
 #include "results/server/tested.hpp"
@@ -30,11 +31,15 @@ serving::Model model_of_run(const ModelOptions& options, const std::optional<Tra
   const RunData run = load_run(folder);
   const serving::Overrides shown = shown_settings(run);
   const bool flags_describe_run = !shown.contains("kv_tokens");
+  const bool pools_describe_run = run.is_disaggregated() && !shown.contains("prefill_workers");
   for (const auto& [key, value] : options.overrides) {
-    const bool is_what_if = shown.contains(key) || key.ends_with("workers") || key == "router" ||
-                            key == "accept_length" || key == "draft_tokens" ||
-                            std::ranges::count(serving::pool_keys, key) > 0;
-    if (!is_what_if && (flags_describe_run || key == "page_size")) wanted.overrides[key] = value;
+    const bool is_of_pools =
+        key.ends_with("_workers") || std::ranges::count(serving::pool_keys, key) > 0;
+    const bool is_what_if = shown.contains(key) || is_of_pools ||
+                            is_one_of(key, {"workers", "router", "accept_length", "draft_tokens"});
+    if ((is_of_pools && pools_describe_run) ||
+        (!is_what_if && (flags_describe_run || key == "page_size")))
+      wanted.overrides[key] = value;
   }
   const Calibrated calibrated = calibrate({measurement_of(run, folder, wanted)}, folder.string());
   if (flags_describe_run) {

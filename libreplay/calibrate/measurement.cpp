@@ -139,8 +139,7 @@ void settle_deployment(Measurement& measurement) {
   check_deployment(deployment);
   if (!measurement.known.contains("engine"))
     measurement.notes.emplace_back("the run's --engine was not given, and is taken to be vllm");
-  if (deployment.workers > (deployment.is_disaggregated() ? 2 : 1) &&
-      !measurement.known.contains("router")) {
+  if (deployment.largest_pool() > 1 && !measurement.known.contains("router")) {
     measurement.notes.emplace_back(
         "the run's --router was not given, and is taken to be round-robin");
   }

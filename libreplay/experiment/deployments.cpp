@@ -148,11 +148,9 @@ Setup without_idle_values(const SweepOptions& options, Setup labels) {
   const Layout layout = parse_layout(workers->value);
   for (size_t i = 0; i < labels.size(); ++i) {
     const SettingAxis& axis = options.axes[i];
-    const bool is_of_pools = std::ranges::any_of(serving::pool_keys, [&](std::string_view key) {
-      return serving::ModelField{key}.flag() == axis.flag;
-    });
     const bool has_choice = layout.workers > (layout.prefill > 0 ? 2 : 1) || has_kind_pools;
-    if ((axis.flag == "--router" && !has_choice) || (is_of_pools && layout.prefill == 0))
+    if ((axis.flag == "--router" && !has_choice) ||
+        (serving::is_pool_flag(axis.flag) && layout.prefill == 0))
       labels[i].value = axis.label_of(0);
   }
   return labels;

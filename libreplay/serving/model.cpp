@@ -109,12 +109,14 @@ std::string describe_workers(const Deployment& deployment) {
 }
 
 std::string describe(const Deployment& deployment) {
-  const bool several = deployment.workers > 1;
   return fmt::format(
-      "{} of {}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}{}{}{}",
+      "{} of {}{}{} with {} KV tokens in pages of {}{}, {} a step and up to {} running{}{}{}{}",
       describe_workers(deployment), name_of(deployment.engine),
-      several ? fmt::format(" behind the {} router, each", name_of(deployment.router)) : "",
-      format_count(deployment.kv_tokens), format_count(deployment.page_size),
+      deployment.largest_pool() > 1
+          ? fmt::format(" behind the {} router", name_of(deployment.router))
+          : "",
+      deployment.workers > 1 ? ", each" : "", format_count(deployment.kv_tokens),
+      format_count(deployment.page_size),
       deployment.cpu_tokens > 0
           ? fmt::format(", {} more in host memory", format_count(deployment.cpu_tokens))
           : "",

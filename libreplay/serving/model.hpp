@@ -72,6 +72,10 @@ struct Deployment {
     if (page_size == 0) page_size = engine == EngineKind::vllm ? 16 : 1;
   }
   [[nodiscard]] bool is_disaggregated() const { return prefill_workers > 0; }
+  /// The most workers that a router chooses among.
+  [[nodiscard]] uint32_t largest_pool() const {
+    return std::max(prefill_workers, workers - prefill_workers);
+  }
   [[nodiscard]] bool speculates() const { return accept_length > 1; }
   /// The tokens that a decode step verifies for each request. Unless that is given, half of them
   /// are taken to be accepted.

@@ -191,6 +191,11 @@ void write_fields(JsonWriter& json, const ModelFields& fields) {
   });
 }
 
+bool is_pool_flag(std::string_view flag) {
+  return std::ranges::any_of(pool_keys,
+                             [&](std::string_view key) { return ModelField{key}.flag() == flag; });
+}
+
 void count_workers(Deployment& deployment, bool total_was_given) {
   const uint32_t in_pools = deployment.prefill_workers + deployment.decode_workers;
   if (in_pools == 0) return;

@@ -43,6 +43,8 @@ using Overrides = std::map<std::string, std::string, std::less<>>;
 /// The keys that mean something only with prefill and decode pools.
 inline constexpr auto pool_keys =
     std::to_array<std::string_view>({"prefill_kv_tokens", "transfer_rate", "local_prefill_tokens"});
+/// Whether it is the flag of one of those.
+bool is_pool_flag(std::string_view flag);
 
 /// Sets `workers` to the sum of the two pools, if there are any. Throws an Error if the three
 /// numbers contradict each other.

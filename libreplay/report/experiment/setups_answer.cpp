@@ -113,18 +113,14 @@ Setup other_labels(const Ranking& ranking, const Candidate& candidate) {
   const auto& simulation = candidate.point->info.simulation;
   if (!simulation || candidate.is_disaggregated()) return labels;
   for (Label& label : labels) {
-    if (std::ranges::any_of(serving::pool_keys, [&](std::string_view key) {
-          return serving::ModelField{key}.flag() == "--" + label.setting;
-        }))
-      label.value = "none";
+    if (serving::is_pool_flag("--" + label.setting)) label.value = "none";
   }
   return labels;
 }
 
 std::string router_of(const Candidate& candidate) {
   const serving::Deployment& deployment = candidate.point->info.simulation->deployment;
-  const bool has_choice = deployment.workers > (deployment.is_disaggregated() ? 2 : 1);
-  return std::string(has_choice ? name_of(deployment.router) : "none");
+  return std::string(deployment.largest_pool() > 1 ? name_of(deployment.router) : "none");
 }
 
 std::string setup_name(const Ranking& ranking, const Candidate& candidate) {

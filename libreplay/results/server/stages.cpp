@@ -18,7 +18,9 @@ std::optional<Bottleneck> Stages::bottleneck() const {
   const double pinned = in_transfer + (decode_allocates_first ? 0 : in_decode_queue);
   const bool prefill_is_blocked =
       prefill_kv_usage && prefill_kv_usage->mean >= 0.7 && pinned > mean_in(Stage::prefill);
-  if (!prefill_is_blocked && at_prefill >= std::max(in_transfer, in_decode_queue))
+  // A queue behind the prefill workers shows a stage that cannot even keep up with them.
+  const bool queues_behind = pinned >= std::max(at_prefill / 2, 3.0);
+  if (!prefill_is_blocked && !queues_behind && at_prefill >= std::max(in_transfer, in_decode_queue))
     return Bottleneck::prefill;
   if (in_transfer >= in_decode_queue) return Bottleneck::link;
   // They wait for a decode worker's memory. Much of it may be held for requests that are not there.

@@ -72,26 +72,27 @@ class SglangBatcher : public Batcher {
   /// What a decode worker does before each step.
   void take_in_handovers(SteppedWorker& worker, Nanos now) {
     const auto& queue = worker.awaiting_room;
-    give_room(worker, now);
+    give_room(worker);
+    // While a retracted request waits, no new one joins those that still run.
     const bool has_retracted = !queue.empty() && queue.front()->kv == Kv::swapped_out;
     if (has_retracted && !worker.running.empty() && worker.running.front()->is_decoding &&
         (worker.arrived.empty() || worker.arrived.front()->generated == 0))
       return;
     while (const Request* request = worker.take_in(now)) {
       full_at_ = 0;
-      if (request->has_ended()) give_room(worker, now);  // Its one token was the prefill's.
+      if (request->has_ended()) give_room(worker);  // Its one token was the prefill's.
     }
   }
 
   /// In order, and the first request that does not fit blocks those behind it.
-  static void give_room(SteppedWorker& worker, Nanos now) {
+  static void give_room(SteppedWorker& worker) {
     if (!worker.running.empty() && !worker.running.back()->is_decoding) return;
     while (!worker.awaiting_room.empty()) {
       const size_t others = worker.running.size() + worker.receiving.size() + worker.arrived.size();
       const uint64_t spare_pages =
           others == 0 ? 0 : (others + 1) * reserved_decode_tokens / worker.deployment.page_size;
       if (others >= worker.deployment.max_running ||
-          !worker.make_room(worker.awaiting_room, 0, spare_pages, now))
+          !worker.make_room(worker.awaiting_room, 0, spare_pages))
         return;
     }
   }

@@ -127,49 +127,6 @@ Nanos SteppedWorker::time_step() {
   return rivals.pick == Rivals::Pick::slowest ? slowest : fastest;
 }
 
-uint32_t SteppedWorker::count_repeats() const {
-  if (step_.empty() || size_.prefills > 0 || step_.size() < running.size() || drafts_ > 0 ||
-      !arrived.empty() || !batcher_->would_repeat(*this))
-    return 0;
-  uint64_t repeats = pool.free_pages() / step_.size() * deployment.page_size;
-  for (size_t i = 0; i < running.size() && repeats > 0; ++i) {
-    const Request& request = *running[i];
-    if (request.generated == 0) return 0;
-    repeats = std::min<uint64_t>(repeats, request.output_tokens - request.generated - 1);
-  }
-  return static_cast<uint32_t>(repeats);
-}
-
-std::optional<Nanos> SteppedWorker::repeat_step(Nanos now, Nanos until) {
-  if (repeats_left_ == 0) return std::nullopt;
-  const int64_t batch = std::ssize(step_);
-  do {
-    repeat_ends_.push_back(now);
-    counts_.output_tokens += step_.size();
-    counts_.context_read += static_cast<double>(batch * size_.context_tokens);
-    size_.context_tokens += batch;
-    now += time_step();
-  } while (--repeats_left_ > 0 && now <= until);
-  counts_.last_step_end = repeat_ends_.back();
-  return now;
-}
-
-void SteppedWorker::catch_up() {
-  if (repeat_ends_.empty()) return;
-  const auto steps = static_cast<uint32_t>(repeat_ends_.size());
-  for (Request* request : running) {
-    request->computed += steps;
-    request->generated += steps;
-    request->last_token = repeat_ends_.back();
-    if (request->keeps_token_times)
-      request->token_times.insert(request->token_times.end(), repeat_ends_.begin(),
-                                  repeat_ends_.end());
-    pool.grow(request->hold, pages_for(request->computed + 1));
-  }
-  batcher_->note_repeats(steps);
-  repeat_ends_.clear();
-}
-
 void SteppedWorker::wake(Nanos now) {
   catch_up();
   if (in_step_) counts_.last_step_end = now;
@@ -284,51 +241,6 @@ Request& SteppedWorker::admit(size_t place, const Hit& hit, Nanos now) {
   counts_.queue_times.add(now - request.queued);
   counts_.reach.prompt_tokens = std::max(counts_.reach.prompt_tokens, request.prompt_tokens);
   return request;
-}
-
-bool SteppedWorker::make_room(Queue& queue, size_t place, uint64_t spare_pages, Nanos now) {
-  Request& request = *queue[place];
-  const Hit hit = look_up(request);
-  if (pages_needed(hit, request.known_tokens()) + spare_pages > pool.free_pages()) return false;
-  queue.erase(queue.begin() + static_cast<ptrdiff_t>(place));
-  pool.cache(request.hold, request.tokens, hit.on_gpu.pages);
-  pool.grow(request.hold, pages_for(request.known_tokens()));
-  request.computed = hit.on_gpu.pages * deployment.page_size;
-  if (request.kv == Kv::swapped_out) {
-    request.kv = Kv::arrived;
-    arrived.push_front(&request);
-    return true;
-  }
-  request.admitted = now;
-  receiving.push_back(&request);
-  shared_.notices.push_back({Notice::Kind::has_room, &request});
-  return true;
-}
-
-Request* SteppedWorker::take_in(Nanos now) {
-  if (arrived.empty() || running.size() >= deployment.max_running) return nullptr;
-  const size_t place = next_to_admit(arrived, 0);
-  if (place == arrived.size()) return nullptr;
-  Request& request = *arrived[place];
-  arrived.erase(arrived.begin() + static_cast<ptrdiff_t>(place));
-  const bool is_vllm = deployment.engine == EngineKind::vllm;
-  // SGLang's batcher looks for a prompt that it has split at the end.
-  const bool has_split = !is_vllm && !running.empty() && !running.back()->is_decoding;
-  running.insert(running.end() - (has_split ? 1 : 0), &request);
-  pool.cache(request.hold, request.tokens, request.prompt_tokens / deployment.page_size);
-  request.is_decoding = true;
-  if (request.generated > 0) {
-    request.computed = request.known_tokens() - 1;
-    return &request;
-  }
-  counts_.handed_over_tokens += request.prompt_tokens;
-  counts_.decode_queue_times.add(
-      now - request.queued -
-      (is_vllm ? 0ns : request.stages.prefill_queue + request.stages.prefill));
-  // vLLM computes the prompt's last token again. SGLang sends the prefill worker's token on.
-  request.computed = request.prompt_tokens - (is_vllm ? 1 : 0);
-  if (!is_vllm) add_tokens(request, 1, now);
-  return &request;
 }
 
 uint32_t SteppedWorker::computed_after(const Request& request, uint32_t tokens) const {

@@ -67,7 +67,7 @@ class SteppedWorker final : public Worker {
   Request& admit(size_t place, const Hit& hit, Nanos now);
   /// Gives the decode leg in this place of `queue` the pages for its KV cache, if `spare_pages` are
   /// then still free. Returns whether it did.
-  bool make_room(Queue& queue, size_t place, uint64_t spare_pages, Nanos now);
+  bool make_room(Queue& queue, size_t place, uint64_t spare_pages);
   /// Lets the first decode leg run whose KV cache is here. Null if none can.
   Request* take_in(Nanos now);
   /// What a running request would put into a step with no budget: the rest of its prompt, or its

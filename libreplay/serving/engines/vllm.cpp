@@ -65,7 +65,7 @@ class VllmBatcher : public Batcher {
       place = worker.next_to_admit(worker.waiting, place);
       if (place == worker.waiting.size()) return;
       if (worker.waiting[place]->leg == Leg::decode) {
-        if (!worker.make_room(worker.waiting, place, 0, now)) return;
+        if (!worker.make_room(worker.waiting, place, 0)) return;
         continue;  // It takes no budget and no place until its KV cache has arrived.
       }
       const uint32_t known = worker.waiting[place]->known_tokens();

@@ -1,0 +1,53 @@
+// Most steps only decode the same requests as the step before. These are timed one by one, but the
+// requests get their tokens and pages all at once, when someone next looks at them.
+
+#include <algorithm>
+
+#include "serving/engines/stepped.hpp"
+
+namespace replay::serving {
+
+uint32_t SteppedWorker::count_repeats() const {
+  if (step_.empty() || size_.prefills > 0 || step_.size() < running.size() || drafts_ > 0 ||
+      !arrived.empty() || !batcher_->would_repeat(*this))
+    return 0;
+  uint64_t repeats = pool.free_pages() / step_.size() * deployment.page_size;
+  for (size_t i = 0; i < running.size() && repeats > 0; ++i) {
+    const Request& request = *running[i];
+    if (request.generated == 0) return 0;
+    repeats = std::min<uint64_t>(repeats, request.output_tokens - request.generated - 1);
+  }
+  return static_cast<uint32_t>(repeats);
+}
+
+std::optional<Nanos> SteppedWorker::repeat_step(Nanos now, Nanos until) {
+  if (repeats_left_ == 0) return std::nullopt;
+  const int64_t batch = std::ssize(step_);
+  do {
+    repeat_ends_.push_back(now);
+    counts_.output_tokens += step_.size();
+    counts_.context_read += static_cast<double>(batch * size_.context_tokens);
+    size_.context_tokens += batch;
+    now += time_step();
+  } while (--repeats_left_ > 0 && now <= until);
+  counts_.last_step_end = repeat_ends_.back();
+  return now;
+}
+
+void SteppedWorker::catch_up() {
+  if (repeat_ends_.empty()) return;
+  const auto steps = static_cast<uint32_t>(repeat_ends_.size());
+  for (Request* request : running) {
+    request->computed += steps;
+    request->generated += steps;
+    request->last_token = repeat_ends_.back();
+    if (request->keeps_token_times)
+      request->token_times.insert(request->token_times.end(), repeat_ends_.begin(),
+                                  repeat_ends_.end());
+    pool.grow(request->hold, pages_for(request->computed + 1));
+  }
+  batcher_->note_repeats(steps);
+  repeat_ends_.clear();
+}
+
+}  // namespace replay::serving
