@@ -1,6 +1,7 @@
 #include "calibrate/search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 #include <utility>
@@ -18,6 +19,9 @@ constexpr uint64_t tokens_to_fit_on = 4'000'000;
 
 /// A setting or a term is taken only if it lowers the cost to this share.
 constexpr double clearly_better = 0.8;
+
+constexpr std::array<double Constants::*, 2> optional_terms{&Constants::batch_ms,
+                                                            &Constants::prefill_ms};
 
 /// Values to try for a setting that no scrape shows.
 std::vector<std::string> candidates_for(std::string_view key, const Measurement& measurement) {
@@ -85,7 +89,7 @@ class FitSearch {
   explicit FitSearch(std::vector<Measurement>& measurements) : measurements_(measurements) {}
 
   Fitted run() {
-    best_ = fitter_.fit(fitter_.first_guess(), 0.1, 15);
+    best_ = fitter_.fit(first_start(), 0.1, 15);
     try_slower_links();
     infer_spread();
     infer_speculation();
@@ -109,6 +113,16 @@ class FitSearch {
  private:
   static bool has_terms(const Constants& constants) {
     return constants.batch_ms + constants.prefill_ms > 0;
+  }
+
+  [[nodiscard]] Constants with_all_terms(Constants constants) const {
+    for (const auto term : optional_terms) constants.*term = fitter_.usual(term, constants) / 2;
+    return constants;
+  }
+
+  /// Without the terms, a curve of an MoE would be fitted best by wrong settings.
+  [[nodiscard]] Constants first_start() const {
+    return needed_gain_ == 1 ? with_all_terms(fitter_.first_guess()) : fitter_.first_guess();
   }
 
   [[nodiscard]] Constants fit_to_all(const Constants& start) const {
@@ -141,16 +155,13 @@ class FitSearch {
 
   void try_all_terms() {
     constexpr double exact = 0.005 * 0.005;
-    if (best_.cost < exact) return;
-    Constants start = best_.constants;
-    start.batch_ms = fitter_.usual(&Constants::batch_ms, start) / 2;
-    start.prefill_ms = fitter_.usual(&Constants::prefill_ms, start) / 2;
-    const StepFit trial = fitter_.fit(start, 0.05, 15);
+    if (best_.cost < exact || has_terms(best_.constants)) return;
+    const StepFit trial = fitter_.fit(with_all_terms(best_.constants), 0.05, 15);
     if (trial.cost < needed_gain_ * best_.cost) best_ = trial;
   }
 
   void drop_idle_terms() {
-    for (double Constants::* const term : {&Constants::batch_ms, &Constants::prefill_ms}) {
+    for (const auto term : optional_terms) {
       Constants without = best_.constants;
       if (std::exchange(without.*term, 0) == 0) continue;
       const StepFit trial = fitter_.fit(without, 0.05, 8);
@@ -176,7 +187,7 @@ class FitSearch {
     double best = 0;
     for (const double spread : {0.1, 0.9}) {
       if (!set(spread)) break;
-      const StepFit trial = fitter_.fit(best_.constants, 0.1, 10);
+      const StepFit trial = fitter_.fit(first_start(), 0.1, 15);
       if (trial.cost >= (best == 0 ? 1 : clearly_better) * best_.cost) continue;
       best = spread;
       best_ = trial;

@@ -136,10 +136,10 @@ def test_disaggregation_from_replicas_and_its_lightest_load(replay, data):
     light = [(ours, point) for ours, point in both if point["rate"] <= 8]
     assert worst("1p1d TTFT", [(ttft(ours), point["ttft_p50_ms"]) for ours, point in light]) < 0.25
     tpots = [(tpot(ours), point["tpot_mean_ms"]) for ours, point in both]
-    assert worst("1p1d TPOT up to 6 req/s", tpots[:4]) < 0.15
-    # The aim is 15% here too. These batches are two to three times the calibration's largest, and
-    # its prompts of one length cannot tell the cost of a batch from that of its context.
-    assert worst("1p1d TPOT from 8 req/s", tpots[4:]) < 0.3
+    assert worst("1p1d TPOT up to 8 req/s", tpots[: len(light)]) < 0.15
+    # The aim is 15% here too. These batches are three times the calibration's largest, and its
+    # prompts of one length cannot tell the cost of a batch from that of its context.
+    assert worst("1p1d TPOT at 10 and 12 req/s", tpots[len(light) :]) < 0.27
     assert all(ours["steady"]["sustained"] for ours, _ in light)
     assert both[-1][0]["steady"]["sustained"] is False
 

@@ -1,7 +1,6 @@
 #include "report/experiment/setups_answer.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.hpp"
 #include "report/experiment/curve_report.hpp"
@@ -186,29 +185,40 @@ std::string format_cost(double cost) {
 
 std::optional<DisaggregationVerdict> judge_disaggregation(const Ranking& ranking) {
   const double load = *ranking.loads.rbegin();
-  std::array<const Candidate*, 2> largest{};  // Without pools, and with.
-  for (const Candidate& one : ranking.candidates) {
-    if (one.load == load) largest.at(one.is_disaggregated() ? 1 : 0) = &one;
-  }
-  if (!ranking.has_objectives() || largest[0] == nullptr || largest[1] == nullptr)
+  // The largest that was tried with pools, or without, up to a size.
+  const auto largest = [&](bool has_pools, std::optional<uint32_t> most = UINT32_MAX) {
+    const Candidate* found = nullptr;
+    for (const Candidate& one : ranking.candidates) {
+      if (one.load == load && one.is_disaggregated() == has_pools && one.size() <= most)
+        found = &one;
+    }
+    return found;
+  };
+  if (!ranking.has_objectives() || largest(false) == nullptr || largest(true) == nullptr)
     return std::nullopt;
   const Candidate* whole = ranking.best(load, SetupOutcome::narrowly_met, false);
   const Candidate* pools = ranking.best(load, SetupOutcome::narrowly_met, true);
   if (whole == nullptr && pools == nullptr)
     return DisaggregationVerdict{{}, "Disaggregation does not help: it too misses the objectives."};
-  const bool pays = pools != nullptr && (whole == nullptr || pools->size() < whole->size());
-  const auto need = [](const Candidate* best, const Candidate& tried) {
-    return best != nullptr ? "meet the objectives with " + describe_size(*best)
-                           : "miss the objectives with " + describe_size(tried);
-  };
-  const bool assumes_link =
-      pays && pools->point->info.simulation.value().deployment.transfer_rate == 0;
+  if (pools != nullptr && (whole == nullptr || pools->size() < whole->size())) {
+    const bool assumes_link = pools->point->info.simulation.value().deployment.transfer_rate == 0;
+    return DisaggregationVerdict{
+        true, fmt::format("Disaggregation pays for this traffic{}{}: separate pools meet the "
+                          "objectives with {}, and workers that do both {} {}.",
+                          at_highest_load(ranking),
+                          assumes_link ? ", if the link is fast (see --transfer-rate)" : "",
+                          describe_size(*pools), whole != nullptr ? "need" : "miss them with",
+                          describe_size(*(whole != nullptr ? whole : largest(false))))};
+  }
+  // A search does not find out how many more the pools would need.
+  std::string of_pools = "need more";
+  if (const Candidate* tried = largest(true, whole->size()))
+    of_pools = "miss them with " + describe_size(*tried);
+  if (pools != nullptr && pools->size() == whole->size()) of_pools = "need as many";
   return DisaggregationVerdict{
-      pays, fmt::format("Disaggregation {} for this traffic{}{}: separate pools {}, and workers "
-                        "that do both {}.",
-                        pays ? "pays" : "does not pay", at_highest_load(ranking),
-                        assumes_link ? ", if the link is fast (see --transfer-rate)" : "",
-                        need(pools, *largest[1]), need(whole, *largest[0]))};
+      false, fmt::format("Disaggregation does not pay for this traffic{}: workers that do both "
+                         "meet the objectives with {}, and separate pools {}.",
+                         at_highest_load(ranking), describe_size(*whole), of_pools)};
 }
 
 }  // namespace replay
