@@ -105,7 +105,7 @@ Grid candidate_grid(const Ranking& ranking) {
     columns.emplace_back("Result", outcome_cell(candidate));
     grid.text_columns = columns.size();
     if (ranking.info.gpu_price)
-      columns.emplace_back("1M out",
+      columns.emplace_back("Cost, 1M out",
                            candidate.cost ? format_cost(candidate.cost->of_output) : "n/a");
     if (has_errors) columns.emplace_back("Errors", error_cell(*candidate.point));
     if (has_times) add_times(ranking, *candidate.point, columns);
