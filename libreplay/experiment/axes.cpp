@@ -141,6 +141,18 @@ std::vector<Setup> list_setups(const SweepOptions& options, size_t loads, bool s
   return setups;
 }
 
+std::vector<Place> list_points(const SweepOptions& options, std::span<const Setup> setups,
+                               PointMaker& maker) {
+  std::vector<Place> points;
+  for (const Setup& labels : setups) {
+    for (Place& point : maker.places_of(without_idle_values(options, labels))) {
+      if (std::ranges::count(points, point.folder, &Place::folder) == 0)
+        points.push_back(std::move(point));
+    }
+  }
+  return points;
+}
+
 // The load.
 
 /// Points along the load are judged beside each other, so a varied setting that raises the load
@@ -337,15 +349,10 @@ Experiment plan_sweep(SweepOptions options) {
       has_load_axis ? choose_load_axis(options, varied_load) : scaling_of(options);
 
   const auto maker = std::make_shared<PointMaker>(options, axis, has_load_axis);
-  std::vector<Place> points;
   const std::vector<Setup> setups =
       list_setups(options, maker->listed_loads().size(), seeks_cheapest);
-  for (const Setup& labels : std::span(setups).first(seeks_cheapest ? 1 : setups.size())) {
-    for (Place& point : maker->places_of(without_idle_values(options, labels))) {
-      if (std::ranges::count(points, point.folder, &Place::folder) == 0)
-        points.push_back(std::move(point));
-    }
-  }
+  const std::vector<Place> points =
+      list_points(options, std::span(setups).first(seeks_cheapest ? 1 : setups.size()), *maker);
   const RunSpec first = maker->spec_at(points.front()).value();
   if (!options.axes.empty() || !has_load_axis || options.gpu_price ||
       (is_simulated && !first.model->has_times()))

@@ -183,27 +183,29 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
   }
   if (options_.find_max && spec.rules.slos.empty())
     fail("--find-max needs an objective, such as --slo ttft:p99=2000");
-  for (const std::string& notice : settle_objectives(spec.rules.slos)) {
-    if (notices_.insert(notice).second) log::notice(notice);
-  }
+  for (const std::string& notice : settle_objectives(spec.rules.slos)) notice_once(notice);
   settled(at_load(spec, spec.trace.trace, reference_load()));
-  if (spec.backend == Backend::simulation) {
-    // A run folder takes seconds to calibrate on, and these do not change the fit.
-    if (!models_.contains(of_model)) models_[of_model] = model_of(spec);
-    spec.model = models_[of_model];
-    if (options_.gpu_price && spec.model->deployment.gpus_per_worker == 0 && !spec.gpus) {
-      const std::string notice =
-          "a worker is taken to have one GPU; if not, give --gpus-per-worker";
-      if (notices_.insert(notice).second) log::notice(notice);
-      set(spec, "--gpus-per-worker", "1");
-    }
-    const serving::Overrides overrides = deployment_overrides(spec);
-    override_model(overrides, *spec.model);
-    serving::refuse_unused(overrides, spec.model->deployment);
-  }
+  if (spec.backend == Backend::simulation) add_model(spec, of_model);
   if (!traces_.contains(of_trace)) traces_[of_trace] = read_traces(spec);
   setup.traces = &traces_[of_trace];
   return &setups_.emplace(labels, std::move(setup)).first->second;
+}
+
+void PointMaker::add_model(RunSpec& spec, const Setup& of_model) {
+  // A run folder takes seconds to calibrate on, and the other labels do not change the fit.
+  if (!models_.contains(of_model)) models_[of_model] = model_of(spec);
+  serving::Model& model = spec.model.emplace(models_[of_model]);
+  if (options_.gpu_price && model.deployment.gpus_per_worker == 0 && !spec.gpus) {
+    notice_once("a worker is taken to have one GPU; if not, give --gpus-per-worker");
+    set(spec, "--gpus-per-worker", "1");
+  }
+  const serving::Overrides overrides = deployment_overrides(spec);
+  override_model(overrides, model);
+  serving::refuse_unused(overrides, model.deployment);
+}
+
+void PointMaker::notice_once(const std::string& notice) {
+  if (notices_.insert(notice).second) log::notice(notice);
 }
 
 double PointMaker::reference_load() const {

@@ -50,6 +50,8 @@ class PointMaker {
 
   /// Null if a label stands for a secret that is no longer listed.
   const PreparedSetup* setup_of(const Setup& labels);
+  void add_model(RunSpec& spec, const Setup& of_model);
+  void notice_once(const std::string& notice);
   [[nodiscard]] RunSpec at_load(RunSpec spec, const std::string& trace, double load) const;
   /// The load at which a trace is checked.
   [[nodiscard]] double reference_load() const;

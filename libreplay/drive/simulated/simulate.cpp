@@ -116,7 +116,8 @@ std::string real_command_of(const RunSpec& spec, const RunInfo& info) {
   std::erase_if(given, [](const Given& one) {
     const SettingRole role = find_setting(one.flag)->role;
     return role == SettingRole::model || role == SettingRole::stub ||
-           is_one_of(one.flag, {"--tier", "--gpus"}) ||
+           is_one_of(one.flag, {"--tier", "--kv-bytes-per-token", "--model-config", "--kv-dtype",
+                                "--gpus"}) ||
            (one.flag == "--for" && split_kind_setting(one.value.value_or("")).name == "workers");
   });
   std::string command = repeat_command("run", given) + R"( --url "$URL")";

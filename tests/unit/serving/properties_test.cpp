@@ -139,8 +139,8 @@ TEST_CASE("a cluster gives the same times whether it is watched at each step or 
         rig.cluster.count_until(0ns);
       }
       rig.run_to();
-      std::vector<std::vector<Nanos>> times;
-      for (const Request& request : rig.requests) times.push_back(request.token_times);
+      std::vector<std::vector<Nanos>> times(rig.requests.size());
+      std::ranges::transform(rig.requests, times.begin(), &Request::token_times);
       return times;
     };
     REQUIRE(play(true) == play(false));
