@@ -17,7 +17,8 @@ constexpr double worst_ttft_error = 0.25;
 constexpr double worst_itl_error = 0.2;
 
 /// To four digits, so that a model gives the same results from its file as from its run.
-serving::StepTime rounded(serving::StepTime time) {
+serving::StepTime rounded(const serving::StepTime& exact) {
+  serving::StepTime time = exact;
   for (const serving::ModelField& setting : fields_of(time))
     setting.set(fmt::format("{:.4g}", std::min(to_number(setting.get()).value_or(0), 1e6)));
   return time;

@@ -27,7 +27,7 @@ constexpr std::array<double Constants::*, 2> optional_terms{&Constants::batch_ms
 std::vector<std::string> candidates_for(std::string_view key, const Measurement& measurement) {
   const serving::Deployment& deployment = measurement.deployment;
   const std::vector<PastRequest>& requests = measurement.run.requests;
-  const auto if_they_differ = [&](auto member, std::vector<std::string> values) {
+  const auto if_they_differ = [&](auto member, const std::vector<std::string>& values) {
     const auto differs = [&](const PastRequest& request) {
       return request.tenant.*member != requests.front().tenant.*member;
     };
@@ -99,9 +99,8 @@ class FitSearch {
     // The first fit may have settled where it made up for a wrong setting.
     const StepFit refined = fitter_.fit(best_.constants, 0.03, 15);
     const StepFit afresh = fitter_.fit(fitter_.first_guess(), 0.05, 15);
-    best_ = needed_gain_ * afresh.cost < refined.cost && has_terms(refined.constants)
-                ? afresh
-                : std::ranges::min({refined, afresh}, {}, &StepFit::cost);
+    const double gain = has_terms(refined.constants) ? needed_gain_ : 1;
+    best_ = gain * afresh.cost < refined.cost ? afresh : refined;
     drop_idle_terms();
     const Constants found = fitter_.without_doubtful_token_cost(best_.constants);
     const Constants fitted = fit_to_all(found);
@@ -122,7 +121,7 @@ class FitSearch {
 
   /// Without the terms, a curve of an MoE would be fitted best by wrong settings.
   [[nodiscard]] Constants first_start() const {
-    return needed_gain_ == 1 ? with_all_terms(fitter_.first_guess()) : fitter_.first_guess();
+    return has_loads_ ? with_all_terms(fitter_.first_guess()) : fitter_.first_guess();
   }
 
   [[nodiscard]] Constants fit_to_all(const Constants& start) const {
@@ -260,9 +259,10 @@ class FitSearch {
 
   std::vector<Measurement>& measurements_;
   const StepFitter fitter_{measurements_, tokens_to_search_on, Pass::paced};
+  const bool has_loads_ = has_curve_of_loads(measurements_);
   /// A curve has too few figures for a true term to stand out clearly. On public curves, one that
   /// gains anything at all also predicts better.
-  const double needed_gain_ = has_curve_of_loads(measurements_) ? 1 : clearly_better;
+  const double needed_gain_ = has_loads_ ? 1 : clearly_better;
   StepFit best_;
   std::vector<std::string> notes_;
 };

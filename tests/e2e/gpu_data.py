@@ -52,7 +52,7 @@ def closed_loop(replay, model, point, *flags, spread=0.0):
     trace = [row(0, *lengths) for lengths in zip(inputs, outputs, strict=True)]
     # A cap on rows that are all due at once, as in the tools that measured the curves. Unlike
     # --closed-loop, it leaves the users in step.
-    load = ("--concurrency", int(point["concurrency"]), "--grace-period", "10h")
+    load = ("--concurrency", int(point["concurrency"]), "--grace-period", "10h", "--timeout", "10h")
     return simulate(replay, trace, "--like", model, *load, *flags).summary
 
 
