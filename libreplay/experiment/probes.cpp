@@ -15,8 +15,8 @@ double step_error_of(const serving::Model& model) {
                     Thresholds::least_step_error, Thresholds::most_step_error);
 }
 
-SimulationInfo::Band band_in(const RunInfo& run) {
-  return run.simulation.value().band.value_or(SimulationInfo::Band());
+StepTimeBand band_in(const RunInfo& run) {
+  return run.simulation.value().band.value_or(StepTimeBand());
 }
 
 /// To a tenth of a percent.

@@ -107,6 +107,13 @@ struct Merged {
   std::optional<Nanos> start_skew;  // Between the shards' delays in sending their first rows.
 };
 
+/// The time of a simulation's steps by the fastest and the slowest of the model's rivals, as a
+/// multiple of that by its fitted constants.
+struct StepTimeBand {
+  double low = 1;
+  double high = 1;
+};
+
 /// What a simulated run was made with.
 struct SimulationInfo {
   serving::Deployment deployment;
@@ -114,13 +121,7 @@ struct SimulationInfo {
   std::optional<std::string> calibrated_on;
   std::optional<double> fit_error;
   bool fitted_to_curve = false;
-  /// The time of this run's steps by the fastest and the slowest of the model's rivals, as a
-  /// multiple of that by its fitted constants.
-  struct Band {
-    double low = 1;
-    double high = 1;
-  };
-  std::optional<Band> band;
+  std::optional<StepTimeBand> band;
   std::vector<std::string> caveats;  // What lies outside the calibration.
   std::string real_command;          // That sends the same load to a server.
 };

@@ -132,10 +132,10 @@ std::vector<std::string> caveats_of(const serving::Model& model, const Load& loa
   return caveats;
 }
 
-std::optional<SimulationInfo::Band> band_of(const serving::Counts& counts) {
+std::optional<StepTimeBand> band_of(const serving::Counts& counts) {
   if (counts.fitted_seconds == 0) return std::nullopt;
-  return SimulationInfo::Band{counts.fastest_seconds / counts.fitted_seconds,
-                              counts.slowest_seconds / counts.fitted_seconds};
+  return StepTimeBand{counts.fastest_seconds / counts.fitted_seconds,
+                      counts.slowest_seconds / counts.fitted_seconds};
 }
 
 void note_adapters(const Trace& trace, const serving::Deployment& deployment, Caveats& caveats) {

@@ -14,7 +14,7 @@ std::vector<std::string> caveats_of(const serving::Model& model, const Load& loa
                                     const serving::Counts& counts);
 
 /// Nothing if the model had no rivals, or made no step.
-std::optional<SimulationInfo::Band> band_of(const serving::Counts& counts);
+std::optional<StepTimeBand> band_of(const serving::Counts& counts);
 
 /// Adds what is assumed of LoRA adapters, if the rows ask for several models.
 void note_adapters(const Trace& trace, const serving::Deployment& deployment,
