@@ -58,13 +58,13 @@ Command calibrate_command() {
   spec.trace.timestamps = Timestamps::optional;
   spec.trace.shaping.default_output = 1;
   const Flags flags{
-      required(repeatable({"RUN", "RUN",
-                           "What to fit: the folder of a run, from replay or from AIPerf, that of "
-                           "a sweep, or a CSV "
-                           "of a curve. One model is fitted to all that are given",
-                           [&sources = arguments->sources](std::string_view text) {
-                             sources.push_back(parse_text(text));
-                           }})),
+      required(
+          repeatable({"RUN", "RUN",
+                      "What to fit: the folder of a run, from replay or from AIPerf, that of "
+                      "a sweep, or a CSV of a curve. One model is fitted to all that are given",
+                      [&sources = arguments->sources](std::string_view text) {
+                        sources.push_back(parse_text(text));
+                      }})),
       option("-o,--out", "FILE", "Write the model to this file, as YAML", arguments->out,
              parse_text),
       toggle("--overwrite", "Replace the file of --out if it exists", arguments->overwrite),

@@ -152,8 +152,7 @@ void check_last_row(const fs::path& file, const std::vector<CurveRow>& rows) {
       continue;
     fail(
         "{}:{}: tpot_ms: line {} has the same load and a quite different TPOT; keep the rows of "
-        "one "
-        "model on one kind of GPU",
+        "one model on one kind of GPU",
         file.string(), last.line, row.line);
   }
   if (rows.size() <= limits::measurements && requests <= limits::curve_requests &&
@@ -161,8 +160,7 @@ void check_last_row(const fs::path& file, const std::vector<CurveRow>& rows) {
     return;
   fail(
       "{}:{}: a curve may have {} rows, which stand for {} requests with {} tokens, {} of them "
-      "output; "
-      "leave out the heaviest rows, or give them fewer `requests`",
+      "output; leave out the heaviest rows, or give them fewer `requests`",
       file.string(), last.line, limits::measurements, format_count(limits::curve_requests),
       format_count(limits::curve_tokens), format_count(limits::curve_output_tokens));
 }
@@ -240,16 +238,10 @@ PastRun past_run_of(const CurveRow& row, double spread) {
                     .tokens = serving::Tokens::unshared(i + 1),
                     .session = i});
     if (run.is_closed_loop) {
-      request.in_flight = std::min(i, row.concurrency - 1);
-      request.ended_before = i - request.in_flight;
+      request.ended_before = i - std::min(i, row.concurrency - 1);
     } else {
       time += from_ms(-std::log(gaps[i]) * 1000 / row.rate);
-      // By Little's law.
-      request.in_flight = static_cast<uint32_t>(std::min<double>(
-          row.rate * (row.measured.ttft_ms + (row.measured.tpot_ms * row.output_tokens)) / 1000,
-          i));
     }
-    request.tokens_in_flight = uint64_t{request.in_flight} * row.input_tokens;
   }
   return run;
 }

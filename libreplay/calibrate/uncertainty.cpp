@@ -86,7 +86,7 @@ class Prober {
     // with its partners making up for it.
     return std::ranges::none_of(std::array{0.2, -0.2}, [&](double change) {
       const auto moved = fitter_.with_other_share(fitted_, constant.value, change * constant.reach);
-      return moved && fits_within(*moved, misfit_);
+      return moved && fits_within(fitter_.errors(*moved), misfit_);
     });
   }
 
@@ -96,13 +96,12 @@ class Prober {
     Constants rival = fitted_;
     rival.*constant.value = value;
     // Each round mends what the one before got wrong by taking the slopes for straight.
-    for (int round = 0; round < 3; ++round) {
+    for (int round = 1;; ++round) {
       const Column errors = fitter_.errors(rival);
-      if (sum_of_squares(errors) < sum_of_squares(here_) + (least_effect_ * least_effect_))
-        return rival;
+      if (fits_within(errors, least_effect_)) return rival;
+      if (round == 3) return std::nullopt;
       rival = made_up_for(rival, errors, constant);
     }
-    return std::nullopt;
   }
 
   /// The largest factor on the link's time that the other constants can make up for.
@@ -124,8 +123,8 @@ class Prober {
     return combine(fitter_.errors(moved), {here_}, std::array{-1.0});
   }
 
-  [[nodiscard]] bool fits_within(const Constants& other, double margin) const {
-    return sum_of_squares(fitter_.errors(other)) < sum_of_squares(here_) + (margin * margin);
+  [[nodiscard]] bool fits_within(const Column& errors, double margin) const {
+    return sum_of_squares(errors) < sum_of_squares(here_) + (margin * margin);
   }
 
   /// Changes all constants but `fixed` by what would, at their slopes, best undo `errors`.

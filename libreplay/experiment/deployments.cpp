@@ -31,7 +31,7 @@ uint32_t parse_workers(std::string_view flag, const std::string& text, uint32_t 
 }
 
 void replace_worker_axes(SweepOptions& options, std::vector<std::string> layouts) {
-  for (const char* key : {"workers", "prefill_workers", "decode_workers"}) {
+  for (const std::string_view key : Layout::keys) {
     forget_deployment_flag(options.base, key);
     std::erase_if(options.axes, [&](const SettingAxis& axis) {
       return axis.flag == serving::ModelField{key}.flag();

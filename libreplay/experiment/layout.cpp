@@ -13,8 +13,7 @@ std::string Layout::text() const {
 }
 
 void Layout::apply(RunSpec& spec) const {
-  for (const char* key : {"workers", "prefill_workers", "decode_workers"})
-    forget_deployment_flag(spec, key);
+  for (const std::string_view key : Layout::keys) forget_deployment_flag(spec, key);
   if (prefill == 0) return set(spec, "--workers", text());
   set(spec, "--prefill-workers", fmt::to_string(prefill));
   set(spec, "--decode-workers", fmt::to_string(workers - prefill));
@@ -32,8 +31,7 @@ Layout parse_layout(std::string_view text) {
 }
 
 void forget_deployment_flag(RunSpec& spec, std::string_view key) {
-  const std::string flag = serving::ModelField{key}.flag();
-  std::erase_if(spec.given, [&](const Given& given) { return given.flag == flag; });
+  forget(spec, serving::ModelField{key}.flag());
   spec.deployment.erase(std::string(key));
 }
 

@@ -2,6 +2,7 @@
 
 // The workers of a simulated setup, as one value of a sweep's axis: "4", or "1p3d".
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,6 +12,10 @@
 namespace replay {
 
 struct Layout {
+  /// Those of a deployment that it stands for.
+  static constexpr auto keys =
+      std::to_array<std::string_view>({"workers", "prefill_workers", "decode_workers"});
+
   uint32_t workers = 1;  // In all.
   uint32_t prefill = 0;  // Of those. 0 if all do both prefill and decode.
 

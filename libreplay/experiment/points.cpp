@@ -71,10 +71,6 @@ Place place_of(const SweptTrace& trace, const Setup& labels) {
   return place_at(LoadAxis::traces, trace.rate, labels, trace.identity.sha256.substr(0, 12));
 }
 
-void forget(RunSpec& spec, std::string_view flag) {
-  std::erase_if(spec.given, [&](const Given& given) { return given.flag == flag; });
-}
-
 /// A loop or a rate goes round its rows, and a trace at its timestamps gets laps once it has run
 /// out. Returns false if it has no length to multiply.
 bool lengthen(RunSpec& spec, const SweptTrace& trace, double speedup, Nanos duration) {

@@ -72,11 +72,14 @@ const Setting* find_setting(std::string_view flag) {
   return found != all_settings().end() && !flag.empty() ? &*found : nullptr;
 }
 
+void forget(RunSpec& spec, std::string_view flag) {
+  std::erase_if(spec.given, [&](const Given& given) { return given.flag == flag; });
+}
+
 void set(RunSpec& spec, std::string_view flag, std::string_view value) {
   const Setting& setting = *find_setting(flag);
   setting.apply(spec, value);
-  if (!setting.repeatable)
-    std::erase_if(spec.given, [&](const Given& earlier) { return earlier.flag == flag; });
+  if (!setting.repeatable) forget(spec, flag);
   spec.given.push_back({std::string(flag), std::nullopt, setting.in_command});
   if (!setting.value.empty()) spec.given.back().value = value;
 }

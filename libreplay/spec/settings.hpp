@@ -77,6 +77,8 @@ const Setting* find_setting(std::string_view flag);
 /// Changes `spec` as if the user had given this flag, which exists, after the others. Throws an
 /// Error for a bad value.
 void set(RunSpec& spec, std::string_view flag, std::string_view value = "");
+/// Takes a flag off the list of those given. What it has set in `spec` stays.
+void forget(RunSpec& spec, std::string_view flag);
 
 /// Throws an Error, with the reason, for a flag that was given and has no effect in this command.
 void refuse_unused(const RunSpec& spec, CommandSet command);

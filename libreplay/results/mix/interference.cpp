@@ -67,6 +67,20 @@ void settle_excess(std::vector<Visit>& visits, size_t kinds) {
   for (Visit& visit : visits) visit.excess = visit.wait->behind_others() - usual[visit.kind];
 }
 
+/// Adds the sampled gaps between tokens in which the server computed no prompt.
+void add_quiet_gaps(MixedServers& servers, const RunData& run, const KindNumbers& numbers,
+                    Nanos origin) {
+  for (const auto& [record, time] : run.gap_samples.all()) {
+    MixedServer& server = servers.at(record->url_index);
+    const double from = to_ms(time.from - origin);
+    const double ms = to_ms(time.length());
+    if (server.prefills.value().within(from, from + ms) > 0.02 * ms) continue;
+    server.events.push_back(
+        {from + (ms / 2), EventType::sampled_gap, static_cast<uint32_t>(server.gaps.size())});
+    server.gaps.push_back({numbers.at(record->kind), ms});
+  }
+}
+
 MixedServers servers_of(const RunData& run, const Waits& waits, const KindNumbers& numbers) {
   const Nanos origin = run.records.front()->start;
   MixedServers servers;
@@ -95,17 +109,7 @@ MixedServers servers_of(const RunData& run, const Waits& waits, const KindNumber
   }
   // Decode workers are not stalled by prompts, and the records do not show who shared one. With no
   // gaps, the pace and all losses in decoding are unknown.
-  const bool shows_decoding = !run.is_disaggregated();
-  for (const auto& [record, time] : run.gap_samples.all()) {
-    if (!shows_decoding) break;
-    MixedServer& server = servers.at(record->url_index);
-    const double from = to_ms(time.from - origin);
-    const double ms = to_ms(time.length());
-    if (server.prefills.value().within(from, from + ms) > 0.02 * ms) continue;
-    server.events.push_back(
-        {from + (ms / 2), EventType::sampled_gap, static_cast<uint32_t>(server.gaps.size())});
-    server.gaps.push_back({numbers.at(record->kind), ms});
-  }
+  if (!run.is_disaggregated()) add_quiet_gaps(servers, run, numbers, origin);
   for (auto& [index, server] : servers) std::ranges::sort(server.events);
   return servers;
 }

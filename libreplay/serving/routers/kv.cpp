@@ -19,9 +19,9 @@ class KvRouter : public Router {
     const bool prefills = request.leg != Leg::decode;
     const uint32_t chosen = cheapest(fleet, [&](uint32_t worker) {
       const Load& load = loads_[worker];
+      if (!prefills) return static_cast<double>(load.prompts.held_pages());
       const uint64_t decode_pages =
           load.prompts.held_pages() + pages - load.prompts.match(request.tokens, pages).pages;
-      if (!prefills) return static_cast<double>(load.prompts.held_pages());
       const Hit hit = fleet.workers[worker]->look_up(request);
       const double credit = hit.tokens - (0.25 * hit.from_host);
       return ((static_cast<double>(load.pending_tokens + request.prompt_tokens) - credit) /
