@@ -30,7 +30,7 @@ find_path(utfcpp_headers utf8.h PATH_SUFFIXES utf8cpp REQUIRED)  # conda-forge h
 pkg_check_modules(others REQUIRED IMPORTED_TARGET cminpack libxxhash libzstd yaml-cpp)
 
 # Without fused multiply-adds, generated traces are the same on every processor.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow -Wconversion
                     -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # GCC bug 105329: a false alarm inside std::string.

@@ -99,7 +99,7 @@ bool report_finished(const FinishedRun& finished, const RunSpec& spec, const Res
   }
 }
 
-Results sum_up(const FinishedRun& finished) {
+Results sum_up(FinishedRun& finished) {
   try {
     return results_of(finished);
   } catch (const std::exception& error) {

@@ -35,7 +35,7 @@ bool report_run(const Results& results, const fs::path& folder, const fs::path& 
 bool report_finished(const FinishedRun& finished, const RunSpec& spec, const Results& results,
                      bool json);
 /// The results of such a run or, after an error that it logs, none.
-Results sum_up(const FinishedRun& finished);
+Results sum_up(FinishedRun& finished);
 
 /// 0 if there are results, and all are valid.
 int exit_code_of(const Results& results);

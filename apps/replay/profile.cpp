@@ -72,7 +72,7 @@ int profile(const ProfileArguments& arguments) {
   const auto spec_at = [&](const RunSeries::Run& run) { return spec_of(arguments, series, run); };
   if (series.runs.size() == 1) {
     const RunSpec spec = spec_at(series.runs.front());
-    const FinishedRun finished = run_trace(spec, announce);
+    FinishedRun finished = run_trace(spec, announce);
     return report_as_aiperf(finished, spec, sum_up(finished));
   }
   const FinishedExperiment finished =

@@ -20,7 +20,7 @@ int record(const RecordArguments& arguments) {
   RecordOptions options = arguments.options;
   options.label = arguments.described.label;
   options.gpus = arguments.described.gpus;
-  const FinishedRun finished =
+  FinishedRun finished =
       record_traffic(options, [&](const std::string& url, const fs::path& folder) {
         print(url + '\n');
         log::info(

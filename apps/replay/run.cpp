@@ -43,7 +43,7 @@ int run_and_report(const RunArguments& arguments) {
   if (spec.shard)
     spec.output.folder =
         place_shard(spec.output.folder, spec.start_at.value_or(0ns), spec.shard->index);
-  const FinishedRun finished = run_trace(spec, announce);
+  FinishedRun finished = run_trace(spec, announce);
   const Results results = sum_up(finished);
   const bool written = report_finished(finished, spec, results, arguments.json);
   if (finished.signal) return exit_code_of_signal(*finished.signal);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,11 +17,13 @@ namespace replay {
 /// `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
-/// Appends one JSON value to a string, placing the commas, line breaks and escapes.
+/// Appends one JSON value to a string, placing the commas, line breaks and escapes. The string has
+/// all of the value once it is complete, and until then may lack its last pieces.
 class JsonWriter {
  public:
   enum class Layout : uint8_t { compact, indented };
 
+  // NOLINTNEXTLINE(*-member-init): `buffer_` is written before it is read
   explicit JsonWriter(std::string& out, Layout layout = Layout::compact)
       : out_(out), layout_(layout) {}
 
@@ -53,8 +56,8 @@ class JsonWriter {
       for (const auto& entry : fields) field(entry.first, entry.second);
     });
   }
-  /// As `value(to_ms(time))`, by integer arithmetic, and never with an exponent.
-  void milliseconds(std::chrono::nanoseconds time);
+  /// An array of the gaps between these times, in ms, and never with an exponent.
+  void gaps_in_ms(std::span<const std::chrono::nanoseconds> times);
   /// A value that is JSON already.
   void raw(std::string_view json);
 
@@ -86,7 +89,15 @@ class JsonWriter {
   }
 
  private:
+  /// Where the next bytes go, with room for this many, which is no more than the buffer has.
+  char* room(size_t bytes);
+  void keep_up_to(const char* end) { used_ = static_cast<size_t>(end - buffer_.data()); }
+  void put(char byte);
+  void put(std::string_view bytes);
+  void put_string(std::string_view text);
+  void flush();
   void start_item();
+  void end_item();
   void break_line();
   void open(char bracket);
   void close(char bracket);
@@ -96,6 +107,8 @@ class JsonWriter {
   size_t depth_ = 0;
   bool first_ = true;
   bool after_key_ = false;
+  size_t used_ = 0;
+  std::array<char, 2048> buffer_;  // Appending each piece to the string took twice as long.
 };
 
 /// The text of a file that holds one indented object, whose fields `write_fields(json)` writes.

@@ -39,12 +39,6 @@ std::string without_trailing_zeros(std::string number) {
 
 }  // namespace
 
-Nanos from_ms(double ms) { return scaled(1ms, ms); }
-
-Nanos scaled(Nanos time, double factor) {
-  return Nanos(std::llround(static_cast<double>(time.count()) * factor));
-}
-
 Nanos unix_now() { return std::chrono::system_clock::now().time_since_epoch(); }
 
 std::optional<double> ratio(double part, double whole) {

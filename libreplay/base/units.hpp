@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,8 +18,14 @@ inline constexpr Nanos longest_time = std::chrono::years(50);
 
 constexpr double to_ms(Nanos time) { return static_cast<double>(time.count()) / 1e6; }
 constexpr double to_seconds(Nanos time) { return static_cast<double>(time.count()) / 1e9; }
-Nanos from_ms(double ms);
-Nanos scaled(Nanos time, double factor);
+/// Halves are rounded away from 0, as by std::llround, which is a call for each token of a record.
+constexpr Nanos scaled(Nanos time, double factor) {
+  const double exact = static_cast<double>(time.count()) * factor;
+  if (!(exact > -0x1p62 && exact < 0x1p62)) return Nanos(std::llround(exact));
+  const auto whole = static_cast<int64_t>(exact);
+  return Nanos(whole + static_cast<int64_t>(2 * (exact - static_cast<double>(whole))));
+}
+constexpr Nanos from_ms(double ms) { return scaled(1ms, ms); }
 
 /// The wall clock, as time since the Unix epoch.
 Nanos unix_now();

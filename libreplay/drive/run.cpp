@@ -243,9 +243,9 @@ FinishedRun run_trace(const RunSpec& spec, const Announce& announce) {
   return finished;
 }
 
-Results results_of(const FinishedRun& run) {
+Results results_of(FinishedRun& run) {
   Results results;
-  results.emplace_back(load_run(run.folder.path, run.end));
+  results.emplace_back(load_run(run.folder.path, run.end, std::exchange(run.records, {})));
   return results;
 }
 

@@ -14,6 +14,9 @@ struct FinishedRun {
   LockedFolder folder;
   RunEnd end;
   std::optional<int> signal;
+  /// Those of a simulation, which then need not be read back. A live run spares its client that
+  /// work and memory until it has ended.
+  std::optional<RunData> records;
 };
 
 /// Is told of a run that has passed its checks, and of its folder, before the first row is sent.
@@ -23,7 +26,8 @@ using Announce = std::function<void(const PreparedRun&, const RunSpec&, const fs
 /// row is sent; whatever goes wrong later is in the result.
 FinishedRun run_trace(const RunSpec& spec, const Announce& announce);
 
-/// From its folder, but with its own end, in case the disk had no room for that.
-Results results_of(const FinishedRun& run);
+/// From its folder, but with its own end, in case the disk had no room for that. It takes the
+/// `records`.
+Results results_of(FinishedRun& run);
 
 }  // namespace replay

@@ -1,7 +1,6 @@
 #include "drive/run_writer.hpp"
 
 #include "base/error.hpp"
-#include "base/limits.hpp"
 #include "base/log.hpp"
 #include "record/folder.hpp"
 #include "spec/run_json.hpp"
@@ -13,7 +12,7 @@ RunWriter::RunWriter(fs::path folder, RunInfo info, HitTracker& hits, const Secr
       info_(std::move(info)),
       hits_(hits),
       recorder_(File::create(folder_ / run_file::records), info_.id, [this](Record& record) {
-        if (!record.warmup || record.lane()) hits_.add_hits(record);
+        if (!record.simulated && (!record.warmup || record.lane())) hits_.add_hits(record);
       }) {
   for (ExtraField& field : info_.load.body.extra) field.json = secrets.redact(field.json);
   info_.command = secrets.redact(info_.command, 8);
@@ -26,10 +25,8 @@ void RunWriter::write_start(Nanos start) {
 }
 
 void RunWriter::add_when_there_is_room(Record record) {
-  constexpr size_t longest_backlog = 16 * limits::mebibyte;
-  while (recorder_.backlog_bytes() > longest_backlog && !recorder_.error())
-    std::this_thread::sleep_for(1ms);
   add(std::move(record));
+  recorder_.keep_up();
 }
 
 RunEnd RunWriter::finish(RunEnd end, const Accounts& accounts) {

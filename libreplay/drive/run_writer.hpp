@@ -21,7 +21,7 @@ class RunWriter {
   // Any thread may call these two, and neither waits for the disk.
   void started(const Dispatch& dispatch) { hits_.started(dispatch); }
   void add(Record record) { recorder_.add(std::move(record)); }
-  /// For a driver that has no clock to keep, and could outrun the disk.
+  /// For a simulation, which has no clock to keep and could outrun the disk. It adds its own hits.
   void add_when_there_is_room(Record record);
 
   /// Writes the last records and end.json. Returns the end as it was written, which tells if

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <mutex>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
+#include "base/parallel.hpp"
 #include "base/random.hpp"
 #include "base/signals.hpp"
-#include "base/system.hpp"
 #include "drive/servers.hpp"
 #include "drive/simulated/simulate.hpp"
 #include "drive/wait.hpp"
@@ -225,21 +224,11 @@ class Runner {
 
   /// Live runs come one after another, and simulated ones on all cores.
   void for_each(const auto& items, const auto& work) {
-    std::atomic<size_t> next = 0;
-    const auto take_items = [&] {
-      try {
-        for (size_t i = 0; !deferred_signal() && (i = next++) < items.size();) work(items[i]);
-      } catch (...) {
-        next = items.size();
-        throw;
-      }
+    const auto take_item = [&](size_t place) {
+      if (!deferred_signal()) work(items[place]);
     };
     // Each thread holds a whole run, so memory sets the limit on a large machine.
-    const size_t threads = is_simulated_ ? std::min<size_t>({usable_cores(), 8, items.size()}) : 1;
-    std::vector<std::future<void>> helpers(threads - 1);
-    for (auto& helper : helpers) helper = std::async(std::launch::async, take_items);
-    take_items();
-    for (auto& helper : helpers) helper.get();
+    in_parallel(items.size(), take_item, is_simulated_ ? 8 : 1);
   }
 
   /// Threads end in any order, and a simulation is to give the same bytes each time.
@@ -391,7 +380,7 @@ class Runner {
     spec.output.set_aside = !replaces;
     spec.replaces_stub_log = !is_simulated_ && !results_.places.empty();
 
-    const FinishedRun finished = run_trace(spec, [&](const auto&... run) {
+    FinishedRun finished = run_trace(spec, [&](const auto&... run) {
       note_start();
       observer_.announce(run...);
     });

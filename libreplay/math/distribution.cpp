@@ -17,11 +17,13 @@ constexpr size_t most_exact_values = size_t{1} << 20U;
 constexpr unsigned bucket_bits = 11;
 constexpr uint64_t buckets_per_doubling = uint64_t{1} << (bucket_bits - 1);
 
-size_t bucket_of(uint64_t nanoseconds) {
+constexpr size_t bucket_of(uint64_t nanoseconds) {
   const auto width = static_cast<unsigned>(std::bit_width(nanoseconds));
   const unsigned dropped = width > bucket_bits ? width - bucket_bits : 0;
   return (dropped * buckets_per_doubling) + (nanoseconds >> dropped);
 }
+
+constexpr size_t bucket_count = bucket_of(INT64_MAX) + 1;
 
 double middle_ms(size_t bucket) {
   const uint64_t dropped = std::max<uint64_t>(bucket / buckets_per_doubling, 1) - 1;
@@ -95,16 +97,33 @@ std::optional<Distribution> distribution_of_repeated(std::vector<Repeated> value
   return result;
 }
 
-void DurationPool::add(Nanos duration) {
-  const double ms = to_ms(duration);
-  if (++count_ <= most_exact_values) first_values_.push_back(ms);
-  const size_t bucket = bucket_of(static_cast<uint64_t>(duration.count()));
-  if (bucket >= buckets_.size()) buckets_.resize(bucket + 1);
-  ++buckets_[bucket];
-  sum_ += ms;
-  sum_of_squares_ += static_cast<long double>(ms) * ms;
-  min_ = std::min(min_, duration);
-  max_ = std::max(max_, duration);
+void DurationPool::add_gaps(std::span<const Nanos> times) {
+  if (times.size() < 2) return;
+  const auto gap_before = [&](size_t i) { return std::max(times[i] - times[i - 1], 0ns); };
+  count_ += times.size() - 1;
+  if (count_ <= most_exact_values) {
+    for (size_t i = 1; i < times.size(); ++i) first_values_.push_back(to_ms(gap_before(i)));
+  } else {
+    first_values_ = std::vector<double>();
+  }
+  buckets_.resize(bucket_count);
+  // Locals, which stay in registers.
+  Nanos min = min_;
+  Nanos max = max_;
+  Nanos sum{};
+  double squares = 0;
+  for (size_t i = 1; i < times.size(); ++i) {
+    const Nanos gap = gap_before(i);
+    ++buckets_[bucket_of(static_cast<uint64_t>(gap.count()))];
+    min = std::min(min, gap);
+    max = std::max(max, gap);
+    sum += gap;
+    squares += static_cast<double>(gap.count()) * static_cast<double>(gap.count());
+  }
+  min_ = min;
+  max_ = max;
+  sum_ += static_cast<long double>(sum.count());
+  sum_of_squares_ += squares;
 }
 
 double DurationPool::value_at(uint64_t place) const {
@@ -115,12 +134,12 @@ double DurationPool::value_at(uint64_t place) const {
 
 std::optional<Distribution> DurationPool::distribution() const {
   if (count_ <= most_exact_values) return distribution_of(first_values_);
-  const long double mean = sum_ / count_;
+  const long double mean = sum_ / 1e6 / count_;
   Distribution result{.count = count_,
-                      .sum = static_cast<double>(sum_),
+                      .sum = static_cast<double>(sum_ / 1e6),
                       .mean = static_cast<double>(mean),
-                      .deviation = static_cast<double>(
-                          std::sqrt(std::max((sum_of_squares_ / count_) - (mean * mean), 0.0L))),
+                      .deviation = static_cast<double>(std::sqrt(
+                          std::max((sum_of_squares_ / 1e12 / count_) - (mean * mean), 0.0L))),
                       .min = to_ms(min_),
                       .max = to_ms(max_)};
   std::ranges::transform(percentile_ranks, result.percentiles.begin(), [&](int rank) {

@@ -46,7 +46,9 @@ std::optional<Distribution> distribution_of_repeated(std::vector<Repeated> value
 /// to a million values and within 0.1% beyond; the other statistics are always exact.
 class DurationPool {
  public:
-  void add(Nanos duration);
+  void add(Nanos duration) { add_gaps(std::array{0ns, duration}); }
+  /// Adds the time from each of these to the next, or 0 if that is earlier.
+  void add_gaps(std::span<const Nanos> times);
   [[nodiscard]] uint64_t count() const { return count_; }
   [[nodiscard]] std::optional<Distribution> distribution() const;
 
@@ -56,7 +58,7 @@ class DurationPool {
   std::vector<double> first_values_;
   std::vector<uint64_t> buckets_;
   uint64_t count_ = 0;
-  long double sum_ = 0;
+  long double sum_ = 0;  // In ns, and the next in their squares.
   long double sum_of_squares_ = 0;
   Nanos min_ = Nanos::max();
   Nanos max_{};

@@ -228,8 +228,7 @@ bool read_records(const fs::path& file, const std::function<void(Record)>& visit
     if (auto record = read_record(line)) return visit(std::move(*record));
     const auto start = line["metadata"]["request_start_ns"].integer();
     const auto end = line["metadata"]["request_end_ns"].integer();
-    if (note_warmup && start > 0 && end >= start)
-      note_warmup(Nanos(start.value_or(0)), Nanos(end.value_or(0)));
+    if (note_warmup) note_warmup(Nanos(start.value_or(0)), Nanos(end.value_or(0)));
   };
   return read_json_lines(file, "restore the line, or remove it to count its row as unknown",
                          read_line);

@@ -26,7 +26,7 @@ double tokens_after_first_burst(const std::vector<Nanos>& chunks, double after_f
   const size_t gaps = chunks.size() - 1;
   size_t pauses = 0;
   size_t gaps_in_first_burst = 0;
-  for (size_t i = 0; i < gaps; ++i) {
+  for (size_t i = 0; i < gaps && pauses <= 2; ++i) {
     if (chunks[i + 1] - chunks[i] >= burst_gap) ++pauses;
     if (pauses == 0) ++gaps_in_first_burst;
   }

@@ -46,8 +46,7 @@ void write_metadata(JsonWriter& json, const Record& record, std::string_view run
   json.field("x_request_id", request_id(run_id, record.index));
   json.field("x_correlation_id",
              correlation_id(run_id, record.conversation, record.tree ? record.tree->stream : 0));
-  json.field("conversation_id",
-             record.session.empty() ? fmt::format("session_{:06}", record.index) : record.session);
+  json.field("conversation_id", conversation_id(record));
   json.field("turn_index", record.turn);
   const Nanos lateness = from_ms(record.metrics[Metric::lateness].value_or(0));
   json.field("credit_issued_ns", record.start - lateness);
@@ -119,11 +118,7 @@ void write_metrics(JsonWriter& json, const Record& record) {
   }
   const auto& chunks = record.chunks;
   if (record.failure || chunks.size() < 2) return;
-  write_metric(json, chunk_gaps, [&] {
-    json.array([&] {
-      for (size_t i = 1; i < chunks.size(); ++i) json.milliseconds(chunks[i] - chunks[i - 1]);
-    });
-  });
+  write_metric(json, chunk_gaps, [&] { json.gaps_in_ms(chunks); });
 }
 
 /// Up to the year 2116, so that no sum of two overflows.
@@ -220,6 +215,11 @@ std::string request_id(std::string_view run_id, uint64_t index) { return uuid(ru
 
 std::string correlation_id(std::string_view run_id, uint32_t conversation, uint32_t stream) {
   return uuid(run_id, 1, (uint64_t{stream} << 32U) | conversation);
+}
+
+std::string conversation_id(const Record& record) {
+  return record.session.empty() ? fmt::format(FMT_COMPILE("session_{:06}"), record.index)
+                                : record.session;
 }
 
 std::string warmup_id(std::string_view run_id) { return fmt::format("{}-warmup", run_id); }

@@ -133,6 +133,8 @@ struct Record {
 std::string request_id(std::string_view run_id, uint64_t index);
 /// The X-Correlation-ID of a conversation or, in an agent tree, of one of its streams.
 std::string correlation_id(std::string_view run_id, uint32_t conversation, uint32_t stream = 0);
+/// The name of its session in the trace, or else one of its own.
+std::string conversation_id(const Record& record);
 /// What stands for `run_id` in the ids of the warm-up, unless that is the lanes' own.
 std::string warmup_id(std::string_view run_id);
 

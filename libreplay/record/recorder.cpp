@@ -1,6 +1,7 @@
 #include "record/recorder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/limits.hpp"
@@ -31,6 +32,16 @@ void Recorder::add(Record record) {
   waiting_.push_back(std::move(record));
 }
 
+void Recorder::keep_up() {
+  if (backlog_bytes_ < limits::mebibyte) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    is_hurried_ = true;
+  }
+  wanted_.notify_one();
+  while (backlog_bytes_ > 8 * limits::mebibyte && !error()) std::this_thread::sleep_for(1ms);
+}
+
 void Recorder::finish() {
   thread_.request_stop();
   thread_.join();
@@ -56,17 +67,16 @@ std::optional<double> Recorder::recent_ttft() const {
 }
 
 void Recorder::keep_writing(const std::stop_token& stop) {
-  std::condition_variable_any pause;
   std::vector<Record> batch;
   try {
     for (bool last = false; !last; batch.clear()) {
-      {
-        std::unique_lock lock(mutex_);
-        pause.wait_for(lock, stop, 100ms, [] { return false; });
-        last = stop.stop_requested();
-        batch.swap(waiting_);
-      }
-      write(batch);
+      std::unique_lock lock(mutex_);
+      const bool is_hurried =
+          wanted_.wait_for(lock, stop, 100ms, [&] { return std::exchange(is_hurried_, false); });
+      last = stop.stop_requested();
+      batch.swap(waiting_);
+      lock.unlock();
+      write(batch, is_hurried || last);
     }
     file_.close();
   } catch (const std::exception& error) {
@@ -75,8 +85,8 @@ void Recorder::keep_writing(const std::stop_token& stop) {
   }
 }
 
-void Recorder::write(std::vector<Record>& records) {
-  const auto polite_until = Clock::now() + 20ms;
+void Recorder::write(std::vector<Record>& records, bool is_hurried) {
+  const auto polite_until = Clock::now() + (is_hurried ? 0ms : 20ms);
   for (Record& record : records) {
     complete_(record);
     write_record(text_, record, run_id_);

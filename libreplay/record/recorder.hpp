@@ -23,6 +23,9 @@ class Recorder {
   Recorder(File file, std::string run_id, std::function<void(Record&)> complete);
 
   void add(Record record);
+  /// For a caller that is not timed: has a sizable backlog written at once, and waits while it is
+  /// large.
+  void keep_up();
   /// Writes what is left and closes the file.
   void finish();
 
@@ -37,7 +40,7 @@ class Recorder {
 
  private:
   void keep_writing(const std::stop_token& stop);
-  void write(std::vector<Record>& records);
+  void write(std::vector<Record>& records, bool is_hurried);
 
   File file_;
   std::string run_id_;
@@ -45,7 +48,9 @@ class Recorder {
   std::string text_;
   std::atomic<size_t> backlog_bytes_ = 0;
 
-  mutable std::mutex mutex_;  // Guards the next four.
+  std::condition_variable_any wanted_;
+  mutable std::mutex mutex_;  // Guards the next five.
+  bool is_hurried_ = false;
   std::vector<Record> waiting_;
   std::deque<double> ttfts_;
   double output_tokens_ = 0;

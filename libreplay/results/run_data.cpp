@@ -118,7 +118,6 @@ void check_records(const RunData& run, const fs::path& file) {
 /// The fewest points, as a greedy pass finds them, whose straight lines stay within about a chunk
 /// or 1% of a reply of when the chunks really came. A reply at an even pace needs two.
 std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
-  if (chunks.empty()) return {};
   const double tolerance = std::max(static_cast<double>(chunks.size()) / 100, 1.0);
   std::vector<ChunkMark> marks{{chunks.front(), 1}};
   // The paces, in chunks a nanosecond, that fit all chunks since the last mark.
@@ -132,8 +131,8 @@ std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
     }
     const auto pace_to = [&](double offset) {
       const Nanos time = std::max(chunks[i] - marks.back().time, 1ns);
-      return (static_cast<double>(i + 1) + offset - marks.back().chunks) /
-             static_cast<double>(time.count());
+      return (static_cast<double>(i + 1) + offset - marks.back().chunks) *
+             (1 / static_cast<double>(time.count()));  // The three calls share the division.
     };
     if (const double pace = pace_to(0); pace < slowest || pace > fastest) {
       marks.push_back({std::max(chunks[i - 1], marks.back().time), static_cast<double>(i)});
@@ -147,28 +146,55 @@ std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
   return marks;
 }
 
-void note_gaps(RunData& run, Record& record, std::span<const Nanos> chunks) {
-  if (chunks.empty()) return;
-  record.first_chunk = record.before_longest_gap = chunks.front();
-  const auto note_longest = [&](Nanos from, Nanos to) {
-    if (to - from <= record.longest_gap) return;
-    record.before_longest_gap = from;
-    record.longest_gap = to - from;
+void note_longest_gap(Record& record, std::span<const Nanos> chunks) {
+  Span longest{chunks.front(), chunks.front()};
+  const auto note = [&](Span gap) {
+    if (gap.length() > longest.length()) longest = gap;
   };
-  if (record.failure) note_longest(chunks.back(), record.end - record.start);
-  DecodeInterval* interval = nullptr;
-  Nanos interval_end{};
-  for (size_t i = 1; i < chunks.size(); ++i) {
-    note_longest(chunks[i - 1], chunks[i]);
-    const Nanos time = record.start + chunks[i];
-    if (interval == nullptr || time >= interval_end) {
-      interval = &run.decode_intervals[{record.url_index, time / DecodeInterval::length}];
-      interval_end = (time / DecodeInterval::length + 1) * DecodeInterval::length;
-    }
-    ++interval->gaps;
-    // A gap that spans many intervals is one request's pause, and would swamp the others' pace.
-    interval->sum += std::clamp<Nanos>(chunks[i] - chunks[i - 1], 0ns, 2 * DecodeInterval::length);
+  if (record.failure) note({chunks.back(), record.end - record.start});
+  for (size_t i = 1; i < chunks.size(); ++i) note({chunks[i - 1], chunks[i]});
+  record.before_longest_gap = longest.from;
+  record.longest_gap = longest.length();
+}
+
+void note_signals(RunData& run, const Record& record, std::span<const Nanos> chunks) {
+  const Nanos stall = run.info.rules.stall;
+  Nanos from = chunks.front();
+  for (size_t i = 1; i < chunks.size() && record.longest_gap > stall; ++i) {
+    if (chunks[i] - chunks[i - 1] <= stall) continue;
+    run.signals.push_back({record.start + from, record.start + chunks[i - 1]});
+    from = chunks[i];
   }
+  run.signals.push_back({record.start + from, record.start + chunks.back()});
+}
+
+void note_pace(RunData& run, const Record& record, std::span<const Nanos> chunks) {
+  constexpr Nanos length = DecodeInterval::length;
+  auto next = run.decode_intervals.end();
+  for (size_t i = 1; i < chunks.size(); ++next) {
+    const std::pair place(record.url_index, (record.start + chunks[i]) / length);
+    if (next == run.decode_intervals.end() || next->first != place)
+      next = run.decode_intervals.try_emplace(place).first;
+    const Nanos end = ((place.second + 1) * length) - record.start;
+    DecodeInterval interval = next->second;
+    for (; i < chunks.size() && chunks[i] < end; ++i) {
+      ++interval.gaps;
+      // A gap that spans many intervals is one request's pause, and would swamp the others' pace.
+      interval.sum += std::clamp<Nanos>(chunks[i] - chunks[i - 1], 0ns, 2 * length);
+    }
+    next->second = interval;
+  }
+}
+
+/// Sums up the times of a reply's chunks, which are too many to keep. There is at least one.
+void note_chunks(RunData& run, Record& record, std::span<const Nanos> chunks) {
+  record.first_chunk = chunks.front();
+  note_longest_gap(record, chunks);
+  note_signals(run, record, chunks);
+  note_pace(run, record, chunks);
+  note_reading(record, chunks);
+  record.chunk_marks = marks_of(chunks);
+  if (!record.failure && run.is_measured(record)) run.chunk_gaps.add_gaps(chunks);
 }
 
 }  // namespace
@@ -207,29 +233,29 @@ size_t RunData::server_count() const {
   return is_disaggregated() && !divides_servers() ? deployment.prefill_workers : deployment.workers;
 }
 
-void RunData::add(Record record) {
+std::vector<Nanos> RunData::add(Record record) {
   if (!is_from_other_tool()) settle_itl(record);  // An older release did not.
   if (record.metrics[Metric::itl]) ++replies_with_itl;
   if (streams(record) && record.lacks_itl(1))
     ++(record.lacks_itl() ? replies_lacking_itl : short_replies_lacking_itl);
-  const std::vector<Nanos> chunks = std::exchange(record.chunks, {});
-  if (chunks.empty() && !record.failure) signals.push_back({record.end, record.end});
-  for (size_t i = 0; i < chunks.size(); ++i) {
-    const Nanos gap = i > 0 ? std::max(chunks[i] - chunks[i - 1], 0ns) : 0ns;
-    const Nanos time = record.start + chunks[i];
-    if (i == 0 || gap > info.rules.stall) signals.push_back({time, time});
-    signals.back().to = time;
-    if (i > 0 && !record.failure && is_measured(record)) chunk_gaps.add(gap);
-  }
-  note_gaps(*this, record, chunks);
-  note_reading(record, chunks);
-  record.chunk_marks = marks_of(chunks);
-  if (record.failure)
+  std::vector<Nanos> chunks = std::exchange(record.chunks, {});
+  if (!chunks.empty()) note_chunks(*this, record, chunks);
+  if (record.failure) {
     dead_waits.push_back({record.start + (chunks.empty() ? 0ns : chunks.back()), record.end});
+  } else if (chunks.empty()) {
+    signals.push_back({record.end, record.end});
+  }
   record.metrics.set(Metric::ttft_from_ready, record.from_ready(Metric::ttft_from_due));
   record.metrics.set(Metric::latency_from_ready, record.from_ready(Metric::latency_from_due));
   cache_reported |= record.metrics[Metric::usage_cached] && !info.server.claims_fresh_hits;
   gap_samples.add(storage.emplace_back(std::move(record)), chunks);
+  return chunks;
+}
+
+void RunData::add_warmup(Span request) {
+  if (request.from <= 0ns || request.to < request.from) return;
+  warmup = {warmup.from > 0ns ? std::min(warmup.from, request.from) : request.from,
+            std::max(warmup.to, request.to)};
 }
 
 void RunData::index() {
@@ -282,7 +308,8 @@ std::string client_of(const RunData& run) {
   return run.tool.empty() ? "replay " + run.info.replay_version : run.tool;
 }
 
-RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
+RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end,
+                 std::optional<RunData> with_records) {
   if (!is_present(folder / run_file::info)) {
     if (const auto files = find_aiperf_files(folder)) return load_aiperf_run(*files);
     if (!shard_folders_in(folder).empty())
@@ -292,16 +319,16 @@ RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end) {
     fail("{} is not a run folder: it has neither {} nor {}; give the folder that the run named",
          folder.string(), run_file::info, run_file::records);
   }
-  RunData run{.info = read_run_info(folder / run_file::info)};
+  RunData run = with_records ? std::move(*with_records) : RunData();
+  run.info = read_run_info(folder / run_file::info);
   run.end = end;
   if (!end) run.end = read_end_if_written(folder / run_file::end);
   if (run.info.merged.shards > 0) run.newer_shard = find_newer_shard(folder, run.info.start);
-  run.last_line_cut = read_records(
-      folder / run_file::records, [&](Record record) { run.add(std::move(record)); },
-      [&](Nanos start, Nanos stop) {
-        run.warmup = {run.warmup.from > 0ns ? std::min(run.warmup.from, start) : start,
-                      std::max(run.warmup.to, stop)};
-      });
+  if (!with_records) {
+    run.last_line_cut = read_records(
+        folder / run_file::records, [&](Record record) { run.add(std::move(record)); },
+        [&](Nanos start, Nanos stop) { run.add_warmup({start, stop}); });
+  }
   run.index();
   if (run.is_recording()) {
     settle_recording(run);

@@ -100,7 +100,9 @@ struct RunData {
   uint64_t replies_lacking_itl = 0;  // In a run that streams.
   uint64_t short_replies_lacking_itl = 0;
 
-  void add(Record record);
+  /// Returns the record's chunks, which it does not keep.
+  std::vector<Nanos> add(Record record);
+  void add_warmup(Span request);
   /// Call it after the last `add`.
   void index();
 
@@ -152,7 +154,9 @@ struct RunData {
 std::string client_of(const RunData& run);
 
 /// Reads one of our folders or one of AIPerf's. Throws an Error if it is neither, or is damaged.
-/// `end` stands in for the folder's end.json.
-RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end = std::nullopt);
+/// `end` stands in for the folder's end.json, and `with_records`, to which they have all been
+/// added, for its records.
+RunData load_run(const fs::path& folder, const std::optional<RunEnd>& end = std::nullopt,
+                 std::optional<RunData> with_records = std::nullopt);
 
 }  // namespace replay

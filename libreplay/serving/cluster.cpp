@@ -131,17 +131,31 @@ Nanos Cluster::next_event_for(const Request& request) const {
 
 const std::vector<Request*>& Cluster::run_until(Nanos limit) {
   ended_.clear();
+  // Until then the workers only repeat their steps, so each can go ahead without the others.
+  Nanos quiet_until = Nanos::min();
   while (ended_.empty() && !events_.empty() && next_event() <= limit) {
+    const Event event = events_.front();
+    const bool is_repeat = earliest_change(event) > event.time;
+    if (is_repeat && event.time > quiet_until) {
+      quiet_until = limit;
+      for (const Event& any : events_)
+        quiet_until = std::min(quiet_until, earliest_change(any) - 1ns);
+    }
     std::ranges::pop_heap(events_, std::greater());
-    const Event event = events_.back();
     events_.pop_back();
     switch (event.kind) {
       case Event::Kind::arrival: deliver(*event.request, event.time); break;
       case Event::Kind::transfer_end: end_transfer(*event.request, event.time); break;
-      case Event::Kind::step_end: end_step(static_cast<uint32_t>(event.order), event.time, limit);
+      case Event::Kind::step_end:
+        end_step(static_cast<uint32_t>(event.order), event.time, quiet_until);
     }
   }
   return ended_;
+}
+
+Nanos Cluster::earliest_change(const Event& event) const {
+  if (event.kind != Event::Kind::step_end) return event.time;
+  return event.time + workers_[event.order]->time_of_repeats();
 }
 
 void Cluster::count_until(Nanos now) {
@@ -154,9 +168,9 @@ void Cluster::deliver(Request& request, Nanos now) {
   if (!worker.is_in_step()) plan(request.worker, now);
 }
 
-void Cluster::end_step(uint32_t worker, Nanos now, Nanos limit) {
+void Cluster::end_step(uint32_t worker, Nanos now, Nanos quiet_until) {
   if (wake_times_[worker] != now) return;
-  if (const auto end = workers_[worker]->repeat_step(now, std::min(limit, next_event() - 1ns)))
+  if (const auto end = workers_[worker]->repeat_step(now, quiet_until))
     return set_alarm(worker, *end);
   workers_[worker]->wake(now);
   read_notices(now);

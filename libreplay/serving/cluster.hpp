@@ -88,7 +88,9 @@ class Cluster {
   void deliver(Request& request, Nanos now);
   /// Takes a request that was routed away from its worker, or from its way there.
   void withdraw(Request& request, Nanos now);
-  void end_step(uint32_t worker, Nanos now, Nanos limit);
+  /// No sooner than this can the event, or the steps that follow it, change what any other does.
+  [[nodiscard]] Nanos earliest_change(const Event& event) const;
+  void end_step(uint32_t worker, Nanos now, Nanos quiet_until);
   void set_alarm(uint32_t worker, Nanos time);
   void plan(uint32_t worker, Nanos now);
   void read_notices(Nanos now);

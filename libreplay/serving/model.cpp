@@ -28,16 +28,6 @@ uint32_t Deployment::drafts() const {
   return static_cast<uint32_t>(std::ceil(2 * (accept_length - 1)));
 }
 
-Nanos StepTime::of(const StepSize& step) const {
-  constexpr double longest_ns = 1e14;  // About a day, which keeps sums of steps from overflowing.
-  const double least_ms = floor_ms + (batch_ms * (std::sqrt(std::max<int64_t>(step.batch, 1)) - 1));
-  const double ns = std::max(least_ms * 1e6, token_us * 1e3 * static_cast<double>(step.tokens)) +
-                    (context_ns * static_cast<double>(step.context_tokens)) +
-                    (attention_ns * step.attention_pairs) +
-                    (step.prefills > 0 ? prefill_ms * 1e6 : 0);
-  return Nanos(static_cast<int64_t>(std::clamp(ns, 1.0, longest_ns)));
-}
-
 StepTime StepTime::times(double factor) const {
   return {floor_ms * factor, token_us * factor, context_ns * factor, attention_ns * factor,
           delay_ms * factor, batch_ms * factor, prefill_ms * factor, transfer_ms * factor};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -125,7 +126,16 @@ struct StepTime {
 
   /// max(floor + batch x (sqrt(the batch) - 1), token x tokens) + context x context tokens +
   /// attention x pairs, and prefill more if it prefills.
-  [[nodiscard]] Nanos of(const StepSize& step) const;
+  [[nodiscard]] Nanos of(const StepSize& step) const {
+    constexpr double longest_ns = 1e14;  // About a day, which keeps sums of steps from overflowing.
+    const double least_ms =
+        floor_ms + (batch_ms * (std::sqrt(std::max<int64_t>(step.batch, 1)) - 1));
+    const double ns = std::max(least_ms * 1e6, token_us * 1e3 * static_cast<double>(step.tokens)) +
+                      (context_ns * static_cast<double>(step.context_tokens)) +
+                      (attention_ns * step.attention_pairs) +
+                      (step.prefills > 0 ? prefill_ms * 1e6 : 0);
+    return Nanos(static_cast<int64_t>(std::clamp(ns, 1.0, longest_ns)));
+  }
   /// For a server that takes `factor` times as long over everything.
   [[nodiscard]] StepTime times(double factor) const;
 };

@@ -165,6 +165,9 @@ class Worker {
   /// steps of the same requests. It goes on with such steps as far as they end by `until`, and
   /// returns when to call `wake`. Requests show those tokens only after `count_until`.
   virtual std::optional<Nanos> repeat_step(Nanos /*now*/, Nanos /*until*/) { return std::nullopt; }
+  /// For at least this long after its step ends, it will only repeat that step, if it is left
+  /// alone.
+  [[nodiscard]] virtual Nanos time_of_repeats() const { return 0ns; }
   /// While it is, a new request must wait for `wake` before `plan` is called again.
   [[nodiscard]] virtual bool is_in_step() const = 0;
 

@@ -203,6 +203,17 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
   return played;
 }
 
+/// Adds a record to `data` as reading it from the folder would. Returns its chunks.
+std::vector<Nanos> keep(Record record, const RunInfo& info, RunData& data) {
+  if (record.warmup) {
+    data.add_warmup({record.start, record.end});
+    return std::move(record.chunks);
+  }
+  data.info.start = info.start;
+  record.session = conversation_id(record);
+  return data.add(std::move(record));
+}
+
 }  // namespace
 
 serving::Model model_of(const RunSpec& spec) {
@@ -282,14 +293,23 @@ FinishedRun simulate_trace(const RunSpec& spec, const Announce& announce) {
   RunWriter writer(finished.folder.path, info, hits, {});
   writer.write_start(0ns);
 
-  const Outlet outlet{[&](const Dispatch& dispatch) { writer.started(dispatch); },
-                      [&](Record record) { writer.add_when_there_is_room(std::move(record)); }};
-  const Played played = play_simulation(run, spec, outlet);
+  RunData data{.info = info};
+  const auto deliver = [&](Record record) {
+    hits.add_hits(record);
+    std::vector<Nanos> chunks = std::exchange(record.chunks, {});
+    Record kept = record;
+    kept.chunks = std::move(chunks);
+    record.chunks = keep(std::move(kept), info, data);
+    writer.add_when_there_is_room(std::move(record));
+  };
+  const Played played = play_simulation(
+      run, spec, {[&](const Dispatch& dispatch) { hits.started(dispatch); }, deliver});
   writer.info().simulation = info.simulation;
   writer.info().server = info.server;
   replace_file(finished.folder.path / run_file::scrapes, played.scrape_log);
   writer.write_start(info.start);
   finished.end = writer.finish(played.end, played.accounts);
+  if (finished.end.reason != RunEnd::Reason::write_failed) finished.records = std::move(data);
   if (played.end.reason == RunEnd::Reason::interrupted) finished.signal = deferred_signal();
   return finished;
 }
@@ -297,9 +317,7 @@ FinishedRun simulate_trace(const RunSpec& spec, const Announce& announce) {
 RunData simulate_in_memory(const RunSpec& spec) {
   PreparedRun run = prepare_simulation(spec);
   RunData data{.info = run.info};
-  const auto deliver = [&](Record record) {
-    if (!record.warmup) data.add(std::move(record));
-  };
+  const auto deliver = [&](Record record) { keep(std::move(record), run.info, data); };
   const Played played = play_simulation(run, spec, {[](const Dispatch& /*dispatch*/) {}, deliver});
   data.info = std::move(run.info);
   data.end = played.end;

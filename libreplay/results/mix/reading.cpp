@@ -1,29 +1,28 @@
 #include "results/mix/reading.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "base/limits.hpp"
 
 namespace replay {
 
 double fluidity_of(std::span<const Nanos> chunks, double tokens, double held_back_ms) {
-  constexpr double first_deadline = 100;
-  constexpr double deadline = 50;
+  constexpr Nanos first_deadline = 100ms;
+  constexpr Nanos deadline = 50ms;
   // A chunk's further tokens come with no gap, so each meets its deadline and banks all of it.
-  const double further_tokens = std::max((tokens / static_cast<double>(chunks.size())) - 1, 0.0);
-  double met = 0;
+  const auto count = static_cast<double>(chunks.size());
+  const double further_tokens = std::clamp<double>((tokens / count) - 1, 0, limits::tokens / count);
+  const Nanos banked = scaled(deadline, further_tokens);
+  double met = count * (1 + further_tokens);
   double missed = 0;
-  double slack = -held_back_ms;
-  for (size_t i = 0; i < chunks.size(); ++i) {
-    const double gap = to_ms(i == 0 ? chunks[0] : chunks[i] - chunks[i - 1]);
-    slack += (i == 0 ? first_deadline : deadline) - gap;
-    if (slack >= 0) {
-      ++met;
-    } else {
-      missed += 1 + std::floor(-slack / deadline);
-      slack = 0;
+  Nanos due = first_deadline - from_ms(std::min(held_back_ms, to_ms(longest_time)));
+  for (const Nanos chunk : chunks) {
+    if (chunk > due) {
+      --met;
+      missed += static_cast<double>(1 + ((chunk - due) / deadline));
+      due = chunk;
     }
-    met += further_tokens;
-    slack += further_tokens * deadline;
+    due += deadline + banked;
   }
   return met / (met + missed);
 }

@@ -23,15 +23,25 @@ uint32_t SteppedWorker::count_repeats() const {
 std::optional<Nanos> SteppedWorker::repeat_step(Nanos now, Nanos until) {
   if (repeats_left_ == 0) return std::nullopt;
   const int64_t batch = std::ssize(step_);
+  const int64_t first_context = size_.context_tokens;
+  const uint32_t left_before = repeats_left_;
   do {
     repeat_ends_.push_back(now);
-    counts_.output_tokens += step_.size();
-    counts_.context_read += static_cast<double>(batch * size_.context_tokens);
     size_.context_tokens += batch;
-    now += time_step();
+    now += length_ = time_step();
   } while (--repeats_left_ > 0 && now <= until);
-  counts_.last_step_end = repeat_ends_.back();
+  const int64_t tokens = batch * (left_before - repeats_left_);
+  counts_.output_tokens += static_cast<uint64_t>(tokens);
+  counts_.context_read += static_cast<double>(tokens) *
+                          static_cast<double>(first_context + size_.context_tokens - batch) / 2;
+  counts_.last_step_end = std::max(counts_.last_step_end, repeat_ends_.back());
+  note_reach();
   return now;
+}
+
+Nanos SteppedWorker::time_of_repeats() const {
+  // A step never gets shorter as its context grows. The bound keeps the product from overflowing.
+  return std::min<Nanos>(length_, 1s) * repeats_left_;
 }
 
 void SteppedWorker::catch_up() {

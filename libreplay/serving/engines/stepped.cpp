@@ -96,7 +96,11 @@ Nanos SteppedWorker::plan(Nanos now) {
   awaits_loads_ = false;
   plan_step(now);
   in_step_ = !step_.empty();
-  if (in_step_) return (awaits_loads_ ? std::max(now, loads_end_) : now) + time_step();
+  if (in_step_) {
+    note_reach();
+    length_ = time_step();
+    return (awaits_loads_ ? std::max(now, loads_end_) : now) + length_;
+  }
   Nanos next_load = Nanos::max();
   for (const Request* request : running) {
     if (request->loaded > now) next_load = std::min(next_load, request->loaded);
@@ -104,12 +108,15 @@ Nanos SteppedWorker::plan(Nanos now) {
   return next_load;
 }
 
-Nanos SteppedWorker::time_step() {
+void SteppedWorker::note_reach() {
   Reach& reach = counts_.reach;
   reach.running = std::max(reach.running, static_cast<uint32_t>(step_.size()));
   reach.step_tokens = std::max(reach.step_tokens, static_cast<uint64_t>(size_.tokens));
   reach.context_tokens =
       std::max(reach.context_tokens, static_cast<uint64_t>(size_.context_tokens));
+}
+
+Nanos SteppedWorker::time_step() {
   const Nanos fitted = shared_.step_time.of(size_);
   const Rivals& rivals = shared_.rivals;
   if (rivals.times.empty()) return fitted;

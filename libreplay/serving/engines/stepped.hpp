@@ -50,6 +50,7 @@ class SteppedWorker final : public Worker {
   Nanos plan(Nanos now) override;
   void wake(Nanos now) override;
   std::optional<Nanos> repeat_step(Nanos now, Nanos until) override;
+  [[nodiscard]] Nanos time_of_repeats() const override;
   [[nodiscard]] bool is_in_step() const override { return in_step_; }
   [[nodiscard]] std::optional<Nanos> token_time(const Request& request, uint32_t count) override;
   [[nodiscard]] Hit look_up(const Request& request) override;
@@ -111,6 +112,7 @@ class SteppedWorker final : public Worker {
   void plan_step(Nanos now);
   /// Adds a request's part to `size_`, or with a `sign` of -1 takes it away.
   void resize_step(const Work& work, int sign);
+  void note_reach();
   [[nodiscard]] Nanos time_step();
   /// How often the step that was just planned can be repeated with nothing to decide.
   [[nodiscard]] uint32_t count_repeats() const;
@@ -128,6 +130,7 @@ class SteppedWorker final : public Worker {
   std::vector<Request*> latecomers_;  // They came after the next step was planned.
   std::vector<Work> step_;
   StepSize size_;
+  Nanos length_{};  // Of the step.
   uint32_t repeats_left_ = 0;
   std::vector<Nanos> repeat_ends_;  // Of the steps that the requests do not show yet.
   std::vector<Request*> pinned_;

@@ -91,11 +91,37 @@ TEST_CASE("adding records never waits for a disk that hangs, and loses none") {
   CHECK(recorder.backlog_bytes() == 0);
 }
 
+static std::string shortest(double number) {
+  const std::string digits = fmt::to_string(number);
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+}
+
+TEST_CASE("a number is written with the fewest digits that read back as it") {
+  Random random(2);
+  for (int i = 0; i < 20'000; ++i) {
+    const auto digits = static_cast<double>(random.next() >> random.below(64));
+    const double number = (i % 3 == 0 ? -digits : digits) / std::pow(10, random.below(12));
+    std::string text;
+    JsonWriter(text).value(number);
+    REQUIRE(text == shortest(number));
+  }
+}
+
+TEST_CASE("a value of any length reaches the writer's string whole") {
+  for (size_t length = 0; length < 4200; length += 7) {
+    const std::string word(length, 'a');
+    std::string text;
+    JsonWriter json(text);
+    json.object([&] { json.field(word, word + '"'); });
+    REQUIRE(text == fmt::format(R"({{"{0}":"{0}\""}})", word));
+  }
+}
+
 TEST_CASE("a gap between chunks is written as the number that its milliseconds are") {
   const auto text_of = [](Nanos time) {
     std::string text;
-    JsonWriter(text).milliseconds(time);
-    return text;
+    JsonWriter(text).gaps_in_ms(std::array<Nanos, 2>{1h, 1h + time});
+    return text.substr(1, text.size() - 2);
   };
   CHECK(text_of(0ns) == "0.0");
   CHECK(text_of(1ns) == "0.000001");
@@ -104,9 +130,7 @@ TEST_CASE("a gap between chunks is written as the number that its milliseconds a
   Random random(1);
   for (int i = 0; i < 10'000; ++i) {
     const Nanos time(100 + (random.next() >> (16 + random.below(48))));
-    std::string usual;
-    JsonWriter(usual).value(to_ms(time));
-    REQUIRE(text_of(time) == usual);
+    REQUIRE(text_of(time) == shortest(to_ms(time)));
   }
 }
 
