@@ -64,13 +64,16 @@ Command analyze_command() {
                      option("--html", "FILE", "Also write a report with charts to this file",
                             arguments->html, parse_text),
                      toggle("--json", "Print the result as JSON", arguments->json)}});
-  return {"analyze", "Say what a prefix cache could save on a trace, and recommend a size",
+  return {"analyze",
+          "Say what a prefix cache could save on a trace, and recommend a size",
           std::move(groups),
           "  replay analyze synthetic-enterprise-1h\n"
           "  replay analyze trace.jsonl --tier gpu=3M --tier cpu=20M --tier disk=200M\n"
           "  replay analyze trace.jsonl --model-config Qwen3-8B/config.json --tier gpu=60GB\n"
           "  replay analyze trace.jsonl --policy lru,slru,lfu --pin 200k\n",
-          [arguments] { return analyze_trace(*arguments); }};
+          [arguments] { return analyze_trace(*arguments); },
+          {"TRACE", "--tier", "--model-config", "--kv-bytes-per-token", "--policy", "--pin",
+           "--block-size", "--html", "--json"}};
 }
 
 }  // namespace replay

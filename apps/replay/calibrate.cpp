@@ -80,13 +80,16 @@ Command calibrate_command() {
   for (const FlagGroup& group : setting_flags(spec, in_calibrate))
     groups.back().flags = group.flags + groups.back().flags;
   return {
-      "calibrate", "Fit a model of a deployment to runs, or to a published curve",
+      "calibrate",
+      "Fit a model of a deployment to runs, or to a published curve",
       std::move(groups),
       "  replay calibrate runs/h100 --batch-tokens 8192 --max-running 1024 -o h100.yaml\n"
       "  replay calibrate aiperf_artifacts --trace trace.jsonl --kv-tokens 450k --page-size 16 -o "
       "h100.yaml\n"
       "  replay calibrate curve.csv --engine sglang --kv-tokens 600k -o h200.yaml\n",
-      [arguments] { return calibrate_and_report(*arguments); }};
+      [arguments] { return calibrate_and_report(*arguments); },
+      {"RUN", "--out", "--trace", "--engine", "--workers", "--kv-tokens", "--page-size",
+       "--batch-tokens", "--max-running", "--gpus-per-worker", "--json"}};
 }
 
 }  // namespace replay

@@ -17,7 +17,7 @@ struct Declared {
   const Flag* flag;
   CLI::Option* option;
 
-  [[nodiscard]] std::string name() const { return std::string(split(flag->name, ',').back()); }
+  [[nodiscard]] std::string name() const { return flag->long_name(); }
 };
 
 std::vector<Declared> declare(CLI::App& app, const Command& command) {
@@ -63,7 +63,7 @@ bool lists_flag(const Command& command, std::string_view name) {
       std::ranges::any_of(commands, [&](const Command& other) { return lists_flag(other, name); });
   const std::string hint = is_real ? "" : suggestion(name, names);
   fail("{} is not an option of `replay {}`{}", name, command.name,
-       hint.empty() ? "; see its --help" : hint);
+       hint.empty() ? "; see its --help-all" : hint);
 }
 
 void apply(const Declared& declared, const Command& command) {
@@ -90,15 +90,19 @@ int parse_and_run(const Command& command, const std::vector<Command>& commands,
                   std::vector<std::string> arguments) {
   CLI::App app;
   app.allow_extras();
+  app.set_help_all_flag("--help-all");
   const std::vector<Declared> declared = declare(app, command);
   try {
     std::ranges::reverse(arguments);  // CLI11 takes them from the back.
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
-    print(command_help(command));
+    print(command_help(command, Listed::most_used));
+    return exit_valid;
+  } catch (const CLI::CallForAllHelp&) {
+    print(command_help(command, Listed::all));
     return exit_valid;
   } catch (const CLI::ParseError& error) {
-    fail("{}; see `replay {} --help`", printable(error.what()), command.name);
+    fail("{}; see `replay {} --help-all`", printable(error.what()), command.name);
   }
   std::vector<std::string> extras = app.remaining();
   std::erase(extras, "--");
@@ -115,7 +119,7 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
   if (arguments.size() == 2 && arguments.front() == "help")
     arguments = {arguments.back(), "--help"};
   const std::string name = arguments.front();
-  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+  if (is_one_of(name, {"--help", "--help-all", "-h", "help", "--version"})) {
     print(name == "--version" ? fmt::format("replay {}\n", version()) : program_help(commands));
     return exit_valid;
   }

@@ -19,6 +19,9 @@ struct Flag {
   bool required = false;
   /// It takes all the words up to the next option; with "[" in `value`, even none.
   bool several = false;
+
+  /// "--out" for "-o,--out".
+  [[nodiscard]] std::string long_name() const { return name.substr(name.rfind(',') + 1); }
 };
 
 using Flags = std::vector<Flag>;
@@ -35,7 +38,8 @@ struct Command {
   std::vector<FlagGroup> groups;
   std::string examples;
   std::function<int()> run;
-  std::vector<std::string> most_used;  // The names of the flags that its help lists first.
+  /// The long names of the flags that --help shows. With none, it shows all, as --help-all does.
+  std::vector<std::string> most_used;
 };
 
 /// A flag that stores `parse(text)`.

@@ -18,15 +18,13 @@ Flags listed_flags(const Command& command) {
   return flags;
 }
 
-std::string long_name(const Flag& flag) { return std::string(split(flag.name, ',').back()); }
-
 std::string bash_completion(const Commands& commands) {
   std::vector<std::string> names;
   std::string cases;
   for (const Command& command : commands) {
     names.push_back(command.name);
-    cases += fmt::format("    {}) words='--help", command.name);
-    for (const Flag& flag : listed_flags(command)) cases += ' ' + long_name(flag);
+    cases += fmt::format("    {}) words='--help --help-all", command.name);
+    for (const Flag& flag : listed_flags(command)) cases += ' ' + flag.long_name();
     cases += "' ;;\n";
   }
   return fmt::format(R"(_replay() {{
@@ -55,7 +53,7 @@ std::string zsh_completion(const Commands& commands) {
       std::string help = flag.help;
       for (const char* special : {"[", "]", ":"})
         replace_all(help, special, std::string("\\") + special);
-      cases += " \\\n    " + shell_word(fmt::format("*{}[{}]{}", long_name(flag), help,
+      cases += " \\\n    " + shell_word(fmt::format("*{}[{}]{}", flag.long_name(), help,
                                                     flag.value.empty() ? "" : ":value:_files"));
     }
     cases += " ;;\n";
@@ -81,7 +79,7 @@ std::string fish_completion(const Commands& commands) {
                         command.name, shell_word(command.summary));
     for (const Flag& flag : listed_flags(command)) {
       text += fmt::format("complete -c replay -n '__fish_seen_subcommand_from {}' -l {}{} -d {}\n",
-                          command.name, long_name(flag).substr(2), flag.value.empty() ? "" : " -r",
+                          command.name, flag.long_name().substr(2), flag.value.empty() ? "" : " -r",
                           shell_word(flag.help));
     }
   }

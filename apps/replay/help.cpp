@@ -66,24 +66,27 @@ Examples:
   replay run synthetic-enterprise-1h --stub --duration 30
   replay run synthetic-enterprise-1h --url http://HOST:8000 --concurrency 512
 
-`replay COMMAND --help` lists a command's options, and `replay --version` prints the version.
+`replay COMMAND --help` lists the options that most people need, and `--help-all` lists them all.
+`replay --version` prints the version.
 Exit codes: 0 valid; 1 a check failed; 2 refused, with nothing sent; 128 + N stopped by signal N.
 )",
       format_table(table, 2));
 }
 
-std::string command_help(const Command& command) {
+std::string command_help(const Command& command, Listed listed) {
   std::string usage = "replay " + command.name;
   std::vector<std::string> first(command.most_used.size());
   std::string groups;
+  size_t others = 0;
   for (const FlagGroup& group : command.groups) {
     std::string entries;
     for (const Flag& flag : group.flags) {
-      const auto place = std::ranges::find(command.most_used, flag.name);
+      const auto place = std::ranges::find(command.most_used, flag.long_name());
       if (place != command.most_used.end()) {
         first[static_cast<size_t>(place - command.most_used.begin())] = flag_entry(flag);
       } else if (!flag.help.empty()) {
         entries += flag_entry(flag);
+        ++others;
       }
       if (!flag.required && flag.name.starts_with('-')) continue;
       usage += flag.name.starts_with('-')
@@ -92,6 +95,8 @@ std::string command_help(const Command& command) {
     }
     if (!entries.empty()) groups += fmt::format("\n{}:\n{}", group.title, entries);
   }
+  if (!first.empty() && listed == Listed::most_used)
+    groups = fmt::format("\n`replay {} --help-all` shows {} more options.\n", command.name, others);
   if (!first.empty()) groups.insert(0, "\nWhat most people need:\n" + join(first, ""));
   return fmt::format("{}.\n\nUsage: {} [OPTIONS]\n{}\nExamples:\n{}", command.summary, usage,
                      groups, command.examples);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -7,8 +8,10 @@
 
 namespace replay {
 
+enum class Listed : uint8_t { most_used, all };
+
 std::string program_help(const std::vector<Command>& commands);
-std::string command_help(const Command& command);
+std::string command_help(const Command& command, Listed listed);
 
 /// "; did you mean --duration?", or "" if none of `known` is close to `typed`.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& known);

@@ -113,7 +113,10 @@ Command profile_command() {
           "  replay profile --model M --url HOST:8000 --streaming --isl 8000 --osl 1000 "
           "--concurrency 1,8,64 --request-count 200\n"
           "  replay profile --config scenario.yaml --url HOST:8000 --model M --concurrency 512\n",
-          [arguments] { return profile(*arguments); }};
+          [arguments] { return profile(*arguments); },
+          {"--config", "--url", "--model", "--endpoint-type", "--streaming", "--input-file",
+           "--custom-dataset-type", "--fixed-schedule", "--isl", "--osl", "--concurrency",
+           "--request-rate", "--request-count", "--benchmark-duration", "--output-artifact-dir"}};
 }
 
 }  // namespace replay

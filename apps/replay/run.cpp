@@ -77,21 +77,21 @@ Command run_command() {
       "  replay run trace.jsonl --url HOST:8000 --wait-ready 20m --speed 2 --out runs/fast\n",
       [arguments] { return run_and_report(*arguments); },
       {"TRACE", "--url", "--stub", "--model", "--api-key", "--duration", "--speed", "--concurrency",
-       "--slo", "--label", "-o,--out"}};
+       "--isl", "--osl", "--slo", "--gpus", "--label", "--out"}};
 }
 
 Command simulate_command() {
   const auto arguments = std::make_shared<RunArguments>();
   arguments->spec.backend = Backend::simulation;
-  return {
-      "simulate",
-      "Replay a trace against a model of a deployment, in virtual time",
-      run_flags(*arguments, in_simulate),
-      "  replay simulate trace.jsonl --like h100.yaml --speed 2 --slo ttft:p90=1s\n"
-      "  replay simulate trace.jsonl --like runs/h100 --workers 4 --router kv --tier cpu=2M\n"
-      "  replay simulate trace.jsonl --kv-tokens 450k --workers 8 --router cache-aware\n",
-      [arguments] { return run_and_report(*arguments); },
-      {"TRACE", "--like", "--speed", "--workers", "--router", "--kv-tokens", "--slo", "-o,--out"}};
+  return {"simulate",
+          "Replay a trace against a model of a deployment, in virtual time",
+          run_flags(*arguments, in_simulate),
+          "  replay simulate trace.jsonl --like h100.yaml --speed 2 --slo ttft:p90=1s\n"
+          "  replay simulate trace.jsonl --like runs/h100 --workers 4 --router kv --tier cpu=2M\n"
+          "  replay simulate trace.jsonl --kv-tokens 450k --workers 8 --router cache-aware\n",
+          [arguments] { return run_and_report(*arguments); },
+          {"TRACE", "--like", "--duration", "--speed", "--workers", "--router", "--kv-tokens",
+           "--tier", "--slo", "--out"}};
 }
 
 }  // namespace replay

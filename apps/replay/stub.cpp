@@ -60,11 +60,15 @@ Command stub_command() {
   };
   std::vector<FlagGroup> groups = setting_flags(*spec, in_stub);
   groups.insert(groups.begin(), {"Server", server});
-  return {"stub", "Serve a stand-in for a model, and print its URL", std::move(groups),
+  return {"stub",
+          "Serve a stand-in for a model, and print its URL",
+          std::move(groups),
           "  replay stub --port 8000 --ttft 50 --itl 10\n"
           "  replay stub --port 0 --error-rate 5% --stall-at 1m --stall-for 45s\n"
           "  replay stub --like h100.yaml --workers 4 --router kv\n",
-          [spec] { return serve(*spec); }};
+          [spec] { return serve(*spec); },
+          {"--port", "--host", "--model", "--ttft", "--itl", "--prefill-rate", "--error-rate",
+           "--stall-at", "--stall-for", "--like", "--workers", "--router"}};
 }
 
 }  // namespace replay

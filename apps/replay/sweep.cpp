@@ -184,7 +184,7 @@ Command sweep_command() {
                                arguments->json);
       },
       {"TRACE", "--url", "--like", "--slo", "--find-max", "--speeds", "--concurrencies", "--vary",
-       "--duration", "-o,--out"}};
+       "--repeats", "--workers", "--gpus-per-worker", "--duration", "--out"}};
 }
 
 }  // namespace replay

@@ -46,10 +46,14 @@ Command validate_command() {
                         "With mooncake-trace for TRACE: check its rows as AIPerf does",
                         arguments->input, parse_text));
   groups.push_back({"Results", {toggle("--json", "Print the result as JSON", arguments->json)}});
-  return {"validate", "Check a trace and describe it, with no server", std::move(groups),
+  return {"validate",
+          "Check a trace and describe it, with no server",
+          std::move(groups),
           "  replay validate synthetic-enterprise-1h\n"
           "  replay validate trace.jsonl.gz --duration 1h --max-context 32768\n",
-          [arguments] { return validate_trace(*arguments); }};
+          [arguments] { return validate_trace(*arguments); },
+          {"TRACE", "--duration", "--speed", "--kind", "--max-context", "--block-size",
+           "--time-unit", "--sha256", "--json"}};
 }
 
 }  // namespace replay

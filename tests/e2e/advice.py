@@ -33,7 +33,7 @@ def advised(command, text):
 
 def bad_advice(binary, words, text):
     """`words` is the command line, whose own flags a message may quote."""
-    if not words or {"-h", "--help", "help", "generate"} & set(words):
+    if not words or {"-h", "--help", "--help-all", "help", "generate"} & set(words):
         return set()
     given = set(re.findall(FLAG, " ".join(words)))
     return {

@@ -159,6 +159,12 @@ class Replay:
     def __call__(self, *args, text=None, **options):
         return self.start(*args, **options).finish(text)
 
+    def commands(self):
+        listing = self("--help").out.split("Commands:\n")[1].split("\n\n")[0]
+        names = [line.split()[0] for line in listing.splitlines()]
+        assert len(names) > 10
+        return names
+
     def start(self, *args, env=None, shell=None, folder=None, **options):
         """`shell` is run before the binary, in the same process: `ulimit -n 64`."""
         ours = ("OPENAI_API_KEY", "REPLAY_LOCK", "SRT_", "AIPERF_", "KV_OFFLOAD", "HF_", "IX_")

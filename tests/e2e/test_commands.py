@@ -11,21 +11,28 @@ from harness import row, rows, uninstrumented
 SHIPPED = "synthetic-enterprise-1h"
 
 
-def test_every_command_has_help_with_examples(replay):
-    listed = replay("--help").out.split("Commands:\n")[1].split("\n\n")[0].splitlines()
-    assert len(listed) >= 6
-    for command in (line.split()[0] for line in listed):
-        result = replay(command, "--help")
-        assert result.code == 0 and f"Examples:\n  replay {command}" in result.out
+def entries_in(help_text):
+    """The first name of each option and argument."""
+    return re.findall(r"(?m)^  (-[\w-]+|[A-Z]+)", help_text)
+
+
+def test_the_help_of_every_command_is_short_and_counts_what_help_all_adds(replay):
+    for command in replay.commands():
+        short, whole = replay(command, "--help"), replay(command, "--help-all")
+        assert short.code == whole.code == 0
+        assert f"Examples:\n  replay {command}" in short.out
+        few, every = entries_in(short.out), entries_in(whole.out)
+        assert len(few) <= 15 and every[: len(few)] == few and len(every) == len(set(every))
+        if short.out != whole.out:
+            more = f"`replay {command} --help-all` shows {len(every) - len(few)} more options."
+            assert len(few) >= 8 and more in short.out and "--help-all" not in whole.out
     assert replay("--version").out.startswith("replay 0.")
 
 
-def test_the_help_of_run_leads_with_ten_options_and_lists_none_twice(replay):
-    text = replay("run", "--help").out
-    first = text.split("What most people need:\n")[1].split("\n\n")[0]
-    assert len(re.findall(r"^  -", first, re.MULTILINE)) == 10 and "--slo" in first
-    names = re.findall(r"^  (-[\w-]+)", text, re.MULTILINE)
-    assert len(names) == len(set(names)) > 80
+def test_the_help_of_run_leaves_rare_options_to_help_all(replay):
+    few, every = (entries_in(replay("run", flag).out) for flag in ("--help", "--help-all"))
+    assert "--slo" in few and "--shard" not in few
+    assert "--shard" in every and len(every) > 140
 
 
 @pytest.mark.parametrize(
@@ -39,9 +46,9 @@ def test_the_help_of_run_leads_with_ten_options_and_lists_none_twice(replay):
         (["run", SHIPPED, "--stub", "--duraton", "3"], "did you mean --duration?"),
         (["run", SHIPPED, "--ulr", "3"], "did you mean --url?"),
         (["run", SHIPPED, "--max_row", "3"], "did you mean --max-rows?"),
-        (["run", SHIPPED, "--ui", "3"], "--ui is not an option of `replay run`; see its --help"),
-        (["run", SHIPPED, "--min-osl", "3"], "`replay run`; see its --help"),
-        (["validate", SHIPPED, "--seed", "3"], "`replay validate`; see its --help"),
+        (["run", "--ui", "3"], "--ui is not an option of `replay run`; see its --help-all"),
+        (["run", SHIPPED, "--min-osl", "3"], "`replay run`; see its --help-all"),
+        (["validate", SHIPPED, "--seed", "3"], "`replay validate`; see its --help-all"),
         (["run", SHIPPED, "--stub", "--duration", "0"], "--duration: '0' is too short"),
         (["run", SHIPPED, "--stub", "--duration"], "--duration"),
         (["run", SHIPPED, "--out", "--stub"], "--out: its DIR is missing"),

@@ -124,7 +124,7 @@ def flags_in(help_text):
 @each(sorted(RELEASED.glob("help-*/*.txt")))
 def test_every_released_flag_is_still_accepted(replay, path):
     old = flags_in(path.read_text())
-    assert old.items() <= flags_in(replay(path.stem, "--help").out).items()
+    assert old.items() <= flags_in(replay(path.stem, "--help-all").out).items()
     old.pop("-h", None), old.pop("--help", None)
     words = [word for name, has_value in old.items() for word in (name, "1")[: 1 + has_value]]
     # The first unknown flag is the one that is named.
