@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +12,7 @@
 
 namespace replay {
 
-/// Why a request did not succeed. docs/troubleshooting.md has a row for each.
+/// Why a request did not succeed. `cause_table` explains each.
 enum class Cause : uint8_t {
   http_status,
   context_overflow,
@@ -23,10 +24,52 @@ enum class Cause : uint8_t {
   connect,
   client_resources,
   cancelled,
-  other,  // In another tool's records.
+  other,
 };
 BOOST_DESCRIBE_ENUM(Cause, http_status, context_overflow, stream_error, cut_stream, bad_reply,
                     over_limit, timeout, connect, client_resources, cancelled, other)
+
+struct CauseHelp {
+  Cause cause = Cause::other;
+  std::string_view meaning;
+  std::string_view remedy;
+};
+
+inline constexpr auto cause_table = std::to_array<CauseHelp>({
+    {Cause::http_status,
+     "The status was not 200. 429, 503 and 529 mean overload, and 413 a gateway's limit on bodies. "
+     "A redirect is not followed",
+     "Lower the load, or raise that limit (nginx: `client_max_body_size`)"},
+    {Cause::context_overflow, "The request was longer than the server takes",
+     "Raise the server's limit. `replay validate --max-context N` counts such rows, and "
+     "`--max-context-length` leaves out such agent trees"},
+    {Cause::stream_error,
+     "A reply with the status 200 held an error, or a `finish_reason` such as `abort`, "
+     "`cancelled`, `timeout` or `error`",
+     "Read the error's message and the server's log"},
+    {Cause::cut_stream, "The reply ended with no `finish_reason`, or the connection broke",
+     "Look for a crashed worker, or a proxy's timeout (nginx: `proxy_read_timeout`)"},
+    {Cause::bad_reply,
+     "The reply was not a completion, as with a sign-in page, or it had no token, was compressed "
+     "or was over a size limit",
+     "Check what stands between the client and the server"},
+    {Cause::over_limit,
+     "The stream went on past twice its token limit and 128 more, so the client cut it",
+     "Add `--legacy-max-tokens`"},
+    {Cause::timeout, "The reply was not complete within `--timeout`",
+     "Raise `--timeout`, or lower the load"},
+    {Cause::connect, "The connection or its TLS handshake failed",
+     "Check that the server is up, and that its accept queue is not full"},
+    {Cause::client_resources,
+     "The client's machine ran out of file descriptors, ports or memory. The server is not at "
+     "fault",
+     "Raise the hard limit of `ulimit -n`, or set `--concurrency`"},
+    {Cause::cancelled, "The request was in flight when the grace period or the run ended",
+     "Raise `--grace-period`"},
+    {Cause::other, "Another tool recorded the failure, and it is none of the above",
+     "Read the error's message"},
+});
+static_assert(cause_table.size() == enum_names<Cause>.size());
 
 struct Failure {
   Cause cause = Cause::other;

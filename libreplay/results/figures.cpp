@@ -10,21 +10,6 @@
 namespace replay {
 namespace {
 
-constexpr auto token_totals = std::to_array<std::pair<Metric, Naming>>({
-    {Metric::input_tokens, {"total_isl", "Total Input Sequence Length", "tokens"}},
-    {Metric::output_tokens, {"total_osl", "Total Output Sequence Length", "tokens"}},
-    {Metric::answer_tokens, {"total_output_tokens", "Total Output Tokens", "tokens"}},
-    {Metric::reasoning_tokens, {"total_reasoning_tokens", "Total Reasoning Tokens", "tokens"}},
-    {Metric::usage_prompt, {"total_usage_prompt_tokens", "Total Usage Prompt Tokens", "tokens"}},
-    {Metric::usage_completion,
-     {"total_usage_completion_tokens", "Total Usage Completion Tokens", "tokens"}},
-    {Metric::usage_total, {"total_usage_total_tokens", "Total Usage Total Tokens", "tokens"}},
-    {Metric::usage_reasoning,
-     {"total_usage_reasoning_tokens", "Total Usage Reasoning Tokens", "tokens"}},
-    {Metric::usage_cached,
-     {"total_usage_prompt_cache_read_tokens", "Total Usage Prompt Cache Read Tokens", "tokens"}},
-});
-
 template <typename T>
 std::optional<T> find(const Figures& figures, const Naming& name) {
   const auto tag_of = [](const Figure& figure) { return figure.name.tag; };

@@ -2,11 +2,13 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -20,32 +22,77 @@ namespace replay {
 /// The figures that sum up many requests.
 namespace total {
 
-inline constexpr Naming requests{"request_count", "Request Count", "requests"};
-inline constexpr Naming errors{"error_request_count", "Error Request Count", "requests"};
-inline constexpr Naming completed{"completed_request_count", "Completed Request Count", "requests"};
-inline constexpr Naming error_rate{"request_error_rate", "Request Error Rate", "%"};
-inline constexpr Naming overflows{"context_overflow_count", "Context Overflow Count", "requests"};
+inline constexpr Naming requests{"request_count", "Request Count", "requests",
+                                 "The requests that succeeded"};
+inline constexpr Naming errors{
+    "error_request_count", "Error Request Count", "requests",
+    "The requests that failed, without those that were cancelled. It is absent if none failed"};
+inline constexpr Naming completed{"completed_request_count", "Completed Request Count", "requests",
+                                  "The requests that succeeded or failed"};
+inline constexpr Naming error_rate{
+    "request_error_rate", "Request Error Rate", "%",
+    "The share of the completed requests that failed. It is absent if none failed"};
+inline constexpr Naming overflows{
+    "context_overflow_count", "Context Overflow Count", "requests",
+    "In a run of agent trees: the requests that were longer than the server takes"};
 inline constexpr Naming skipped_overflows{"skipped_context_overflow_count",
-                                          "Skipped Context Overflow Count", "requests"};
-inline constexpr Naming request_rate{"request_throughput", "Request Throughput", "requests/sec"};
-inline constexpr Naming input_rate{"input_token_throughput", "Input Token Throughput",
-                                   "tokens/sec"};
+                                          "Skipped Context Overflow Count", "requests",
+                                          "Under `replay profile` with lanes: those same requests, "
+                                          "which AIPerf does not count as errors"};
+inline constexpr Naming request_rate{"request_throughput", "Request Throughput", "requests/sec",
+                                     "The rate of the requests that succeeded"};
+inline constexpr Naming input_rate{"input_token_throughput", "Input Token Throughput", "tokens/sec",
+                                   "The rate of the input tokens of the requests that succeeded"};
 inline constexpr Naming output_rate{"output_token_throughput", "Output Token Throughput",
-                                    "tokens/sec"};
-inline constexpr Naming output_rate_per_gpu{"output_token_throughput_per_gpu",
-                                            "Output Token Throughput Per GPU", "tokens/sec/gpu"};
-inline constexpr Naming token_rate{"total_token_throughput", "Total Token Throughput",
-                                   "tokens/sec"};
-inline constexpr Naming cache_read{"overall_usage_prompt_cache_read_pct",
-                                   "Overall Usage Prompt Cache Read", "%"};
-inline constexpr Naming ideal_hits{"theoretical_prefix_cache_hit", "Theoretical Prefix Cache Hit",
-                                   "%"};
-inline constexpr Naming concurrency{"effective_concurrency", "Effective Concurrency", "requests"};
-inline constexpr Naming duration{"benchmark_duration", "Benchmark Duration", "sec"};
-inline constexpr Naming good_requests{"good_request_count", "Good Request Count", "requests"};
-inline constexpr Naming goodput{"goodput", "Goodput", "requests/sec"};
+                                    "tokens/sec",
+                                    "The rate of the output tokens of the requests that succeeded"};
+inline constexpr Naming output_rate_per_gpu{
+    "output_token_throughput_per_gpu", "Output Token Throughput Per GPU", "tokens/sec/gpu",
+    "`output_token_throughput` divided by the number of GPUs, if `--gpus` or the model gives it"};
+inline constexpr Naming token_rate{"total_token_throughput", "Total Token Throughput", "tokens/sec",
+                                   "The rate of the input and output tokens together"};
+inline constexpr Naming cache_read{
+    "overall_usage_prompt_cache_read_pct", "Overall Usage Prompt Cache Read", "%",
+    "The share of the prompt tokens that the replies reported as cached"};
+inline constexpr Naming ideal_hits{
+    "theoretical_prefix_cache_hit", "Theoretical Prefix Cache Hit", "%",
+    "The share of the prompt tokens that a prefix cache of unlimited size would have held. For a "
+    "Weka trace it is AIPerf's figure: the share of the hash ids that were seen before, in their "
+    "recorded order"};
+inline constexpr Naming concurrency{
+    "effective_concurrency", "Effective Concurrency", "requests",
+    "The distribution of the number of requests in flight, weighted by time"};
+inline constexpr Naming duration{
+    "benchmark_duration", "Benchmark Duration", "sec",
+    "The time from the start of the first request to the last chunk, or the last failure"};
+inline constexpr Naming good_requests{"good_request_count", "Good Request Count", "requests",
+                                      "With `--slo`: the requests that met their objectives"};
+inline constexpr Naming goodput{"goodput", "Goodput", "requests/sec",
+                                "With `--slo`: the rate of the requests that met their objectives"};
+
+/// All of the above, for the reference.
+inline constexpr std::array all{
+    requests,     errors,      completed,   error_rate,          overflows,  skipped_overflows,
+    request_rate, input_rate,  output_rate, output_rate_per_gpu, token_rate, cache_read,
+    ideal_hits,   concurrency, duration,    good_requests,       goodput};
 
 }  // namespace total
+
+/// The totals that are the sum of a metric, which is all their meaning.
+inline constexpr auto token_totals = std::to_array<std::pair<Metric, Naming>>({
+    {Metric::input_tokens, {"total_isl", "Total Input Sequence Length", "tokens"}},
+    {Metric::output_tokens, {"total_osl", "Total Output Sequence Length", "tokens"}},
+    {Metric::answer_tokens, {"total_output_tokens", "Total Output Tokens", "tokens"}},
+    {Metric::reasoning_tokens, {"total_reasoning_tokens", "Total Reasoning Tokens", "tokens"}},
+    {Metric::usage_prompt, {"total_usage_prompt_tokens", "Total Usage Prompt Tokens", "tokens"}},
+    {Metric::usage_completion,
+     {"total_usage_completion_tokens", "Total Usage Completion Tokens", "tokens"}},
+    {Metric::usage_total, {"total_usage_total_tokens", "Total Usage Total Tokens", "tokens"}},
+    {Metric::usage_reasoning,
+     {"total_usage_reasoning_tokens", "Total Usage Reasoning Tokens", "tokens"}},
+    {Metric::usage_cached,
+     {"total_usage_prompt_cache_read_tokens", "Total Usage Prompt Cache Read Tokens", "tokens"}},
+});
 
 struct Figure {
   struct Fraction {

@@ -62,8 +62,8 @@ ModelField number_field(std::string_view key, double& value, std::string_view he
   return {key, "X", help, set, [&value] { return fmt::to_string(value); }};
 }
 
-ModelField text_field(std::string_view key, std::string& value) {
-  return {key, "", "", [&value](std::string_view text) { value = printable(text, 300); },
+ModelField text_field(std::string_view key, std::string& value, std::string_view help) {
+  return {key, "", help, [&value](std::string_view text) { value = printable(text, 300); },
           [&value] { return json_string(value); }};
 }
 
@@ -163,25 +163,37 @@ ModelFields fields_of(StepTime& step_time) {
 
 ModelFields fields_of(Calibration& calibration) {
   Reach& reach = calibration.reach;
-  return {text_field("run", calibration.run),
-          text_field("fitted", calibration.fitted),
-          switch_field("fits", calibration.fits, "If not, a simulation gives no latencies"),
+  return {text_field("run", calibration.run, "The runs, or the curve, that were fitted"),
+          text_field("fitted", calibration.fitted,
+                     "The step time as it was fitted, by which an edit is noticed"),
+          switch_field("fits", calibration.fits,
+                       "Whether the fit holds. If not, a simulation gives no latencies"),
           number_field("error", calibration.error,
-                       "The worst of TTFT and ITL at p50 and p90, or of a curve's figures"),
-          choice_field("engine", calibration.engine, engine_names, ""),
-          count_field("workers", calibration.workers, 1, limits::workers, ""),
-          choice_field("router", calibration.router, router_names, ""),
-          count_field("cpu_tokens", calibration.cpu_tokens, 0, limits::pool_tokens, ""),
-          switch_field("had_whole_workers", calibration.had_whole_workers, ""),
-          switch_field("had_curve", calibration.had_curve, ""),
-          switch_field("had_pools", calibration.had_pools, ""),
-          number_field("link_factor", calibration.link_factor, "", 1, 100),
-          number_field("accept_length", calibration.accept_length, ""),
-          count_field("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX, ""),
-          count_field("most_running", reach.running, 0, UINT32_MAX, ""),
-          count_field("most_step_tokens", reach.step_tokens, 0, UINT64_MAX, ""),
-          count_field("most_context_tokens", reach.context_tokens, 0, UINT64_MAX, ""),
-          count_field("preemptions", calibration.preemptions, 0, UINT64_MAX, "")};
+                       "The worst error in TTFT and ITL at p50 and p90, or in a curve's figures"),
+          choice_field("engine", calibration.engine, engine_names, "The run's engine"),
+          count_field("workers", calibration.workers, 1, limits::workers,
+                      "The run's number of workers"),
+          choice_field("router", calibration.router, router_names, "The run's router"),
+          count_field("cpu_tokens", calibration.cpu_tokens, 0, limits::pool_tokens,
+                      "The run's cache in host memory"),
+          switch_field("had_whole_workers", calibration.had_whole_workers,
+                       "Whether a run had workers that both prefill and decode"),
+          switch_field("had_curve", calibration.had_curve, "Whether a published curve was fitted"),
+          switch_field("had_pools", calibration.had_pools,
+                       "Whether a run had prefill and decode pools"),
+          number_field("link_factor", calibration.link_factor,
+                       "The factor by which the fitted transfer_rate may be off", 1, 100),
+          number_field("accept_length", calibration.accept_length, "The run's accept_length"),
+          count_field("longest_prompt", reach.prompt_tokens, 0, UINT32_MAX,
+                      "The tokens of the run's longest prompt"),
+          count_field("most_running", reach.running, 0, UINT32_MAX,
+                      "The most requests in one step of the run"),
+          count_field("most_step_tokens", reach.step_tokens, 0, UINT64_MAX,
+                      "The most tokens that one step computed"),
+          count_field("most_context_tokens", reach.context_tokens, 0, UINT64_MAX,
+                      "The most tokens that the requests of one step held"),
+          count_field("preemptions", calibration.preemptions, 0, UINT64_MAX,
+                      "The number of preemptions in the run")};
 }
 
 void write_fields(JsonWriter& json, const ModelFields& fields) {

@@ -16,13 +16,20 @@ std::string yaml_lines(const ModelFields& fields, std::string_view indent) {
   std::string text;
   for (const ModelField& field : fields) {
     const std::string line = fmt::format("{}{}: {}", indent, field.key, field.get());
-    text += field.help.empty() ? line + '\n' : fmt::format("{:<27} # {}\n", line, field.help);
+    text += fmt::format("{:<27} # {}\n", line, field.help);
   }
   return text;
 }
 
-std::string yaml_list(std::string_view key, const std::vector<std::string>& items) {
-  std::string text = fmt::format("  {}:{}\n", key, items.empty() ? " []" : "");
+std::string yaml_part(const CompoundKey& part, const ModelFields& fields) {
+  std::string comment(part.help);
+  replace_all(comment, "\n", "\n# ");
+  return fmt::format("\n# {}\n{}:\n{}", comment, part.key, yaml_lines(fields, "  "));
+}
+
+std::string yaml_list(const CompoundKey& list, const std::vector<std::string>& items) {
+  std::string text =
+      fmt::format("  # {}\n  {}:{}\n", list.help, list.key, items.empty() ? " []" : "");
   for (const std::string& item : items) text += fmt::format("    - {}\n", json_string(item));
   return text;
 }
@@ -143,22 +150,14 @@ std::string to_yaml(Model model) {
   if (model.step_time) {
     ModelFields constants = fields_of(*model.step_time);
     std::erase_if(constants, [](const ModelField& field) { return field.get() == "0"; });
-    text +=
-        "\n# A step takes max(floor + batch x (sqrt(requests) - 1), token x tokens)\n"
-        "# + context x tokens held + attention x pairs, and prefill more if it prefills.\n"
-        "step_time:\n" +
-        yaml_lines(constants, "  ");
+    text += yaml_part(step_time_key, constants);
   }
   if (auto& calibration = model.calibration) {
     std::vector<std::string> rivals(model.rivals.times.size());
     std::ranges::transform(model.rivals.times, rivals.begin(), text_of);
-    text +=
-        "\n# The run that the step time was fitted to. A simulation says where it goes beyond it.\n"
-        "calibration:\n" +
-        yaml_lines(fields_of(*calibration), "  ") +
-        yaml_list("unidentified", calibration->unidentified) +
-        "  # Other step times that fit as well. They set the band of an answer.\n" +
-        yaml_list("rivals", rivals) + yaml_list("notes", calibration->notes);
+    text += yaml_part(calibration_key, fields_of(*calibration)) +
+            yaml_list(unidentified_key, calibration->unidentified) + yaml_list(rivals_key, rivals) +
+            yaml_list(notes_key, calibration->notes);
   }
   return text;
 }
