@@ -4,6 +4,7 @@
 #include "base/system.hpp"
 #include "flags.hpp"
 #include "output.hpp"
+#include "reference.hpp"
 
 namespace replay {
 namespace {
@@ -138,22 +139,25 @@ Command generate_command(const Commands& others) {
   const auto form = std::make_shared<std::string>();
   Command command{
       "generate",
-      "Print the man page, or a shell's completion script",
+      "Print the reference, the man page, or a shell's completion script",
       {{"Options",
-        {required(option("WHAT", "WHAT", "man, bash, zsh or fish", *form, parse_text))}}},
+        {required(option("WHAT", "WHAT", "reference (in Markdown), man, bash, zsh or fish", *form,
+                         parse_text))}}},
+      "  replay generate reference > reference.md\n"
       "  replay generate man > replay.1\n"
       "  source <(replay generate bash)\n"};
   Commands all = others;
   all.push_back(command);
   command.run = [form, all] {
     for (const auto& [name, write] :
-         {std::pair("man", &man_page), std::pair("bash", &bash_completion),
-          std::pair("zsh", &zsh_completion), std::pair("fish", &fish_completion)}) {
+         {std::pair("reference", &reference_markdown), std::pair("man", &man_page),
+          std::pair("bash", &bash_completion), std::pair("zsh", &zsh_completion),
+          std::pair("fish", &fish_completion)}) {
       if (*form != name) continue;
       print(write(all));
       return exit_valid;
     }
-    fail("{} is not one of man, bash, zsh and fish", in_quotes(*form));
+    fail("{} is not one of reference, man, bash, zsh and fish", in_quotes(*form));
   };
   return command;
 }

@@ -1,5 +1,6 @@
 """The manual: the tutorial's commands work as shown, and the pages hang together."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -11,6 +12,7 @@ from harness import SANITIZER, uninstrumented
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+REFERENCE = ROOT / "docs/reference.md"
 # What a live command prints depends on the machine, but for this.
 CERTAIN = {
     "runs/large": ["VALID 108 of 108 rows succeeded", "own prefill (estimated)"],
@@ -94,6 +96,45 @@ def test_the_tutorials_fit_finds_its_server_and_gives_its_plan(replay, steps):
         check(replay(*words), words, shown)
     true, fitted = (step_time(replay.folder / name) for name in ("server.yaml", "fitted.yaml"))
     assert len(true) == 5 and fitted == pytest.approx(true, rel=0.15)
+
+
+def test_the_reference_is_what_the_binary_prints(replay):
+    is_current = replay("generate", "reference").out == REFERENCE.read_text()
+    assert is_current, "it is stale; run: build/replay generate reference > docs/reference.md"
+    headings = re.findall(r"(?m)^## (.*)", REFERENCE.read_text())
+    assert headings == ["Options", "Model file", "Metrics", "Errors", "AIPerf flags"]
+
+
+def reference_rows(heading):
+    """The cells of each row of the tables under a heading."""
+    section = REFERENCE.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [line[2:-2].split(" | ") for line in section.splitlines() if line.startswith("| `")]
+
+
+def test_the_reference_has_every_flag_of_every_command(replay):
+    listed = {name for row in reference_rows("Options") for name in row[0].split("`")}
+    for command in replay.commands():
+        entries = re.findall(r"(?m)^  (-[\w.-]+(?:, -[\w.-]+)*)", replay(command, "--help-all").out)
+        assert {name for names in entries for name in names.split(", ")} <= listed, command
+
+
+def test_the_reference_defines_every_metric_of_a_run(replay):
+    (replay.folder / "model.yaml").write_text(
+        "kv_tokens: 100k\npage_size: 16\nprefill_workers: 1\ndecode_workers: 1\n"
+        "step_time: {floor_ms: 5, token_us: 5}\n"
+    )
+    load = ["--isl", 200, "--osl", 10, "--concurrency", 2, "--max-rows", 20, "--slo", "ttft=1s"]
+    run = replay("simulate", *load, "--like", "model.yaml", "--gpus", 2, "--out", "run", "--json")
+    units = {
+        key: value["unit"]
+        for key, value in run.json.items()
+        if isinstance(value, dict) and "unit" in value and key != "ttft_split"  # That is a table.
+    }
+    for line in (replay.folder / "run/profile_export.jsonl").read_text().splitlines():
+        units |= {key: value["unit"] for key, value in json.loads(line)["metrics"].items()}
+    rows = reference_rows("Metrics")
+    assert len(units) > 50 and all(meaning for *_, meaning in rows)
+    assert units.items() <= {key.strip("`"): unit for key, unit, _ in rows}.items()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
