@@ -3,7 +3,7 @@
 
 A word qualifies if it is one token in every given tokenizer, both at the start of a text
 and after a space; for the wider list, after a space. Before writing, the tool checks that random
-prompts of N words and marks are N tokens in each. docs/prompts.md says where to get the inputs.
+prompts of N words and marks are N tokens in each. docs/development.md says where to get the inputs.
 """
 
 import argparse

@@ -44,6 +44,8 @@ inline constexpr size_t label_bytes = 120;
 inline constexpr size_t engine_settings = 1000;
 inline constexpr size_t event_bytes = 16 * mebibyte;
 inline constexpr size_t reply_bytes = 64 * mebibyte;  // A reply that is not a stream.
+/// Beyond these three limits and its index, the proxy's memory grows by 16 bytes a request. The
+/// report at the end takes about 1.2 KB a request, as for any run.
 inline constexpr size_t proxy_connections = 4096;
 inline constexpr size_t recorded_body_bytes = 32 * mebibyte;
 inline constexpr size_t recording_backlog_bytes = 64 * mebibyte;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.hpp"
 #include "math/least_squares.hpp"
 
 namespace replay {
@@ -145,9 +146,11 @@ Constants StepFitter::first_guess() const {
 
 std::vector<double> StepFitter::errors(const Constants& constants) const {
   const double weight = 1 / std::sqrt(static_cast<double>(yardsticks_.size()));
+  std::vector<std::vector<double>> of_each(yardsticks_.size());
+  in_parallel(of_each.size(), [&](size_t i) { of_each[i] = yardsticks_[i].errors(constants); });
   std::vector<double> all;
-  for (const Yardstick& yardstick : yardsticks_) {
-    for (const double error : yardstick.errors(constants)) all.push_back(weight * error);
+  for (const std::vector<double>& errors : of_each) {
+    for (const double error : errors) all.push_back(weight * error);
   }
   return all;
 }
@@ -193,9 +196,9 @@ StepFit StepFitter::fit(const Constants& start, double step, int most_trials) co
     std::ranges::copy(priors(constants), std::back_inserter(all));
     return all;
   };
-  const std::vector<double> best =
+  const Minimum best =
       least_squares(residuals, coordinates.of(start), coordinates.strides(step), most_trials);
-  return {coordinates.at(best), sum_of_squares(residuals(best))};
+  return {coordinates.at(best.point), best.sum_of_squares};
 }
 
 Constants StepFitter::without_doubtful_token_cost(Constants constants) const {
@@ -208,21 +211,21 @@ Constants StepFitter::without_doubtful_token_cost(Constants constants) const {
   return constants;
 }
 
-std::optional<Constants> StepFitter::with_other_share(const Constants& constants,
-                                                      double Constants::* constant,
-                                                      double change) const {
-  const Coordinates coordinates = coordinates_at(constants);
-  std::vector<double> point = coordinates.of(constants);
-  for (size_t place = 0; const std::vector<Coordinates::Part>& parts : coordinates.wholes) {
-    for (const Coordinates::Part& part : parts) {
-      if (part.constant == constant && &part != &parts.front()) {
-        point[place] += change;
-        return coordinates.at(point);
+StepFitter::ShareChange StepFitter::share_change_of(const Constants& constants) const {
+  return [constants, coordinates = coordinates_at(constants)](
+             double Constants::* constant, double change) -> std::optional<Constants> {
+    std::vector<double> point = coordinates.of(constants);
+    for (size_t place = 0; const std::vector<Coordinates::Part>& parts : coordinates.wholes) {
+      for (const Coordinates::Part& part : parts) {
+        if (part.constant == constant && &part != &parts.front()) {
+          point[place] += change;
+          return coordinates.at(point);
+        }
+        ++place;
       }
-      ++place;
     }
-  }
-  return std::nullopt;
+    return std::nullopt;
+  };
 }
 
 }  // namespace replay

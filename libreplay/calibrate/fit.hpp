@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -28,11 +29,10 @@ class StepFitter {
   /// of a prefill would pass for it, and grow without bound in larger steps. It is then set back to
   /// the usual one, or to what stays under the floor.
   [[nodiscard]] Constants without_doubtful_token_cost(Constants constants) const;
-  /// With a constant's share of its usual step, prefill or transfer changed by a factor of
-  /// exp(`change`), and the whole the same. Nothing for one that stands alone.
-  [[nodiscard]] std::optional<Constants> with_other_share(const Constants& constants,
-                                                          double Constants::* constant,
-                                                          double change) const;
+  /// Gives the constants with one's share of its usual step, prefill or transfer changed by a
+  /// factor of exp(`change`), and the whole the same. Nothing for one that stands alone.
+  using ShareChange = std::function<std::optional<Constants>(double Constants::*, double change)>;
+  [[nodiscard]] ShareChange share_change_of(const Constants& constants) const;
 
   [[nodiscard]] std::vector<double> errors(const Constants& constants) const;
   [[nodiscard]] size_t group_count() const;

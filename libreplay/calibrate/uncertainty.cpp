@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.hpp"
 #include "math/least_squares.hpp"
 
 namespace replay {
@@ -52,27 +53,33 @@ double own_part(const std::vector<Column>& columns, size_t column) {
   };
   const std::vector<double> ones(columns.size(), 1);
   return std::sqrt(
-      sum_of_squares(rest(least_squares(rest, std::vector<double>(columns.size()), ones, 10))));
+      least_squares(rest, std::vector<double>(columns.size()), ones, 10).sum_of_squares);
 }
 
 /// Moves the fitted constants, and sees what that does to the errors.
 class Prober {
  public:
-  Prober(const StepFitter& fitter, const Constants& fitted)
-      : fitter_(fitter), fitted_(fitted), here_(fitter.errors(fitted)) {
+  Prober(const StepFitter& fitter, const Constants& fitted) : fitter_(fitter), fitted_(fitted) {
+    side_by_side({[&] { here_ = fitter.errors(fitted); },
+                  [&] { with_other_share_ = fitter.share_change_of(fitted); }});
+    // Under load any change at all reorders requests, and so moves their latencies.
+    std::vector<std::pair<const Constant*, double>> moves{{&constants.front(), 0.002}};
     for (const Constant& constant : constants) {
       if (fitted.*constant.value == 0) continue;
       in_use_.push_back(&constant);
-      const double change = 0.2 * constant.reach;
-      const Column up = effect_of(constant, fitted.*constant.value * std::exp(change));
-      const Column down = effect_of(constant, fitted.*constant.value * std::exp(-change));
-      // A run may bound a constant from one side only, as that of a token where no step is large.
-      effects_.push_back(sum_of_squares(up) <= sum_of_squares(down) ? up : down);
-      slopes_.push_back(combine(Column(here_.size()), {down}, std::array{1 / std::expm1(-change)}));
+      for (const double sign : {1, -1}) moves.emplace_back(&constant, sign * 0.2 * constant.reach);
     }
-    // Under load any change at all reorders requests, and so moves their latencies.
-    const double chance =
-        std::sqrt(sum_of_squares(effect_of(constants.front(), fitted.floor_ms * std::exp(0.002))));
+    std::vector<Column> found(moves.size());
+    in_parallel(moves.size(),
+                [&](size_t i) { found[i] = effect_of(*moves[i].first, moves[i].second); });
+    for (size_t down = 2; down < moves.size(); down += 2) {
+      // A run may bound a constant from one side only, as that of a token where no step is large.
+      effects_.push_back(
+          std::ranges::min(std::span(found).subspan(down - 1, 2), {}, sum_of_squares));
+      slopes_.push_back(combine(Column(here_.size()), {found[down]},
+                                std::array{1 / std::expm1(moves[down].second)}));
+    }
+    const double chance = std::sqrt(sum_of_squares(found.front()));
     // Two standard errors of what the model misses, whose errors go together within a group.
     misfit_ = 2 * std::sqrt(sum_of_squares(here_) / static_cast<double>(fitter.group_count()));
     least_effect_ = std::max(std::hypot(fitter.has_curve() ? 0.01 : 0.004, 1.5 * chance), misfit_);
@@ -85,7 +92,7 @@ class Prober {
     // That is a linear estimate. A constant with a small share is also tried in earnest: moved far,
     // with its partners making up for it.
     return std::ranges::none_of(std::array{0.2, -0.2}, [&](double change) {
-      const auto moved = fitter_.with_other_share(fitted_, constant.value, change * constant.reach);
+      const auto moved = with_other_share_(constant.value, change * constant.reach);
       return moved && fits_within(fitter_.errors(*moved), misfit_);
     });
   }
@@ -117,9 +124,10 @@ class Prober {
     return static_cast<size_t>(std::ranges::find(in_use_, &constant) - in_use_.begin());
   }
 
-  [[nodiscard]] Column effect_of(const Constant& constant, double value) const {
+  /// Of a change by a factor of exp(`change`).
+  [[nodiscard]] Column effect_of(const Constant& constant, double change) const {
     Constants moved = fitted_;
-    moved.*constant.value = value;
+    moved.*constant.value *= std::exp(change);
     return combine(fitter_.errors(moved), {here_}, std::array{-1.0});
   }
 
@@ -149,12 +157,13 @@ class Prober {
       return left;
     };
     const std::vector<double> steps(in_use_.size(), 0.01);
-    return moved_by(least_squares(rest, std::vector<double>(in_use_.size()), steps, 8));
+    return moved_by(least_squares(rest, std::vector<double>(in_use_.size()), steps, 8).point);
   }
 
   const StepFitter& fitter_;
   const Constants& fitted_;
   Column here_;
+  StepFitter::ShareChange with_other_share_;
   std::vector<const Constant*> in_use_;
   std::vector<Column> effects_;  // By `in_use_`, as is the next.
   std::vector<Column> slopes_;   // For a rise by as much as the constant is.
@@ -162,14 +171,13 @@ class Prober {
   double least_effect_ = 0;
 };
 
-}  // namespace
-
-Uncertainty uncertainty_of(const StepFitter& fitter, const Constants& fitted) {
-  const Prober prober(fitter, fitted);
+/// What is uncertain about one constant.
+Uncertainty doubts_about(const Constant& constant, const Prober& prober, const StepFitter& fitter,
+                         const Constants& fitted) {
   Uncertainty found;
   // Returns how far from `from` it got. Few servers are further than 4 times from the usual.
   constexpr std::array factors{4.0, 2.0, 1.4};
-  const auto add_rival = [&](const Constant& constant, double from, double direction) {
+  const auto add_rival = [&](double from, double direction) {
     for (const double factor : factors) {
       const auto rival = prober.rival_with(constant, from * std::pow(factor, direction));
       if (!rival) continue;
@@ -178,22 +186,37 @@ Uncertainty uncertainty_of(const StepFitter& fitter, const Constants& fitted) {
     }
     return 1.0;
   };
-  for (const Constant& constant : constants) {
-    const double value = fitted.*constant.value;
-    const bool is_of_step = !constant.key.starts_with("transfer") && constant.key != "delay_ms";
-    if (value > 0 && !prober.is_identified(constant)) {
+  const double value = fitted.*constant.value;
+  const bool is_of_step = !constant.key.starts_with("transfer") && constant.key != "delay_ms";
+  if (value > 0 && !prober.is_identified(constant)) {
+    found.unidentified.emplace_back(constant.key);
+    if (constant.value == &Constants::link_us) found.link_factor = prober.slowest_link(constant);
+    if (!is_of_step) return found;
+    add_rival(value, 1);
+    add_rival(value, -1);
+  } else if (value == 0 && is_of_step) {
+    // A term that the fit left out may be there all the same, if it would not have shown.
+    if (add_rival(fitter.usual(constant.value, fitted) / 2, 1) == factors.front())
       found.unidentified.emplace_back(constant.key);
-      if (constant.value == &Constants::link_us) found.link_factor = prober.slowest_link(constant);
-      if (!is_of_step) continue;
-      add_rival(constant, value, 1);
-      add_rival(constant, value, -1);
-    } else if (value == 0 && is_of_step) {
-      // A term that the fit left out may be there all the same, if it would not have shown.
-      if (add_rival(constant, fitter.usual(constant.value, fitted) / 2, 1) == factors.front())
-        found.unidentified.emplace_back(constant.key);
-    }
   }
   return found;
+}
+
+}  // namespace
+
+Uncertainty uncertainty_of(const StepFitter& fitter, const Constants& fitted) {
+  const Prober prober(fitter, fitted);
+  std::vector<Uncertainty> of_each(constants.size());
+  in_parallel(constants.size(), [&](size_t i) {
+    of_each[i] = doubts_about(constants.at(i), prober, fitter, fitted);
+  });
+  Uncertainty all;
+  for (const Uncertainty& one : of_each) {
+    std::ranges::copy(one.unidentified, std::back_inserter(all.unidentified));
+    std::ranges::copy(one.rivals, std::back_inserter(all.rivals));
+    all.link_factor = std::max(all.link_factor, one.link_factor);
+  }
+  return all;
 }
 
 std::string_view run_that_shows(std::string_view key) {

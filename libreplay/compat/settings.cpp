@@ -24,7 +24,7 @@ constexpr auto option_table = std::to_array<AiperfOption>({
     {"endpoint.url", "-u,--url", "URL...", "The server's address (default http://localhost:8000)",
      Effect::used, InCommand::without_credentials},
     {"endpoint.type", "--endpoint-type", "TYPE",
-     "The API to call: chat or completions (default chat)"},
+     "The API to call: chat, completions, messages or responses (default chat)"},
     {"endpoint.path", "--custom-endpoint,--endpoint", "PATH",
      "The path to post to (default: that of --endpoint-type)"},
     {"endpoint.streaming", "--streaming", "=true", "Stream the replies"},

@@ -181,7 +181,10 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
     fail("--find-max needs an objective, such as --slo ttft:p99=2000");
   for (const std::string& notice : settle_objectives(spec.rules.slos)) notice_once(notice);
   settled(at_load(spec, spec.trace.trace, reference_load()));
-  if (spec.backend == Backend::simulation) add_model(spec, of_model);
+  if (spec.backend == Backend::simulation) {
+    add_model(spec, of_model);
+    spec.trace.memo = trace_memo_;  // Reading the file was a fifth of a point's time.
+  }
   if (!traces_.contains(of_trace)) traces_[of_trace] = read_traces(spec);
   setup.traces = &traces_[of_trace];
   return &setups_.emplace(labels, std::move(setup)).first->second;

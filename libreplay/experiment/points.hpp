@@ -63,6 +63,7 @@ class PointMaker {
   std::map<Setup, PreparedSetup> setups_;
   std::map<Setup, std::vector<SweptTrace>> traces_;
   std::map<Setup, serving::Model> models_;
+  std::shared_ptr<TraceMemo> trace_memo_ = make_trace_memo();
   std::set<std::string> notices_;
 };
 

@@ -98,6 +98,10 @@ struct MessageParser::State {
   std::string pending;  // Beast takes a head or a chunk's size line only whole.
   bool has_no_body = false;
 
+  [[nodiscard]] bool has_ended_chunk() const {
+    return std::visit([](const auto& active) { return active.has_ended_chunk; }, parser);
+  }
+
   /// Parses the start of `bytes` and returns how many it took, 0 if it needs more.
   size_t step(std::string_view bytes, const BodyVisitor& visit_body) {
     error_code error;
@@ -211,6 +215,9 @@ void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) 
     is_done_ = std::visit([](const auto& parser) { return parser.is_done(); }, state_->parser);
     if (used == 0) break;
     bytes.remove_prefix(used);
+    if (!state_->has_ended_chunk() || !bytes.starts_with("\r\n")) continue;
+    // What is left again begins with the line end after a chunk.
+    bytes.remove_prefix(bytes.size() - 2 - take_whole_chunks(bytes.substr(2), visit_body).size());
   }
   if (joined) {
     pending.erase(0, pending.size() - bytes.size());
@@ -218,9 +225,7 @@ void MessageParser::feed(std::string_view bytes, const BodyVisitor& visit_body) 
     pending = bytes;
   }
   // Beast takes the line end after a chunk together with the next one's size.
-  is_between_chunks_ =
-      pending == "\r\n" &&
-      std::visit([](const auto& parser) { return parser.has_ended_chunk; }, state_->parser);
+  is_between_chunks_ = pending == "\r\n" && state_->has_ended_chunk();
 }
 
 void MessageParser::close() {

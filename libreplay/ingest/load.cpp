@@ -1,6 +1,8 @@
 #include "ingest/load.hpp"
 
 #include <algorithm>
+#include <mutex>
+#include <tuple>
 #include <utility>
 
 #include "base/error.hpp"
@@ -186,7 +188,35 @@ LoadedTrace make_synthetic(const FixedLoad& load) {
   return loaded;
 }
 
+LoadedTrace read_and_check(const TraceOptions& options) {
+  const TraceFile source = find_source(options);
+  LoadedTrace loaded;
+  loaded.identity.file = source.file == "-" ? "(standard input)" : printable(source.file.string());
+  loaded.identity.name =
+      source.pins.empty() ? loaded.identity.file : printable(source.pins.front().name);
+  read_rows(source, options, loaded);
+  settle_block_size(source, options, loaded);
+  put_rows_in_order(loaded);
+  check_pins(source, options, loaded);
+  loaded.shaped = changes_in_reading(loaded);
+  return loaded;
+}
+
+/// All that `read_and_check` depends on.
+auto options_of_reading(const TraceOptions& o) {
+  return std::tuple(o.trace, o.inline_rows, o.lock, o.sha256, o.block_size, o.time_unit, o.format,
+                    o.infer_block_size, o.timestamps, o.table_sessions, o.trees, o.hub_repo);
+}
+
 }  // namespace
+
+struct TraceMemo {
+  std::mutex mutex;
+  std::optional<decltype(options_of_reading({}))> options;
+  LoadedTrace loaded;
+};
+
+std::shared_ptr<TraceMemo> make_trace_memo() { return std::make_shared<TraceMemo>(); }
 
 std::string LoadedTrace::place_of(const Row& row) const {
   const auto added = added_files.find(row.kind);
@@ -202,17 +232,14 @@ void LoadedTrace::require_sound() const {
 
 LoadedTrace read_checked_trace(const TraceOptions& options) {
   if (options.synthetic.is_wanted()) return make_synthetic(options.synthetic);
-  const TraceFile source = find_source(options);
-  LoadedTrace loaded;
-  loaded.identity.file = source.file == "-" ? "(standard input)" : printable(source.file.string());
-  loaded.identity.name =
-      source.pins.empty() ? loaded.identity.file : printable(source.pins.front().name);
-  read_rows(source, options, loaded);
-  settle_block_size(source, options, loaded);
-  put_rows_in_order(loaded);
-  check_pins(source, options, loaded);
-  loaded.shaped = changes_in_reading(loaded);
-  return loaded;
+  if (!options.memo) return read_and_check(options);
+  TraceMemo& memo = *options.memo;
+  const std::scoped_lock lock(memo.mutex);
+  if (memo.options != options_of_reading(options)) {
+    memo.loaded = read_and_check(options);
+    memo.options = options_of_reading(options);
+  }
+  return memo.loaded;
 }
 
 void apply_options(const TraceOptions& options, LoadedTrace& loaded) {

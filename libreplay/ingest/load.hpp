@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,11 @@ namespace replay {
 /// Whether each conversation's first turn must have a timestamp.
 enum class Timestamps : uint8_t { required, optional, as_first_row };
 
+struct TraceMemo;
+
+/// Keeps the last file that was read through it, for runs that would each read it anew.
+std::shared_ptr<TraceMemo> make_trace_memo();
+
 struct TraceOptions {
   std::string trace;                       // A path, "-", or a name in a lock file.
   FixedLoad synthetic;                     // In place of a trace.
@@ -35,6 +41,7 @@ struct TraceOptions {
   bool table_sessions = false;  // A table's rows with one session id are a conversation.
   TreeOptions trees;
   std::optional<std::string> hub_repo;  // Read this Hugging Face dataset; `trace` only names it.
+  std::shared_ptr<TraceMemo> memo;
 };
 
 /// What identifies a trace in a run's results.

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <cminpack.h>
+
+#include "base/parallel.hpp"
 
 namespace replay {
 namespace {
@@ -11,28 +14,32 @@ namespace {
 struct MinpackProblem {
   const Residuals& residuals;
   std::span<const double> steps;
+  std::vector<double> at_start;  // Until MINPACK has asked for them.
 };
 
 /// MINPACK asks for the residuals with a `job` of 1, and then for their slopes with one of 2.
 int evaluate(void* context, int /*count*/, int parameters, const double* point, double* values,
              double* slopes, int /*stride*/, int job) {
-  const MinpackProblem& problem = *static_cast<const MinpackProblem*>(context);
+  MinpackProblem& problem = *static_cast<MinpackProblem*>(context);
   const std::span here(point, static_cast<size_t>(parameters));
   if (job == 1) {
-    std::ranges::copy(problem.residuals(here), values);
+    std::ranges::copy(
+        problem.at_start.empty() ? problem.residuals(here) : std::exchange(problem.at_start, {}),
+        values);
     return 0;
   }
   // Central differences. A one-sided one shares its noise with the residuals at `point`, which
   // pushes every parameter towards that side.
+  std::vector<std::vector<double>> sides(2 * here.size());
+  in_parallel(sides.size(), [&](size_t side) {
+    std::vector<double> moved(here.begin(), here.end());
+    moved[side / 2] += (side % 2 == 0 ? 1 : -1) * problem.steps[side / 2];
+    sides[side] = problem.residuals(moved);
+  });
   for (size_t i = 0; i < here.size(); ++i) {
-    const auto moved_by = [&](double change) {
-      std::vector<double> moved(here.begin(), here.end());
-      moved[i] += change;
-      return problem.residuals(moved);
-    };
     const double step = problem.steps[i];
     const auto slope = [&](double above, double below) { return (above - below) / (2 * step); };
-    slopes = std::ranges::transform(moved_by(step), moved_by(-step), slopes, slope).out;
+    slopes = std::ranges::transform(sides[2 * i], sides[(2 * i) + 1], slopes, slope).out;
   }
   return 0;
 }
@@ -43,8 +50,8 @@ double sum_of_squares(std::span<const double> values) {
   return std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
 }
 
-std::vector<double> least_squares(const Residuals& residuals, std::vector<double> start,
-                                  std::span<const double> steps, int most_trials) {
+Minimum least_squares(const Residuals& residuals, std::vector<double> start,
+                      std::span<const double> steps, int most_trials) {
   // It solves for the change, in which the first step may have a length of 1.
   const Residuals of_change = [&](std::span<const double> change) {
     std::vector<double> point = start;
@@ -52,8 +59,8 @@ std::vector<double> least_squares(const Residuals& residuals, std::vector<double
     return residuals(point);
   };
   const size_t n = start.size();
-  const size_t m = residuals(start).size();
-  MinpackProblem problem{of_change, steps};
+  MinpackProblem problem{of_change, steps, residuals(start)};
+  const size_t m = problem.at_start.size();
   std::vector<double> change(n);
   std::vector<double> values(m);
   std::vector<double> slopes(m * n);
@@ -68,7 +75,7 @@ std::vector<double> least_squares(const Residuals& residuals, std::vector<double
         with_given_scales, 1, 0, &evaluations, &slope_evaluations, pivots.data(), work.data(),
         &work[n], &work[2 * n], &work[3 * n], &work[4 * n]);
   std::ranges::transform(start, change, start.begin(), std::plus());
-  return start;
+  return {start, sum_of_squares(values)};
 }
 
 }  // namespace replay

@@ -48,6 +48,8 @@ void append_words(std::string& out, uint64_t key, uint32_t count) {
   static const Vocabulary vocabulary;
   // The opening words are drawn evenly, so that two texts part at once. The rest follow Zipf's law,
   // which gives as many bytes a token as real text has.
+  // That is 4.2 bytes. Words drawn evenly throughout would cost the server half as much again to
+  // tokenize, and mislead routers that count characters.
   constexpr uint32_t opening_words = 4;
   constexpr uint32_t batch_words = 256;
   std::array<char, batch_words * sizeof(Slot)> batch;  // NOLINT(*-member-init): written before read

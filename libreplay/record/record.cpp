@@ -16,8 +16,17 @@ namespace {
 std::string uuid(std::string_view run_id, uint64_t purpose, uint64_t index) {
   const uint64_t high = hash_numbers({hash_text(run_id), purpose, index});
   const uint64_t low = hash_numbers({high});
-  return fmt::format(FMT_COMPILE("{:08x}-{:04x}-4{:03x}-8{:03x}-{:012x}"), high >> 32U,
-                     (high >> 16U) & 0xFFFFU, high & 0xFFFU, low >> 52U, low & 0xFFFFFFFFFFFFU);
+  // A request needs four of these, and fmt's padded hex takes ten times as long.
+  std::string text = "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx";
+  const auto fill = [&](size_t from, size_t to, uint64_t bits) {
+    for (; to > from; bits >>= 4U) text[--to] = std::string_view("0123456789abcdef")[bits & 0xFU];
+  };
+  fill(0, 8, high >> 32U);
+  fill(9, 13, high >> 16U);
+  fill(15, 18, high);
+  fill(20, 23, low >> 52U);
+  fill(24, 36, low);
+  return text;
 }
 
 /// By StreamKind, as AIPerf calls them.

@@ -9,6 +9,11 @@
 namespace replay {
 namespace {
 
+/// While a batch is written, a timed thread on the same core gets only half of it. At 20,000
+/// requests a second, one batch every 100 ms made them 3 ms late.
+constexpr int64_t usual_batch = 32;
+constexpr Nanos longest_pause = 100ms;
+
 size_t memory_of(const Record& record) {
   return sizeof record + (record.chunks.capacity() * sizeof(Nanos));
 }
@@ -68,15 +73,17 @@ std::optional<double> Recorder::recent_ttft() const {
 
 void Recorder::keep_writing(const std::stop_token& stop) {
   std::vector<Record> batch;
+  Nanos pause = longest_pause;
   try {
     for (bool last = false; !last; batch.clear()) {
       std::unique_lock lock(mutex_);
       const bool is_hurried =
-          wanted_.wait_for(lock, stop, 100ms, [&] { return std::exchange(is_hurried_, false); });
+          wanted_.wait_for(lock, stop, pause, [&] { return std::exchange(is_hurried_, false); });
       last = stop.stop_requested();
       batch.swap(waiting_);
       lock.unlock();
       write(batch, is_hurried || last);
+      pause = std::clamp<Nanos>(pause * usual_batch / (std::ssize(batch) + 1), 1ms, longest_pause);
     }
     file_.close();
   } catch (const std::exception& error) {

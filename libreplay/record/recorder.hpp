@@ -15,8 +15,8 @@
 
 namespace replay {
 
-/// Writes records on a thread of its own, a tenth of a second behind. Those who add them never wait
-/// for the disk, and never wake that thread.
+/// Writes records on a thread of its own, up to a tenth of a second behind. Those who add them
+/// never wait for the disk, and never wake that thread.
 class Recorder {
  public:
   /// `complete` is called on that thread with each record, before it is written.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "results/goodput.hpp"
 
@@ -62,6 +61,7 @@ bool Figures::has(const Naming& name) const {
 
 std::vector<double> values_of(Records records, Metric metric) {
   std::vector<double> values;
+  values.reserve(records.size());
   for (const Record* record : records) {
     if (const auto value = record->metrics[metric]) values.push_back(*value);
   }
@@ -69,9 +69,11 @@ std::vector<double> values_of(Records records, Metric metric) {
 }
 
 std::optional<double> sum_of(Records records, Metric metric) {
-  const std::vector<double> values = values_of(records, metric);
-  if (values.empty()) return std::nullopt;
-  return std::accumulate(values.begin(), values.end(), 0.0);
+  std::optional<double> sum;
+  for (const Record* record : records) {
+    if (const auto value = record->metrics[metric]) sum = sum.value_or(0) + *value;
+  }
+  return sum;
 }
 
 Figures figures_of(const RunData& run, Records records, Nanos window,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "base/parallel.hpp"
 #include "results/server/tested.hpp"
 #include "trace/trace.hpp"
 
@@ -190,33 +191,41 @@ Nanos expected_duration(const RunData& run) {
 Summary summarize(const RunData& run, const Waits& waits) {
   Summary summary;
   const SteadyWindow& window = summary.window = find_steady_window(run);
-  summary.overall = {"", figures_of(run), hit_rates(run, run.measured_records())};
-  summary.kinds = group_by_kind(run);
-  summary.servers = group_by_server(run);
-  if (window.span) {
-    summary.steady = {group_of(run, "", run.records, window, kind_metrics),
-                      group_by_kind(run, window)};
-  }
-  if (window.counted) {
-    summary.steady.servers = group_by_server(run, window);
-    summary.steady.ttft_split = split_ttft(waits, window.counted);
-  }
+  const auto sum_up_groups = [&] {
+    summary.kinds = group_by_kind(run);
+    summary.servers = group_by_server(run);
+    if (window.span) {
+      summary.steady = {group_of(run, "", run.records, window, kind_metrics),
+                        group_by_kind(run, window)};
+    }
+    if (window.counted) {
+      summary.steady.servers = group_by_server(run, window);
+      summary.steady.ttft_split = split_ttft(waits, window.counted);
+    }
+  };
+  const auto sum_up_all = [&] {
+    summary.overall = {"", figures_of(run), hit_rates(run, run.measured_records())};
+  };
+  const auto explain = [&] {
+    summary.misses = find_run_misses(run);
+    summary.server = server_figures(run);
+    summary.ttft_split = split_ttft(waits, std::nullopt);
+    summary.causes = find_causes(run, waits, summary.slos);
+    summary.interference = find_interference(run, waits);
+    summary.service_order = find_service_order(run, waits);
+  };
   summary.backlog = judge_backlog(run, window);
   summary.rows = count_rows(run);
   summary.delivery = delivery_of(run, window.counted);
-  summary.errors = group_errors(run);
   summary.slos = judge_slos(run, window.counted);
-  summary.misses = find_run_misses(run);
-  summary.server = server_figures(run);
+  side_by_side({explain, sum_up_groups, sum_up_all, [&] {
+                  summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
+                }});
+  summary.errors = group_errors(run);
   summary.coverage = aiperf_coverage(run);
   summary.agents = agent_figures(run);
   summary.engine = engine_tested(run);
-  summary.ttft_split = split_ttft(waits, std::nullopt);
   estimate_stages(run, summary);
-  summary.causes = find_causes(run, waits, summary.slos);
-  summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
-  summary.interference = find_interference(run, waits);
-  summary.service_order = find_service_order(run, waits);
   warn_of_kinds(summary);
   if (run.info.load.trees) {
     add_theoretical_hits(run, summary.overall.figures);

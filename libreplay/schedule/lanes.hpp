@@ -21,6 +21,8 @@ class Lanes {
   using Released = std::vector<Dispatch>;
 
   /// Puts the shard's lanes at their start points.
+  /// They get the start points that one process would give them. Each shard applies the idle cap
+  /// to its own lanes, and takes every Nth of the later traces.
   Lanes(const Trace& trace, const Pacing& pacing, Shard shard = {});
   Lanes(const Lanes&) = delete;
   Lanes& operator=(const Lanes&) = delete;

@@ -24,6 +24,8 @@ struct ScrapeStamp {
 };
 
 /// Turns one endpoint's scrapes into lines.
+/// `source` is the endpoint's place in run.json. Series are numbered in the order in which `new`
+/// lists them. `values` alternates a series' number and its value, and `gone` lists numbers.
 class ScrapeEncoder {
  public:
   explicit ScrapeEncoder(size_t source) : source_(source) {}

@@ -10,6 +10,8 @@
 namespace replay {
 namespace {
 
+/// Format 2 adds the rows that became due to end.json. Without them, as in format 1, a run is
+/// judged on the rows that run.json planned.
 constexpr int64_t run_format = 2;
 
 /// A boolean that stands for one value of a choice. It is written here, and read by hand if at all.

@@ -13,6 +13,8 @@ struct TreeOptions {
   bool splits_agents = true;      // Otherwise each list of requests is one stream.
   bool uses_think_time = false;   // As a turn's delay, in place of the gap in the timestamps.
   bool allows_global_ids = true;  // Otherwise a trace whose ids span several trees is refused.
+
+  bool operator==(const TreeOptions&) const = default;
 };
 
 struct ReadOptions {

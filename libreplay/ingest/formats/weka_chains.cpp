@@ -71,6 +71,8 @@ class Splitter {
   }
 
  private:
+  /// A request continues the chain whose last request has the same model, had ended, and has ids
+  /// that begin its own. Null if there is none, so that the request starts a chain.
   OpenChain* extended_by(const RecordedRequest& request) {
     const std::vector<PrefixTree::Node> nodes = tree_.nodes_of(request.ids);
     OpenChain* longest = nullptr;

@@ -14,6 +14,7 @@ uint32_t common_length(const auto& a, const auto& b) {
   return static_cast<uint32_t>(std::ranges::mismatch(a, b).in1 - a.begin());
 }
 
+/// Whether a message calls itself a summary of earlier turns. Only English is recognised.
 bool announces_summary(std::string_view message) {
   const std::string start = lower_case(message.substr(0, 400));
   const auto has_one = [&](std::initializer_list<std::string_view> words) {

@@ -234,6 +234,7 @@ LoggedPrompt PromptReader::index_text(std::span<const TextPiece> pieces) {
   const double by_size = bytes / 5;
   // Many models drop the thinking of earlier turns.
   const double kept = 1 - (static_cast<double>(text_.thinking_bytes()) / std::max(bytes, 1.0));
+  // A usage under half the text's size, or over twice it plus a template, contradicts the text.
   const double of_template = has_tools_ ? 600 : 64;
   prompt.least_tokens = whole_tokens((std::min(estimate, by_size) * kept / 2) - 16);
   prompt.most_tokens = whole_tokens((2 * std::max(estimate, by_size)) + of_template);

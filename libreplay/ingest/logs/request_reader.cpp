@@ -121,6 +121,8 @@ void RequestReader::read_output(LoggedRequest& request) {
   }
 }
 
+/// A conversion takes about 600 bytes a request, plus a third of the text that no earlier prompt
+/// had. A log that needs over half of the machine's memory is refused.
 void RequestReader::keep(LoggedRequest request) {
   constexpr size_t bytes_a_request = sizeof(LoggedRequest) + 300;
   constexpr size_t bytes_a_unit = 8;

@@ -15,6 +15,7 @@ namespace replay {
 namespace {
 
 /// Cuts text into rows of cells as RFC 4180 does, with any separator and any line ends.
+/// libcsv is not used because it either refuses a stray quote or drops the row after it.
 class CellSplitter {
  public:
   CellSplitter(char separator, uint32_t& line) : separator_(separator), line_(line) {}

@@ -7,7 +7,7 @@
 #include "base/enums.hpp"
 #include "results/causes/evidence.hpp"
 
-// Why a run's slow requests were slow. docs/causes.md has the rules in words.
+// Why a run's slow requests were slow.
 
 namespace replay {
 

@@ -37,6 +37,8 @@ bool has_standing_queue(std::span<const Wait> waits) {
   return waiting > 0.5 * whole;
 }
 
+/// The usual wait for a first token: the p90 of the requests' own prefill in the calmer stretches.
+/// In a closed loop with no standing queue or preemptions, it is the p90 of the whole wait.
 double usual_wait(const RunData& run, std::span<const Wait> waits, bool is_short_of_kv) {
   const bool waiting_is_usual =
       run.info.load.pacing.is_closed_loop() && !is_short_of_kv && !has_standing_queue(waits);

@@ -52,6 +52,8 @@ const EngineMetrics& sglang_engine() {
       .count_hits = count_sglang_hits,
       .output_tokens = {"sglang:generation_tokens"},
       .preemptions = {"sglang:num_retracted_requests"},
+      // The eviction counters often have no rank label, so they may be too high by a factor of
+      // the number of tensor-parallel ranks.
       .evicted_tokens = {"sglang:evicted_tokens"},
       .loaded_back_tokens = {"sglang:load_back_tokens"},
       .eviction_seconds = {"sglang:eviction_duration_seconds_sum"},

@@ -15,7 +15,8 @@ TEST_CASE("least squares finds a curve's constants, and leaves one that has no e
       errors.push_back((constants[0] * std::exp(constants[1] * x)) - (3 * std::exp(-0.7 * x)));
     return errors;
   };
-  const std::vector<double> found = least_squares(residuals, {1, 0, 5}, std::vector(3, 1e-6), 50);
+  const std::vector<double> found =
+      least_squares(residuals, {1, 0, 5}, std::vector(3, 1e-6), 50).point;
   CHECK(found[0] == doctest::Approx(3).epsilon(1e-3));
   CHECK(found[1] == doctest::Approx(-0.7).epsilon(1e-3));
   CHECK(found[2] == 5);
@@ -32,7 +33,7 @@ TEST_CASE("noise in the residuals pushes a parameter to neither side") {
       }
       return errors;
     };
-    sum += least_squares(noisy, {1}, std::vector{0.3}, 5)[0];
+    sum += least_squares(noisy, {1}, std::vector{0.3}, 5).point[0];
   }
   CHECK(std::abs(sum / 20) < 0.1);
 }
