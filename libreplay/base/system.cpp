@@ -1,14 +1,18 @@
 #include "base/system.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -80,6 +84,27 @@ void sharpen_timers() {
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
   attributes.runtime = 100'000;
   if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void favour_speed_over_memory() {
+#ifdef __GLIBC__
+  static std::once_flag once;
+  std::call_once(once, [] {
+    constexpr int block_bytes =
+        30 * limits::mebibyte;  // The heap gives no more than 32 MiB at once.
+    mallopt(M_MMAP_THRESHOLD, block_bytes + limits::mebibyte);
+    mallopt(M_TRIM_THRESHOLD, 8 * block_bytes);
+    // The advice stays with this part of the heap, which takes no memory until it is used.
+    std::array<std::unique_ptr<std::array<char, block_bytes>>, 2> blocks;
+    for (auto& block : blocks) {
+      block.reset(new (std::nothrow) std::array<char, block_bytes>);
+      void* start = block.get();
+      size_t bytes = block_bytes;
+      if (block && std::align(static_cast<size_t>(getpagesize()), 1, start, bytes) != nullptr)
+        madvise(start, bytes, MADV_HUGEPAGE);
+    }
+  });
+#endif
 }
 
 void release_free_memory() {

@@ -35,6 +35,9 @@ void sharpen_timers();
 /// Spares this thread's first allocations their page faults, a fifth of a first burst's lateness.
 void touch_heap();
 
+/// For work that is not timed and fills the heap quickly: keeps freed memory for reuse, and asks
+/// for huge pages. Page faults were a fifth of a simulation's time.
+void favour_speed_over_memory();
 /// Gives freed memory back to the system. What one thread has freed, no other would use again.
 void release_free_memory();
 

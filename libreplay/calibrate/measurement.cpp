@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/limits.hpp"
 #include "base/log.hpp"
+#include "base/system.hpp"
 #include "results/figures.hpp"
 #include "results/server/server.hpp"
 #include "results/server/tested.hpp"
@@ -238,6 +239,7 @@ Measurement measurement_of(const RunData& run, const fs::path& folder,
 }
 
 std::vector<Measurement> read_measurements(const CalibrateOptions& options) {
+  favour_speed_over_memory();
   std::vector<Measurement> all;
   for (const fs::path& source : options.sources) {
     if (is_folder(source) || !is_present(source)) {

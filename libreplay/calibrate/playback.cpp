@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <map>
 #include <numeric>
 #include <queue>
@@ -265,7 +264,8 @@ Playback play_back(const PastRun& run, const PlaybackRules& rules,
   Playback playback{std::vector<Latencies>(recorded.size()),
                     std::vector<uint32_t>(recorded.size())};
   serving::Cluster cluster(deployment, step_time);
-  std::deque<serving::Request> sent;
+  std::vector<serving::Request> sent;
+  sent.reserve(recorded.size());  // So that they stay in place.
   std::vector<Nanos> starts;
   std::vector<Nanos> ends;
   auto to_measure = std::ranges::count_if(

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <queue>
 
+#include <boost/sort/pdqsort/pdqsort.hpp>
+
 #include "base/limits.hpp"
 #include "math/distribution.hpp"
 
@@ -13,7 +15,8 @@ namespace {
 /// does not pull the fit away.
 double softened(double error) {
   constexpr double scale = 0.05;
-  return std::copysign(scale * std::sqrt(2 * (std::hypot(1, error / scale) - 1)), error);
+  return std::copysign(scale * std::sqrt(2 * (std::sqrt(1 + std::pow(error / scale, 2)) - 1)),
+                       error);
 }
 
 /// When the requests that have ended have that much output.
@@ -157,7 +160,7 @@ std::vector<double> Yardstick::errors(const Constants& constants) const {
     std::ranges::transform(peers.places, simulated.begin(), [&](size_t place) {
       return (playback.latencies[place].*peers.latency).value_or(0);
     });
-    std::ranges::sort(simulated);
+    boost::sort::pdqsort(simulated.begin(), simulated.end());
     return simulated;
   };
   std::vector<double> all;

@@ -48,7 +48,8 @@ std::optional<bool> holds_when_slower(const RunSpec& spec, const Result& result)
   if (spec.rules.slos.empty() || finding_of(result) != PointFinding::passed) return std::nullopt;
   const double factor = 1 + step_error_of(*spec.model);
   // Slower replies may make the run just too short, which is no miss.
-  const auto slower = finding_of(Result(simulate_until_miss(with_step_factor(spec, factor))));
+  const auto slower =
+      finding_of(Result(simulate_until_miss(with_step_factor(spec, factor)), judge_only));
   return slower == PointFinding::passed || slower == PointFinding::too_short;
 }
 

@@ -13,22 +13,20 @@ namespace {
 constexpr size_t most_exact_values = size_t{1} << 20U;
 
 // A bucket holds the durations whose leading 11 bits are equal, so its middle is within 1/2048 of
-// each of them.
-constexpr unsigned bucket_bits = 11;
-constexpr uint64_t buckets_per_doubling = uint64_t{1} << (bucket_bits - 1);
+// each of them. Those are the exponent and the first 10 bits of a double's mantissa. The first
+// bucket, which begins at 0.5, is for 0.
+constexpr unsigned dropped_bits = 42;
+constexpr uint64_t first_bucket = std::bit_cast<uint64_t>(0.5) >> dropped_bits;
 
-constexpr size_t bucket_of(uint64_t nanoseconds) {
-  const auto width = static_cast<unsigned>(std::bit_width(nanoseconds));
-  const unsigned dropped = width > bucket_bits ? width - bucket_bits : 0;
-  return (dropped * buckets_per_doubling) + (nanoseconds >> dropped);
+constexpr size_t bucket_of(double nanoseconds) {
+  return (std::bit_cast<uint64_t>(std::max(nanoseconds, 0.5)) >> dropped_bits) - first_bucket;
 }
 
-constexpr size_t bucket_count = bucket_of(INT64_MAX) + 1;
-
 double middle_ms(size_t bucket) {
-  const uint64_t dropped = std::max<uint64_t>(bucket / buckets_per_doubling, 1) - 1;
-  const uint64_t lowest = (bucket - (dropped * buckets_per_doubling)) << dropped;
-  return (static_cast<double>(lowest) + (static_cast<double>((1ULL << dropped) - 1) / 2)) / 1e6;
+  const auto start_of = [](size_t place) {
+    return std::floor(std::bit_cast<double>((first_bucket + place) << dropped_bits));
+  };
+  return (start_of(bucket) + std::max(start_of(bucket + 1) - 1, start_of(bucket))) / 2 / 1e6;
 }
 
 double interpolate(uint64_t count, double rank, const auto& value_at) {
@@ -102,11 +100,12 @@ void DurationPool::add_gaps(std::span<const Nanos> times) {
   const auto gap_before = [&](size_t i) { return std::max(times[i] - times[i - 1], 0ns); };
   count_ += times.size() - 1;
   if (count_ <= most_exact_values) {
+    first_values_.reserve(most_exact_values);  // It takes memory only as it is filled.
     for (size_t i = 1; i < times.size(); ++i) first_values_.push_back(to_ms(gap_before(i)));
   } else {
     first_values_ = std::vector<double>();
   }
-  buckets_.resize(bucket_count);
+  buckets_.resize(bucket_of(0x1p63) + 1);
   // Locals, which stay in registers.
   Nanos min = min_;
   Nanos max = max_;
@@ -114,11 +113,12 @@ void DurationPool::add_gaps(std::span<const Nanos> times) {
   double squares = 0;
   for (size_t i = 1; i < times.size(); ++i) {
     const Nanos gap = gap_before(i);
-    ++buckets_[bucket_of(static_cast<uint64_t>(gap.count()))];
+    const auto nanoseconds = static_cast<double>(gap.count());
+    ++buckets_[bucket_of(nanoseconds)];
     min = std::min(min, gap);
     max = std::max(max, gap);
     sum += gap;
-    squares += static_cast<double>(gap.count()) * static_cast<double>(gap.count());
+    squares += nanoseconds * nanoseconds;
   }
   min_ = min;
   max_ = max;

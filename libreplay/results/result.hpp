@@ -71,6 +71,9 @@ Breakdown break_down(const RunData& run, const Waits& waits);
 /// A run, and all that follows from it. Its parts point into `run`, so it stays where it is made.
 struct Result {
   explicit Result(RunData data, std::string name = "");
+  /// With no breakdown, and a summary that `sum_up` makes.
+  Result(RunData data, Summary (*sum_up)(const RunData&))
+      : run(std::move(data)), summary(sum_up(run)) {}
   Result(const Result&) = delete;
   Result& operator=(const Result&) = delete;
   ~Result() = default;

@@ -115,34 +115,42 @@ void check_records(const RunData& run, const fs::path& file) {
            : fmt::format("has more records than the run's {} rows", run.selected.rows));
 }
 
+/// The first chunk from `from` on that no straight line from the mark fits, together with those
+/// before it, or else their count. The chunk before `from` is the mark's.
+size_t end_of_even_pace(std::span<const Nanos> chunks, size_t from, ChunkMark mark,
+                        double tolerance) {
+  // The paces, in chunks a nanosecond, that fit all chunks since the mark.
+  double slowest = 0;
+  double fastest = HUGE_VAL;
+  double count = 0;
+  for (size_t i = from; i < chunks.size(); ++i) {
+    ++count;
+    // A burst needs a mark only at its end, which no later chunk's pace will fit.
+    if (chunks[i] <= mark.time) {
+      slowest = HUGE_VAL;
+      continue;
+    }
+    const double per_time = 1 / static_cast<double>((chunks[i] - mark.time).count());
+    if (count * per_time < slowest || count * per_time > fastest) return i;
+    slowest = std::max(slowest, (count - tolerance) * per_time);
+    fastest = std::min(fastest, (count + tolerance) * per_time);
+  }
+  return chunks.size();
+}
+
 /// The fewest points, as a greedy pass finds them, whose straight lines stay within about a chunk
 /// or 1% of a reply of when the chunks really came. A reply at an even pace needs two.
 std::vector<ChunkMark> marks_of(std::span<const Nanos> chunks) {
   const double tolerance = std::max(static_cast<double>(chunks.size()) / 100, 1.0);
-  std::vector<ChunkMark> marks{{chunks.front(), 1}};
-  // The paces, in chunks a nanosecond, that fit all chunks since the last mark.
-  double slowest = 0;
-  double fastest = HUGE_VAL;
-  for (size_t i = 1; i < chunks.size(); ++i) {
-    // A burst needs a mark only at its end, which no later chunk's pace will fit.
-    if (chunks[i] <= marks.back().time) {
-      slowest = HUGE_VAL;
-      continue;
-    }
-    const auto pace_to = [&](double offset) {
-      const Nanos time = std::max(chunks[i] - marks.back().time, 1ns);
-      return (static_cast<double>(i + 1) + offset - marks.back().chunks) *
-             (1 / static_cast<double>(time.count()));  // The three calls share the division.
-    };
-    if (const double pace = pace_to(0); pace < slowest || pace > fastest) {
-      marks.push_back({std::max(chunks[i - 1], marks.back().time), static_cast<double>(i)});
-      slowest = 0;
-      fastest = HUGE_VAL;
-    }
-    slowest = std::max(slowest, pace_to(-tolerance));
-    fastest = std::min(fastest, pace_to(tolerance));
+  ChunkMark last{chunks.front(), 1};
+  std::vector<ChunkMark> marks;
+  for (size_t next = 1; true;) {
+    marks.push_back(last);
+    next = end_of_even_pace(chunks, next, last, tolerance);
+    last = {std::max(chunks[next - 1], last.time), static_cast<double>(next)};
+    if (next == chunks.size()) break;
   }
-  marks.push_back({std::max(chunks.back(), marks.back().time), static_cast<double>(chunks.size())});
+  marks.push_back(last);
   return marks;
 }
 

@@ -188,9 +188,20 @@ Nanos expected_duration(const RunData& run) {
   return std::max(whole - run.info.aiperf.measurement_start.value_or(0ns), 0ns);
 }
 
-Summary summarize(const RunData& run, const Waits& waits) {
+Summary judge_only(const RunData& run) {
   Summary summary;
   const SteadyWindow& window = summary.window = find_steady_window(run);
+  summary.backlog = judge_backlog(run, window);
+  summary.rows = count_rows(run);
+  summary.delivery = delivery_of(run, window.counted);
+  summary.slos = judge_slos(run, window.counted);
+  summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
+  return summary;
+}
+
+Summary summarize(const RunData& run, const Waits& waits) {
+  Summary summary = judge_only(run);
+  const SteadyWindow& window = summary.window;
   const auto sum_up_groups = [&] {
     summary.kinds = group_by_kind(run);
     summary.servers = group_by_server(run);
@@ -214,13 +225,7 @@ Summary summarize(const RunData& run, const Waits& waits) {
     summary.interference = find_interference(run, waits);
     summary.service_order = find_service_order(run, waits);
   };
-  summary.backlog = judge_backlog(run, window);
-  summary.rows = count_rows(run);
-  summary.delivery = delivery_of(run, window.counted);
-  summary.slos = judge_slos(run, window.counted);
-  side_by_side({explain, sum_up_groups, sum_up_all, [&] {
-                  summary.verdict = judge(run, summary.rows, summary.delivery, summary.slos);
-                }});
+  side_by_side({explain, sum_up_groups, sum_up_all});
   summary.errors = group_errors(run);
   summary.coverage = aiperf_coverage(run);
   summary.agents = agent_figures(run);

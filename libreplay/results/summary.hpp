@@ -97,6 +97,9 @@ Nanos expected_duration(const RunData& run);
 
 Summary summarize(const RunData& run, const Waits& waits);
 Summary summarize(const RunData& run);
+/// Only the window, the backlog, the rows, the delivery, the objectives and the verdict's checks,
+/// which take a tenth of the time.
+Summary judge_only(const RunData& run);
 
 /// What AIPerf would make of a run under one of its scenarios.
 struct Submission {

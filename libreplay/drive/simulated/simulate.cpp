@@ -8,6 +8,7 @@
 #include "base/limits.hpp"
 #include "base/log.hpp"
 #include "base/signals.hpp"
+#include "base/system.hpp"
 #include "calibrate/load_model.hpp"
 #include "drive/mix.hpp"
 #include "drive/objections.hpp"
@@ -235,6 +236,7 @@ PreparedRun prepare_simulation(RunSpec spec) {
   }
   const bool had_warmup = std::exchange(spec.warmup, {}).is_wanted();
   spec.default_schedule_seed = spec.default_schedule_seed.value_or(spec.seed.value_or(0));
+  favour_speed_over_memory();
   spec.threads = 1;
   spec.body.stream = true;
   spec.cache = {};

@@ -150,14 +150,18 @@ void TraceBuilder::read_ids(Json value) {
     fault("hash_ids", shown(value), "is not a list; write it as [1, 2, 3]");
   }
   std::optional<Json> bad;
-  value.for_each_item([&](Json item) {
-    if (const auto id = exact_id(item)) {
+  const size_t before = trace_.ids.size();
+  value.for_each_item([&](const Json& item) {
+    // Nearly all ids are plain numbers, and a call for each was a third of reading a trace.
+    if (const int64_t number = item.integer().value_or(-1); number >= 0) {
+      trace_.ids.push_back(static_cast<uint64_t>(number));
+    } else if (const auto id = exact_id(item)) {
       trace_.ids.push_back(*id);
-      ++row_.id_count;
     } else if (!bad) {
       bad = item;
     }
   });
+  row_.id_count += static_cast<uint32_t>(trace_.ids.size() - before);
   if (bad) fault("hash_ids", shown(*bad), "is not an exact id; use integers or strings");
 }
 

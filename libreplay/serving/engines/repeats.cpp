@@ -25,11 +25,18 @@ std::optional<Nanos> SteppedWorker::repeat_step(Nanos now, Nanos until) {
   const int64_t batch = std::ssize(step_);
   const int64_t first_context = size_.context_tokens;
   const uint32_t left_before = repeats_left_;
+  // With copies, the compiler works out only once what the context does not change.
+  const StepTime step_time = shared_.step_time;
+  const bool has_rivals = !shared_.rivals.times.empty();
+  StepSize size = size_;
   do {
     repeat_ends_.push_back(now);
-    size_.context_tokens += batch;
-    now += length_ = time_step();
+    size.context_tokens += batch;
+    length_ = step_time.of(size);
+    if (has_rivals) length_ = weigh_rivals(size, length_);
+    now += length_;
   } while (--repeats_left_ > 0 && now <= until);
+  size_ = size;
   const int64_t tokens = batch * (left_before - repeats_left_);
   counts_.output_tokens += static_cast<uint64_t>(tokens);
   counts_.context_read += static_cast<double>(tokens) *

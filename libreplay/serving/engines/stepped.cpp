@@ -98,7 +98,7 @@ Nanos SteppedWorker::plan(Nanos now) {
   in_step_ = !step_.empty();
   if (in_step_) {
     note_reach();
-    length_ = time_step();
+    length_ = weigh_rivals(size_, shared_.step_time.of(size_));
     return (awaits_loads_ ? std::max(now, loads_end_) : now) + length_;
   }
   Nanos next_load = Nanos::max();
@@ -116,14 +116,13 @@ void SteppedWorker::note_reach() {
       std::max(reach.context_tokens, static_cast<uint64_t>(size_.context_tokens));
 }
 
-Nanos SteppedWorker::time_step() {
-  const Nanos fitted = shared_.step_time.of(size_);
+Nanos SteppedWorker::weigh_rivals(StepSize size, Nanos fitted) {
   const Rivals& rivals = shared_.rivals;
   if (rivals.times.empty()) return fitted;
   Nanos slowest = fitted;
   Nanos fastest = fitted;
   for (const StepTime& rival : rivals.times) {
-    const Nanos time = rival.of(size_);
+    const Nanos time = rival.of(size);
     slowest = std::max(slowest, time);
     fastest = std::min(fastest, time);
   }

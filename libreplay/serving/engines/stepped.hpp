@@ -113,7 +113,8 @@ class SteppedWorker final : public Worker {
   /// Adds a request's part to `size_`, or with a `sign` of -1 takes it away.
   void resize_step(const Work& work, int sign);
   void note_reach();
-  [[nodiscard]] Nanos time_step();
+  /// Counts a step's time by the fit and by its rivals, and returns the one that the run goes by.
+  [[nodiscard]] Nanos weigh_rivals(StepSize size, Nanos fitted);
   /// How often the step that was just planned can be repeated with nothing to decide.
   [[nodiscard]] uint32_t count_repeats() const;
   /// Gives the requests the tokens and the pages of the repeated steps.
