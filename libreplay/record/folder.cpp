@@ -7,7 +7,6 @@
 #include <sys/file.h>
 
 #include "base/error.hpp"
-#include "base/json_reader.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 
@@ -197,41 +196,6 @@ bool is_foreign_file(const fs::path& file) {
   // A damaged export of our own is worth rebuilding.
   return !in_our_run || contains(start, "aiperf_version") ||
          std::ranges::count(run_file::all, file.filename().string()) == 0;
-}
-
-bool read_json_lines(const fs::path& file, std::string_view remedy,
-                     const std::function<void(Json)>& visit) {
-  JsonParser parser;
-  size_t number = 0;
-  bool cut = false;
-  for_each_line(file, [&](std::string_view line, bool ended) {
-    if (++number == 1 && line.starts_with(byte_order_mark)) {
-      line.remove_prefix(byte_order_mark.size());
-    }
-    if (trim(line).empty()) return;
-    const auto json = parser.parse(line);
-    cut = !json && !ended && !contains(trim(line), "\r");  // With CR alone, all is one line.
-    if (cut) return;
-    try {
-      if (!json) fail("the line is {}", parser.problem());
-      visit(*json);
-    } catch (const Error& error) {
-      fail("{}:{}: {}; {}", file.string(), number, error.what(), remedy);
-    }
-  });
-  return cut;
-}
-
-bool read_records(const fs::path& file, const std::function<void(Record)>& visit,
-                  const std::function<void(Nanos, Nanos)>& note_warmup) {
-  const auto read_line = [&](Json line) {
-    if (auto record = read_record(line)) return visit(std::move(*record));
-    const auto start = line["metadata"]["request_start_ns"].integer();
-    const auto end = line["metadata"]["request_end_ns"].integer();
-    if (note_warmup) note_warmup(Nanos(start.value_or(0)), Nanos(end.value_or(0)));
-  };
-  return read_json_lines(file, "restore the line, or remove it to count its row as unknown",
-                         read_line);
 }
 
 fs::path place_shard(const std::optional<fs::path>& out, Nanos start_at, uint32_t index) {

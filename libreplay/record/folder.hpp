@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -106,15 +105,5 @@ inline constexpr std::string_view page_signature = "<!-- Written by replay. -->"
 
 /// Whether a file of results is there and is not ours.
 bool is_foreign_file(const fs::path& file);
-
-/// Visits each line of a file that a run appends to, and returns whether it left out a last line
-/// that was cut short. Any other fault, or an Error from `visit`, throws one with the line and
-/// `remedy`.
-bool read_json_lines(const fs::path& file, std::string_view remedy,
-                     const std::function<void(Json)>& visit);
-
-/// The same for the measured records of a run. `note_warmup` gets the start and end of the others.
-bool read_records(const fs::path& file, const std::function<void(Record)>& visit,
-                  const std::function<void(Nanos, Nanos)>& note_warmup = nullptr);
 
 }  // namespace replay

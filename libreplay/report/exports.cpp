@@ -17,7 +17,7 @@
 namespace replay {
 
 void write_percentiles(JsonWriter& json, const Distribution& values, std::span<const int> ranks) {
-  for (const int rank : ranks) json.field(fmt::format("p{}", rank), values.percentile(rank));
+  for (const int rank : ranks) json.field('p' + std::to_string(rank), values.percentile(rank));
 }
 
 void write_distribution(JsonWriter& json, const Distribution& values) {

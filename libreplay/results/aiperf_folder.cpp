@@ -8,6 +8,7 @@
 #include "base/json_reader.hpp"
 #include "base/system.hpp"
 #include "record/folder.hpp"
+#include "record/lines.hpp"
 #include "results/figures.hpp"
 
 namespace replay {

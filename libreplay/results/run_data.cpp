@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "record/folder.hpp"
+#include "record/lines.hpp"
 #include "record/measure.hpp"
 #include "results/aiperf_folder.hpp"
 #include "results/mix/reading.hpp"
@@ -261,7 +262,6 @@ std::vector<Nanos> RunData::add(Record record) {
 }
 
 void RunData::add_warmup(Span request) {
-  if (request.from <= 0ns || request.to < request.from) return;
   warmup = {warmup.from > 0ns ? std::min(warmup.from, request.from) : request.from,
             std::max(warmup.to, request.to)};
 }

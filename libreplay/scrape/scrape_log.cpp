@@ -9,7 +9,7 @@
 #include "base/error.hpp"
 #include "base/json_reader.hpp"
 #include "base/text.hpp"
-#include "record/folder.hpp"
+#include "record/lines.hpp"
 
 namespace replay {
 namespace {

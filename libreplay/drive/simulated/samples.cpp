@@ -6,18 +6,20 @@
 
 namespace replay {
 
-Exposition Samples::exposition_of(const Moment& moment, const serving::Deployment& deployment,
-                                  bool has_times) {
+void Samples::expose(const Moment& moment, const serving::Deployment& deployment, bool has_times,
+                     Exposition& scrape) {
   const auto& [time, counts, gauges, of_prefill] = moment;
-  Exposition scrape;
-  const auto sample = [&](std::string_view name, auto value, Labels labels = {}) {
-    scrape.samples.push_back(
-        {fmt::format("simulated:{}", name), std::move(labels), static_cast<double>(value)});
+  const bool is_first = scrape.samples.empty();
+  size_t place = 0;
+  const auto sample = [&](std::string_view name, auto value, const Labels& labels = {}) {
+    if (is_first) scrape.samples.push_back({fmt::format("simulated:{}", name), labels});
+    scrape.samples[place++].value = static_cast<double>(value);
   };
-  const auto add = [&](std::string_view name, auto value, Labels labels = {}) {
-    sample(name, value, std::move(labels));
-    scrape.families[scrape.samples.back().name].type =
-        name.ends_with("_total") ? "counter" : "gauge";
+  const auto add = [&](std::string_view name, auto value, const Labels& labels = {}) {
+    sample(name, value, labels);
+    if (is_first)
+      scrape.families[scrape.samples.back().name].type =
+          name.ends_with("_total") ? "counter" : "gauge";
   };
   add("prompt_tokens_total", counts.prompt_tokens);
   add("gpu_hit_tokens_total", counts.gpu_hit_tokens);
@@ -34,7 +36,7 @@ Exposition Samples::exposition_of(const Moment& moment, const serving::Deploymen
     add("draft_rounds_total", counts.draft_rounds);
     add("accepted_tokens_total", counts.accepted_tokens);
   }
-  if (!has_times) return scrape;
+  if (!has_times) return;
   const auto add_pool = [&](const serving::Gauges& pool, const Labels& labels) {
     add("kv_usage", pool.kv_usage, labels);
     add("running", pool.running, labels);
@@ -54,12 +56,11 @@ Exposition Samples::exposition_of(const Moment& moment, const serving::Deploymen
   scrape.families["simulated:queue_seconds"].type = "histogram";
   for (size_t i = 0; i < queue.within.size(); ++i) {
     sample("queue_seconds_bucket", queue.within.at(i),
-           {{"le", fmt::to_string(serving::QueueTimes::bounds.at(i))}});
+           is_first ? Labels{{"le", fmt::to_string(serving::QueueTimes::bounds.at(i))}} : Labels());
   }
   sample("queue_seconds_bucket", queue.count, {{"le", "+Inf"}});
   sample("queue_seconds_sum", queue.seconds);
   sample("queue_seconds_count", queue.count);
-  return scrape;
 }
 
 void Samples::take(const serving::Cluster& cluster, Nanos now) {
@@ -73,11 +74,13 @@ void Samples::take(const serving::Cluster& cluster, Nanos now) {
 
 std::string Samples::scrape_log(const serving::Deployment& deployment, bool has_times) const {
   ScrapeEncoder encoder(0);
+  Exposition scrape;
   std::string lines;
   for (const Moment& moment : all_) {
     ScrapePhase phase = &moment == &all_.back() ? ScrapePhase::last : ScrapePhase::run;
     if (lines.empty()) phase = ScrapePhase::baseline;
-    lines += encoder.encode(exposition_of(moment, deployment, has_times), {phase, moment.time});
+    expose(moment, deployment, has_times, scrape);
+    lines += encoder.encode(scrape, {phase, moment.time});
   }
   return lines;
 }

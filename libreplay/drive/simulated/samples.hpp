@@ -29,9 +29,10 @@ class Samples {
     serving::Gauges of_prefill;
   };
 
-  /// Under the names that scrape/engines/simulation.cpp reads.
-  static Exposition exposition_of(const Moment& moment, const serving::Deployment& deployment,
-                                  bool has_times);
+  /// Under the names that scrape/engines/simulation.cpp reads. All moments have the same series, so
+  /// only the values change if `scrape` holds another.
+  static void expose(const Moment& moment, const serving::Deployment& deployment, bool has_times,
+                     Exposition& scrape);
 
   std::vector<Moment> all_;
   Nanos interval_ = 130ms;  // A round one would keep step with a trace's bursts.

@@ -207,7 +207,7 @@ Played play_simulation(PreparedRun& run, const RunSpec& spec, const Outlet& outl
 /// Adds a record to `data` as reading it from the folder would. Returns its chunks.
 std::vector<Nanos> keep(Record record, const RunInfo& info, RunData& data) {
   if (record.warmup) {
-    data.add_warmup({record.start, record.end});
+    if (record.start > 0ns) data.add_warmup({record.start, record.end});
     return std::move(record.chunks);
   }
   data.info.start = info.start;

@@ -5,6 +5,7 @@
 
 #include "base/random.hpp"
 #include "record/folder.hpp"
+#include "record/lines.hpp"
 #include "record/recorder.hpp"
 #include "record/run_info.hpp"
 #include "spec/run_json.hpp"

@@ -3,6 +3,7 @@
 #include "base/json_reader.hpp"
 #include "base/text.hpp"
 #include "record/folder.hpp"
+#include "record/lines.hpp"
 #include "report/csv_export.hpp"
 #include "report/exports.hpp"
 #include "support.hpp"
