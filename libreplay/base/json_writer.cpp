@@ -161,12 +161,17 @@ void JsonWriter::put(std::string_view bytes) {
 }
 
 void JsonWriter::put_string(std::string_view text) {
-  put('"');
-  if (std::ranges::all_of(text, is_plain)) {
-    put(text);
-  } else {
-    put(escaped(text));
+  // Most are short keys, which one loop checks and copies.
+  if (text.size() < buffer_.size() / 4) {
+    char* out = room(text.size() + 2);
+    *out++ = '"';
+    size_t plain_bytes = 0;
+    for (const char byte : text) plain_bytes += is_plain(*out++ = byte) ? 1U : 0U;
+    *out++ = '"';
+    if (plain_bytes == text.size()) return keep_up_to(out);
   }
+  put('"');
+  std::ranges::all_of(text, is_plain) ? put(text) : put(escaped(text));
   put('"');
 }
 
@@ -184,7 +189,8 @@ void JsonWriter::end_item() {
 
 void JsonWriter::break_line() {
   put('\n');
-  for (size_t level = 0; level < depth_; ++level) put("  ");
+  for (size_t level = 0; level < indent_ + depth_; ++level)
+    keep_up_to(std::copy_n("  ", 2, room(2)));
 }
 
 void JsonWriter::open(char bracket) {

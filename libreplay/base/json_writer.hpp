@@ -23,9 +23,14 @@ class JsonWriter {
  public:
   enum class Layout : uint8_t { compact, indented };
 
-  // NOLINTNEXTLINE(*-member-init): `buffer_` is written before it is read
   explicit JsonWriter(std::string& out, Layout layout = Layout::compact)
-      : out_(out), layout_(layout) {}
+      : JsonWriter(out, layout, 0) {}
+
+  /// A writer of one value that is to go where this one stands, with `raw`. So several threads can
+  /// write the items of a long array.
+  [[nodiscard]] JsonWriter for_item(std::string& out) const {
+    return {out, layout_, indent_ + depth_};
+  }
 
   JsonWriter& key(std::string_view name);
 
@@ -89,6 +94,10 @@ class JsonWriter {
   }
 
  private:
+  // NOLINTNEXTLINE(*-member-init): `buffer_` is written before it is read
+  JsonWriter(std::string& out, Layout layout, size_t indent)
+      : out_(out), layout_(layout), indent_(indent) {}
+
   /// Where the next bytes go, with room for this many, which is no more than the buffer has.
   char* room(size_t bytes);
   void keep_up_to(const char* end) { used_ = static_cast<size_t>(end - buffer_.data()); }
@@ -104,6 +113,7 @@ class JsonWriter {
 
   std::string& out_;
   Layout layout_;
+  size_t indent_;  // The depth of the whole value in its document.
   size_t depth_ = 0;
   bool first_ = true;
   bool after_key_ = false;

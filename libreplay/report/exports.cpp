@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/limits.hpp"
+#include "base/parallel.hpp"
 #include "report/causes.hpp"
 #include "report/misses.hpp"
 #include "report/server_export.hpp"
@@ -373,14 +373,23 @@ std::string summary_json(const RunData& run, const Summary& summary) {
 void write_slices_json(const RunData& run, const std::function<void(std::string_view)>& write) {
   std::string text;
   JsonWriter json(text, JsonWriter::Layout::indented);
-  const auto write_slice = [&](const Slice& slice) {
-    json.object([&] {
-      json.field("start_ns", slice.time.from);
-      json.field("end_ns", slice.time.to);
-      if (!slice.complete) json.field("is_complete", false);
-      write_figures(json, slice.figures);
-    });
-    if (text.size() < limits::mebibyte) return;
+  const std::vector<Slice> slices = slices_of(run, run.info.slice_duration);
+  const Concurrency concurrency(run);
+  const auto write_some = [&](std::span<const Slice> some) {
+    std::vector<std::string> items(some.size());
+    in_parallel(
+        some.size(),
+        [&](size_t i) {
+          JsonWriter item = json.for_item(items[i]);
+          item.object([&] {
+            item.field("start_ns", some[i].time.from);
+            item.field("end_ns", some[i].time.to);
+            if (!some[i].complete) item.field("is_complete", false);
+            write_figures(item, figures_of(run, some[i], concurrency));
+          });
+        },
+        4);
+    for (const std::string& item : items) json.raw(item);
     write(text);
     text.clear();
   };
@@ -388,7 +397,9 @@ void write_slices_json(const RunData& run, const std::function<void(std::string_
     json.field("replay_version", run.info.replay_version);
     if (run.info.simulation) write_source(json, *run.info.simulation);
     json.key("timeslices").array([&] {
-      for_each_slice(run, run.info.slice_duration, slice_metrics, write_slice);
+      constexpr size_t at_a_time = 256;
+      for (size_t from = 0; from < slices.size(); from += at_a_time)
+        write_some(std::span(slices).subspan(from, std::min(at_a_time, slices.size() - from)));
     });
     if (run.is_replay()) write_options(json.key("input_config"), run.info);
   });

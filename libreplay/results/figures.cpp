@@ -260,23 +260,26 @@ Nanos window_width(const RunData& run) {
                       run.records.front()->start);
 }
 
-void for_each_slice(const RunData& run, Nanos width, std::span<const Metric> metrics,
-                    const std::function<void(const Slice&)>& visit) {
-  if (run.records.empty()) return;
-  const Concurrency concurrency(run);
-
+std::vector<Slice> slices_of(const RunData& run, Nanos width) {
+  if (run.records.empty()) return {};
   const Nanos origin = run.records.front()->start;
   const Nanos last = std::ranges::max(run.records, {}, &Record::end)->end;
+  std::vector<Slice> slices;
   for (Records left = run.records; !left.empty();) {
     const Nanos from = origin + (left.front()->start - origin) / width * width;
     const Records inside(left.begin(),
                          std::ranges::lower_bound(left, from + width, {}, &Record::start));
     left = left.subspan(inside.size());
-    Slice slice{.time = {from, std::min(from + width, last)}, .complete = from + width <= last};
-    slice.figures = figures_of(run, inside, slice.time.length(), metrics);
-    slice.figures.add(total::concurrency, concurrency.over(slice.time));
-    visit(slice);
+    slices.push_back({{from, std::min(from + width, last)}, from + width <= last, inside});
   }
+  return slices;
+}
+
+Figures figures_of(const RunData& run, const Slice& slice, const Concurrency& concurrency) {
+  constexpr std::array metrics{Metric::ttft, Metric::itl, Metric::latency};  // As in AIPerf's.
+  Figures figures = figures_of(run, slice.records, slice.time.length(), metrics);
+  figures.add(total::concurrency, concurrency.over(slice.time));
+  return figures;
 }
 
 }  // namespace replay

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -185,21 +184,18 @@ class Concurrency {
 struct Slice {
   Span time;
   bool complete = true;  // False for a last slice that the end of the run cuts short.
-  Figures figures;
+  Records records;
 };
-
-/// The metrics that AIPerf's time slices report.
-inline constexpr std::array slice_metrics{Metric::ttft, Metric::itl, Metric::latency};
 
 /// A round width that cuts `span` into at most 75 windows.
 Nanos window_width(Nanos span);
 /// The same for the time from a run's first start to its last end.
 Nanos window_width(const RunData& run);
 
-/// Cuts the run into slices of `width` from its first request's start. A
-/// request belongs wholly to the slice in which it started, and a slice in which none did is
-/// skipped. Only the concurrency counts every request that overlaps the slice.
-void for_each_slice(const RunData& run, Nanos width, std::span<const Metric> metrics,
-                    const std::function<void(const Slice&)>& visit);
+/// Cuts the run into slices of `width` from its first request's start. A request belongs wholly to
+/// the slice in which it started, and a slice in which none did is skipped.
+std::vector<Slice> slices_of(const RunData& run, Nanos width);
+/// Only the concurrency counts every request that overlaps the slice.
+Figures figures_of(const RunData& run, const Slice& slice, const Concurrency& concurrency);
 
 }  // namespace replay

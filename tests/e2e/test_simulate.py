@@ -5,7 +5,7 @@ import re
 import pytest
 from browser import Browser
 from harness import INSTANT, metadata, read_lines, row, rows, values
-from models import POOLS, caveats, enterprise, model_file, simulate
+from models import POOLS, caveats, enterprise, into_folder, model_file, simulate
 from trees import tree, write_trees
 
 ROUND = {"floor_ms": 10, "token_us": 100}
@@ -52,6 +52,35 @@ def test_every_output_says_simulated_and_comes_out_the_same(replay, tmp_path):
     with Browser(tmp_path / "browser") as browser:
         browser.open(first.folder / "report.html")
         assert "SIMULATED" in browser.value("document.title") and not browser.errors
+
+
+@pytest.mark.parametrize(
+    ("load", "flags"),
+    [
+        ("turns", ("--closed-loop", "--concurrency", 3, "--timeout", "250ms", "--max-context", 400)),
+        ("turns", ("--duration", 2, "--grace-period", "10ms", "--accept-length", 2.5)),
+        ("trees", ("--lanes", 3, "--duration", 20, "--lane-warmup-requests", 2)),
+        ("kinds", ("--prefill-workers", 1, "--decode-workers", 2, "--slo", "stall:p90=20ms")),
+    ],
+)
+def test_the_results_made_in_memory_are_those_of_the_folder(replay, load, flags):
+    trace = {
+        "turns": lambda: conversations(9, 4) + rows(20, every=100, output_length=40),
+        "trees": lambda: write_trees(replay.new_path(".jsonl"), [tree(f"t{i}") for i in range(4)]),
+        "kinds": lambda: enterprise(replay, "20"),
+    }[load]()
+    result = simulate(replay, trace, "--like", model_file(replay, ROUND), "--force", *flags)
+    files = {file.name: file.read_bytes() for file in result.folder.iterdir()}
+    assert result.records and replay("report", result.folder).code == result.code
+    assert files == {file.name: file.read_bytes() for file in result.folder.iterdir()}
+
+
+def test_a_sweep_reads_its_trace_anew_for_a_setting_of_the_reader(replay):
+    trace = [row(1000 * i, 512, hash_ids=[1, 2 + i]) for i in range(2)]
+    flags = ("--like", model_file(replay), "--vary", "block-size=256,400")
+    swept = into_folder(replay, "sweep", trace, *flags).folder
+    records = [read_lines(file) for file in sorted(swept.rglob("profile_export.jsonl"))]
+    assert [values(one, "ideal_cached_tokens") for one in records] == [[0, 256], [0, 400]]
 
 
 def test_without_a_step_time_there_are_only_cache_figures(replay):

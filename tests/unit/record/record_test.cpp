@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/random.hpp"
+#include "base/text.hpp"
 #include "record/folder.hpp"
 #include "record/lines.hpp"
 #include "record/recorder.hpp"
@@ -59,6 +60,17 @@ TEST_CASE("a record reads back to the nanosecond") {
   }
   CHECK(line_of(success()) == Has{R"("output_sequence_length":{"value":3,"unit":"tokens"})"});
   CHECK(line_of(failed) == Has{R"("metrics":{},"error":{"code":500)"});
+}
+
+TEST_CASE("threads read many records in their order, and name the first damaged line") {
+  std::vector<std::string> lines;
+  for (Record record = success(); lines.size() < 1500; lines.push_back(line_of(record)))
+    record.index = lines.size();
+  const std::vector<Record> records = read_back(join(lines, ""));
+  REQUIRE(records.size() == lines.size());
+  CHECK(std::ranges::is_sorted(records, {}, &Record::index));
+  std::fill(lines.begin() + 1200, lines.end(), "{}\n");
+  CHECK(error_of([&] { read_back(join(lines, "")); }) == Has{":1201: metadata: missing"});
 }
 
 TEST_CASE("a cut last line is left out, and any other damage is named") {

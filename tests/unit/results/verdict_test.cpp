@@ -253,17 +253,19 @@ TEST_CASE("rows always add up, and only a run with no end has unknown ones") {
 }
 
 TEST_CASE("a slice counts successes and errors apart, and the last may be partial") {
-  std::vector<Slice> slices;
   const RunData run = make_run(2, [](int second, Record& record) {
     if (second == 1) fail_with(Cause::timeout, record);
   });
-  for_each_slice(run, 2s, slice_metrics, [&](const Slice& slice) { slices.push_back(slice); });
+  const std::vector<Slice> slices = slices_of(run, 2s);
+  const auto figures = [&](size_t place) {
+    return figures_of(run, slices[place], Concurrency(run));
+  };
   REQUIRE(slices.size() == 2);
-  CHECK(slices[0].figures.scalar(total::request_rate) == 0.5);
-  CHECK(slices[0].figures.scalar(total::errors) == 1);
+  CHECK(figures(0).scalar(total::request_rate) == 0.5);
+  CHECK(figures(0).scalar(total::errors) == 1);
   CHECK(slices[0].complete);
   CHECK_FALSE(slices[1].complete);
-  CHECK(slices[1].figures.scalar(total::request_rate) == 5);
+  CHECK(figures(1).scalar(total::request_rate) == 5);
 }
 
 }  // namespace replay::test
