@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
 
-require_packages chromium openmpi-bin python3-pytest python3-pytest-xdist nginx-light openssl time zstd
+require_packages chromium openmpi-bin python3-pytest python3-pytest-xdist nginx-light openssl time wrk zstd
 build_dir=${BUILD_DIR:-build}
 sanitizer=()
 unit_filter=()

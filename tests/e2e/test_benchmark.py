@@ -13,11 +13,26 @@ from harness import BINARY, PATIENCE, uninstrumented
 BENCHMARK = Path(__file__).parents[2] / "tools/benchmark.py"
 
 
-@uninstrumented
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_the_benchmark_joins_each_clients_records_to_the_servers_log():
+@pytest.fixture(autouse=True)
+def rig():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
     if not (shutil.which("time") and BINARY.with_name("timing_server").exists()):
         pytest.skip("needs GNU time and the target timing_server")
+
+
+@uninstrumented
+@pytest.mark.skipif(not shutil.which("wrk"), reason="needs wrk")
+def test_a_client_without_records_is_measured_by_the_servers_log():
+    flags = ("--binary", BINARY, "--rounds", "1", "--seconds", "2", "--only", "request_rate")
+    table = subprocess.check_output(
+        [sys.executable, BENCHMARK, *flags], text=True, timeout=PATIENCE
+    )
+    assert re.match(r"\| \| replay \| wrk \|\n.*\n\| Streamed .*( \| [1-9][\d,.]*){2} \|$", table)
+
+
+@uninstrumented
+def test_the_benchmark_joins_each_clients_records_to_the_servers_log():
     peer = f"{BINARY} run {{trace}} --url {{url}} --out {{out}} --model timed --no-probe"
     parts = ("--only", "moderate", "conversations", "closed_loop")
     flags = ("--binary", BINARY, "--rounds", "1", "--seconds", "6", "--peer", "twin", peer, *parts)

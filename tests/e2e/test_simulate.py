@@ -57,7 +57,10 @@ def test_every_output_says_simulated_and_comes_out_the_same(replay, tmp_path):
 @pytest.mark.parametrize(
     ("load", "flags"),
     [
-        ("turns", ("--closed-loop", "--concurrency", 3, "--timeout", "250ms", "--max-context", 400)),
+        (
+            "turns",
+            ("--closed-loop", "--concurrency", 3, "--timeout", "250ms", "--max-context", 400),
+        ),
         ("turns", ("--duration", 2, "--grace-period", "10ms", "--accept-length", 2.5)),
         ("trees", ("--lanes", 3, "--duration", 20, "--lane-warmup-requests", 2)),
         ("kinds", ("--prefill-workers", 1, "--decode-workers", 2, "--slo", "stall:p90=20ms")),

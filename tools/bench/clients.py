@@ -15,27 +15,29 @@ from bench.rig import Cost, Json, Rig, read_lines
 
 @dataclass
 class Client:
-    """A command line for each kind of load that it can make. All write profile_export.jsonl."""
+    """A command line for each kind of load that it can make."""
 
     name: str
-    on_schedule: str  # All have {trace}, {url} and {out}.
+    on_schedule: str = ""  # All have {trace}, {url} and {out}.
     start_of_trace: str | None = None  # These have {seconds} too,
     closed_loop: str | None = None  # and these {concurrency}.
     lanes: str | None = None
-    is_replay: bool = False
+    binary: Path | None = None  # Of a build of replay.
+    has_records: bool = True  # In {out}/profile_export.jsonl.
+    is_slow: bool = False  # It needs both cores, and runs in fewer rounds.
 
 
-def replay(binary: Path) -> Client:
+def replay(binary: Path, name: str = "replay") -> Client:
     run = shlex.quote(str(binary)) + " run {trace} --url {url} --out {out} --model timed --no-probe"
     timed = run + " --duration {seconds}"
     return Client(
-        "replay",
+        name,
         on_schedule=run,
         start_of_trace=timed,
         closed_loop=timed + " --closed-loop --loop --concurrency {concurrency}",
         lanes=timed + " --lanes {concurrency} --grace-period 5 --lane-warmup-requests 0"
         " --start-range 0,1",
-        is_replay=True,
+        binary=binary,
     )
 
 
@@ -55,7 +57,26 @@ def aiperf(command: str) -> Client:
         closed_loop=mooncake + timed + " --no-fixed-schedule",
         lanes=profile + timed + " --benchmark-grace-period 5 --custom-dataset-type weka_trace"
         " --scenario inferencex-agentx-mvp --unsafe-override --allow-dataset-wrap",
+        is_slow=True,
     )
+
+
+def endpoints(command: str) -> Client:
+    """MLPerf's HTTP client, with one worker. It asks for 100 tokens, and takes no trace."""
+    flags = (
+        " --endpoint {url}/v1/chat/completions --stream --no-pin --num-workers 1"
+        " --prompt-length 5120 --duration {seconds} --max-concurrency {concurrency}"
+    )
+    return Client("MLPerf endpoints", closed_loop=command + flags, has_records=False)
+
+
+WRK = Client(
+    "wrk",
+    closed_loop="wrk -t1 -c{concurrency} -d{seconds} --timeout=60"
+    f" -s{shlex.quote(str(Path(__file__).with_name('streams.lua')))}"
+    " {url}/v1/chat/completions -- {pause_ms}",
+    has_records=False,
+)
 
 
 @dataclass
@@ -116,6 +137,26 @@ def pause_ms(ended: Served, began: Served) -> float:
     return float(began.server["arrived_ns"] - ended.server["last_token_ns"]) / 1e6
 
 
+def play(
+    rig: Rig,
+    client: Client,
+    template: str,
+    pace_ms: tuple[float, float],
+    watched: bool,
+    values: dict[str, object],
+) -> tuple[Cost, list[Json], Path]:
+    """Gives the server's log and the client's folder. `pace_ms` is the server's TTFT and ITL."""
+    folder = rig.new_path()
+    with rig.server(*pace_ms) as (url, log):
+        for name, value in (values | {"url": url, "out": folder}).items():
+            template = template.replace(f"{{{name}}}", shlex.quote(str(value)))
+        cost = rig.measure(shlex.split(template), watched, both_cores=client.is_slow)
+    entries = list(read_lines(log))
+    if not entries:
+        raise SystemExit(f"no request reached the server from: {template}")
+    return cost, entries, folder
+
+
 def run_client(
     rig: Rig,
     client: Client,
@@ -124,16 +165,9 @@ def run_client(
     needs_memory: bool = False,
     **values: object,
 ) -> Run:
-    """`pace_ms` is the server's TTFT and ITL. A peer may be many processes, and gets both cores."""
-    folder = rig.new_path()
-    with rig.server(*pace_ms) as (url, log):
-        for name, value in (values | {"url": url, "out": folder}).items():
-            template = template.replace(f"{{{name}}}", shlex.quote(str(value)))
-        is_peer = not client.is_replay
-        cost = rig.measure(
-            shlex.split(template), whole_tree=is_peer and needs_memory, both_cores=is_peer
-        )
-    logged = {entry["request_id"]: entry for entry in read_lines(log)}
+    watched = needs_memory and not client.binary  # A peer may be many processes.
+    cost, log, folder = play(rig, client, template, pace_ms, watched, values)
+    logged = {entry["request_id"]: entry for entry in log}
     served, failed = [], 0
     for record in read_lines(folder / "profile_export.jsonl"):
         metadata, ttft = record["metadata"], record["metrics"].get("time_to_first_token")
@@ -160,18 +194,3 @@ def run_client(
         tokens=sum(entry["tokens"] for entry in logged.values()),
         served=sorted(served, key=lambda one: int(one.server["arrived_ns"])),
     )
-
-
-def wrk_cpu_per_token(rig: Rig, streams: int, seconds: int, pace_ms: tuple[float, float]) -> float:
-    """Its requests pause a little at random, so that its streams do not move in step."""
-    prompt = {"role": "user", "content": "word " * 1024}
-    body = {"messages": [prompt], "stream": True, "max_tokens": 100}
-    script = rig.new_path(".lua")
-    script.write_text(
-        f"wrk.method = 'POST'\nwrk.body = [==[{json.dumps(body)}]==]\n"
-        "function delay() return math.random(0, 19) end\n"
-    )
-    with rig.server(*pace_ms) as (url, log):
-        flags = ["-t1", f"-c{streams}", f"-d{seconds}", "--timeout=60", f"-s{script}"]
-        cost = rig.measure(["wrk", *flags, url + "/v1/chat/completions"])
-    return cost.cpu_s / sum(int(entry["tokens"]) for entry in read_lines(log))

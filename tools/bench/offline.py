@@ -1,5 +1,6 @@
 """The rows for the commands that need no server."""
 
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def simulator(bench: Bench) -> Figures:
 
     def simulate(trace: object, *flags: str) -> tuple[Cost, Path]:
         folder = rig.new_path()
-        command = [rig.binary, "simulate", trace, "--like", model, "--out", folder, *flags]
+        command = [bench.client.binary, "simulate", trace, "--like", model, "--out", folder, *flags]
         return rig.measure(command, both_cores=True), folder
 
     def figure(label: str, cost: Cost, folder: Path) -> Figure:
@@ -73,13 +74,34 @@ def simulator(bench: Bench) -> Figures:
 
     cost, hour = simulate("synthetic-enterprise-1h")
     yield figure("`simulate` on the shipped hour, one worker", cost, hour)
-    fitting = rig.measure([rig.binary, "calibrate", hour])
-    yield Figure("`calibrate` on that run", "{} s", fitting.seconds)
+    fitting = rig.measure([bench.client.binary, "calibrate", hour], both_cores=True)
+    yield Figure("`calibrate` on that run", "{} s, {} s of CPU", fitting.seconds, fitting.cpu_s)
     fleet = ("--workers=8", "--router=kv")
     one, folder = simulate(bench.conversation, *fleet)
     yield figure("`simulate` on the conversation trace, 8 workers, `kv` router", one, folder)
-    ten, _ = simulate(ten_times(rig, bench.conversation), *fleet)
+    ten, folder = simulate(ten_times(rig, bench.conversation), *fleet)
+    shutil.rmtree(folder)
     yield Figure("`simulate` on ten times as much", GROWTH, *growth(one, ten))
+
+
+def deployments(bench: Bench) -> Figures:
+    rig, model = bench.rig, bench.rig.new_path(".yaml")
+    model.write_text(MODEL)
+    hundred = (
+        "--workers=2,3,4,6,8",
+        "--router=kv,cache-aware,least-loaded,round-robin",
+        "--vary=kv-tokens=200k,400k,600k,800k,1M",
+    )
+    for label, flags in (
+        ("The cheapest of 100 deployments for the shipped hour", ("--gpus-per-worker=1",)),
+        ("Every one of those 100", ()),
+    ):
+        folder = rig.new_path()
+        sweep = ["sweep", "synthetic-enterprise-1h", "--like", model, "--slo=ttft:p99=700ms"]
+        cost = rig.measure([rig.binary, *sweep, *hundred, *flags, "-o", folder], both_cores=True)
+        runs = len(list(folder.rglob("run.json")))
+        shutil.rmtree(folder)
+        yield Figure(label, "{} s for {} runs; {} MB", cost.seconds, runs, cost.memory_mb)
 
 
 @cache

@@ -28,21 +28,31 @@ def percentile(values: Sequence[float], rank: float) -> float:
     return sorted(values)[round(rank / 100 * (len(values) - 1))]
 
 
-def tree_memory_mb(pid: int) -> float:
-    """The proportional memory of a process and all its descendants."""
+@dataclass
+class Usage:
+    """Of a process and all its descendants, at one moment."""
+
+    time_ns: int
+    cpu_s: float = 0
+    memory_mb: float = 0  # Shared pages count in proportion.
+
+
+def usage_of_tree(pid: int) -> Usage:
     children: dict[int, list[int]] = {}
+    ticks = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
-            parent = int(stat.read_text().rsplit(")", 1)[1].split()[1])
-            children.setdefault(parent, []).append(int(stat.parent.name))
-    total, family = 0, [pid]
+            fields = stat.read_text().rsplit(")", 1)[1].split()
+            children.setdefault(int(fields[1]), []).append(int(stat.parent.name))
+            ticks[int(stat.parent.name)] = int(fields[11]) + int(fields[12])
+    usage, family = Usage(time.time_ns()), [pid]
     for member in family:
         family += children.get(member, [])
+        usage.cpu_s += ticks.get(member, 0) / os.sysconf("SC_CLK_TCK")
         with suppress(OSError, IndexError):
-            total += int(
-                Path(f"/proc/{member}/smaps_rollup").read_text().split("Pss:")[1].split()[0]
-            )
-    return total * 1024 / 1e6
+            rollup = Path(f"/proc/{member}/smaps_rollup").read_text()
+            usage.memory_mb += int(rollup.split("Pss:")[1].split()[0]) * 1024 / 1e6
+    return usage
 
 
 def stolen_seconds(core: int) -> float:
@@ -61,6 +71,7 @@ class Cost:
     cpu_s: float
     memory_mb: float
     stolen_s: float
+    samples: list[Usage]  # If it was watched.
 
     @property
     def seconds(self) -> float:
@@ -93,24 +104,25 @@ class Rig:
                 process.terminate()
 
     def measure(
-        self, command: Sequence[object], whole_tree: bool = False, both_cores: bool = False
+        self, command: Sequence[object], watched: bool = False, both_cores: bool = False
     ) -> Cost:
-        """GNU time gives the largest process's peak; `whole_tree` also samples the sum of all."""
+        """GNU time gives the largest process's peak; if `watched`, all of them are sampled too."""
         usage, output = self.new_path(".time"), self.new_path(".out")
         cores = f"{self.client_core},{self.server_core}" if both_cores else self.client_core
         timed = ["taskset", "-c", cores, "time", "-q", "-f", "%U %S %M", "-o", usage]
         stolen_before = stolen_seconds(self.client_core)
-        launched, tree_mb = time.time_ns(), 0.0
+        launched, samples = time.time_ns(), []
         with (
             output.open("w") as sink,
             subprocess.Popen([*map(str, [*timed, *command])], stdout=sink, stderr=sink) as process,
         ):
-            while whole_tree and process.poll() is None:
-                tree_mb = max(tree_mb, tree_memory_mb(process.pid))
-                time.sleep(2)
+            while watched and process.poll() is None:
+                samples.append(usage_of_tree(process.pid))
+                time.sleep(1)
         exited = time.time_ns()
         if process.returncode not in (0, 1):  # 1 is a run whose verdict is that it does not count.
             raise SystemExit(f"{command[0]} failed:\n{output.read_text()[-2000:]}")
         user, system, peak_kb = map(float, usage.read_text().split())
         stolen = stolen_seconds(self.client_core) - stolen_before
-        return Cost(launched, exited, user + system, max(tree_mb, peak_kb * 1024 / 1e6), stolen)
+        memory_mb = max([peak_kb * 1024 / 1e6, *(sample.memory_mb for sample in samples)])
+        return Cost(launched, exited, user + system, memory_mb, stolen, samples)

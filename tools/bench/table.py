@@ -27,7 +27,12 @@ class Figure:
 Figures = Iterator[Figure]
 
 
+def rounded(value: float) -> str:
+    """Two digits would hide a tenth of a ratio near 1."""
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.{3 if 1 <= value < 2 else 2}g}"
+
+
 def typical(rounds: list[Figure]) -> str:
     """The text, with the median of each value."""
     medians = (median(values) for values in zip(*(one.values for one in rounds), strict=True))
-    return rounds[0].text.format(*(f"{v:.2g}" if v < 9.95 else f"{v:,.0f}" for v in medians))
+    return rounds[0].text.format(*map(rounded, medians))

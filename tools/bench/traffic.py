@@ -9,13 +9,10 @@ from pathlib import Path
 
 from agent_corpus import write_corpus
 
-from bench.clients import Run, pause_ms, run_client, wrk_cpu_per_token
+from bench.clients import WRK, Run, pause_ms, run_client
+from bench.limit import LENGTHS, PACE_MS, STREAMS, TTFT_MS, hold_streams
 from bench.rig import Json, Rig, percentile, read_lines, write_lines
 from bench.table import Bench, Figure, Figures
-
-TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
-PACE_MS = TTFT_MS, ITL_MS
-LENGTHS: Json = {"input_length": PROMPT, "output_length": OUTPUT}
 
 
 def poisson_times_ms(rate: float, seconds: float) -> list[float]:
@@ -68,19 +65,20 @@ def moderate(bench: Bench) -> Figures:
 
 def heavy(bench: Bench) -> Figures:
     """What a token costs drifts with the machine, so the client and wrk take turns."""
-    streams = round(500 * (TTFT_MS + (OUTPUT - 1) * ITL_MS) / 1000)
     run, trace = poisson(bench, 500, share=1 / 2)
     yield from exactness("at 500 req/s", run.lateness_ms(trace), run)
     delay = percentile(run.server_delays_ms(), 99)
     yield Figure("The server's own delay p99 at 500 req/s", "{} ms", delay)
     stolen = 100 * run.cost.stolen_s / run.cost.seconds
     yield Figure("Time stolen by the host meanwhile", "{}%", stolen)
-    if not bench.client.is_replay:
+    if not bench.client.binary:
         return  # GNU time misses the processes that a peer does not wait for.
     cpu = run.cost.cpu_s / run.tokens
-    floor = wrk_cpu_per_token(bench.rig, streams, bench.seconds // 2, PACE_MS)
-    label = f"CPU a token at 500 req/s ({streams} streams)"
-    yield Figure(label, "{} µs, {} × wrk's", cpu * 1e6, cpu / floor)
+    cost, log = hold_streams(bench, WRK, STREAMS, PACE_MS)
+    floor = cost.cpu_s / sum(entry["tokens"] for entry in log)
+    yield Figure(
+        "CPU a token at 500 req/s, launch to exit", "{} µs, {} × wrk's", cpu * 1e6, cpu / floor
+    )
 
 
 def heavier(bench: Bench) -> Figures:
