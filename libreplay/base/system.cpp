@@ -92,7 +92,7 @@ void favour_speed_over_memory() {
   std::call_once(once, [] {
     constexpr int block_bytes =
         30 * limits::mebibyte;  // The heap gives no more than 32 MiB at once.
-    mallopt(M_MMAP_THRESHOLD, block_bytes + limits::mebibyte);
+    if (mallopt(M_MMAP_THRESHOLD, block_bytes + limits::mebibyte) != 1) return;
     mallopt(M_TRIM_THRESHOLD, 8 * block_bytes);
     // The advice stays with this part of the heap, which takes no memory until it is used.
     std::array<std::unique_ptr<std::array<char, block_bytes>>, 2> blocks;

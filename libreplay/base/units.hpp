@@ -19,13 +19,13 @@ inline constexpr Nanos longest_time = std::chrono::years(50);
 constexpr double to_ms(Nanos time) { return static_cast<double>(time.count()) / 1e6; }
 constexpr double to_seconds(Nanos time) { return static_cast<double>(time.count()) / 1e9; }
 /// Halves are rounded away from 0, as by std::llround, which is a call for each token of a record.
-constexpr Nanos scaled(Nanos time, double factor) {
+inline Nanos scaled(Nanos time, double factor) {
   const double exact = static_cast<double>(time.count()) * factor;
-  if (!(exact > -0x1p62 && exact < 0x1p62)) return Nanos(std::llround(exact));
+  if (std::isnan(exact) || std::abs(exact) >= 0x1p62) return Nanos(std::llround(exact));
   const auto whole = static_cast<int64_t>(exact);
   return Nanos(whole + static_cast<int64_t>(2 * (exact - static_cast<double>(whole))));
 }
-constexpr Nanos from_ms(double ms) { return scaled(1ms, ms); }
+inline Nanos from_ms(double ms) { return scaled(1ms, ms); }
 
 /// The wall clock, as time since the Unix epoch.
 Nanos unix_now();
