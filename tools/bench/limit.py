@@ -1,5 +1,6 @@
 """The rows for what a client costs, measured in the same way for those that keep no records."""
 
+import random
 import shutil
 
 from bench.clients import Client, play
@@ -9,21 +10,34 @@ from bench.table import Bench, Figure, Figures
 TTFT_MS, ITL_MS, PROMPT, OUTPUT = 50, 10, 1024, 100
 PACE_MS = TTFT_MS, ITL_MS
 LENGTHS: Json = {"input_length": PROMPT, "output_length": OUTPUT}
-STREAMS = round(500 * (TTFT_MS + (OUTPUT - 1) * ITL_MS) / 1000)  # At 500 req/s.
+REPLY_MS = TTFT_MS + (OUTPUT - 1) * ITL_MS
+STREAMS = round(500 * REPLY_MS / 1000)  # At 500 req/s.
+
+
+def poisson_times_ms(rate: float, seconds: float) -> list[float]:
+    rng, times = random.Random(1), [0.0]
+    while (time := times[-1] + 1000 * rng.expovariate(rate)) < 1000 * seconds:
+        times.append(time)
+    return times
 
 
 def hold_streams(
     bench: Bench, client: Client, count: int, pace_ms: tuple[float, float], watched: bool = False
 ) -> tuple[Cost, list[Json]]:
-    """Gives the server's log of a closed loop."""
-    assert client.closed_loop
+    """Gives the server's log. The loop is closed unless the client can keep `count` streams open by
+    a schedule, as streams that move in step are cheaper to read."""
+    command, rows = client.closed_loop, [LENGTHS] * 1000
+    if client.on_schedule and any(pace_ms):
+        times = poisson_times_ms(1000 * count / REPLY_MS, bench.seconds / 2)
+        command, rows = client.on_schedule, [LENGTHS | {"timestamp": t} for t in times]
+    assert command
     values: Json = {
-        "trace": write_lines(bench.rig.new_path(".jsonl"), [LENGTHS] * 1000),
+        "trace": write_lines(bench.rig.new_path(".jsonl"), rows),
         "concurrency": count,
         "seconds": bench.seconds // 2,
         "pause_ms": 19 if any(pace_ms) else 0,
     }
-    cost, log, folder = play(bench.rig, client, client.closed_loop, pace_ms, watched, values)
+    cost, log, folder = play(bench.rig, client, command, pace_ms, watched, values)
     shutil.rmtree(folder, ignore_errors=True)
     return cost, log
 

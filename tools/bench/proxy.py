@@ -14,10 +14,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
-from bench.limit import LENGTHS, PACE_MS
+from bench.limit import LENGTHS, PACE_MS, poisson_times_ms
 from bench.rig import Json, Rig, percentile, read_lines, write_lines
 from bench.table import Bench, Figure, Figures
-from bench.traffic import poisson_times_ms
 
 Proxy = Callable[[str], AbstractContextManager[str]]
 

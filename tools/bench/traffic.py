@@ -10,16 +10,9 @@ from pathlib import Path
 from agent_corpus import write_corpus
 
 from bench.clients import WRK, Run, pause_ms, run_client
-from bench.limit import LENGTHS, PACE_MS, STREAMS, TTFT_MS, hold_streams
+from bench.limit import LENGTHS, PACE_MS, STREAMS, TTFT_MS, hold_streams, poisson_times_ms
 from bench.rig import Json, Rig, percentile, read_lines, write_lines
 from bench.table import Bench, Figure, Figures
-
-
-def poisson_times_ms(rate: float, seconds: float) -> list[float]:
-    rng, times = random.Random(1), [0.0]
-    while (time := times[-1] + 1000 * rng.expovariate(rate)) < 1000 * seconds:
-        times.append(time)
-    return times
 
 
 def poisson(
