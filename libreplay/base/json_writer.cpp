@@ -57,7 +57,7 @@ constexpr auto three_digits = [] {
 }();
 
 /// Writes `count` / 1,000,000 with the fewest decimals, but at least one. An hour's records have
-/// millions of such times, and a general formatter takes ten times as long.
+/// millions of such times, and writing them was a tenth of a simulation's CPU.
 char* write_millionths(char* out, int64_t count) {
   if (count < 0) *out++ = '-';
   const auto size = static_cast<uint64_t>(std::abs(count));

@@ -118,7 +118,7 @@ class JsonWriter {
   bool first_ = true;
   bool after_key_ = false;
   size_t used_ = 0;
-  std::array<char, 2048> buffer_;  // Appending each piece to the string took twice as long.
+  std::array<char, 2048> buffer_;  // It spares each small piece a call into std::string.
 };
 
 /// The text of a file that holds one indented object, whose fields `write_fields(json)` writes.

@@ -183,7 +183,7 @@ const PointMaker::PreparedSetup* PointMaker::setup_of(const Setup& labels) {
   settled(at_load(spec, spec.trace.trace, reference_load()));
   if (spec.backend == Backend::simulation) {
     add_model(spec, of_model);
-    spec.trace.memo = trace_memo_;  // Reading the file was a fifth of a point's time.
+    spec.trace.memo = trace_memo_;  // Reading the file was 7% of a point's CPU.
   }
   if (!traces_.contains(of_trace)) traces_[of_trace] = read_traces(spec);
   setup.traces = &traces_[of_trace];

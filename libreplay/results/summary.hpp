@@ -98,7 +98,7 @@ Nanos expected_duration(const RunData& run);
 Summary summarize(const RunData& run, const Waits& waits);
 Summary summarize(const RunData& run);
 /// Only the window, the backlog, the rows, the delivery, the objectives and the verdict's checks,
-/// which take a tenth of the time.
+/// for a caller that needs no figures or causes.
 Summary judge_only(const RunData& run);
 
 /// What AIPerf would make of a run under one of its scenarios.

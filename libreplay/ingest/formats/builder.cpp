@@ -152,7 +152,7 @@ void TraceBuilder::read_ids(Json value) {
   std::optional<Json> bad;
   const size_t before = trace_.ids.size();
   value.for_each_item([&](const Json& item) {
-    // Nearly all ids are plain numbers, and a call for each was a third of reading a trace.
+    // Nearly all ids are plain numbers, which need no call.
     if (const int64_t number = item.integer().value_or(-1); number >= 0) {
       trace_.ids.push_back(static_cast<uint64_t>(number));
     } else if (const auto id = exact_id(item)) {
